@@ -1,0 +1,117 @@
+/* All that the probes know about x86-64: its registers, and how a rule leads from a
+ * frame to its caller. Another architecture provides the same arch_ functions. */
+#pragma once
+#include "scratch.h"
+
+/* Words of struct pt_regs, whose layout is ABI. */
+enum { R15, R14, R13, R12, RBP, RBX, R11, R10, R9, R8, RAX, RCX, RDX, RSI, RDI, ORIG_RAX, RIP, CS, FLAGS, RSP, PT_WORDS };
+enum { DWARF_RBX = 3, DWARF_RBP = 6, DWARF_RSP = 7, DWARF_RIP = 16, DWARF_REGISTERS };
+/* Offsets in the ucontext that a signal handler returns to. */
+enum { SIGNAL_RBP = 120, SIGNAL_RBX = 128, SIGNAL_RSP = 160, SIGNAL_RIP = 168 };
+
+#define USER32_CS 0x23
+/* Below the stack pointer, where an epilogue's saved registers still lie. */
+#define ARCH_RED_ZONE 128
+#define LARGEST_FRAME (16 << 20)
+
+/* Starts a walk at the thread's user registers. False for a 32-bit program. */
+INLINE bool arch_begin_walk(struct scratch *s, struct task_struct *task)
+{
+	u64 *raw = s->raw_registers;
+
+	read_kernel(raw, PT_WORDS * 8, task_user_registers(task));
+	s->walk.pc = raw[RIP];
+	s->walk.sp = raw[RSP];
+	s->walk.fp = (struct saved_register){ raw[RBP], REGISTER_VALUE };
+	s->walk.base = (struct saved_register){ raw[RBX], REGISTER_VALUE };
+	return (u16)raw[CS] != USER32_CS;
+}
+
+/* The thread library keeps its control block just above a thread's stack. */
+INLINE u64 arch_thread_block(struct task_struct *task)
+{
+	return task->thread.fsbase;
+}
+
+INLINE void arch_export_leaf_registers(struct scratch *s)
+{
+	u64 *raw = s->raw_registers, *out = s->copy.registers;
+
+	out[0] = raw[RAX], out[1] = raw[RDX], out[2] = raw[RCX], out[3] = raw[RBX];
+	out[4] = raw[RSI], out[5] = raw[RDI], out[6] = raw[RBP], out[7] = raw[RSP];
+	out[8] = raw[R8], out[9] = raw[R9], out[10] = raw[R10], out[11] = raw[R11];
+	out[12] = raw[R12], out[13] = raw[R13], out[14] = raw[R14], out[15] = raw[R15];
+	out[DWARF_RIP] = raw[RIP];
+	s->copy.known_registers = (1 << DWARF_REGISTERS) - 1;
+}
+
+/* Above the leaf, only the registers that the walk follows are known. */
+INLINE void arch_export_walk_registers(struct scratch *s)
+{
+	u64 known = 1 << DWARF_RSP;
+
+	if (load_register(s, &s->walk.fp))
+		known |= 1 << DWARF_RBP;
+	if (load_register(s, &s->walk.base))
+		known |= 1 << DWARF_RBX;
+	s->copy.registers[DWARF_RSP] = s->walk.sp;
+	s->copy.registers[DWARF_RBP] = s->walk.fp.word;
+	s->copy.registers[DWARF_RBX] = s->walk.base.word;
+	s->copy.known_registers = known;
+}
+
+INLINE void locate_register(struct saved_register *saved, u64 cfa, u8 slot)
+{
+	if (slot == SLOT_UNKNOWN)
+		saved->holds = REGISTER_UNKNOWN;
+	else if (slot != SLOT_UNCHANGED)
+		*saved = (struct saved_register){ cfa - slot * 8, REGISTER_ADDRESS };
+}
+
+/* The interrupted frame did not call anything, so its pc is exact. */
+INLINE bool step_over_signal(struct scratch *s)
+{
+	u64 context = s->walk.sp, sp, pc;
+
+	if (!read_stack(s, context + SIGNAL_RSP, &sp) || !read_stack(s, context + SIGNAL_RIP, &pc))
+		return false;
+	s->walk.fp = (struct saved_register){ context + SIGNAL_RBP, REGISTER_ADDRESS };
+	s->walk.base = (struct saved_register){ context + SIGNAL_RBX, REGISTER_ADDRESS };
+	s->walk.sp = sp;
+	s->walk.pc = pc;
+	return true;
+}
+
+INLINE bool find_cfa(struct scratch *s, struct rule rule, u64 *cfa)
+{
+	struct saved_register *from = rule.kind == RULE_CFA_BASE ? &s->walk.base : &s->walk.fp;
+
+	if (rule.kind == RULE_CFA_SP) {
+		*cfa = s->walk.sp + rule.offset;
+		return true;
+	}
+	if (!load_register(s, from))
+		return false;
+	*cfa = from->word + rule.offset;
+	return rule.kind != RULE_REALIGNED || read_stack(s, *cfa, cfa);
+}
+
+/* Moves the walk to the caller. On failure the walk stays at the same frame. */
+INLINE bool arch_step(struct scratch *s, struct rule rule)
+{
+	u64 cfa, return_address;
+
+	if (rule.kind == RULE_SIGNAL)
+		return step_over_signal(s);
+	if (!find_cfa(s, rule, &cfa) || cfa - s->walk.sp > LARGEST_FRAME)
+		return false;
+	if (!read_stack(s, cfa - 8, &return_address) || !return_address)
+		return false;
+	if (rule.kind == RULE_REALIGNED)
+		s->walk.fp.holds = REGISTER_ADDRESS;
+	locate_register(&s->walk.fp, cfa, rule.fp_slot);
+	locate_register(&s->walk.base, cfa, rule.base_slot);
+	s->walk.sp = cfa;
+	s->walk.pc = return_address - 1;
+	return true;
+}

@@ -1,0 +1,180 @@
+/* The few kernel types that the probes read. Only names matter: the loader finds
+ * each field's place in the running kernel's BTF. */
+#pragma once
+#include "helpers.h"
+
+#define TASK_RUNNING 0x0
+#define TASK_UNINTERRUPTIBLE 0x2
+#define TASK_STOPPED 0x4
+#define TASK_TRACED 0x8
+#define TASK_DEAD 0x80
+#define TASK_WAKING 0x200
+#define TASK_NOLOAD 0x400
+#define TASK_RTLOCK_WAIT 0x1000
+#define TASK_FROZEN 0x8000
+
+#define PF_EXITING 0x4
+#define PF_IO_WORKER 0x10
+#define PF_KTHREAD 0x200000
+
+#define PAGE_BYTES 4096
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+
+struct inode;
+struct pid_namespace;
+
+struct file {
+	struct inode *f_inode;
+};
+
+struct fdtable {
+	struct file **fd;
+};
+
+struct files_struct {
+	struct fdtable *fdt;
+};
+
+struct mm_struct {
+	unsigned long exec_vm;
+	unsigned long start_code;
+	unsigned long start_stack;
+	struct file *exe_file;
+};
+
+struct upid {
+	int nr;
+	struct pid_namespace *ns;
+};
+
+struct pid {
+	unsigned int level;
+	struct upid numbers[1];
+};
+
+struct kernfs_node {
+	u64 id;
+};
+
+struct cgroup_subsys_state {
+	struct cgroup *cgroup;
+	struct cgroup_subsys_state *parent;
+};
+
+struct cgroup {
+	struct cgroup_subsys_state self;
+	struct kernfs_node *kn;
+};
+
+struct css_set {
+	struct cgroup *dfl_cgrp;
+};
+
+struct signal_struct {
+	int nr_threads;
+};
+
+struct sched_entity {
+	unsigned char sched_delayed;
+};
+
+struct thread_struct {
+	unsigned long fsbase;
+};
+
+struct task_struct {
+	unsigned int __state;
+	unsigned int flags;
+	int on_cpu;
+	int on_rq;
+	int exit_state;
+	int pid;
+	int tgid;
+	unsigned int in_iowait : 1;
+	unsigned int frozen : 1;
+	u64 self_exec_id;
+	char comm[NAME_BYTES];
+	struct sched_entity se;
+	struct thread_struct thread;
+	struct mm_struct *mm;
+	struct task_struct *real_parent;
+	struct task_struct *group_leader;
+	struct pid *thread_pid;
+	struct signal_struct *signal;
+	struct files_struct *files;
+	struct css_set *cgroups;
+};
+
+struct bpf_iter_meta {
+	struct seq_file *seq;
+};
+
+struct bpf_iter__task {
+	struct bpf_iter_meta *meta;
+	struct task_struct *task;
+};
+
+#pragma clang attribute pop
+
+enum field_info { FIELD_OFFSET, FIELD_SIZE, FIELD_EXISTS, FIELD_SIGNED, FIELD_LSHIFT, FIELD_RSHIFT };
+
+#define FIELD_INFO(field, what) __builtin_preserve_field_info(field, what)
+#define HAS_FIELD(field) FIELD_INFO(field, FIELD_EXISTS)
+
+/* Reads a bit field, or an integer whose width differs between kernels. */
+#define READ_BITS(object, field)                                                        \
+	({                                                                              \
+		u64 bits = 0;                                                           \
+		read_kernel(&bits, FIELD_INFO((object)->field, FIELD_SIZE),             \
+			    (char *)(object) + FIELD_INFO((object)->field, FIELD_OFFSET)); \
+		bits <<= FIELD_INFO((object)->field, FIELD_LSHIFT);                     \
+		bits >> FIELD_INFO((object)->field, FIELD_RSHIFT);                      \
+	})
+
+/* Kernel threads, and threads that are between two programs or past their exit, have
+ * no user stack. An exec fills in start_code just before it sets the new registers. */
+INLINE bool has_user_stack(struct task_struct *task)
+{
+	return !(task->flags & (PF_KTHREAD | PF_IO_WORKER)) && task->mm && task->mm->start_code;
+}
+
+INLINE u64 name_word(struct task_struct *task, int index)
+{
+	return ((u64 *)task->comm)[index];
+}
+
+INLINE u64 cgroup_id(struct task_struct *task)
+{
+	return task->cgroups->dfl_cgrp->kn->id;
+}
+
+/* States are bit sets: killable, freezable and idle waits add flags to the basic ones. */
+INLINE enum state sleep_state(struct task_struct *task, u32 bits)
+{
+	if (bits & (TASK_STOPPED | TASK_TRACED | TASK_FROZEN))
+		return STATE_STOPPED;
+	if (HAS_FIELD(task->frozen) && READ_BITS(task, frozen))
+		return STATE_STOPPED;
+	if (READ_BITS(task, in_iowait))
+		return STATE_IO;
+	if (bits & (TASK_UNINTERRUPTIBLE | TASK_RTLOCK_WAIT) && !(bits & TASK_NOLOAD))
+		return STATE_BLOCKED;
+	return STATE_SLEEP;
+}
+
+/* What some other thread is doing right now. */
+INLINE enum state observed_state(struct task_struct *task)
+{
+	u32 bits = task->__state;
+
+	if (READ_BITS(task, on_cpu))
+		return STATE_ON_CPU;
+	if (bits == TASK_RUNNING || bits == TASK_WAKING)
+		return STATE_RUNNABLE;
+	/* Since 6.12 a sleeping thread may linger on the run queue. */
+	bool lingers = HAS_FIELD(task->se.sched_delayed) && READ_BITS(task, se.sched_delayed);
+	if (READ_BITS(task, on_rq) && !lingers)
+		return STATE_RUNNABLE;
+	return sleep_state(task, bits);
+}

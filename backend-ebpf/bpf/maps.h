@@ -1,0 +1,96 @@
+/* The maps, and small accessors for them.
+ *
+ * Per-thread state lives in hash maps rather than task storage: their allocator is safe
+ * under the run queue's lock, and user space can read the waits that are still open. */
+#pragma once
+#include "kernel.h"
+
+#define MAX_THREADS 131072
+#define MAX_PROCESSES 65536
+#define SEEN_BUCKETS 65536
+
+/* What taught rules are valid for: one layout of a process's code. */
+struct space {
+	u64 id;
+	u64 exec_id;
+	u64 code_pages;
+	u32 epoch;
+	u32 borrowed; /* the id is still that of the parent */
+};
+
+struct seen_bucket {
+	u64 ids[2];
+};
+
+const volatile struct config config;
+
+DEFINE_MAP(control, MAP_ARRAY, F_MMAPABLE, 1, u32, struct control);
+DEFINE_MAP(counters, MAP_PERCPU_ARRAY, 0, 1, u32, struct counters);
+DEFINE_MAP(rules, MAP_ARRAY, F_MMAPABLE, RULE_BUCKETS, u32, struct rule_bucket);
+/* Ids of stacks that user space has been told about. Forgetting one only costs a repeat. */
+DEFINE_MAP(seen, MAP_ARRAY, 0, SEEN_BUCKETS, u32, struct seen_bucket);
+
+/* By the address of the task_struct, which unlike the tid survives an exec. */
+DEFINE_MAP(threads, MAP_HASH, F_NO_PREALLOC, MAX_THREADS, u64, struct thread);
+/* By the address of the signal_struct, which a process has for life. */
+DEFINE_MAP(members, MAP_HASH, F_NO_PREALLOC, MAX_PROCESSES, u64, struct member);
+DEFINE_MAP(spaces, MAP_HASH, F_NO_PREALLOC, MAX_PROCESSES, u64, struct space);
+/* The pids that the user named; user space sets the size. */
+DEFINE_MAP(roots, MAP_HASH, 0, 1, u32, u32);
+/* By the address of the inode. */
+DEFINE_MAP(binaries, MAP_HASH, 0, MAX_BINARIES, u64, u32);
+
+/* A key belongs to one thread, which is on one CPU at a time: values need no atomics. */
+DEFINE_MAP(waits, MAP_HASH, F_NO_PREALLOC, MAX_TOTALS, struct key, struct wait_totals);
+DEFINE_MAP(counts, MAP_HASH, F_NO_PREALLOC, MAX_TOTALS, struct key, u64);
+
+struct {
+	int (*type)[MAP_RINGBUF];
+	int (*max_entries)[PAGE_BYTES]; /* user space sets the size */
+} ring SEC(".maps");
+
+#define DEFINE_SINGLE(name)                      \
+	INLINE struct name *get_##name(void)     \
+	{                                        \
+		u32 first = 0;                   \
+		return map_lookup(&name, &first); \
+	}
+
+DEFINE_SINGLE(control)
+DEFINE_SINGLE(counters)
+
+#define COUNT(field, amount)                             \
+	do {                                             \
+		struct counters *all = get_counters();   \
+		if (all)                                 \
+			all->field += (amount);          \
+	} while (0)
+
+INLINE void *lookup_by_address(void *map, void *address)
+{
+	return map_lookup(map, &address);
+}
+
+/* Looks first, since a delete takes a lock even when there is nothing to delete. */
+INLINE void delete_by_address(void *map, void *address)
+{
+	if (map_lookup(map, &address))
+		map_delete(map, &address);
+}
+
+INLINE u64 new_id(void)
+{
+	struct control *shared = get_control();
+
+	return shared ? __sync_fetch_and_add(&shared->last_id, 1) + 1 : 0;
+}
+
+INLINE bool is_ticket(u64 stack)
+{
+	return stack >> TICKET_BIT;
+}
+
+INLINE u64 new_ticket(void)
+{
+	return new_id() | 1ULL << TICKET_BIT;
+}

@@ -1,0 +1,82 @@
+/* Working memory that does not fit on the BPF stack. */
+#pragma once
+#include "maps.h"
+
+#define BLOCK_BYTES 1024
+#define RAW_REGISTERS 34
+
+/* A callee-saved register. It is read from the stack only if a rule needs it. */
+struct saved_register {
+	u64 word;
+	enum { REGISTER_UNKNOWN, REGISTER_VALUE, REGISTER_ADDRESS } holds;
+};
+
+struct walk {
+	u64 pc; /* inside the current instruction */
+	u64 sp;
+	struct saved_register fp;
+	struct saved_register base; /* a second register that frames may be based on */
+	u64 hash;
+	u64 block_address;
+	u64 stack_top;
+	u32 copied_bytes;
+	u32 readable_bytes;
+	u32 after_frame_pointer;
+};
+
+struct scratch {
+	struct walk walk;
+	u64 raw_registers[RAW_REGISTERS];
+	u64 block[BLOCK_BYTES / 8];
+	struct waits_record waits;
+
+	struct kernel_stack_record kernel;
+	u64 kernel_frames[MAX_KERNEL_FRAMES];
+
+	/* A copy is sent from `copy` on, a finished stack from `user` on. */
+	struct copy_record copy;
+	struct user_stack_record user;
+	u64 user_words[MAX_USER_FRAMES + MAX_COPY_PAGES * PAGE_BYTES / 8];
+};
+
+/* One for each CPU, shared by the probes that run with interrupts off, and a last one
+ * for the sweep. A per-CPU map would not allow values of this size. */
+DEFINE_MAP(scratches, MAP_ARRAY, 0, 1, u32, struct scratch);
+
+INLINE struct scratch *cpu_scratch(void)
+{
+	u32 index = current_cpu();
+
+	return map_lookup(&scratches, &index);
+}
+
+INLINE struct scratch *sweep_scratch(void)
+{
+	u32 index = config.cpus;
+
+	return map_lookup(&scratches, &index);
+}
+
+/* Reads the user stack in aligned blocks, which is several times faster than by word. */
+INLINE bool read_stack(struct scratch *s, u64 address, u64 *word)
+{
+	u64 block = address & ~(u64)(BLOCK_BYTES - 1);
+
+	if (address % 8 || !block)
+		return false;
+	if (block != s->walk.block_address) {
+		s->walk.block_address = 0;
+		if (read_user(s->block, BLOCK_BYTES, block))
+			return false;
+		s->walk.block_address = block;
+	}
+	*word = s->block[address % BLOCK_BYTES / 8];
+	return true;
+}
+
+INLINE bool load_register(struct scratch *s, struct saved_register *saved)
+{
+	if (saved->holds == REGISTER_ADDRESS && read_stack(s, saved->word, &saved->word))
+		saved->holds = REGISTER_VALUE;
+	return saved->holds == REGISTER_VALUE;
+}

@@ -1,0 +1,110 @@
+/* Iterators, which user space runs over all threads to learn what was so before the trace. */
+#pragma once
+#include "kernel_stack.h"
+#include "thread.h"
+#include "user_stack.h"
+
+#define MAX_TREE_DEPTH 256
+
+/* The inode's address names a file exactly, on overlayfs and btrfs too, where the numbers
+ * of stat(2) are not the kernel's. User space holds the file open, which pins it. */
+static long note_binary(u32 index, struct file ***open_files)
+{
+	struct file *file = NULL;
+	struct inode *inode = NULL;
+	u64 slot = index;
+	u32 present = 1;
+
+	PIN(slot);
+	if (slot >= MAX_BINARIES)
+		return LOOP_STOP;
+	read_kernel(&file, sizeof(file), *open_files + (u32)config.binary_fds[slot]);
+	read_kernel(&inode, sizeof(inode), &file->f_inode);
+	if (!inode || map_update(&binaries, &inode, &present, UPDATE_ANY))
+		COUNT(untracked, 1);
+	return LOOP_GO_ON;
+}
+
+/* Learns how the kernel sees xprof itself and the files that it holds. Runs first. */
+SEC("iter/task")
+int xprof_introduce(struct bpf_iter__task *context)
+{
+	struct task_struct *task = context->task;
+	struct control *shared = get_control();
+	struct pid *pid = NULL;
+	struct file **open_files = NULL;
+
+	if (!task || !shared || task->pid != current_task()->pid)
+		return 0;
+	shared->own_tgid = task->tgid;
+	shared->own_pid_level = task->thread_pid->level;
+	read_kernel(&pid, sizeof(pid), &task->thread_pid);
+	read_kernel(&shared->own_pid_namespace, sizeof(u64),
+		    (char *)&pid->numbers[0].ns + shared->own_pid_level * 2 * sizeof(u64));
+	read_kernel(&open_files, sizeof(open_files), &task->files->fdt->fd);
+	loop(config.binary_count, note_binary, &open_files, 0);
+	return 0;
+}
+
+struct ancestry {
+	struct task_struct *task;
+	bool found;
+};
+
+static long check_ancestor(u32 depth, struct ancestry *line)
+{
+	u32 pid = visible_pid(line->task);
+
+	line->found = map_lookup(&roots, &pid);
+	if (line->found || !pid)
+		return LOOP_STOP;
+	line->task = line->task->real_parent;
+	return LOOP_GO_ON;
+}
+
+/* Finds the named pids and their present descendants. xprof_fork adds later ones. */
+SEC("iter/task")
+int xprof_enlist(struct bpf_iter__task *context)
+{
+	struct task_struct *task = context->task;
+
+	if (!task)
+		return 0;
+
+	struct ancestry line = { .task = task };
+
+	loop(config.follow_children ? MAX_TREE_DEPTH : 1, check_ancestor, &line, 0);
+	if (line.found)
+		join_tree(task);
+	return 0;
+}
+
+/* Starts to trace the matching threads that no event has brought in: above all those that
+ * are blocked. It writes a byte for each, so that user space can empty the ring in between. */
+SEC("iter/task")
+int xprof_adopt(struct bpf_iter__task *context)
+{
+	struct task_struct *task = context->task;
+	struct control *shared = get_control();
+	struct scratch *s = sweep_scratch();
+	struct thread entry = {};
+	u64 now = monotonic_ns();
+
+	if (!task || !shared || !s || lookup_by_address(&threads, task) || !is_target(task))
+		return 0;
+	if (!describe(task, &entry, now))
+		return 0;
+
+	enum state state = observed_state(task);
+
+	if (config.wanted_states && state != STATE_ON_CPU) {
+		begin_wait(&entry, state, shared->rescan_since ?: now);
+		if (needs_stacks(state)) {
+			entry.key.kernel_stack = other_kernel_stack(s, task);
+			entry.key.user_stack = other_user_stack(s, task, &entry, now);
+		}
+	}
+	insert_thread(task, &entry);
+	seq_write(context->meta->seq, &entry, 1);
+	return 0;
+}

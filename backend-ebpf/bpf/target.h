@@ -1,0 +1,94 @@
+/* Which threads are traced. This runs for every switch of the machine, so it is a few
+ * loads and at most two look-ups. */
+#pragma once
+#include "maps.h"
+
+#define MAX_CGROUP_DEPTH 32
+
+/* The number that `pid` has in xprof's own pid namespace, or 0 if it has none there. */
+INLINE u32 visible_number(struct pid *pid)
+{
+	struct control *shared = get_control();
+	struct { int nr; u64 ns; } upid = {};
+	u64 numbers = 0;
+
+	if (!shared || pid->level < shared->own_pid_level)
+		return 0;
+	/* Passing the pointer through memory turns it into a number that can be indexed. */
+	void *first = pid->numbers;
+	read_kernel(&numbers, sizeof(numbers), &first);
+	read_kernel(&upid, sizeof(upid), (void *)(numbers + shared->own_pid_level * sizeof(upid)));
+	return upid.ns == shared->own_pid_namespace ? upid.nr : 0;
+}
+
+INLINE u32 visible_tid(struct task_struct *task)
+{
+	return visible_number(task->thread_pid);
+}
+
+INLINE u32 visible_pid(struct task_struct *task)
+{
+	return visible_tid(task->group_leader);
+}
+
+INLINE bool is_wanted_name(u64 first, u64 second)
+{
+	const volatile u64 *wanted = (const volatile u64 *)config.name;
+
+	return first == wanted[0] && second == wanted[1];
+}
+
+INLINE bool in_cgroup(struct task_struct *task)
+{
+	struct cgroup *cgroup = task->cgroups->dfl_cgrp;
+
+	for (int depth = 0; depth < MAX_CGROUP_DEPTH; depth++) {
+		if (cgroup->kn->id == config.cgroup_id)
+			return true;
+		if (!cgroup->self.parent)
+			break;
+		cgroup = cgroup->self.parent->cgroup;
+	}
+	return false;
+}
+
+INLINE bool in_tree(struct task_struct *task)
+{
+	struct member *member = lookup_by_address(&members, task->signal);
+
+	return member && !(member->held && member->held_exec_id == task->self_exec_id);
+}
+
+INLINE void join_tree(struct task_struct *task)
+{
+	void *process = task->signal;
+	struct member member = { .held_exec_id = task->self_exec_id, .pid = visible_pid(task) };
+
+	member.held = member.pid == config.held_pid;
+	if (!map_lookup(&members, &process) && map_update(&members, &process, &member, UPDATE_ANY))
+		COUNT(untracked, 1);
+}
+
+/* The filters that a thread can stop matching. */
+INLINE bool matches_filters(struct task_struct *task)
+{
+	struct task_struct *leader = task->group_leader;
+
+	if (config.filters & FILTER_NAME && !is_wanted_name(name_word(leader, 0), name_word(leader, 1)))
+		return false;
+	if (config.filters & FILTER_BINARY && !lookup_by_address(&binaries, task->mm->exe_file->f_inode))
+		return false;
+	return !(config.filters & FILTER_CGROUP) || in_cgroup(task);
+}
+
+INLINE bool is_target(struct task_struct *task)
+{
+	if (!task->pid || !matches_filters(task))
+		return false;
+	if (config.filters & FILTER_TREE && !in_tree(task))
+		return false;
+
+	struct control *shared = get_control();
+
+	return shared && (u32)task->tgid != shared->own_tgid && !task->exit_state;
+}

@@ -1,0 +1,143 @@
+/* The entry of a traced thread: made when it first matches the target, given a new id
+ * whenever its name, process or cgroup changes, and removed when it ends or stops matching. */
+#pragma once
+#include "target.h"
+#include "totals.h"
+
+INLINE u64 fingerprint(struct task_struct *task)
+{
+	struct task_struct *leader = task->group_leader;
+	u64 hash = mix(task->pid, name_word(task, 0));
+
+	hash = mix(hash, name_word(task, 1));
+	hash = mix(mix(hash, name_word(leader, 0)), name_word(leader, 1));
+	return mix(hash, cgroup_id(task));
+}
+
+INLINE void announce_thread(struct task_struct *task, struct thread *thread, u64 now)
+{
+	struct thread_record record = {
+		.kind = RECORD_THREAD,
+		.pid = thread->pid,
+		.tid = thread->tid,
+		.has_memory = has_user_stack(task),
+		.id = thread->key.thread,
+		.time = now,
+		.cgroup_id = cgroup_id(task),
+	};
+
+	read_kernel(record.name, NAME_BYTES, task->comm);
+	read_kernel(record.process, NAME_BYTES, task->group_leader->comm);
+	thread->announced = send(&record, sizeof(record), ROOM_THREAD, false);
+}
+
+INLINE void identify(struct task_struct *task, struct thread *thread)
+{
+	thread->key.thread = new_id();
+	thread->fingerprint = fingerprint(task);
+	thread->pid = visible_pid(task);
+	thread->tid = visible_tid(task);
+	thread->announced = false;
+}
+
+/* Fills in an entry for a thread that matches. False if it is outside our pid namespace. */
+static __attribute__((noinline)) bool describe(struct task_struct *task, struct thread *thread, u64 now)
+{
+	if (!visible_tid(task))
+		return false;
+	identify(task, thread);
+	announce_thread(task, thread, now);
+	thread->since = now;
+	return true;
+}
+
+/* Two CPUs can race to add a thread, a sweep and a switch; the first entry stands. */
+INLINE struct thread *insert_thread(struct task_struct *task, struct thread *entry)
+{
+	void *key = task;
+
+	map_update(&threads, &key, entry, UPDATE_NOEXIST);
+
+	struct thread *thread = map_lookup(&threads, &key);
+
+	if (!thread)
+		COUNT(untracked, 1);
+	return thread;
+}
+
+/* Starts to trace a matching thread, as running from `now`. */
+INLINE struct thread *track(struct task_struct *task, u64 now)
+{
+	struct thread entry = {};
+
+	return describe(task, &entry, now) ? insert_thread(task, &entry) : NULL;
+}
+
+/* Hands in the CPU time of the thread's present id, up to `until`. */
+GLOBAL long settle_cpu_time(struct thread *thread, u64 until)
+{
+	if (!thread || !config.time_cpu || thread->key.state != STATE_ON_CPU)
+		return 0;
+
+	struct key key = { .thread = thread->key.thread, .state = STATE_CPU_TIME };
+	u64 ns = thread->cpu_ns + within_window(thread->since, until);
+
+	thread->cpu_ns = 0;
+	thread->since = until;
+	return ns ? add_count(&key, ns) : 0;
+}
+
+INLINE void untrack(struct task_struct *task, struct thread *thread, u64 until)
+{
+	settle_cpu_time(thread, until);
+	delete_by_address(&threads, task);
+}
+
+/* Brings the running thread's entry up to date. False if it is no longer traced.
+ * An exiting thread stays as it was, though its executable and its pids go. */
+INLINE bool refresh(struct task_struct *task, struct thread *thread, u64 now)
+{
+	u64 changed_at = thread->exec_at > thread->since ? thread->exec_at : now;
+
+	thread->exec_at = 0;
+	if (!(task->flags & PF_EXITING)) {
+		if (!matches_filters(task)) {
+			untrack(task, thread, changed_at);
+			return false;
+		}
+		if (thread->fingerprint != fingerprint(task)) {
+			settle_cpu_time(thread, changed_at);
+			identify(task, thread);
+		}
+	}
+	if (!thread->announced)
+		announce_thread(task, thread, now);
+	return true;
+}
+
+/* The kernel can skip a probe. Then the thread is found in the wrong state, and all that
+ * is known of the time since its last event is that it passed. */
+INLINE void count_missed_switch(struct thread *thread, u64 now)
+{
+	struct key key = { thread->key.thread, STACK_LOST, STACK_NONE, STATE_UNKNOWN };
+	u64 ns = within_window(thread->since, now);
+
+	if (ns)
+		add_count(&key, ns);
+	thread->since = now;
+	thread->key.state = STATE_ON_CPU;
+}
+
+INLINE void begin_wait(struct thread *thread, enum state state, u64 now)
+{
+	thread->key.state = state;
+	thread->key.user_stack = STACK_NONE;
+	thread->key.kernel_stack = STACK_NONE;
+	thread->since = now;
+	thread->woken_at = state == STATE_RUNNABLE ? now : 0;
+}
+
+INLINE bool needs_stacks(enum state state)
+{
+	return wants_state(state) || wants_state(STATE_RUNNABLE);
+}

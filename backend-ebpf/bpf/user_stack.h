@@ -1,0 +1,227 @@
+/* User stacks. The walk follows rules that user space has taught. At an address with no
+ * rule it sends a copy of the rest; user space finishes the walk and teaches what it used. */
+#pragma once
+#include "arch_x86_64.h"
+#include "ring.h"
+#include "space.h"
+
+/* A place is copied at most once in 2^26 ns (67 ms) while the ring is under pressure. */
+#define COPY_PERIOD_SHIFT 26
+
+INLINE u64 find_rule(u64 key)
+{
+	u32 index = key % RULE_BUCKETS;
+	struct rule_bucket *bucket = map_lookup(&rules, &index);
+
+	if (!bucket)
+		return 0;
+#pragma unroll
+	for (int way = 0; way < RULE_WAYS; way++) {
+		u64 rule = READ_ONCE(bucket->ways[way].rule);
+
+		if ((bucket->ways[way].check ^ rule) == key)
+			return rule;
+	}
+	return 0;
+}
+
+GLOBAL u64 rule_for(u64 space, u64 pc)
+{
+	u64 span = pc >> RULE_SPAN_SHIFT | 1ULL << RULE_SPAN_BIT;
+
+	return find_rule(mix(space, pc)) ?: find_rule(mix(space, span));
+}
+
+INLINE long end_walk(struct scratch *s, enum walk_end end)
+{
+	s->user.end = end;
+	return LOOP_STOP;
+}
+
+/* A chain of frame pointers ends in a zero. A zero in the register alone proves nothing. */
+INLINE bool chain_ends(struct scratch *s)
+{
+	return s->walk.after_frame_pointer && load_register(s, &s->walk.fp) && !s->walk.fp.word;
+}
+
+GLOBAL long walk_frame(struct scratch *s, u64 depth)
+{
+	if (!s || depth >= MAX_USER_FRAMES)
+		return LOOP_STOP;
+	s->user_words[depth] = s->walk.pc;
+	s->user.frame_count = depth + 1;
+	s->walk.hash = mix(s->walk.hash, s->walk.pc);
+
+	union {
+		u64 bits;
+		struct rule rule;
+	} found = { rule_for(s->copy.space, s->walk.pc) };
+	struct rule rule = found.rule;
+	bool by_frame_pointer = rule.kind == RULE_FRAME_POINTER;
+
+	if (rule.kind == RULE_NONE)
+		return end_walk(s, END_MISS);
+	if (rule.kind == RULE_BROKEN)
+		return end_walk(s, END_BROKEN);
+	if (rule.kind == RULE_OUTERMOST || (by_frame_pointer && chain_ends(s)))
+		return end_walk(s, END_WHOLE);
+	/* User space can read pages that are swapped out, or being moved between nodes. */
+	if (!arch_step(s, rule))
+		return end_walk(s, by_frame_pointer ? END_BROKEN : END_MISS);
+	s->walk.after_frame_pointer = by_frame_pointer;
+	return LOOP_GO_ON;
+}
+
+static long walk_step(u32 depth, struct scratch **s)
+{
+	return walk_frame(*s, depth) ? LOOP_STOP : LOOP_GO_ON;
+}
+
+/* An unreadable page arrives as zeros, and the copy goes on: a large buffer on the
+ * stack may never have been touched. */
+static long copy_page(u32 index, struct scratch **context)
+{
+	struct scratch *s = *context;
+	u64 from = s->copy.stack_address + s->walk.copied_bytes;
+	u64 to = s->user.frame_count * 8 + s->walk.copied_bytes;
+	u64 size = PAGE_BYTES - from % PAGE_BYTES;
+
+	if (from >= s->walk.stack_top)
+		return LOOP_STOP;
+	if (size > s->walk.stack_top - from)
+		size = s->walk.stack_top - from;
+	PIN(size);
+	PIN(to);
+	if (size > PAGE_BYTES || to > sizeof(s->user_words) - PAGE_BYTES)
+		return LOOP_STOP;
+	s->walk.copied_bytes += size;
+	if (read_user((u8 *)s->user_words + to, size, from) == 0)
+		s->walk.readable_bytes = s->walk.copied_bytes;
+	return LOOP_GO_ON;
+}
+
+INLINE bool send_ticket(struct scratch *s)
+{
+	u64 size = s->user.frame_count * 8 + s->walk.readable_bytes;
+
+	PIN(size);
+	if (size > sizeof(s->user_words))
+		return false;
+	s->copy.kind = RECORD_COPY;
+	s->copy.after_frame_pointer = s->walk.after_frame_pointer;
+	s->copy.stack_address = s->walk.sp - ARCH_RED_ZONE;
+	s->user.id = new_ticket();
+	return send(&s->copy, sizeof(s->copy) + sizeof(s->user) + size, ROOM_STACK, true);
+}
+
+INLINE bool room_for_copy(struct scratch *s)
+{
+	u64 used = ring_sixteenths();
+
+	if (used < ROOM_REPEATED_COPY)
+		return true;
+
+	u64 place = mix(mix(s->walk.hash, s->walk.sp), s->user.time >> COPY_PERIOD_SHIFT);
+
+	if (used >= ROOM_COPY || was_seen(place))
+		return false;
+	mark_seen(place);
+	return true;
+}
+
+GLOBAL long send_copy(struct scratch *s)
+{
+	if (!s || !room_for_copy(s))
+		return false;
+	if (s->user.frame_count == 1)
+		arch_export_leaf_registers(s);
+	else
+		arch_export_walk_registers(s);
+	s->copy.stack_address = s->walk.sp - ARCH_RED_ZONE;
+	if (s->walk.stack_top <= s->walk.sp)
+		s->walk.stack_top = -1;
+
+	struct scratch *context = s;
+
+	loop(MAX_COPY_PAGES, copy_page, &context, 0);
+	return send_ticket(s);
+}
+
+/* Takes the walk that begin_user_stack set up to its end, and gives the stack's id. */
+GLOBAL u64 finish_user_stack(struct scratch *s)
+{
+	if (!s)
+		return STACK_LOST;
+	if (s->user.end != END_FOREIGN) {
+		struct scratch *context = s;
+
+		loop(MAX_USER_FRAMES, walk_step, &context, 0);
+	}
+	if (s->user.end == END_MISS) {
+		if (send_copy(s)) {
+			COUNT(copied, 1);
+			return s->user.id;
+		}
+		s->user.end = END_COPY_SKIPPED;
+	} else {
+		COUNT(walked, 1);
+	}
+
+	u64 frames = s->user.frame_count;
+
+	PIN(frames);
+	if (frames > MAX_USER_FRAMES)
+		return STACK_LOST;
+	s->user.id = stack_id(mix(s->walk.hash, s->user.end));
+	announce_stack(s->user.id, &s->user, sizeof(s->user) + frames * 8);
+	return s->user.id;
+}
+
+/* `waiting` says that the stack will stay as it is until the thread next runs. */
+INLINE void begin_user_stack(struct scratch *s, struct task_struct *task, struct thread *thread,
+			     u64 now, bool waiting)
+{
+	bool native = arch_begin_walk(s, task);
+	u64 thread_block = arch_thread_block(task);
+
+	s->copy.space = current_space(task, thread->pid);
+	s->copy.task = waiting ? (u64)task : 0;
+	s->user = (struct user_stack_record){
+		.kind = RECORD_USER_STACK,
+		.pid = thread->pid,
+		.tid = thread->tid,
+		.frame_count = 1,
+		.end = native ? END_TOO_DEEP : END_FOREIGN,
+		.time = now,
+	};
+	s->user_words[0] = s->walk.pc;
+	s->walk.hash = native ? s->copy.space : mix(s->copy.space, s->walk.pc);
+	s->walk.stack_top = thread_block > s->walk.sp ? thread_block : task->mm->start_stack;
+	s->walk.block_address = 0;
+	s->walk.copied_bytes = 0;
+	s->walk.readable_bytes = 0;
+	s->walk.after_frame_pointer = false;
+}
+
+/* The user stack of the thread that is running this probe. */
+INLINE u64 own_user_stack(struct scratch *s, struct task_struct *task, struct thread *thread,
+			  u64 now, bool waiting)
+{
+	if (!has_user_stack(task))
+		return STACK_NONE;
+	begin_user_stack(s, task, thread, now, waiting);
+	return finish_user_stack(s);
+}
+
+/* Another thread's memory is out of reach, so user space gets the registers and reads it. */
+INLINE u64 other_user_stack(struct scratch *s, struct task_struct *task, struct thread *thread,
+			    u64 now)
+{
+	if (!has_user_stack(task))
+		return STACK_NONE;
+	begin_user_stack(s, task, thread, now, true);
+	if (s->user.end == END_FOREIGN)
+		return finish_user_stack(s);
+	arch_export_leaf_registers(s);
+	return send_ticket(s) ? s->user.id : STACK_LOST;
+}

@@ -1,0 +1,236 @@
+/* The probes. The arguments of a BTF tracepoint arrive as an array of words. */
+#include "sweep.h"
+
+char LICENSE[] SEC("license") = "Dual MIT/GPL";
+/* Lets `scripts/build-bpf --check` tell which sources this object was built from. */
+char source_digest[] SEC(".comment.xprof") = "source digest " SOURCE_DIGEST;
+
+/* From the window's end on the entries stay as they are, for user space to read. */
+INLINE bool window_is_over(u64 now)
+{
+	struct control *shared = get_control();
+
+	return !shared || now >= shared->window_end;
+}
+
+INLINE void switch_out(u64 *args, struct thread *thread, u64 now)
+{
+	bool preempted = args[0];
+	struct task_struct *task = (void *)args[1];
+	u32 bits = args[3];
+
+	if (thread->key.state != STATE_ON_CPU)
+		count_missed_switch(thread, now);
+	if (!refresh(task, thread, now))
+		return;
+	if (bits & TASK_DEAD && !preempted) {
+		untrack(task, thread, now);
+		return;
+	}
+	if (config.time_cpu)
+		thread->cpu_ns += within_window(thread->since, now);
+
+	/* A thread may be preempted, or find a signal pending, after it has set its state. */
+	bool runnable = preempted || bits == TASK_RUNNING || task->__state == TASK_RUNNING;
+	enum state state = runnable ? STATE_RUNNABLE : sleep_state(task, bits);
+	struct scratch *s = cpu_scratch();
+
+	begin_wait(thread, state, now);
+	if (s && needs_stacks(state)) {
+		thread->key.kernel_stack = own_kernel_stack(s, args, ORIGIN_SWITCH);
+		thread->key.user_stack = own_user_stack(s, task, thread, now, true);
+	}
+}
+
+INLINE void switch_in(struct thread *thread, u64 now)
+{
+	if (thread->key.state == STATE_ON_CPU)
+		count_missed_switch(thread, now);
+	else
+		end_wait(thread, now);
+	thread->key.state = STATE_ON_CPU;
+	thread->since = now;
+}
+
+/* The entry of `task`, made now if it is a target that has none. Reads the clock into
+ * `now` only then, so that other processes' switches do not pay for it. */
+static __attribute__((noinline)) struct thread *find_or_track(struct task_struct *task, u64 *now)
+{
+	struct thread *thread = task->pid ? lookup_by_address(&threads, task) : NULL;
+
+	if (!thread && !is_target(task))
+		return NULL;
+	if (!*now)
+		*now = monotonic_ns();
+	return thread || window_is_over(*now) ? thread : track(task, *now);
+}
+
+SEC("tp_btf/sched_switch")
+int xprof_switch(u64 *args)
+{
+	u64 now = 0;
+	struct thread *leaving = find_or_track((void *)args[1], &now);
+
+	if (leaving && !window_is_over(now))
+		switch_out(args, leaving, now);
+
+	struct thread *coming = find_or_track((void *)args[2], &now);
+
+	if (!coming)
+		return 0;
+	if (window_is_over(now))
+		coming->ran_after_window = true;
+	else
+		switch_in(coming, now);
+	return 0;
+}
+
+/* Unlike sched_waking, this never comes before the switch that began the wait. */
+SEC("tp_btf/sched_wakeup")
+int xprof_wakeup(u64 *args)
+{
+	struct thread *thread = lookup_by_address(&threads, (void *)args[0]);
+
+	if (thread && thread->key.state != STATE_ON_CPU && !thread->woken_at) {
+		u64 now = monotonic_ns();
+
+		if (!window_is_over(now))
+			thread->woken_at = now;
+	}
+	return 0;
+}
+
+SEC("perf_event")
+int xprof_sample(void *context)
+{
+	struct task_struct *task = current_task();
+	u64 now = 0;
+	struct thread *thread = find_or_track(task, &now);
+	struct scratch *s = cpu_scratch();
+
+	if (!thread || !s || window_is_over(now) || !within_window(0, now))
+		return 0;
+	if (!refresh(task, thread, now))
+		return 0;
+
+	struct key key = {
+		.thread = thread->key.thread,
+		.kernel_stack = own_kernel_stack(s, context, ORIGIN_SAMPLE),
+		.user_stack = own_user_stack(s, task, thread, now, false),
+		.state = STATE_ON_CPU,
+	};
+	add_count(&key, 1);
+	return 0;
+}
+
+/* Runs in the parent with interrupts off, so unlike sched_process_fork it is never skipped. */
+SEC("tp_btf/sched_wakeup_new")
+int xprof_fork(u64 *args)
+{
+	struct task_struct *parent = current_task(), *child = (void *)args[0];
+	bool is_process = child->tgid != parent->tgid;
+	u64 now = monotonic_ns();
+
+	if (window_is_over(now))
+		return 0;
+	/* The addresses may be those of a task whose end was missed. */
+	delete_by_address(&threads, child);
+	if (is_process) {
+		delete_by_address(&spaces, child->signal);
+		delete_by_address(&members, child->signal);
+		if (config.filters & FILTER_TREE && config.follow_children && in_tree(parent))
+			join_tree(child);
+	}
+
+	struct thread *thread = is_target(child) ? track(child, now) : NULL;
+
+	if (!thread)
+		return 0;
+	if (config.wanted_states)
+		begin_wait(thread, STATE_RUNNABLE, now);
+
+	struct thread *forker = lookup_by_address(&threads, parent);
+	struct scratch *s = cpu_scratch();
+
+	if (!is_process || !forker || !s || !has_user_stack(child))
+		return 0;
+	inherit_space(parent, forker->pid, child, thread->pid);
+	/* A new process waits for its first CPU on a copy of its parent's stack. */
+	if (wants_state(STATE_RUNNABLE))
+		thread->key.user_stack = own_user_stack(s, parent, forker, now, false);
+	return 0;
+}
+
+/* This probe can be preempted, so it only leaves a mark for the thread's next event. */
+SEC("tp_btf/sched_process_exec")
+int xprof_exec(u64 *args)
+{
+	u64 now = 0;
+	struct thread *thread = find_or_track((void *)args[0], &now);
+
+	if (thread)
+		thread->exec_at = now;
+	return 0;
+}
+
+SEC("tp_btf/sched_process_free")
+int xprof_free(u64 *args)
+{
+	struct task_struct *task = (void *)args[0];
+
+	if (window_is_over(monotonic_ns()))
+		return 0;
+	delete_by_address(&threads, task);
+	if (task->pid == task->tgid) {
+		delete_by_address(&spaces, task->signal);
+		delete_by_address(&members, task->signal);
+	}
+	return 0;
+}
+
+/* Fires as mmap looks for a free place: after a dlclose, and before the next dlopen can
+ * bring the amount of code back to what it was. */
+SEC("tp_btf/vm_unmapped_area")
+int xprof_mmap(u64 *args)
+{
+	struct task_struct *task = current_task();
+	struct space *space = lookup_by_address(&spaces, task->signal);
+
+	if (space)
+		follow_code_size(space, task);
+	return 0;
+}
+
+/* Blocked threads can join the target without an event of their own. */
+INLINE void ask_for_sweep(void)
+{
+	struct control *shared = get_control();
+	u32 record = RECORD_RESCAN;
+
+	if (shared && !shared->rescan_asked) {
+		shared->rescan_asked = monotonic_ns();
+		send(&record, sizeof(record), ROOM_THREAD, true);
+	}
+}
+
+SEC("tp_btf/cgroup_attach_task")
+int xprof_cgroup(u64 *args)
+{
+	if (is_target((void *)args[2]))
+		ask_for_sweep();
+	return 0;
+}
+
+SEC("tp_btf/task_rename")
+int xprof_rename(u64 *args)
+{
+	struct task_struct *task = (void *)args[0];
+	u64 name[2] = {};
+
+	if (task->pid != task->tgid || task->signal->nr_threads == 1)
+		return 0;
+	read_kernel_string(name, sizeof(name), (void *)args[1]);
+	if (is_wanted_name(name[0], name[1]))
+		ask_for_sweep();
+	return 0;
+}

@@ -1,0 +1,76 @@
+//! The types of `bpf/abi.h`, and the ring buffer's records.
+
+#[allow(non_camel_case_types, dead_code)]
+mod generated;
+
+use bytemuck::Pod;
+pub use generated::*;
+use xprof_core::{Label, State};
+
+pub enum Record<'a> {
+    Thread(thread_record),
+    KernelStack(kernel_stack_record, Vec<u64>),
+    UserStack(user_stack_record, Vec<u64>),
+    Copy(copy_record, user_stack_record, Vec<u64>, &'a [u8]),
+    Waits(waits_record),
+    Count(count_record),
+}
+
+/// Takes a `T` off the front of `bytes`.
+pub fn take<T: Pod>(bytes: &mut &[u8]) -> Option<T> {
+    bytes.split_off(..size_of::<T>()).map(bytemuck::pod_read_unaligned)
+}
+
+fn take_words(bytes: &mut &[u8], count: usize) -> Option<Vec<u64>> {
+    (0..count).map(|_| take(bytes)).collect()
+}
+
+impl<'a> Record<'a> {
+    /// None for a record whose only job was to wake user space.
+    pub fn decode(mut bytes: &'a [u8]) -> Option<Self> {
+        let kind = take::<u32>(&mut { bytes })?;
+        let bytes = &mut bytes;
+        let user_stack = |bytes: &mut &[u8]| {
+            let stack: user_stack_record = take(bytes)?;
+            Some((stack, take_words(bytes, stack.frame_count.into())?))
+        };
+        Some(match kind {
+            RECORD_THREAD => Self::Thread(take(bytes)?),
+            RECORD_KERNEL_STACK => {
+                Self::KernelStack(take(bytes)?, take_words(bytes, bytes.len() / 8)?)
+            }
+            RECORD_USER_STACK => {
+                user_stack(bytes).map(|(stack, pcs)| Self::UserStack(stack, pcs))?
+            }
+            RECORD_COPY => {
+                let (copy, (stack, pcs)) = (take(bytes)?, user_stack(bytes)?);
+                Self::Copy(copy, stack, pcs, bytes)
+            }
+            RECORD_WAITS => Self::Waits(take(bytes)?),
+            RECORD_COUNT => Self::Count(take(bytes)?),
+            _ => return None,
+        })
+    }
+}
+
+pub fn is_ticket(stack: u64) -> bool {
+    stack >> TICKET_BIT == 1
+}
+
+pub fn state_number(state: State) -> u32 {
+    match state {
+        State::Runnable => STATE_RUNNABLE,
+        State::Sleep => STATE_SLEEP,
+        State::Io => STATE_IO,
+        State::Blocked => STATE_BLOCKED,
+        State::Stopped => STATE_STOPPED,
+    }
+}
+
+pub fn label(number: u32) -> Label {
+    match State::ALL.into_iter().find(|&state| state_number(state) == number) {
+        Some(state) => Label::OffCpu(state),
+        None if matches!(number, STATE_ON_CPU | STATE_CPU_TIME) => Label::OnCpu,
+        None => Label::Unknown,
+    }
+}

@@ -1,0 +1,76 @@
+//! User space's side of `struct control`: above all, opening and closing the window.
+
+use std::io;
+use std::mem::offset_of;
+use std::os::fd::BorrowedFd;
+use std::sync::atomic::Ordering::SeqCst;
+
+use xprof_core::{Nanos, Pid};
+use xprof_host::machine;
+
+use crate::abi::{CODE_EPOCHS, control};
+use crate::sys::{self, Shared};
+
+/// The time that a profile covers, on the monotonic clock.
+#[derive(Clone, Copy, Debug)]
+pub struct Span {
+    pub start: Nanos,
+    pub end: Nanos,
+}
+
+impl Span {
+    /// How much of `from..to` lies inside.
+    pub fn overlap(self, from: Nanos, to: Nanos) -> Nanos {
+        to.min(self.end) - from.max(self.start)
+    }
+}
+
+pub struct Control(Shared);
+
+impl Control {
+    /// Until `open_window`, the probes follow their threads but count nothing.
+    pub fn new(map: BorrowedFd<'_>) -> io::Result<Self> {
+        let control = Self(Shared::map(map, size_of::<control>())?);
+        control.set_window(Span { start: Nanos::MAX, end: Nanos::MAX });
+        Ok(control)
+    }
+
+    fn set_window(&self, span: Span) {
+        self.0.word(offset_of!(control, window_end)).store(span.end.0, SeqCst);
+        self.0.word(offset_of!(control, window_start)).store(span.start.0, SeqCst);
+    }
+
+    /// The probes know the end, so the length is exact even if xprof is kept from running.
+    pub fn open_window(&self, duration: Option<Nanos>) -> Span {
+        let start = machine::now();
+        let span = Span { start, end: start + duration.unwrap_or(Nanos::MAX) };
+        self.set_window(span);
+        span
+    }
+
+    /// Freezes the probes first and reads the clock second, so nothing counted lies past the end.
+    pub fn close_window(&self, planned: Span) -> Span {
+        self.set_window(Span { end: Nanos::ZERO, ..planned });
+        let end = machine::now().min(planned.end);
+        sys::wait_for_running_probes();
+        Span { end, ..planned }
+    }
+
+    /// Whether blocked threads may have joined the target. The next sweep counts from then.
+    pub fn take_sweep_request(&self) -> bool {
+        let asked = self.0.word(offset_of!(control, rescan_asked)).swap(0, SeqCst);
+        if asked != 0 {
+            self.0.word(offset_of!(control, rescan_since)).store(asked, SeqCst);
+        }
+        asked != 0
+    }
+
+    /// Makes the kernel forget the rules that it was taught for a process, or for all.
+    pub fn forget_rules(&self, pid: Option<Pid>) {
+        let slots = pid.map_or(0..CODE_EPOCHS, |pid| pid.0 % CODE_EPOCHS..pid.0 % CODE_EPOCHS + 1);
+        for slot in slots {
+            let offset = offset_of!(control, code_epochs) + slot as usize * size_of::<u32>();
+            self.0.half_word(offset).fetch_add(1, SeqCst);
+        }
+    }
+}

@@ -1,0 +1,83 @@
+//! Typed handles on the maps of `bpf/maps.h`.
+
+use std::io;
+use std::os::fd::{AsFd, BorrowedFd};
+
+use aya::Ebpf;
+use aya::maps::{Map, MapData, PerCpuArray, RingBuf};
+use bytemuck::{Pod, Zeroable};
+
+use crate::abi::{counters, key, member, thread, wait_totals};
+use crate::control::Control;
+use crate::sys::Table;
+use crate::teacher::Teacher;
+
+// SAFETY: it is bytemuck::Pod, which promises more.
+unsafe impl aya::Pod for counters {}
+
+pub struct Maps {
+    pub ring: RingBuf<MapData>,
+    pub control: Control,
+    pub teacher: Teacher,
+    pub tables: Tables,
+}
+
+pub struct Tables {
+    pub threads: Table<u64, thread>,
+    pub members: Table<u64, member>,
+    pub roots: Table<u32, u32>,
+    pub waits: Table<key, wait_totals>,
+    pub counts: Table<key, u64>,
+    counters: PerCpuArray<MapData, counters>,
+}
+
+fn take(ebpf: &mut Ebpf, name: &str) -> io::Result<Map> {
+    ebpf.take_map(name).ok_or_else(|| missing(name))
+}
+
+fn missing(name: &str) -> io::Error {
+    io::Error::other(format!("there is no map {name} of the expected type"))
+}
+
+/// It stays in `ebpf`, which keeps it open for the programs that are yet to be loaded.
+fn array<'a>(ebpf: &'a Ebpf, name: &str) -> io::Result<BorrowedFd<'a>> {
+    let Some(Map::Array(data)) = ebpf.map(name) else { return Err(missing(name)) };
+    Ok(data.fd().as_fd())
+}
+
+fn table<K: Pod, V: Pod>(ebpf: &mut Ebpf, name: &str) -> io::Result<Table<K, V>> {
+    let Map::HashMap(data) = take(ebpf, name)? else { return Err(missing(name)) };
+    Table::new(data)
+}
+
+impl Maps {
+    pub fn take(ebpf: &mut Ebpf) -> io::Result<Self> {
+        Ok(Self {
+            ring: take(ebpf, "ring")?.try_into().map_err(io::Error::other)?,
+            control: Control::new(array(ebpf, "control")?)?,
+            teacher: Teacher::new(array(ebpf, "rules")?)?,
+            tables: Tables {
+                threads: table(ebpf, "threads")?,
+                members: table(ebpf, "members")?,
+                roots: table(ebpf, "roots")?,
+                waits: table(ebpf, "waits")?,
+                counts: table(ebpf, "counts")?,
+                counters: take(ebpf, "counters")?.try_into().map_err(io::Error::other)?,
+            },
+        })
+    }
+}
+
+impl Tables {
+    /// The sums over all CPUs.
+    pub fn counters(&self) -> io::Result<counters> {
+        let mut sum = counters::zeroed();
+        for cpu in self.counters.get(&0, 0).map_err(io::Error::other)?.iter() {
+            let sums = bytemuck::cast_slice_mut::<_, u64>(std::slice::from_mut(&mut sum));
+            for (sum, part) in sums.iter_mut().zip(bytemuck::cast_slice::<_, u64>(&[*cpu])) {
+                *sum = sum.wrapping_add(*part);
+            }
+        }
+        Ok(sum)
+    }
+}

@@ -1,0 +1,155 @@
+//! Loads and attaches the BPF programs. Everything detaches when this is dropped, or xprof dies.
+
+use std::error::Error;
+use std::fs::File;
+use std::io::{self, Read};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+
+use aya::programs::{BtfTracePoint, Iter, PerfEvent, Program, ProgramError};
+use aya::{Btf, Ebpf, EbpfLoader};
+use aya_obj::generated::perf_sw_ids;
+use xprof_core::{Failure, Nanos};
+use xprof_host::machine;
+
+use crate::abi::config;
+use crate::maps::Maps;
+use crate::sys;
+
+static OBJECT: &[u8] = aya::include_bytes_aligned!("../objects/xprof.x86_64.o");
+
+/// The end of a verifier's log says what it objected to.
+const LOG_LINES: usize = 30;
+/// A sweep pauses after taking in this many threads.
+const SWEEP_STEP: usize = 128;
+
+/// Words an error from the kernel. `action` completes "could not".
+pub fn failure<E: Error + 'static>(action: &str) -> impl Fn(E) -> Failure {
+    move |error| {
+        let causes: Vec<&(dyn Error + 'static)> =
+            std::iter::successors(Some(&error as &dyn Error), |&error| error.source()).collect();
+        let code =
+            causes.iter().find_map(|cause| cause.downcast_ref::<io::Error>()?.raw_os_error());
+        let add_if_new = |text: String, cause: String| {
+            if text.contains(&cause) { text } else { format!("{text}: {cause}") }
+        };
+        let text = causes.iter().map(ToString::to_string).reduce(add_if_new).unwrap_or_default();
+        let lines: Vec<&str> = text.lines().filter(|line| !line.starts_with("subprog ")).collect();
+        let tail = lines[lines.len().saturating_sub(LOG_LINES)..].join("\n    ");
+        let fix = match code {
+            Some(libc::EPERM | libc::EACCES) if lines.len() == 1 => {
+                "run as the machine's real root. A container must be privileged, and neither \
+                 seccomp nor kernel lockdown may forbid bpf(2) and perf_event_open(2)"
+            }
+            Some(libc::ENOMEM) => {
+                "free some memory, or raise this cgroup's limit: xprof needs about 64 MB"
+            }
+            Some(libc::EMFILE | libc::ENFILE) => "raise the limit on open files (ulimit -n)",
+            Some(libc::ENOSYS) => {
+                "boot a kernel built with CONFIG_BPF_SYSCALL and CONFIG_PERF_EVENTS"
+            }
+            _ => {
+                "this kernel lacks or refuses something that xprof needs; report it with the output of xprof doctor"
+            }
+        };
+        Failure::new(format!("could not {action}: {tail}"), fix)
+    }
+}
+
+pub struct Probes {
+    ebpf: Ebpf,
+    btf: Btf,
+    samplers: Vec<OwnedFd>,
+}
+
+impl Probes {
+    pub fn load(config: &config, roots: usize) -> Result<(Self, Maps), Failure> {
+        let btf = Btf::from_sys_fs().map_err(failure("read the kernel's BTF"))?;
+        let mut ebpf = EbpfLoader::new()
+            .btf(Some(&btf))
+            .override_global("config", bytemuck::bytes_of(config), true)
+            .map_max_entries("ring", config.ring_bytes)
+            .map_max_entries("scratches", config.cpus + 1)
+            .map_max_entries("roots", roots.max(1) as u32)
+            .load(OBJECT)
+            .map_err(failure("create the BPF maps"))?;
+        let maps = Maps::take(&mut ebpf).map_err(failure("open the BPF maps"))?;
+        Ok((Self { ebpf, btf, samplers: Vec::new() }, maps))
+    }
+
+    /// Attaches the program `name` to a tracepoint.
+    pub fn hook(&mut self, name: &str, tracepoint: &str) -> Result<(), Failure> {
+        let action = format!("attach to the tracepoint {tracepoint}");
+        let program: &mut BtfTracePoint = find(&mut self.ebpf, name).map_err(failure(&action))?;
+        program.load(tracepoint, &self.btf).map_err(failure(&action))?;
+        program.attach().map_err(failure(&action))?;
+        Ok(())
+    }
+
+    /// Samples every online CPU once in each `period`.
+    pub fn sample(&mut self, period: Nanos) -> Result<(), Failure> {
+        let action = "load the sampling probe";
+        let program: &mut PerfEvent =
+            find(&mut self.ebpf, "xprof_sample").map_err(failure(action))?;
+        program.load().map_err(failure(action))?;
+        let fd = program.fd().map_err(failure(action))?.as_fd();
+        for cpu in machine::online_cpus().map_err(failure("list the CPUs"))? {
+            let event = sys::perf_event(perf_sw_ids::PERF_COUNT_SW_CPU_CLOCK, cpu, |attr| {
+                attr.__bindgen_anon_1.sample_period = period.0;
+                // Samples of a CPU that idles without ticks would get the event throttled.
+                attr.set_exclude_idle(1);
+            });
+            let event =
+                event.and_then(|event| sys::attach_to_event(event.as_fd(), fd).map(|()| event));
+            self.samplers.push(event.map_err(failure(&format!("sample CPU {cpu}")))?);
+        }
+        Ok(())
+    }
+
+    /// Starts the iterator `name` on all threads.
+    pub fn sweep(&mut self, name: &str) -> Result<Sweep, Failure> {
+        let action = "list the threads";
+        let program: &mut Iter = find(&mut self.ebpf, name).map_err(failure(action))?;
+        if program.fd().is_err() {
+            program.load("task", &self.btf).map_err(failure(action))?;
+        }
+        let link =
+            program.attach().and_then(|id| program.take_link(id)).map_err(failure(action))?;
+        link.into_file().map(Sweep).map_err(failure(action))
+    }
+
+    /// How often the kernel skipped one of the programs `names` because it was already running.
+    pub fn skipped_runs(&self, names: &[&str]) -> u64 {
+        let skipped = |name: &&str| {
+            let fd = self.ebpf.program(name)?.fd().ok()?.as_fd().as_raw_fd();
+            let info = std::fs::read_to_string(format!("/proc/self/fdinfo/{fd}")).ok()?;
+            info.lines()
+                .find_map(|line| line.strip_prefix("recursion_misses:")?.trim().parse::<u64>().ok())
+        };
+        names.iter().filter_map(skipped).sum()
+    }
+}
+
+fn find<'a, P>(ebpf: &'a mut Ebpf, name: &str) -> Result<&'a mut P, ProgramError>
+where
+    &'a mut P: TryFrom<&'a mut Program, Error = ProgramError>,
+{
+    ebpf.program_mut(name).ok_or(ProgramError::NotLoaded)?.try_into()
+}
+
+pub struct Sweep(File);
+
+impl Sweep {
+    /// Runs to the end, calling `between` after each few threads.
+    pub fn run(mut self, mut between: impl FnMut()) -> Result<(), Failure> {
+        loop {
+            let read = self.0.read(&mut [0; SWEEP_STEP]);
+            between();
+            match read {
+                Ok(0) => return Ok(()),
+                Ok(_) => {}
+                Err(error) if matches!(error.raw_os_error(), Some(libc::EAGAIN | libc::EINTR)) => {}
+                Err(error) => return Err(failure("list the threads")(error)),
+            }
+        }
+    }
+}

@@ -1,0 +1,173 @@
+//! What the backend needs from the machine. `check` and `xprof doctor` ask the same questions.
+
+use std::fs::File;
+use std::io::{BufRead, BufReader};
+use std::path::Path;
+
+use xprof_core::{Failure, Finding, Nanos, Pid, Plan, Request, Target, Tree, Verdict};
+use xprof_host::{cgroup, machine, process};
+
+use crate::capture::EbpfCapture;
+use crate::settings::KEPT_NAME_BYTES;
+
+const OLDEST_KERNEL: (u32, u32) = (6, 1);
+const BTF: &str = "/sys/kernel/btf/vmlinux";
+const CAP_SYS_PTRACE: u32 = 19;
+const CAP_SYS_ADMIN: u32 = 21;
+const CAP_PERFMON: u32 = 38;
+const CAP_BPF: u32 = 39;
+
+fn capable(capability: u32) -> bool {
+    machine::capabilities() >> capability & 1 == 1
+}
+
+fn version(release: &str) -> Option<(u32, u32)> {
+    let mut numbers = release.split(|c: char| !c.is_ascii_digit()).map(str::parse);
+    Some((numbers.next()?.ok()?, numbers.next()?.ok()?))
+}
+
+fn kernel() -> Verdict {
+    let host = machine::host();
+    if !cfg!(target_arch = "x86_64") {
+        let cause = format!("the eBPF backend has no probes for {}", host.arch);
+        return Verdict::Broken(Failure::new(cause, "trace on an x86-64 machine"));
+    }
+    if version(&host.kernel).is_some_and(|version| version < OLDEST_KERNEL) {
+        let (major, minor) = OLDEST_KERNEL;
+        let cause = format!("Linux {} is too old for the eBPF backend", host.kernel);
+        return Verdict::Broken(Failure::new(
+            cause,
+            format!("boot Linux {major}.{minor} or newer"),
+        ));
+    }
+    Verdict::Works(format!("Linux {} on {}", host.kernel, host.arch))
+}
+
+fn btf() -> Verdict {
+    if Path::new(BTF).exists() {
+        return Verdict::Works(BTF.into());
+    }
+    Verdict::Broken(Failure::new(
+        format!("the kernel's type information (BTF) is missing: there is no {BTF}"),
+        "boot a kernel built with CONFIG_DEBUG_INFO_BTF=y, as distributions' are; in a container, mount /sys",
+    ))
+}
+
+fn privileges() -> Verdict {
+    if !(capable(CAP_SYS_ADMIN) || capable(CAP_BPF) && capable(CAP_PERFMON)) {
+        let cause =
+            "tracing needs root privileges (CAP_BPF and CAP_PERFMON), which this process lacks";
+        return Verdict::Broken(Failure::new(cause, "run the same command with sudo"));
+    }
+    if !capable(CAP_SYS_PTRACE) {
+        let cause =
+            "without CAP_SYS_PTRACE, processes that were already running may get no user stacks";
+        return Verdict::Limited(Failure::new(cause, "run as root"));
+    }
+    Verdict::Works("may load BPF programs and read other processes".into())
+}
+
+fn proc() -> Verdict {
+    if process::proc_is_ours() {
+        return Verdict::Works("shows this pid namespace".into());
+    }
+    let cause = "/proc is missing, or belongs to another pid namespace";
+    Verdict::Broken(Failure::new(cause, "mount one: unshare --mount-proc xprof ..."))
+}
+
+fn kernel_symbols() -> Verdict {
+    // The first few symbols are at address zero on some kernels; functions never are.
+    let lines =
+        File::open("/proc/kallsyms").into_iter().flat_map(|file| BufReader::new(file).lines());
+    let function = lines.map_while(Result::ok).find(|line| line.contains(" T "));
+    if function.is_some_and(|line| !line.starts_with("00000000")) {
+        return Verdict::Works("/proc/kallsyms".into());
+    }
+    let cause = "kernel frames have no names, because /proc/kallsyms hides their addresses";
+    Verdict::Limited(Failure::new(
+        cause,
+        "run as root, with the sysctl kernel.kptr_restrict at most 1",
+    ))
+}
+
+fn cgroups() -> Verdict {
+    let cause = "--cgroup and --group-by cgroup need the version 2 hierarchy, which is not mounted";
+    let missing = || Verdict::Limited(Failure::new(cause, "mount -t cgroup2 none FOLDER"));
+    cgroup::mount_point().map_or_else(missing, |path| Verdict::Works(path.display().to_string()))
+}
+
+fn basics() -> Vec<Finding> {
+    let topics = [
+        ("kernel", kernel()),
+        ("BTF", btf()),
+        ("privileges", privileges()),
+        ("/proc", proc()),
+        ("kernel symbols", kernel_symbols()),
+    ];
+    topics.into_iter().map(|(topic, verdict)| Finding { topic, verdict }).collect()
+}
+
+/// What will be less than exact, or why the request cannot be served at all.
+pub fn shortcomings(plan: &Plan, target: &Target) -> Result<Vec<String>, Failure> {
+    if matches!(plan, Plan::LockWait { .. } | Plan::AcceptLatency { .. }) {
+        let cause = format!("the eBPF backend cannot measure {}", plan.quantity());
+        return Err(Failure::new(cause, "use offcpu, which shows where threads wait"));
+    }
+    let mut notices = Vec::new();
+    for finding in basics() {
+        match finding.verdict {
+            Verdict::Works(_) => {}
+            Verdict::Limited(failure) => {
+                notices.push(format!("{}; {}.", failure.cause, failure.fix))
+            }
+            Verdict::Broken(failure) => return Err(failure),
+        }
+    }
+    if let Some((hz, most)) = plan.hz().zip(machine::sysctl("kernel/perf_event_max_sample_rate"))
+        && i64::from(hz) > most
+    {
+        let cause = format!(
+            "the kernel would drop samples at {hz} Hz: kernel.perf_event_max_sample_rate is {most}"
+        );
+        return Err(Failure::new(cause, format!("use -F {most} or less")));
+    }
+    if let Some(name) = target.exec.as_ref().filter(|name| name.len() > KEPT_NAME_BYTES) {
+        let kept = String::from_utf8_lossy(&name[..KEPT_NAME_BYTES]);
+        notices.push(format!(
+            "The kernel keeps {KEPT_NAME_BYTES} bytes of a name, so every name that starts with {kept} matches."
+        ));
+    }
+    Ok(notices)
+}
+
+pub fn diagnose() -> Vec<Finding> {
+    let mut findings = basics();
+    findings.push(Finding { topic: "cgroups", verdict: cgroups() });
+    if !findings.iter().any(|finding| matches!(finding.verdict, Verdict::Broken(_))) {
+        // xprof never traces itself, so this attaches every hook and traces nothing.
+        let own =
+            Tree { roots: vec![Pid(std::process::id())], follow_children: false, held: false };
+        let target = Target { tree: Some(own), exec: Some(b"xprof".into()), ..Target::default() };
+        let plan = Plan::Wall { hz: 1, min_ns: Nanos::ZERO };
+        let verdict = match EbpfCapture::start(Request {
+            plan,
+            target,
+            duration: None,
+            host: machine::host(),
+        }) {
+            Ok(_) => Verdict::Works("load and attach: oncpu, offcpu and wall are ready".into()),
+            Err(failure) => Verdict::Broken(failure),
+        };
+        findings.push(Finding { topic: "probes", verdict });
+    }
+    findings
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn versions_compare_as_numbers() {
+        let releases = ["5.10.0-28-amd64", "6.1.0", "6.12+deb13", "odd"].map(super::version);
+        assert_eq!(releases, [Some((5, 10)), Some((6, 1)), Some((6, 12)), None]);
+    }
+}

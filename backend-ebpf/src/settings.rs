@@ -1,0 +1,56 @@
+//! Turns a request into the probes' constants.
+
+use std::os::fd::AsRawFd;
+
+use bytemuck::Zeroable;
+use xprof_core::{Failure, Plan, Target};
+use xprof_host::{cgroup, machine};
+
+use crate::abi::{self, config};
+
+const SMALLEST_RING: u32 = 8 << 20;
+const LARGEST_RING: u32 = 64 << 20;
+const RING_BYTES_PER_CPU: u32 = 512 << 10;
+/// The kernel keeps this much of a process's name.
+pub const KEPT_NAME_BYTES: usize = abi::NAME_BYTES as usize - 1;
+
+pub fn config(plan: &Plan, target: &Target) -> Result<config, Failure> {
+    let cpus = machine::cpu_number_limit().map_err(crate::probes::failure("list the CPUs"))?;
+    let ring_bytes = cpus.saturating_mul(RING_BYTES_PER_CPU).clamp(SMALLEST_RING, LARGEST_RING);
+    let mut config = config {
+        min_ns: plan.min().0,
+        wanted_states: plan
+            .states()
+            .iter()
+            .fold(0, |bits, &state| bits | 1 << abi::state_number(state)),
+        time_cpu: matches!(plan, Plan::Wall { .. }).into(),
+        ring_bytes: ring_bytes.next_power_of_two(),
+        cpus,
+        ..config::zeroed()
+    };
+    if let Some(tree) = &target.tree {
+        config.filters |= abi::FILTER_TREE;
+        config.follow_children = tree.follow_children.into();
+        config.held_pid = tree.roots.first().filter(|_| tree.held).map_or(0, |pid| pid.0);
+    }
+    if let Some(name) = &target.exec {
+        config.filters |= abi::FILTER_NAME;
+        let kept = &name[..name.len().min(KEPT_NAME_BYTES)];
+        config.name[..kept.len()].copy_from_slice(kept);
+    }
+    if target.binaries.len() > config.binary_fds.len() {
+        let (found, most) = (target.binaries.len(), config.binary_fds.len());
+        let cause = format!("--binary matches {found} different files, and the limit is {most}");
+        return Err(Failure::new(cause, "give the path of one, or use --exec"));
+    }
+    for (slot, binary) in config.binary_fds.iter_mut().zip(&target.binaries) {
+        *slot = binary.file.as_raw_fd();
+        config.filters |= abi::FILTER_BINARY;
+        config.binary_count += 1;
+    }
+    if let Some(path) = &target.cgroup {
+        config.filters |= abi::FILTER_CGROUP;
+        config.cgroup_id = cgroup::id_of(path)?;
+    }
+    Ok(config)
+}

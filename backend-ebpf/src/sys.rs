@@ -1,0 +1,195 @@
+//! The system calls that aya does not offer.
+
+use std::io;
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
+use std::ptr::NonNull;
+use std::sync::atomic::{AtomicU32, AtomicU64};
+use std::time::Duration;
+
+use aya_obj::generated::{bpf_attr, bpf_cmd, perf_event_attr, perf_sw_ids, perf_type_id};
+use bytemuck::Pod;
+
+pub const PAGE_BYTES: usize = 4096;
+
+fn checked(result: libc::c_long) -> io::Result<libc::c_long> {
+    if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) }
+}
+
+/// Memory shared with the kernel, which may change it at any time.
+pub struct Shared {
+    start: NonNull<u8>,
+    length: usize,
+}
+
+impl Shared {
+    pub fn map(fd: BorrowedFd<'_>, length: usize) -> io::Result<Self> {
+        let access = libc::PROT_READ | libc::PROT_WRITE;
+        // SAFETY: the kernel picks an unused place for the mapping.
+        let start = unsafe {
+            libc::mmap(std::ptr::null_mut(), length, access, libc::MAP_SHARED, fd.as_raw_fd(), 0)
+        };
+        let start = NonNull::new(start.cast()).filter(|_| start != libc::MAP_FAILED);
+        Ok(Self { start: start.ok_or_else(io::Error::last_os_error)?, length })
+    }
+
+    fn place<T>(&self, offset: usize) -> *mut T {
+        assert!(offset.is_multiple_of(size_of::<T>()) && offset + size_of::<T>() <= self.length);
+        self.start.as_ptr().wrapping_add(offset).cast()
+    }
+
+    pub fn word(&self, offset: usize) -> &AtomicU64 {
+        // SAFETY: the place is aligned and inside the mapping, which lives as long as `self`.
+        unsafe { AtomicU64::from_ptr(self.place(offset)) }
+    }
+
+    pub fn half_word(&self, offset: usize) -> &AtomicU32 {
+        // SAFETY: as for `word`.
+        unsafe { AtomicU32::from_ptr(self.place(offset)) }
+    }
+}
+
+impl Drop for Shared {
+    fn drop(&mut self) {
+        // SAFETY: this is the mapping made in `map`, and no reference into it is left.
+        unsafe { libc::munmap(self.start.as_ptr().cast(), self.length) };
+    }
+}
+
+/// A BPF hash map. `K` and `V` are checked against its sizes when it is made.
+pub struct Table<K, V> {
+    map: aya::maps::MapData,
+    types: std::marker::PhantomData<(K, V)>,
+}
+
+impl<K: Pod, V: Pod> Table<K, V> {
+    pub fn new(map: aya::maps::MapData) -> io::Result<Self> {
+        let info = map.info().map_err(io::Error::other)?;
+        if [info.key_size(), info.value_size()] != [size_of::<K>() as u32, size_of::<V>() as u32] {
+            return Err(io::Error::other("a map's sizes differ from those of its Rust types"));
+        }
+        Ok(Self { map, types: std::marker::PhantomData })
+    }
+
+    fn call(
+        &self,
+        command: bpf_cmd,
+        fill: impl FnOnce(&mut bpf_attr, u32),
+    ) -> (io::Result<()>, bpf_attr) {
+        // SAFETY: all zeros is a valid bpf_attr.
+        let mut attr: bpf_attr = unsafe { std::mem::zeroed() };
+        fill(&mut attr, self.map.fd().as_fd().as_raw_fd() as u32);
+        // SAFETY: each caller in this impl points `attr` at live buffers of the map's sizes.
+        let result = unsafe {
+            libc::syscall(libc::SYS_bpf, command as u32, &mut attr, size_of::<bpf_attr>())
+        };
+        (checked(result).map(drop), attr)
+    }
+
+    fn call_on(&self, command: bpf_cmd, key: &K, value: &mut V) -> io::Result<()> {
+        let fill = |attr: &mut bpf_attr, fd| {
+            attr.__bindgen_anon_2.map_fd = fd;
+            attr.__bindgen_anon_2.key = std::ptr::from_ref(key) as u64;
+            attr.__bindgen_anon_2.__bindgen_anon_1.value = std::ptr::from_mut(value) as u64;
+        };
+        self.call(command, fill).0
+    }
+
+    pub fn get(&self, key: &K) -> Option<V> {
+        let mut value = V::zeroed();
+        self.call_on(bpf_cmd::BPF_MAP_LOOKUP_ELEM, key, &mut value).ok().map(|()| value)
+    }
+
+    pub fn remove(&self, key: &K) -> Option<V> {
+        let mut value = V::zeroed();
+        self.call_on(bpf_cmd::BPF_MAP_LOOKUP_AND_DELETE_ELEM, key, &mut value).ok().map(|()| value)
+    }
+
+    pub fn insert(&self, key: &K, mut value: V) -> io::Result<()> {
+        self.call_on(bpf_cmd::BPF_MAP_UPDATE_ELEM, key, &mut value)
+    }
+
+    pub fn for_each(&self, mut visit: impl FnMut(&K, &V)) -> io::Result<()> {
+        self.scan(|key, value| {
+            visit(key, value);
+            true
+        })
+    }
+
+    /// Visits every entry, until `visit` returns false. It reads whole buckets, so unlike key-by-key
+    /// iteration it neither restarts nor skips while the probes add and delete entries.
+    pub fn scan(&self, mut visit: impl FnMut(&K, &V) -> bool) -> io::Result<()> {
+        const BATCH: usize = 256;
+        let (mut keys, mut values) = (vec![K::zeroed(); BATCH], vec![V::zeroed(); BATCH]);
+        let mut cursor = 0u64;
+        loop {
+            let (result, attr) = self.call(bpf_cmd::BPF_MAP_LOOKUP_BATCH, |attr, fd| {
+                attr.batch.map_fd = fd;
+                attr.batch.count = BATCH as u32;
+                attr.batch.keys = keys.as_mut_ptr() as u64;
+                attr.batch.values = values.as_mut_ptr() as u64;
+                attr.batch.in_batch = &raw mut cursor as u64;
+                attr.batch.out_batch = &raw mut cursor as u64;
+            });
+            let last = match result {
+                Err(error) if error.kind() != io::ErrorKind::NotFound => return Err(error),
+                result => result.is_err(),
+            };
+            // SAFETY: `batch` is the member that this command fills in.
+            let count = unsafe { attr.batch.count } as usize;
+            if !keys.iter().zip(&values).take(count).all(|(key, value)| visit(key, value)) || last {
+                return Ok(());
+            }
+        }
+    }
+}
+
+/// Opens a software perf event on one CPU, for all processes.
+pub fn perf_event(
+    id: perf_sw_ids,
+    cpu: u32,
+    fill: impl FnOnce(&mut perf_event_attr),
+) -> io::Result<OwnedFd> {
+    const ALL_PROCESSES: i32 = -1;
+    const NO_GROUP: i32 = -1;
+    const CLOSE_ON_EXEC: libc::c_ulong = 8;
+    // SAFETY: all zeros is a valid perf_event_attr.
+    let mut attr: perf_event_attr = unsafe { std::mem::zeroed() };
+    attr.size = size_of_val(&attr) as u32;
+    attr.type_ = perf_type_id::PERF_TYPE_SOFTWARE as u32;
+    attr.config = id as u64;
+    fill(&mut attr);
+    // SAFETY: `attr` outlives the call, and a successful one returns a descriptor that is ours.
+    unsafe {
+        let call = libc::SYS_perf_event_open;
+        let fd = checked(libc::syscall(call, &attr, ALL_PROCESSES, cpu, NO_GROUP, CLOSE_ON_EXEC))?;
+        Ok(OwnedFd::from_raw_fd(fd as i32))
+    }
+}
+
+/// Runs `program` on each sample of `event`, until the event is closed.
+pub fn attach_to_event(event: BorrowedFd<'_>, program: BorrowedFd<'_>) -> io::Result<()> {
+    const SET_BPF: libc::Ioctl = 0x4004_2408;
+    // SAFETY: the argument is a number, not a pointer.
+    checked(unsafe { libc::ioctl(event.as_raw_fd(), SET_BPF, program.as_raw_fd()) }.into())
+        .map(drop)
+}
+
+/// Returns when one of `fds` is readable, a signal comes, or `timeout` has passed.
+pub fn wait_for_input<'a>(fds: impl Iterator<Item = BorrowedFd<'a>>, timeout: Duration) {
+    let watch =
+        |fd: BorrowedFd<'_>| libc::pollfd { fd: fd.as_raw_fd(), events: libc::POLLIN, revents: 0 };
+    let mut fds: Vec<_> = fds.map(watch).collect();
+    let millis = timeout.as_micros().div_ceil(1000).try_into().unwrap_or(i32::MAX);
+    // SAFETY: the length is that of the vector.
+    unsafe { libc::poll(fds.as_mut_ptr(), fds.len() as libc::nfds_t, millis) };
+}
+
+/// Returns once every probe that was running has ended.
+pub fn wait_for_running_probes() {
+    const GRACE_PERIOD: i32 = 1;
+    // SAFETY: no memory is passed.
+    if unsafe { libc::syscall(libc::SYS_membarrier, GRACE_PERIOD, 0, 0) } < 0 {
+        // Kernels with nohz_full refuse that. A probe takes microseconds.
+        std::thread::sleep(Duration::from_millis(20));
+    }
+}

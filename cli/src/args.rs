@@ -1,0 +1,228 @@
+//! The command line.
+
+use std::ffi::OsString;
+use std::path::PathBuf;
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::{Args, Parser, Subcommand};
+use xprof_core::{Nanos, Plan, State, Target};
+use xprof_formats::{Format, GroupBy, Unit};
+
+/// Primes, so that samples do not fall in step with the target's own timers.
+const DEFAULT_HZ: u32 = 997;
+const WHOLE_MACHINE_HZ: u32 = 99;
+const HIGHEST_HZ: i64 = 20_000;
+
+const EXAMPLES: &str = "Examples:
+  xprof wall -o find.svg -- find /usr    all of one command's time, as a flame graph
+  xprof offcpu --exec find               where every find waits, until Ctrl-C
+  xprof oncpu -d 10s                     where the whole machine runs
+  xprof report xprof.json -o out.svg     draw a saved recording";
+
+/// Shows where a program's time went, and what made it wait.
+#[derive(Parser)]
+#[command(name = "xprof", version, after_help = EXAMPLES)]
+pub struct Arguments {
+    #[command(subcommand)]
+    pub task: Task,
+}
+
+#[derive(Subcommand)]
+pub enum Task {
+    /// Where threads run
+    Oncpu {
+        #[command(flatten)]
+        rate: Rate,
+        #[command(flatten)]
+        options: Tracing,
+    },
+    /// Where threads wait
+    Offcpu {
+        /// Only waits in these states [default: all]
+        #[arg(long, value_delimiter = ',', value_parser = one_of(State::ALL.map(|s| (s.name(), s))))]
+        state: Vec<State>,
+        #[command(flatten)]
+        min: Min,
+        #[command(flatten)]
+        options: Tracing,
+    },
+    /// Both, adding up to each thread's elapsed time
+    Wall {
+        #[command(flatten)]
+        rate: Rate,
+        #[command(flatten)]
+        min: Min,
+        #[command(flatten)]
+        options: Tracing,
+    },
+    /// Show or convert a saved recording; needs no privileges
+    Report {
+        /// A recording made with -o FILE.json, or - for standard input
+        file: PathBuf,
+        #[command(flatten)]
+        output: Output,
+    },
+    /// What works on this machine, what does not, and the fix
+    Doctor,
+}
+
+impl Task {
+    pub fn tracing(&self) -> Option<&Tracing> {
+        match self {
+            Self::Oncpu { options, .. }
+            | Self::Offcpu { options, .. }
+            | Self::Wall { options, .. } => Some(options),
+            Self::Report { .. } | Self::Doctor => None,
+        }
+    }
+}
+
+#[derive(Args)]
+pub struct Rate {
+    /// Samples a second [default: 997, or 99 for the whole machine]
+    #[arg(short = 'F', long, value_name = "HZ", value_parser = clap::value_parser!(u32).range(1..=HIGHEST_HZ))]
+    frequency: Option<u32>,
+}
+
+#[derive(Args)]
+pub struct Min {
+    /// Leave out waits shorter than this, such as 100us
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    min: Option<Nanos>,
+}
+
+#[derive(Args)]
+pub struct Tracing {
+    /// Stop after this long: 10s, 500ms, 2m, or seconds [default: at Ctrl-C or the target's end]
+    #[arg(short, long, value_parser = positive_duration)]
+    pub duration: Option<Nanos>,
+    /// The tracer to use
+    #[arg(long, default_value = "auto", value_parser = ["auto", "ebpf"])]
+    pub backend: String,
+    #[command(flatten)]
+    pub target: Selection,
+    #[command(flatten)]
+    pub output: Output,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Target (several narrow each other; with none, the whole machine)")]
+pub struct Selection {
+    /// These processes and their descendants, until all have exited
+    #[arg(short, long, value_delimiter = ',', conflicts_with = "command")]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..=i64::from(i32::MAX)))]
+    pub pid: Vec<u32>,
+    /// Every process with this name, running or yet to start; launches nothing
+    #[arg(long, value_name = "NAME")]
+    pub exec: Option<OsString>,
+    /// Every process running this executable, now or later
+    #[arg(long, value_name = "PATH|NAME")]
+    pub binary: Option<OsString>,
+    /// Every process in this cgroup and below
+    #[arg(long, value_name = "PATH")]
+    pub cgroup: Option<PathBuf>,
+    /// Leave out the descendants of --pid or of the command
+    #[arg(long)]
+    pub no_children: bool,
+    /// Under sudo, run the command as root rather than as you
+    #[arg(long, requires = "command")]
+    pub as_root: bool,
+    /// Launch this once tracing is armed, follow its descendants, and stop when it exits
+    #[arg(last = true)]
+    pub command: Vec<OsString>,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Output (without -o: a summary on a terminal, else folded text)")]
+pub struct Output {
+    /// Write FILE.folded, FILE.svg or FILE.json (the recording); - is stdout. Repeatable
+    #[arg(short, long, value_name = "FILE")]
+    pub output: Vec<PathBuf>,
+    /// The format, whatever the file's name
+    #[arg(long, value_parser = one_of([
+        ("folded", Format::Folded), ("svg", Format::Svg), ("json", Format::Recording), ("summary", Format::Summary),
+    ]))]
+    pub format: Option<Format>,
+    /// The unit of weights; count gives samples or waits
+    #[arg(long, default_value = "us", value_parser = one_of([
+        ("ns", Unit::Ns), ("us", Unit::Us), ("ms", Unit::Ms), ("count", Unit::Count),
+    ]))]
+    pub unit: Unit,
+    /// Add a root frame [KEY: value]
+    #[arg(long, value_name = "KEY", value_delimiter = ',', value_parser = one_of([
+        ("pid", GroupBy::Pid), ("thread", GroupBy::Thread), ("state", GroupBy::State), ("cgroup", GroupBy::Cgroup),
+    ]))]
+    pub group_by: Vec<GroupBy>,
+}
+
+fn one_of<T: Copy + Send + Sync + 'static, const N: usize>(
+    choices: [(&'static str, T); N],
+) -> impl TypedValueParser<Value = T> {
+    PossibleValuesParser::new(choices.map(|choice| choice.0)).try_map(move |name| {
+        choices.iter().find(|choice| choice.0 == name).map(|choice| choice.1).ok_or("no such value")
+    })
+}
+
+fn duration(text: &str) -> Result<Nanos, String> {
+    let parsed = match text.parse::<f64>() {
+        Ok(seconds) => std::time::Duration::try_from_secs_f64(seconds).ok(),
+        Err(_) => humantime::parse_duration(text).ok(),
+    };
+    parsed
+        .map(Nanos::from)
+        .ok_or_else(|| "write a duration such as 10s, 500ms, 100us, 2m, or 1.5 for seconds".into())
+}
+
+fn positive_duration(text: &str) -> Result<Nanos, String> {
+    match duration(text)? {
+        Nanos::ZERO => {
+            Err("the duration must be more than zero; leave -d out to trace until Ctrl-C".into())
+        }
+        duration => Ok(duration),
+    }
+}
+
+impl Rate {
+    fn hz(&self, target: &Target) -> u32 {
+        self.frequency.unwrap_or(if target.is_whole_machine() {
+            WHOLE_MACHINE_HZ
+        } else {
+            DEFAULT_HZ
+        })
+    }
+}
+
+pub fn oncpu(rate: &Rate, target: &Target) -> Plan {
+    Plan::OnCpu { hz: rate.hz(target) }
+}
+
+pub fn offcpu(wanted: &[State], min: &Min) -> Plan {
+    let states = State::ALL.into_iter().filter(|state| wanted.is_empty() || wanted.contains(state));
+    Plan::OffCpu { states: states.collect(), min_ns: min.min.unwrap_or_default() }
+}
+
+pub fn wall(rate: &Rate, min: &Min, target: &Target) -> Plan {
+    Plan::Wall { hz: rate.hz(target), min_ns: min.min.unwrap_or_default() }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn durations() {
+        for (text, ms) in [
+            ("10s", 10_000),
+            ("500ms", 500),
+            ("2m", 120_000),
+            ("3", 3_000),
+            ("0.25", 250),
+            ("1.5s", 1_500),
+        ] {
+            assert_eq!(duration(text), Ok(Nanos(ms * 1_000_000)), "{text}");
+        }
+        for text in ["", "-1", "nan", "inf", "1e99", "1,5", "soon"] {
+            assert!(duration(text).is_err(), "{text}");
+        }
+    }
+}

@@ -1,0 +1,61 @@
+//! The `xprof` command.
+
+mod args;
+mod backends;
+mod command;
+mod doctor;
+mod message;
+mod output;
+mod report;
+mod status_line;
+mod target;
+mod trace;
+
+use std::process::ExitCode;
+
+use args::{Arguments, Task};
+use clap::Parser;
+use xprof_core::Failure;
+
+const FAILED: u8 = 1;
+const USAGE: u8 = 2;
+/// With a launched command, as `timeout` and `env` do, so that its own statuses stay distinct.
+const FAILED_WITH_COMMAND: u8 = 125;
+
+/// Why xprof gives up.
+enum Error {
+    Failed(Failure),
+    WithStatus(Failure, u8),
+}
+
+impl From<Failure> for Error {
+    fn from(failure: Failure) -> Self {
+        Self::Failed(failure)
+    }
+}
+
+fn main() -> ExitCode {
+    let task = Arguments::parse().task;
+    let launches = task.tracing().is_some_and(|options| !options.target.command.is_empty());
+    let outcome = match task {
+        Task::Oncpu { rate, options } => trace::run(&options, |target| args::oncpu(&rate, target)),
+        Task::Offcpu { state, min, options } => {
+            trace::run(&options, |_| args::offcpu(&state, &min))
+        }
+        Task::Wall { rate, min, options } => {
+            trace::run(&options, |target| args::wall(&rate, &min, target))
+        }
+        Task::Report { file, output } => report::run(&file, &output),
+        Task::Doctor => Ok(doctor::run()),
+    };
+    ExitCode::from(outcome.unwrap_or_else(|error| {
+        let (failure, status) = match error {
+            Error::Failed(failure) => {
+                (failure, if launches { FAILED_WITH_COMMAND } else { FAILED })
+            }
+            Error::WithStatus(failure, status) => (failure, status),
+        };
+        message::failure(&failure);
+        status
+    }))
+}

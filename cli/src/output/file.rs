@@ -1,0 +1,96 @@
+//! Files that appear whole or not at all, and belong to the user behind sudo.
+
+use std::fs::{self, File, OpenOptions, Permissions};
+use std::io::{self, BufWriter, Write};
+use std::os::unix::fs::{FileTypeExt, PermissionsExt, fchown};
+use std::path::{Path, PathBuf};
+
+use tempfile::NamedTempFile;
+use xprof_host::{signals, user};
+
+/// Less the umask.
+const USUAL_MODE: u32 = 0o666;
+
+/// A device or a pipe, such as /dev/null or the shell's `>(...)`, which must not be replaced.
+/// Outside /dev a symbolic link is never followed, since someone else may have planted it.
+pub fn is_stream(path: &Path) -> bool {
+    let systems_own = path.starts_with("/dev/fd")
+        || path.starts_with("/proc/self/fd")
+        || path.parent() == Some(Path::new("/dev"));
+    let kind = fs::symlink_metadata(path).map(|meta| meta.file_type());
+    kind.is_ok_and(|kind| {
+        kind.is_char_device() || kind.is_fifo() || kind.is_symlink() && systems_own
+    })
+}
+
+fn temporary_beside(path: &Path) -> io::Result<NamedTempFile> {
+    if fs::symlink_metadata(path).is_ok_and(|meta| meta.is_dir())
+        || path.to_string_lossy().ends_with('/')
+    {
+        return Err(io::ErrorKind::IsADirectory.into());
+    }
+    let folder = path.parent().filter(|folder| *folder != Path::new("")).unwrap_or(Path::new("."));
+    let made = tempfile::Builder::new()
+        .prefix(".xprof")
+        .permissions(Permissions::from_mode(USUAL_MODE))
+        .tempfile_in(folder);
+    // The temporary name in tempfile's message would only puzzle the user.
+    made.map_err(|error| error.kind().into())
+}
+
+pub fn check(path: &Path) -> io::Result<()> {
+    match fs::symlink_metadata(path) {
+        _ if is_stream(path) => Ok(()),
+        Err(error) if error.kind() != io::ErrorKind::NotFound => Err(error),
+        Ok(meta) if meta.file_type().is_block_device() || meta.file_type().is_socket() => {
+            Err(io::Error::other("it is a disk or a socket"))
+        }
+        _ => temporary_beside(path)?.write_all(&[0]).map_err(|error| error.kind().into()),
+    }
+}
+
+fn fill(file: &File, content: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
+    let mut out = BufWriter::new(file);
+    content(&mut out)?;
+    out.flush()
+}
+
+/// Some file systems have no owners; the file is then as readable as any there.
+fn hand_over(file: &File) {
+    if let Some(invoker) = user::invoker() {
+        let _ = fchown(file, Some(invoker.uid), Some(invoker.gid));
+    }
+}
+
+pub fn write(
+    path: &Path,
+    keep_old: bool,
+    content: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> io::Result<()> {
+    if is_stream(path) {
+        return fill(&OpenOptions::new().append(true).open(path)?, content);
+    }
+    signals::without_quitting(|| {
+        let temporary = temporary_beside(path)?;
+        fill(temporary.as_file(), content)?;
+        hand_over(temporary.as_file());
+        if keep_old && fs::symlink_metadata(path).is_ok() {
+            fs::rename(path, path.with_added_extension("old"))?;
+        }
+        temporary.persist(path).map(drop).map_err(|failed| failed.error)
+    })
+}
+
+/// Saves a recording under a new name, in the first of a few folders that takes it.
+pub fn rescue(content: impl Fn(&mut dyn Write) -> io::Result<()>) -> io::Result<PathBuf> {
+    let save_in = |folder: PathBuf| {
+        let temporary =
+            tempfile::Builder::new().prefix("xprof-").suffix(".json").tempfile_in(folder)?;
+        fill(temporary.as_file(), &content)?;
+        hand_over(temporary.as_file());
+        Ok(temporary.keep()?.1)
+    };
+    signals::without_quitting(|| {
+        save_in(std::env::temp_dir()).or_else(|_: io::Error| save_in("/dev/shm".into()))
+    })
+}

@@ -1,0 +1,60 @@
+//! Turns the TARGET options into a target.
+
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+
+use xprof_core::{Failure, Pid, Target, Tid, Tree};
+use xprof_host::{binary, process};
+
+use crate::args::Selection;
+use crate::{Error, USAGE, message};
+
+/// A launched command's pid is added to the tree once it has one.
+pub fn resolve(selection: &Selection) -> Result<Target, Error> {
+    let held = !selection.command.is_empty();
+    let roots: Vec<Pid> =
+        selection.pid.iter().map(|&pid| running_process(Pid(pid))).collect::<Result<_, _>>()?;
+    let has_tree = held || !roots.is_empty();
+    if selection.no_children && !has_tree && selection.exec.is_none() && selection.binary.is_none()
+    {
+        let failure =
+            Failure::new("--no-children has no process to apply to", "add --pid or -- COMMAND");
+        return Err(Error::WithStatus(failure, USAGE));
+    }
+    Ok(Target {
+        tree: has_tree.then_some(Tree { roots, follow_children: !selection.no_children, held }),
+        exec: selection.exec.as_deref().map(process_name).transpose()?,
+        binaries: selection.binary.as_deref().map(binary::find).transpose()?.unwrap_or_default(),
+        cgroup: selection.cgroup.clone(),
+    })
+}
+
+fn running_process(pid: Pid) -> Result<Pid, Failure> {
+    match process::status(Tid(pid.0)) {
+        Some(status) if status.pid != pid => Err(Failure::new(
+            format!("{pid} is a thread of process {}", status.pid),
+            format!("use --pid {} --group-by thread", status.pid),
+        )),
+        Some(status) if !status.exited => Ok(pid),
+        _ => Err(Failure::new(
+            format!("no process with pid {pid} is running"),
+            "check the pid; for short-lived processes use --exec NAME or -- COMMAND",
+        )),
+    }
+}
+
+/// Kernel threads have names like `kworker/0:1`, so only what is plainly a path is refused.
+fn process_name(name: &OsStr) -> Result<Vec<u8>, Error> {
+    let bytes = name.as_bytes();
+    let failure = if bytes.is_empty() {
+        Failure::new("--exec needs a name", "give it as ps -o comm shows it")
+    } else if ["/", "./", "../"].iter().any(|start| bytes.starts_with(start.as_bytes())) {
+        let path = message::quoted(&name.to_string_lossy());
+        let fix =
+            format!("use --binary {path} for the processes that run it, or -- {path} to launch it");
+        Failure::new("--exec takes the name of a process, not a path", fix)
+    } else {
+        return Ok(bytes.to_vec());
+    };
+    Err(Error::WithStatus(failure, USAGE))
+}

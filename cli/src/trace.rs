@@ -1,0 +1,100 @@
+//! Runs a plan from start to report.
+
+use std::time::Duration;
+
+use xprof_core::{Capture, Failure, Plan, Request, Target};
+use xprof_host::launch::{self, Running};
+use xprof_host::{machine, signals, user};
+
+use crate::args::Tracing;
+use crate::command::{self, Ending};
+use crate::output::Outputs;
+use crate::status_line::StatusLine;
+use crate::{Error, backends, message, target};
+
+/// The longest that a command's end goes unnoticed.
+const TICK: Duration = Duration::from_millis(20);
+
+/// Gives the exit status.
+pub fn run(options: &Tracing, plan_for: impl FnOnce(&Target) -> Plan) -> Result<u8, Error> {
+    signals::install();
+    let words = &options.target.command;
+    let outputs = Outputs::for_trace(&options.output)?;
+    let mut target = target::resolve(&options.target)?;
+    let plan = plan_for(&target);
+    let (backend, notices) = backends::choose(&options.backend, &plan, &target)?;
+    outputs.check()?;
+
+    let mut subject = target.to_string();
+    let mut held = None;
+    if let Some(((program, arguments), tree)) = words.split_first().zip(target.tree.as_mut()) {
+        let invoker = user::invoker().filter(|_| !options.target.as_root);
+        let how =
+            launch::Options { run_as: invoker.as_ref(), stdout_to_stderr: outputs.use_stdout() };
+        let process = launch::hold(program, arguments, &how).map_err(|error| {
+            Failure::new(
+                format!("cannot make a process for the command: {error}"),
+                "free some memory or processes",
+            )
+        })?;
+        tree.roots.push(process.pid());
+        subject = [command::shown(words)]
+            .into_iter()
+            .chain(target.filters())
+            .collect::<Vec<_>>()
+            .join(Target::NARROWED);
+        held = Some(process);
+    }
+    let until = match (options.duration, &target.tree) {
+        (Some(duration), _) => format!("for {duration}"),
+        (None, Some(_)) => "until it ends, or Ctrl-C".into(),
+        (None, None) => "until Ctrl-C".into(),
+    };
+    let request =
+        Request { plan: plan.clone(), target, duration: options.duration, host: machine::host() };
+    let mut capture = backend.start(request)?;
+
+    message::line(&format!("tracing {} of {subject} {until}", plan.quantity()));
+    notices.iter().for_each(|notice| message::line(&format!("note: {notice}")));
+    if held.is_none() && capture.poll(Duration::ZERO).threads == 0 {
+        let example = options.target.exec.as_ref().or(options.target.binary.as_ref());
+        let example =
+            example.map_or("COMMAND".into(), |name| message::quoted(&name.to_string_lossy()));
+        let launch = format!("xprof {} -- {example}", plan.name());
+        message::line(&format!(
+            "nothing matches yet, and xprof will wait for it. To launch it instead: {launch} ..."
+        ));
+    }
+    // After a Ctrl-C during start-up, the command is not run at all.
+    let held = held.filter(|_| signals::stop_requested().is_none());
+    let mut running = held.map(|held| command::release(held, words)).transpose()?;
+
+    let mut status_line = StatusLine::new(running.is_some());
+    follow(&mut *capture, running.as_mut(), &mut status_line);
+    capture.stop();
+    let ending = running.map(Ending::begin);
+    status_line.show("naming frames...");
+    let mut profile = capture.finish(&signals::hurry_requested);
+    profile.run.target = subject;
+    drop(status_line);
+
+    let written = outputs.write(&profile, &notices);
+    let status = ending.map_or(0, Ending::status);
+    written.map(|()| status).map_err(Error::from)
+}
+
+/// Returns when the window should close.
+fn follow(
+    capture: &mut dyn Capture,
+    mut command: Option<&mut Running>,
+    status_line: &mut StatusLine,
+) {
+    while signals::stop_requested().is_none() {
+        let progress = capture.poll(TICK);
+        if progress.done || command.as_mut().is_some_and(|command| command.exit_status().is_some())
+        {
+            return;
+        }
+        status_line.update(&progress);
+    }
+}

@@ -1,0 +1,91 @@
+//! The one interface between the command line and a tracer.
+
+use std::time::Duration;
+
+use crate::{Host, Nanos, Plan, Profile, Target};
+
+/// Something that went wrong, in words for the user.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{cause}\n  fix: {fix}")]
+pub struct Failure {
+    pub cause: String,
+    pub fix: String,
+}
+
+impl Failure {
+    pub fn new(cause: impl Into<String>, fix: impl Into<String>) -> Self {
+        Self { cause: cause.into(), fix: fix.into() }
+    }
+}
+
+/// How well a backend can serve a request on this machine.
+#[derive(Debug)]
+pub enum Support {
+    Exact,
+    /// It runs, with these shortcomings, which the report repeats.
+    Degraded(Vec<String>),
+    Unavailable(Failure),
+}
+
+/// One line of `xprof doctor`.
+#[derive(Debug)]
+pub struct Finding {
+    pub topic: &'static str,
+    pub verdict: Verdict,
+}
+
+#[derive(Debug)]
+pub enum Verdict {
+    Works(String),
+    /// Tracing works, but less well.
+    Limited(Failure),
+    Broken(Failure),
+}
+
+#[derive(Debug)]
+pub struct Request {
+    pub plan: Plan,
+    pub target: Target,
+    /// The window closes by itself after this long.
+    pub duration: Option<Nanos>,
+    pub host: Host,
+}
+
+/// How a capture is getting on.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Progress {
+    pub elapsed: Nanos,
+    /// Threads that have matched the target so far.
+    pub threads: u64,
+    /// Stacks taken so far.
+    pub stacks: u64,
+    /// Events whose stack or thread could not be kept.
+    pub lost: u64,
+    /// The duration has passed, or every process of the target's tree has exited.
+    pub done: bool,
+}
+
+pub trait Backend {
+    fn name(&self) -> &'static str;
+
+    /// Says what `start` would achieve. Cheap, and changes nothing.
+    fn check(&self, plan: &Plan, target: &Target) -> Support;
+
+    /// Tries everything that the backend depends on.
+    fn diagnose(&self) -> Vec<Finding>;
+
+    /// Returns once tracing is armed and the window is open.
+    fn start(&self, request: Request) -> Result<Box<dyn Capture>, Failure>;
+}
+
+/// A running trace. Dropping it detaches the tracer.
+pub trait Capture {
+    /// Does the tracer's pending work, waiting at most about `timeout` for some.
+    fn poll(&mut self, timeout: Duration) -> Progress;
+
+    /// Closes the window, if the duration has not done so. The target is not needed afterwards.
+    fn stop(&mut self);
+
+    /// Stops, and names what was captured. It skips slow work once `hurry` returns true.
+    fn finish(self: Box<Self>, hurry: &dyn Fn() -> bool) -> Profile;
+}

@@ -1,0 +1,27 @@
+//! What every part of xprof agrees on: a [`Plan`] and a [`Target`] go into a [`Backend`], and a
+//! [`Profile`] comes out. Nothing here calls the operating system.
+//!
+//! This crate is internal to xprof; its interface may change in any version.
+
+mod backend;
+mod builder;
+mod label;
+mod loss;
+mod plan;
+mod profile;
+mod tally;
+mod target;
+mod units;
+
+pub use backend::{Backend, Capture, Failure, Finding, Progress, Request, Support, Verdict};
+pub use builder::ProfileBuilder;
+pub use label::{Label, State};
+pub use loss::{Loss, LossKind};
+pub use plan::{LockScope, Plan, SocketFamily};
+pub use profile::{
+    Frame, FrameId, FrameKind, Host, Marker, Module, ModuleId, Profile, Run, Sample, StackId,
+    StackQuality, Thread, ThreadId, Walks, Window,
+};
+pub use tally::{Bucket, Tally};
+pub use target::{Binary, Target, Tree};
+pub use units::{Nanos, Pid, Tid, divide};

@@ -1,0 +1,92 @@
+//! Every way in which a profile can be less than the truth has a name, a size and advice.
+
+use serde::{Deserialize, Serialize};
+
+use crate::Nanos;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum LossKind {
+    StackLost,
+    CopySkipped,
+    BeyondCopy,
+    TooDeep,
+    NoUnwindRule,
+    UnreadableFile,
+    UnreadableProcess,
+    ForeignProgram,
+    Unsampled,
+    MissedSwitch,
+    MissedProbe,
+    Untracked,
+    MappingsLost,
+    BelowMinimum,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Loss {
+    pub kind: LossKind,
+    pub count: u64,
+    /// The time concerned, or zero where it is not known.
+    pub total_ns: Nanos,
+}
+
+const KEEP_UP: &str = "narrow the target, or give xprof more CPU: nice -n -10 xprof ...";
+
+impl LossKind {
+    /// What happened, and what to do about it.
+    pub fn explain(self) -> (&'static str, &'static str) {
+        match self {
+            Self::StackLost => ("under [lost]: the buffer to user space was full", KEEP_UP),
+            Self::CopySkipped => {
+                ("under [truncated]: new stacks came faster than xprof could unwind them", KEEP_UP)
+            }
+            Self::BeyondCopy => (
+                "under [truncated]: the first sight of a stack that was too large to copy",
+                "trace for longer; later occurrences of the same calls are whole",
+            ),
+            Self::TooDeep => (
+                "under [truncated]: deeper than the limit on frames",
+                "look for recursion; the leaf end of each stack is kept",
+            ),
+            Self::NoUnwindRule => (
+                "under [truncated]: code with neither unwind data nor frame pointers",
+                "see the frame after [truncated]; build it with -fasynchronous-unwind-tables, \
+                 or have a JIT keep frame pointers",
+            ),
+            Self::UnreadableFile => (
+                "under [truncated]: a program or library could not be read",
+                "leave the file in place, unchanged, until its processes have been traced",
+            ),
+            Self::UnreadableProcess => (
+                "under [truncated]: a process's memory or mappings could not be read",
+                "run as root; if the process is stuck holding its memory lock, start xprof \
+                 before it sticks",
+            ),
+            Self::ForeignProgram => (
+                "under [truncated]: 32-bit programs are not unwound",
+                "trace a 64-bit build for whole user stacks",
+            ),
+            Self::Unsampled => (
+                "under [unsampled]: CPU time of threads that no sample hit",
+                "raise -F to see where short-lived threads run",
+            ),
+            Self::MissedSwitch => (
+                "under [unknown]: the kernel did not report a context switch",
+                "trace again; if it recurs, report it with the output of xprof doctor",
+            ),
+            Self::MissedProbe => (
+                "times the kernel skipped a probe because it was already running",
+                "trace again if a short-lived process is missing",
+            ),
+            Self::Untracked => (
+                "times a thread could not be traced: the thread table was full or memory was short",
+                "narrow the target; that thread's time is missing from the report",
+            ),
+            Self::MappingsLost => {
+                ("records of mapped code were dropped, so some frames may lack names", KEEP_UP)
+            }
+            Self::BelowMinimum => ("left out: waits shorter than --min", "lower --min to see them"),
+        }
+    }
+}

@@ -1,0 +1,109 @@
+//! What to measure, as data that any backend can read.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Nanos, State};
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(tag = "kind", rename_all = "kebab-case")]
+pub enum Plan {
+    /// Samples running threads. Each sample stands for one period of CPU time.
+    #[serde(rename = "oncpu")]
+    OnCpu { hz: u32 },
+    /// Times every wait in one of `states` that lasts at least `min_ns`.
+    #[serde(rename = "offcpu")]
+    OffCpu { states: Vec<State>, min_ns: Nanos },
+    /// Times every wait, and divides each thread's measured CPU time among its samples.
+    Wall { hz: u32, min_ns: Nanos },
+    /// Times waits for locks, and calls of the named `functions`.
+    #[serde(rename = "lockwait")]
+    LockWait { scope: LockScope, functions: Vec<String>, idle: bool, min_ns: Nanos },
+    /// Times connections from becoming acceptable until they are accepted.
+    AcceptLatency {
+        family: Option<SocketFamily>,
+        port: Option<u16>,
+        path: Option<String>,
+        min_ns: Nanos,
+    },
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum LockScope {
+    Both,
+    Kernel,
+    User,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum SocketFamily {
+    Unix,
+    Tcp,
+}
+
+impl Plan {
+    /// The command that runs this plan.
+    pub fn name(&self) -> &'static str {
+        match self {
+            Self::OnCpu { .. } => "oncpu",
+            Self::OffCpu { .. } => "offcpu",
+            Self::Wall { .. } => "wall",
+            Self::LockWait { .. } => "lockwait",
+            Self::AcceptLatency { .. } => "accept-latency",
+        }
+    }
+
+    /// What the plan's time is, for titles.
+    pub fn quantity(&self) -> &'static str {
+        match self {
+            Self::OnCpu { .. } => "on-CPU time",
+            Self::OffCpu { .. } => "off-CPU time",
+            Self::Wall { .. } => "wall time",
+            Self::LockWait { .. } => "lock wait",
+            Self::AcceptLatency { .. } => "accept latency",
+        }
+    }
+
+    /// What `--unit count` counts.
+    pub fn events(&self) -> &'static str {
+        match self {
+            Self::OnCpu { .. } => "samples",
+            Self::OffCpu { .. } | Self::LockWait { .. } => "waits",
+            Self::Wall { .. } => "samples and waits",
+            Self::AcceptLatency { .. } => "connections",
+        }
+    }
+
+    pub fn hz(&self) -> Option<u32> {
+        match *self {
+            Self::OnCpu { hz } | Self::Wall { hz, .. } => Some(hz),
+            _ => None,
+        }
+    }
+
+    /// The time between two samples.
+    pub fn period(&self) -> Option<Nanos> {
+        self.hz().map(|hz| Nanos(1_000_000_000 / u64::from(hz.max(1))))
+    }
+
+    /// The off-CPU states that the plan reports.
+    pub fn states(&self) -> &[State] {
+        match self {
+            Self::OffCpu { states, .. } => states,
+            Self::Wall { .. } => &State::ALL,
+            _ => &[],
+        }
+    }
+
+    /// The shortest wait that the plan reports.
+    pub fn min(&self) -> Nanos {
+        match *self {
+            Self::OnCpu { .. } => Nanos::ZERO,
+            Self::OffCpu { min_ns, .. }
+            | Self::Wall { min_ns, .. }
+            | Self::LockWait { min_ns, .. }
+            | Self::AcceptLatency { min_ns, .. } => min_ns,
+        }
+    }
+}

@@ -1,0 +1,200 @@
+//! The result of a trace. Its serialised form is the recording: see docs/recording.md.
+
+use std::collections::BTreeMap;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Label, Loss, Nanos, Pid, Plan, Tally, Tid};
+
+macro_rules! index {
+    ($($name:ident),*) => {$(
+        /// A position in one of a [`Profile`]'s tables.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        pub struct $name(pub u32);
+    )*};
+}
+
+index!(ModuleId, FrameId, StackId, ThreadId);
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Profile {
+    pub run: Run,
+    pub modules: Vec<Module>,
+    pub frames: Vec<Frame>,
+    /// Each is user frames and then kernel frames, root first.
+    pub stacks: Vec<Vec<FrameId>>,
+    pub threads: Vec<Thread>,
+    pub samples: Vec<Sample>,
+    pub losses: Vec<Loss>,
+    /// What else the reader should know about this profile.
+    pub notices: Vec<String>,
+}
+
+/// What was traced, where and when.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Run {
+    pub plan: Plan,
+    pub target: String,
+    pub backend: String,
+    pub host: Host,
+    pub window: Window,
+    pub walks: Walks,
+}
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Host {
+    pub name: String,
+    pub os: String,
+    pub kernel: String,
+    pub arch: String,
+    pub cpus: u32,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Window {
+    pub start_unix_us: u64,
+    pub length_ns: Nanos,
+}
+
+/// Where the user stacks were unwound.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Walks {
+    pub in_kernel: u64,
+    pub copied: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Module {
+    pub path: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub build_id: Option<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub enum FrameKind {
+    User,
+    /// Inlined into the frame before it.
+    Inlined,
+    /// A user frame whose name is `module+0xoffset`.
+    Unnamed,
+    Kernel,
+    /// Not a function: see [`Marker`].
+    Marker,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Frame {
+    pub name: String,
+    pub kind: FrameKind,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub module: Option<ModuleId>,
+    /// The instruction's position in the module's file.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub offset: Option<u64>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub file: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub line: Option<u32>,
+}
+
+impl Frame {
+    pub fn new(name: impl Into<String>, kind: FrameKind) -> Self {
+        Self { name: name.into(), kind, module: None, offset: None, file: None, line: None }
+    }
+}
+
+/// A frame that stands for frames that are missing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Marker {
+    Truncated,
+    Lost,
+    Unsampled,
+}
+
+impl Marker {
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Truncated => "[truncated]",
+            Self::Lost => "[lost]",
+            Self::Unsampled => "[unsampled]",
+        }
+    }
+}
+
+/// A thread under one name. Renaming it, or an exec, makes another with the same tid.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Thread {
+    pub pid: Pid,
+    pub tid: Tid,
+    pub process: String,
+    pub name: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub cgroup: Option<String>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Sample {
+    /// None if even the thread was lost.
+    pub thread: Option<ThreadId>,
+    pub stack: StackId,
+    pub label: Label,
+    pub tally: Tally,
+}
+
+/// The time on whole stacks, beside all of it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct StackQuality {
+    pub whole: Nanos,
+    pub all: Nanos,
+}
+
+impl Profile {
+    /// Checks every index, so that the accessors below cannot fail. For profiles from files.
+    pub fn validate(&self) -> Result<(), String> {
+        let check = |table: &str, index: u32, len: usize| match (index as usize) < len {
+            true => Ok(()),
+            false => Err(format!("it refers to entry {index} of its {len} {table}")),
+        };
+        for module in self.frames.iter().filter_map(|frame| frame.module) {
+            check("modules", module.0, self.modules.len())?;
+        }
+        for frame in self.stacks.iter().flatten() {
+            check("frames", frame.0, self.frames.len())?;
+        }
+        for sample in &self.samples {
+            check("stacks", sample.stack.0, self.stacks.len())?;
+            sample.thread.map_or(Ok(()), |id| check("threads", id.0, self.threads.len()))?;
+        }
+        Ok(())
+    }
+
+    pub fn frames_of(&self, stack: StackId) -> impl DoubleEndedIterator<Item = &Frame> + Clone {
+        self.stacks[stack.0 as usize].iter().map(|id| &self.frames[id.0 as usize])
+    }
+
+    pub fn thread_of(&self, sample: &Sample) -> Option<&Thread> {
+        sample.thread.map(|id| &self.threads[id.0 as usize])
+    }
+
+    pub fn total(&self) -> Nanos {
+        self.samples.iter().map(|sample| sample.tally.total_ns).sum()
+    }
+
+    /// The count and time under each kind of label.
+    pub fn by_state(&self) -> BTreeMap<&'static str, Tally> {
+        let mut states = BTreeMap::<_, Tally>::new();
+        for sample in &self.samples {
+            states.entry(sample.label.kind()).or_default().merge(&sample.tally);
+        }
+        states
+    }
+
+    /// A stack is whole if no marker stands in it.
+    pub fn quality(&self) -> StackQuality {
+        let is_whole =
+            |sample: &&Sample| self.frames_of(sample.stack).all(|f| f.kind != FrameKind::Marker);
+        let whole = self.samples.iter().filter(is_whole).map(|sample| sample.tally.total_ns);
+        StackQuality { whole: whole.sum(), all: self.total() }
+    }
+}

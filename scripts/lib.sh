@@ -1,0 +1,71 @@
+# shellcheck shell=bash
+# Set-up that the scripts share. Each step does nothing if its work is already done.
+
+RUST_VERSION=$(sed -n 's/^rust-version = "\(.*\)"/\1/p' Cargo.toml)
+TARGET_DIR=$(realpath -m "${CARGO_TARGET_DIR:-target}")
+export TARGET_DIR
+
+say() { printf '== %s\n' "$*" >&2; }
+
+die() {
+    printf '%s: %s\n' "$(basename "$0")" "$*" >&2
+    exit 1
+}
+
+as_root() {
+    if [ "$(id -u)" = 0 ]; then
+        "$@"
+    else
+        command -v sudo >/dev/null || die "this step needs root and sudo is not installed: run as root"
+        sudo "$@"
+    fi
+}
+
+update_package_lists() {
+    [ -z "${PACKAGE_LISTS_UPDATED-}" ] || return 0
+    as_root apt-get update -qq || say "some package lists could not be updated"
+    PACKAGE_LISTS_UPDATED=yes
+}
+
+install_packages() {
+    local package missing=()
+    if ! command -v dpkg-query >/dev/null; then
+        say "not Debian or Ubuntu: assuming that the equivalents of $* are installed"
+        return 0
+    fi
+    for package in "$@"; do
+        [ "$(dpkg-query -W -f '${db:Status-Status}' "$package" 2>/dev/null)" = installed ] ||
+            missing+=("$package")
+    done
+    [ "${#missing[@]}" -gt 0 ] || return 0
+    say "installing ${missing[*]}"
+    update_package_lists
+    as_root env DEBIAN_FRONTEND=noninteractive \
+        apt-get install -y -qq --no-install-recommends "${missing[@]}" >/dev/null
+}
+
+rust_is_new_enough() {
+    local found
+    found=$(rustc --version 2>/dev/null | cut -d ' ' -f 2) && command -v cargo >/dev/null &&
+        printf '%s\n' "$RUST_VERSION" "$found" | sort -C -V
+}
+
+# Makes sure of a linker, a new enough stable Rust, and the named rustup components.
+install_rust() {
+    local component
+    install_packages gcc libc6-dev
+    rust_is_new_enough || PATH="${CARGO_HOME:-$HOME/.cargo}/bin:$PATH"
+    if ! rust_is_new_enough; then
+        say "installing stable Rust with rustup, since $RUST_VERSION or newer is needed"
+        if ! command -v rustup >/dev/null; then
+            install_packages curl ca-certificates
+            curl --proto '=https' -fsS https://sh.rustup.rs |
+                sh -s -- -y --no-modify-path --default-toolchain none
+        fi
+        rustup toolchain install stable --profile minimal
+        export RUSTUP_TOOLCHAIN=stable
+    fi
+    for component in "$@"; do
+        cargo "${component#rust}" --version >/dev/null 2>&1 || rustup component add "$component"
+    done
+}

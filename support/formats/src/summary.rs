@@ -1,0 +1,135 @@
+//! The report for people: time by state, the top stacks, and what could not be seen.
+
+use std::cmp::Reverse;
+use std::collections::HashSet;
+
+use xprof_core::{Loss, Nanos, Profile};
+
+use crate::fold::{KERNEL_SUFFIX, Line, fold};
+use crate::{View, text};
+
+const TOP_STACKS: usize = 8;
+const SHOWN_FRAMES: usize = 10;
+/// Every wait ends in these, so they tell nothing.
+const SCHEDULER: [&str; 2] = ["__schedule", "schedule"];
+
+fn counted(count: usize, one: &str, many: &str) -> String {
+    format!("{count} {}", if count == 1 { one } else { many })
+}
+
+fn finish(lines: Vec<String>) -> String {
+    lines.iter().map(|line| text::printable(line) + "\n").collect()
+}
+
+pub fn full(profile: &Profile, view: &View) -> String {
+    let title = format!("{} of {}", profile.run.plan.quantity(), profile.run.target);
+    let mut lines = vec![text::shortened(&title, view.width), headline(profile)];
+    if !profile.samples.is_empty() {
+        lines.push(String::new());
+        lines.extend(states(profile));
+        lines.extend([String::new(), "Top stacks, innermost frame first:".into()]);
+        lines.extend(top_stacks(profile, view));
+        lines.push(String::new());
+    }
+    lines.extend(gaps(profile));
+    lines.extend(profile.notices.iter().map(|notice| format!("note: {notice}")));
+    finish(lines)
+}
+
+/// What is said on stderr beside a report in another format, less the notices already `told`.
+pub fn brief(profile: &Profile, told: &[String]) -> String {
+    let notices = profile.notices.iter().filter(|notice| !told.contains(notice));
+    let notices = notices.map(|notice| format!("note: {notice}"));
+    finish([headline(profile)].into_iter().chain(gaps(profile)).chain(notices).collect())
+}
+
+fn headline(profile: &Profile) -> String {
+    let (quantity, window) = (profile.run.plan.quantity(), profile.run.window.length_ns);
+    if profile.samples.is_empty() {
+        return format!("No {quantity} was recorded in a window of {window}.");
+    }
+    let threads: HashSet<_> =
+        profile.threads.iter().map(|thread| (thread.pid, thread.tid)).collect();
+    let processes: HashSet<_> = threads.iter().map(|thread| thread.0).collect();
+    format!(
+        "{} of {quantity} in a window of {window}, from {} in {}.",
+        profile.total(),
+        counted(threads.len(), "thread", "threads"),
+        counted(processes.len(), "process", "processes"),
+    )
+}
+
+fn states(profile: &Profile) -> Vec<String> {
+    let mut states: Vec<_> = profile.by_state().into_iter().collect();
+    states.sort_by_key(|(_, tally)| Reverse(tally.total_ns));
+    let mut lines = vec![format!(
+        "  {:<9} {:>10} {:>7} {:>10} {:>10}",
+        "state", "time", "share", "count", "longest"
+    )];
+    let total = profile.total();
+    for (kind, tally) in states {
+        let (time, share, count) = (tally.total_ns, tally.total_ns.percent_of(total), tally.count);
+        let longest =
+            if tally.histogram.is_empty() { "-".into() } else { tally.max_ns.to_string() };
+        lines.push(format!("  {kind:<9} {time:>10} {share:>6.1}% {count:>10} {longest:>10}"));
+    }
+    lines
+}
+
+fn top_stacks(profile: &Profile, view: &View) -> Vec<String> {
+    let mut ranked: Vec<(String, Line)> = fold(profile, view).into_iter().collect();
+    ranked.sort_by_key(|(_, line)| Reverse(view.unit.exact(&line.tally)));
+    let (total, mut lines) = (profile.total(), Vec::new());
+    for (frames, Line { label, tally }) in ranked.iter().take(TOP_STACKS) {
+        let frames: Vec<&str> = frames.split(';').collect();
+        let (roots, stack) = frames[..frames.len() - 1].split_at(view.group_by.len() + 1);
+        let (time, share) = (tally.total_ns, tally.total_ns.percent_of(total));
+        lines.push(format!(
+            "  {share:>5.1}% {time:>10}  {label} {}, {}x",
+            roots.join(" "),
+            tally.count
+        ));
+        let user = stack.iter().rev().copied().filter(|name| !name.ends_with(KERNEL_SUFFIX));
+        let kernel = stack.iter().rev().filter_map(|name| name.strip_suffix(KERNEL_SUFFIX));
+        let kernel = kernel.skip_while(|name| SCHEDULER.contains(name));
+        for (side, names) in [("kernel", kernel.collect::<Vec<_>>()), ("user", user.collect())] {
+            let more = if names.len() > SHOWN_FRAMES { " < …" } else { "" };
+            let shown = names[..names.len().min(SHOWN_FRAMES)].join(" < ");
+            lines.extend((!names.is_empty()).then(|| format!("    {side:>6}: {shown}{more}")));
+        }
+    }
+    if let Some(rest) = ranked.get(TOP_STACKS..).filter(|rest| !rest.is_empty()) {
+        let time: Nanos = rest.iter().map(|(_, line)| line.tally.total_ns).sum();
+        let others = counted(rest.len(), "other stack", "other stacks");
+        lines.push(format!("  {:>5.1}% {time:>10}  {others}", time.percent_of(total)));
+    }
+    lines.iter().map(|line| text::shortened(line, view.width)).collect()
+}
+
+/// Rounded down, so that 100% means all.
+fn floor_percent(percent: f64) -> String {
+    format!("{:.1}%", (percent * 10.0).floor() / 10.0)
+}
+
+fn gaps(profile: &Profile) -> Vec<String> {
+    let (quality, walks) = (profile.quality(), profile.run.walks);
+    let mut lines = Vec::new();
+    if quality.all > Nanos::ZERO {
+        let mut line = format!(
+            "Whole stacks: {} of the time",
+            floor_percent(quality.whole.percent_of(quality.all))
+        );
+        let walked = walks.in_kernel.saturating_add(walks.copied);
+        if walked > 0 {
+            let share = floor_percent(100.0 * walks.in_kernel as f64 / walked as f64);
+            line += &format!("; {share} of {walked} were walked in the kernel");
+        }
+        lines.push(line + if profile.losses.is_empty() { ". Nothing was lost." } else { "." });
+    }
+    for Loss { kind, count, total_ns } in &profile.losses {
+        let (what, advice) = kind.explain();
+        let size = if *total_ns == Nanos::ZERO { count.to_string() } else { total_ns.to_string() };
+        lines.extend([format!("  {size} {what}"), format!("    advice: {advice}")]);
+    }
+    lines
+}

@@ -1,0 +1,46 @@
+//! Names come from traced processes. Here they are made harmless for terminals, XML and folded text.
+
+/// Besides control characters: those that break lines, reorder text, or are not allowed in XML.
+fn is_unsafe(c: char) -> bool {
+    c.is_control()
+        || matches!(c, '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}' | '\u{fffe}' | '\u{ffff}')
+}
+
+pub fn printable(text: &str) -> String {
+    text.replace(is_unsafe, "?")
+}
+
+/// A name as one frame of a folded line.
+pub fn frame(name: &str) -> String {
+    if name.trim().is_empty() { "?".into() } else { printable(name).replace(';', ":") }
+}
+
+/// A line's first frame. Readers trim a line, and take one that starts with `# ` for a comment.
+pub fn root_frame(name: &str) -> String {
+    let name = frame(name);
+    let name = name.trim_start();
+    name.strip_prefix("# ").map_or_else(|| name.into(), |rest| format!("#_{rest}"))
+}
+
+/// At most `width` characters.
+pub fn shortened(text: &str, width: Option<usize>) -> String {
+    match width {
+        Some(width) if text.chars().count() > width => {
+            text.chars().take(width.saturating_sub(1)).chain(['…']).collect()
+        }
+        _ => text.into(),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_name_stays_one_frame_of_plain_text() {
+        assert_eq!(frame("take<[u8; 2]>"), "take<[u8: 2]>");
+        assert_eq!(frame("a\nb\x1b[2J\u{9b}\u{202e}"), "a?b?[2J??");
+        assert_eq!(frame(""), "?");
+        assert_eq!(root_frame(" # 1"), "#_1");
+    }
+}

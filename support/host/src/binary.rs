@@ -1,0 +1,98 @@
+//! Finds the executables that `--binary` means.
+
+use std::collections::HashSet;
+use std::ffi::OsStr;
+use std::fs::{self, File};
+use std::io::Read;
+use std::os::unix::ffi::OsStrExt;
+use std::os::unix::fs::MetadataExt;
+use std::path::{Path, PathBuf};
+
+use xprof_core::{Binary, Failure};
+
+use crate::patience;
+use crate::process::numbers_in;
+
+/// What /proc appends to the path of a file that has been deleted or replaced.
+pub fn without_deleted(path: &[u8]) -> &Path {
+    Path::new(OsStr::from_bytes(path.strip_suffix(b" (deleted)").unwrap_or(path)))
+}
+
+/// A path means that file, and any earlier file of that path that is still running. A bare name
+/// means the running executables of that name or, if there is none, the one on PATH.
+pub fn find(wanted: &OsStr) -> Result<Vec<Binary>, Failure> {
+    let mut found = Found::default();
+    let path = if wanted.as_bytes().contains(&b'/') {
+        let path = fs::canonicalize(wanted).or_else(|_| std::path::absolute(wanted));
+        let path = path.unwrap_or_else(|_| wanted.into());
+        found.add_running(|running, deleted| deleted && running == path);
+        Some(path)
+    } else {
+        found.add_running(|running, _| running.file_name() == Some(wanted));
+        let on_path = || which::which(wanted).ok().and_then(|path| fs::canonicalize(path).ok());
+        found.binaries.is_empty().then(on_path).flatten()
+    };
+    let Some(path) = path else {
+        let cause =
+            format!("no running process and nothing on PATH is called {}", wanted.display());
+        let missing = Failure::new(cause, "give the executable's path: --binary /path/to/it");
+        return if found.binaries.is_empty() { Err(missing) } else { Ok(found.binaries) };
+    };
+    match open_executable(&path) {
+        Ok(file) => found.add(path.display().to_string(), file),
+        Err(failure) if found.binaries.is_empty() => return Err(failure),
+        Err(_) => {}
+    }
+    Ok(found.binaries)
+}
+
+fn open_executable(path: &Path) -> Result<File, Failure> {
+    let refuse = |why: &dyn std::fmt::Display, fix: &str| {
+        Failure::new(format!("--binary {}: {why}", path.display()), fix)
+    };
+    let unreadable = |error| refuse(&error, "give the path of an executable");
+    if !fs::metadata(path).map_err(unreadable)?.is_file() {
+        return Err(refuse(&"not a regular file", "give the path of an executable"));
+    }
+    let mut file = File::open(path).map_err(unreadable)?;
+    let mut magic = [0; 4];
+    if file.read_exact(&mut magic).is_err() || magic != *b"\x7fELF" {
+        let fix = "for a script, use --exec with its name, or --binary with its interpreter";
+        return Err(refuse(&"not an ELF executable, so no process runs it", fix));
+    }
+    Ok(file)
+}
+
+#[derive(Default)]
+struct Found {
+    binaries: Vec<Binary>,
+    inodes: HashSet<(u64, u64)>,
+}
+
+impl Found {
+    fn add(&mut self, name: String, file: File) {
+        if file.metadata().is_ok_and(|meta| self.inodes.insert((meta.dev(), meta.ino()))) {
+            self.binaries.push(Binary { name, file });
+        }
+    }
+
+    fn add_running(&mut self, matches: impl Fn(&Path, bool) -> bool) {
+        let others = numbers_in("/proc").filter(|&pid| pid != std::process::id());
+        for (link, target) in others.filter_map(executable_link) {
+            let path = without_deleted(target.as_os_str().as_bytes());
+            if matches(path, path != target)
+                && let Ok(file) = patience::within(patience::BRIEF, move || File::open(link))
+            {
+                self.add(target.display().to_string(), file);
+            }
+        }
+    }
+}
+
+/// The /proc link to a process's executable, and what it says.
+fn executable_link(pid: u32) -> Option<(String, PathBuf)> {
+    let read = |link: String| fs::read_link(&link).ok().map(|target| (link, target));
+    read(format!("/proc/{pid}/exe")).or_else(|| {
+        numbers_in(&format!("/proc/{pid}/task")).find_map(|tid| read(format!("/proc/{tid}/exe")))
+    })
+}

@@ -1,0 +1,105 @@
+//! Facts about this machine and this process.
+
+use std::sync::LazyLock;
+use std::time::{Duration, SystemTime};
+use std::{fs, io};
+
+use nix::sys::resource::{Resource, getrlimit, setrlimit};
+use nix::time::{ClockId, clock_gettime};
+use xprof_core::{Host, Nanos};
+
+pub fn host() -> Host {
+    let cpus = online_cpus().map_or(0, |cpus| cpus.len() as u32);
+    let Ok(names) = nix::sys::utsname::uname() else { return Host { cpus, ..Host::default() } };
+    Host {
+        name: names.nodename().to_string_lossy().into(),
+        os: names.sysname().to_string_lossy().into(),
+        kernel: names.release().to_string_lossy().into(),
+        arch: names.machine().to_string_lossy().into(),
+        cpus,
+    }
+}
+
+pub fn online_cpus() -> io::Result<Vec<u32>> {
+    cpu_list("online")
+}
+
+/// One more than the highest number that a CPU can have.
+pub fn cpu_number_limit() -> io::Result<u32> {
+    Ok(cpu_list("possible")?.last().map_or(1, |last| last + 1))
+}
+
+fn cpu_list(which: &str) -> io::Result<Vec<u32>> {
+    let text = fs::read_to_string(format!("/sys/devices/system/cpu/{which}"))?;
+    parse_cpu_list(&text).ok_or_else(|| io::Error::other(format!("odd list of CPUs: {text}")))
+}
+
+fn parse_cpu_list(text: &str) -> Option<Vec<u32>> {
+    let mut cpus = Vec::new();
+    for range in text.trim().split(',') {
+        let (first, last) = range.split_once('-').unwrap_or((range, range));
+        cpus.extend(first.parse::<u32>().ok()?..=last.parse().ok()?);
+    }
+    Some(cpus)
+}
+
+/// How far a time namespace has moved this process's monotonic clock from the kernel's.
+static CLOCK_OFFSET: LazyLock<i64> = LazyLock::new(|| {
+    let text = fs::read_to_string("/proc/self/timens_offsets").unwrap_or_default();
+    let line = text.lines().find_map(|line| line.strip_prefix("monotonic")).unwrap_or_default();
+    let mut numbers = line.split_whitespace().map(|word| word.parse::<i64>().unwrap_or(0));
+    numbers.next().unwrap_or(0) * 1_000_000_000 + numbers.next().unwrap_or(0)
+});
+
+/// The kernel's monotonic clock, which stamps all its events.
+pub fn now() -> Nanos {
+    let own = clock_gettime(ClockId::CLOCK_MONOTONIC).map_or(Duration::ZERO, Duration::from);
+    Nanos(Nanos::from(own).0.saturating_add_signed(-*CLOCK_OFFSET))
+}
+
+/// The time since 1970 at which the monotonic clock read `moment`.
+pub fn unix_time(moment: Nanos) -> Nanos {
+    let unix_now = SystemTime::UNIX_EPOCH.elapsed().map_or(Nanos::ZERO, Nanos::from);
+    unix_now + moment - now()
+}
+
+pub fn sysctl(path: &str) -> Option<i64> {
+    fs::read_to_string(format!("/proc/sys/{path}")).ok()?.trim().parse().ok()
+}
+
+/// This process's effective capabilities, as a bit set.
+pub fn capabilities() -> u64 {
+    let status = fs::read_to_string("/proc/self/status").unwrap_or_default();
+    let bits = status.lines().find_map(|line| line.strip_prefix("CapEff:"));
+    bits.and_then(|hex| u64::from_str_radix(hex.trim(), 16).ok()).unwrap_or(0)
+}
+
+/// Raises the limit on open files as far as allowed. If that fails, files that cannot be opened
+/// are reported one by one.
+pub fn allow_many_files() {
+    if let Ok((_, most)) = getrlimit(Resource::RLIMIT_NOFILE) {
+        let _ = setrlimit(Resource::RLIMIT_NOFILE, most, most);
+    }
+}
+
+/// A copy of the vDSO, which is the same in every process of this word size.
+pub fn vdso_image() -> Option<Vec<u8>> {
+    let maps = fs::read_to_string("/proc/self/maps").ok()?;
+    let line = maps.lines().find(|line| line.ends_with(" [vdso]"))?;
+    let (start, end) = line.split(' ').next()?.split_once('-')?;
+    let [start, end] = [start, end].map(|hex| usize::from_str_radix(hex, 16).ok());
+    // SAFETY: the kernel maps the vDSO readable for the life of the process, and never changes it.
+    Some(unsafe { std::slice::from_raw_parts(start? as *const u8, end? - start?) }.to_vec())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn cpu_lists_may_have_gaps() {
+        assert_eq!(parse_cpu_list("0,2-3\n"), Some(vec![0, 2, 3]));
+        assert_eq!(parse_cpu_list("0"), Some(vec![0]));
+        assert_eq!(parse_cpu_list("0-"), None);
+    }
+}

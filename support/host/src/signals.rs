@@ -1,0 +1,104 @@
+//! Requests to stop. The first ends the window, the second hurries the report, and the third
+//! quits, though never while a file is being put in place.
+
+use std::sync::OnceLock;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::atomic::{AtomicBool, AtomicI32, AtomicU32, AtomicU64};
+
+use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet, Signal, sigaction};
+
+use crate::machine;
+
+/// `timeout`, sudo and a terminal may each pass on the same signal; those count once.
+const ECHO_NS: u64 = 250_000_000;
+const QUIT_AT: u32 = 3;
+
+static REQUESTS: AtomicU32 = AtomicU32::new(0);
+static LAST_AT: AtomicU64 = AtomicU64::new(0);
+static FIRST: AtomicI32 = AtomicI32::new(0);
+static FROM_TERMINAL: AtomicBool = AtomicBool::new(false);
+static WRITING: AtomicBool = AtomicBool::new(false);
+static INHERITED: OnceLock<Vec<(Signal, SigAction)>> = OnceLock::new();
+
+#[derive(Clone, Copy, Debug)]
+pub struct Stop {
+    pub signal: i32,
+    /// The terminal sent it, so a launched command has had it too.
+    pub from_terminal: bool,
+}
+
+extern "C" fn on_signal(signal: i32, info: *mut libc::siginfo_t, _: *mut libc::c_void) {
+    let now = machine::now().0;
+    if now.saturating_sub(LAST_AT.load(SeqCst)) < ECHO_NS {
+        return;
+    }
+    LAST_AT.store(now, SeqCst);
+    if REQUESTS.load(SeqCst) == 0 {
+        // SAFETY: the kernel passes a valid siginfo to a handler installed with SA_SIGINFO.
+        let by_kernel = unsafe { (*info).si_code } == libc::SI_KERNEL;
+        FROM_TERMINAL.store(by_kernel && signal == libc::SIGINT, SeqCst);
+        FIRST.store(signal, SeqCst);
+    }
+    if REQUESTS.fetch_add(1, SeqCst) + 1 >= QUIT_AT && !WRITING.load(SeqCst) {
+        // SAFETY: _exit is async-signal-safe.
+        unsafe { libc::_exit(128 + signal) }
+    }
+}
+
+fn set(signal: Signal, action: &SigAction) -> Option<SigAction> {
+    // SAFETY: the action is one that was in place before, ignores the signal, or is `on_signal`,
+    // which only reads the clock and touches atomics.
+    unsafe { sigaction(signal, action) }.ok()
+}
+
+/// Catches SIGINT, SIGTERM and, unless nohup has it ignored, SIGHUP.
+pub fn install() {
+    // The clock's first use allocates, which a handler must not do.
+    machine::now();
+    let action = |handler| SigAction::new(handler, SaFlags::SA_RESTART, SigSet::all());
+    let wanted = [
+        (Signal::SIGINT, SigHandler::SigAction(on_signal)),
+        (Signal::SIGTERM, SigHandler::SigAction(on_signal)),
+        (Signal::SIGHUP, SigHandler::SigAction(on_signal)),
+        // If this were inherited as ignored, the command's exit status would be thrown away.
+        (Signal::SIGCHLD, SigHandler::SigDfl),
+        // A limit on file size should give an error that can be reported.
+        (Signal::SIGXFSZ, SigHandler::SigIgn),
+    ];
+    let replace = |(signal, handler)| {
+        let before = set(signal, &action(handler))?;
+        if signal == Signal::SIGHUP && matches!(before.handler(), SigHandler::SigIgn) {
+            set(signal, &before);
+        }
+        Some((signal, before))
+    };
+    INHERITED.get_or_init(|| {
+        // Rust's runtime ignores SIGPIPE, which other programs do not expect to inherit.
+        let pipe = (Signal::SIGPIPE, action(SigHandler::SigDfl));
+        wanted.into_iter().filter_map(replace).chain([pipe]).collect()
+    });
+}
+
+/// In a forked child: puts back what xprof itself was started with.
+pub(crate) fn restore() {
+    for (signal, action) in INHERITED.get().into_iter().flatten() {
+        set(*signal, action);
+    }
+}
+
+pub fn stop_requested() -> Option<Stop> {
+    let stop = || Stop { signal: FIRST.load(SeqCst), from_terminal: FROM_TERMINAL.load(SeqCst) };
+    (REQUESTS.load(SeqCst) > 0).then(stop)
+}
+
+pub fn hurry_requested() -> bool {
+    REQUESTS.load(SeqCst) > 1
+}
+
+/// Runs `write` to its end whatever signals come.
+pub fn without_quitting<T>(write: impl FnOnce() -> T) -> T {
+    WRITING.store(true, SeqCst);
+    let result = write();
+    WRITING.store(false, SeqCst);
+    result
+}

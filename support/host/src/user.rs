@@ -1,0 +1,27 @@
+//! The person behind sudo, who owns the output and whom a launched command runs as.
+
+use std::ffi::CString;
+use std::path::PathBuf;
+
+use nix::unistd::{Gid, Uid, User, geteuid, getgrouplist};
+
+#[derive(Clone, Debug)]
+pub struct Invoker {
+    pub uid: u32,
+    pub gid: u32,
+    pub groups: Vec<u32>,
+    /// The name and home, if the user database has them.
+    pub account: Option<(String, PathBuf)>,
+}
+
+/// None unless this process is root by way of sudo.
+pub fn invoker() -> Option<Invoker> {
+    let number = |name| std::env::var(name).ok()?.parse::<u32>().ok();
+    let uid = number("SUDO_UID").filter(|&uid| uid != 0 && geteuid().is_root())?;
+    let user = User::from_uid(Uid::from_raw(uid)).ok().flatten();
+    let gid = number("SUDO_GID").or(user.as_ref().map(|user| user.gid.as_raw())).unwrap_or(uid);
+    let name = user.as_ref().and_then(|user| CString::new(user.name.as_str()).ok());
+    let groups = name.and_then(|name| getgrouplist(&name, Gid::from_raw(gid)).ok());
+    let groups = groups.map_or(vec![gid], |groups| groups.into_iter().map(Gid::as_raw).collect());
+    Some(Invoker { uid, gid, groups, account: user.map(|user| (user.name, user.dir)) })
+}

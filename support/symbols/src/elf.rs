@@ -1,0 +1,169 @@
+//! Reads what xprof needs from an ELF file.
+//!
+//! It is read into memory rather than mapped: the file's owner may truncate or overwrite it, which
+//! would crash xprof or change the names of code that has already run.
+
+use std::ops::Range;
+
+use object::read::elf::{Dyn, ElfFile64, FileHeader, ProgramHeader, SectionHeader, Sym};
+use object::{LittleEndian as Le, Object, ObjectSection, ReadRef, elf};
+
+use crate::names::symbol_table::SymbolTable;
+
+/// No section, packed or unpacked, is read beyond this size.
+const LARGEST_SECTION: u64 = 2 << 30;
+
+pub type Elf<'data, R> = ElfFile64<'data, Le, R>;
+
+#[derive(Default)]
+pub struct Section {
+    pub address: u64,
+    pub bytes: Vec<u8>,
+}
+
+struct Segment {
+    offsets: Range<u64>,
+    address: u64,
+}
+
+/// Addresses are those of the link, before the file is loaded anywhere.
+pub struct Image {
+    segments: Vec<Segment>,
+    /// The address that the file's first byte has.
+    pub base: u64,
+    /// Where a process starts, if this file can start one.
+    pub entry: Option<u64>,
+    pub build_id: Option<Vec<u8>>,
+    /// The debug file's name and checksum.
+    pub debug_link: Option<(Vec<u8>, u32)>,
+    pub has_dwarf: bool,
+    pub symbols: SymbolTable,
+    pub eh_frame: Section,
+    pub eh_frame_hdr: Section,
+    /// Sections of linker-made code, which may have no unwind data.
+    pub stubs: Vec<(&'static str, Range<u64>)>,
+}
+
+impl Image {
+    pub fn read<'data, R: ReadRef<'data>>(data: R) -> Option<Self> {
+        let file = Elf::parse(data).ok()?;
+        let headers = file.elf_program_headers();
+        let of_type = |kind| headers.iter().filter(move |header| header.p_type(Le) == kind);
+        let segment = |header: &elf::ProgramHeader64<Le>| Segment {
+            offsets: header.p_offset(Le)..header.p_offset(Le).saturating_add(header.p_filesz(Le)),
+            address: header.p_vaddr(Le),
+        };
+        let segments: Vec<Segment> = of_type(elf::PT_LOAD).map(segment).collect();
+        let stub = |name| {
+            let section = file.section_by_name(name)?;
+            Some((name, section.address()..section.address().saturating_add(section.size())))
+        };
+        let eh_frame_hdr = of_type(elf::PT_GNU_EH_FRAME).find_map(|header| {
+            let size = header.p_filesz(Le).min(LARGEST_SECTION);
+            let bytes = data.read_bytes_at(header.p_offset(Le), size).ok()?.to_vec();
+            Some(Section { address: header.p_vaddr(Le), bytes })
+        });
+        let mut image = Self {
+            base: segments
+                .first()
+                .map_or(0, |first| first.address.wrapping_sub(first.offsets.start)),
+            segments,
+            entry: starts_processes(&file).then(|| file.entry()).filter(|&entry| entry != 0),
+            build_id: file.build_id().ok().flatten().map(<[u8]>::to_vec),
+            debug_link: file.gnu_debuglink().ok().flatten().map(|(name, crc)| (name.to_vec(), crc)),
+            has_dwarf: file.has_debug_symbols(),
+            symbols: read_symbols(&file),
+            eh_frame: read_section(&file, ".eh_frame").unwrap_or_default(),
+            eh_frame_hdr: eh_frame_hdr.unwrap_or_default(),
+            stubs: [".plt", ".plt.sec", ".plt.got", ".iplt", ".init", ".fini"]
+                .into_iter()
+                .filter_map(stub)
+                .collect(),
+        };
+        if image.eh_frame.bytes.is_empty() {
+            image.eh_frame = image.eh_frame_by_header(data).unwrap_or_default();
+        }
+        Some(image)
+    }
+
+    pub fn address_of(&self, offset: u64) -> Option<u64> {
+        let segment = self.segments.iter().find(|segment| segment.offsets.contains(&offset))?;
+        segment.address.checked_add(offset - segment.offsets.start)
+    }
+
+    /// For a file without section headers: from where the header points to its segment's end.
+    fn eh_frame_by_header<'data>(&self, data: impl ReadRef<'data>) -> Option<Section> {
+        let address = crate::unwind::eh_frame_address(&self.eh_frame_hdr)?;
+        self.segments.iter().find_map(|segment| {
+            let offset =
+                address.checked_sub(segment.address)?.checked_add(segment.offsets.start)?;
+            let size = segment.offsets.end.checked_sub(offset)?.min(LARGEST_SECTION);
+            Some(Section { address, bytes: data.read_bytes_at(offset, size).ok()?.to_vec() })
+        })
+    }
+}
+
+/// A library's entry address means nothing. The dynamic loader and static programs need no others.
+fn starts_processes<'data, R: ReadRef<'data>>(file: &Elf<'data, R>) -> bool {
+    let headers = file.elf_program_headers();
+    let dynamic = headers.iter().find_map(|header| header.dynamic(Le, file.data()).ok()?);
+    let needs_others = dynamic.into_iter().flatten().any(|tag| tag.d_tag(Le) == elf::DT_NEEDED);
+    file.elf_header().e_type(Le) == elf::ET_EXEC
+        || headers.iter().any(|header| header.p_type(Le) == elf::PT_INTERP)
+        || !needs_others
+}
+
+pub fn read_section<'data, R: ReadRef<'data>>(file: &Elf<'data, R>, name: &str) -> Option<Section> {
+    let section = file.section_by_name(name)?;
+    let range = section.compressed_file_range().ok()?;
+    if range.compressed_size.max(range.uncompressed_size) > LARGEST_SECTION {
+        return None;
+    }
+    let bytes = section.uncompressed_data().ok()?.into_owned();
+    Some(Section { address: section.address(), bytes })
+}
+
+fn read_symbols<'data, R: ReadRef<'data>>(file: &Elf<'data, R>) -> SymbolTable {
+    let mut table = SymbolTable::default();
+    for symbols in [file.elf_symbol_table(), file.elf_dynamic_symbol_table()] {
+        let section = file.elf_section_table().section(symbols.string_section()).ok();
+        let section = section.filter(|section| section.sh_size(Le) <= LARGEST_SECTION);
+        let Some(names) = section.and_then(|section| section.data(Le, file.data()).ok()) else {
+            continue;
+        };
+        let first_name = table.add_names(names);
+        for symbol in symbols.iter().filter(|symbol| !symbol.is_undefined(Le)) {
+            let name = symbol.st_name(Le) as usize;
+            if matches!(symbol.st_type(), elf::STT_FUNC | elf::STT_GNU_IFUNC) && name < names.len()
+            {
+                let exported = symbol.st_bind() != elf::STB_LOCAL;
+                table.add(symbol.st_value(Le), symbol.st_size(Le), first_name + name, exported);
+            }
+        }
+    }
+    table
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn damaged_files_are_refused_or_read_but_never_panic() {
+        let vdso = xprof_host::machine::vdso_image().unwrap();
+        assert!(!Image::read(&vdso[..]).unwrap().eh_frame.bytes.is_empty());
+        assert!(Image::read(&vdso[..40]).is_none());
+        for at in 0..vdso.len() {
+            let mut damaged = vdso.clone();
+            damaged[at] ^= 0xff;
+            if let Some(mut image) = Image::read(&damaged[..]) {
+                let table = crate::unwind::Table::new(&image);
+                for address in (0..vdso.len() as u64).step_by(251) {
+                    table.row(&image, address, &|_, _| None);
+                    image.symbols.sort();
+                    image.symbols.covering(address);
+                }
+            }
+        }
+    }
+}

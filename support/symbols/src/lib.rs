@@ -1,0 +1,17 @@
+//! From raw addresses to whole stacks and true names.
+//!
+//! [`Mappings`] knows what each process had mapped at any moment. [`Code`] turns an address into a
+//! [`Location`] in a file, which it reads while it still can. [`unwind`] follows a stack by the
+//! rules of those files, and [`names`] names the locations once tracing is over.
+//!
+//! This crate is internal to xprof; its interface may change in any version.
+
+mod code;
+mod elf;
+mod mappings;
+mod module;
+pub mod names;
+pub mod unwind;
+
+pub use code::{Code, Location, Moment};
+pub use mappings::{Mapping, Mappings, Source};

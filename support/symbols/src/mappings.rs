@@ -1,0 +1,249 @@
+//! What code each process had mapped, at any moment. Stacks are handled some time after they were
+//! taken, when the process may have unmapped a library, run another program or exited.
+
+use std::cell::OnceCell;
+use std::collections::{BTreeMap, HashMap};
+use std::path::PathBuf;
+use std::rc::Rc;
+
+use xprof_core::{Nanos, Pid};
+use xprof_host::binary::without_deleted;
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct FileId {
+    pub path: PathBuf,
+    pub device: (u32, u32),
+    pub inode: u64,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Source {
+    File(Rc<FileId>),
+    Vdso,
+    /// Code that the program made itself.
+    Anonymous,
+}
+
+impl Source {
+    /// From the name, device and inode that the kernel gives a mapping.
+    pub fn new(name: &[u8], device: (u32, u32), inode: u64) -> Self {
+        let path = without_deleted(name);
+        if name == b"[vdso]" {
+            Self::Vdso
+        } else if inode == 0 || !name.starts_with(b"/") || path.as_os_str() == "/dev/zero" {
+            Self::Anonymous
+        } else {
+            Self::File(Rc::new(FileId { path: path.into(), device, inode }))
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub struct Mapping {
+    pub(crate) start: u64,
+    pub(crate) end: u64,
+    pub(crate) offset: u64,
+    pub(crate) source: Source,
+    pub(crate) since: Nanos,
+    /// The module, once it has been needed. Forked children share the answer.
+    pub(crate) module: Rc<OnceCell<u32>>,
+}
+
+impl Mapping {
+    pub fn new(start: u64, length: u64, offset: u64, source: Source, since: Nanos) -> Self {
+        let end = start.saturating_add(length);
+        Self { start, end, offset, source, since, module: Rc::default() }
+    }
+
+    /// An executable mapping from a line of /proc/PID/maps.
+    fn parse(line: &[u8], since: Nanos) -> Option<Self> {
+        let mut fields = line.splitn(6, |&byte| byte == b' ');
+        let mut text = || str::from_utf8(fields.next()?).ok();
+        let hex = |text| u64::from_str_radix(text, 16).ok();
+        let (start, end) = text()?.split_once('-')?;
+        text().filter(|permissions| permissions.contains('x'))?;
+        let (offset, (major, minor)) = (hex(text()?)?, text()?.split_once(':')?);
+        let (device, inode) = ((hex(major)? as u32, hex(minor)? as u32), text()?.parse().ok()?);
+        let source =
+            Source::new(fields.next().unwrap_or_default().trim_ascii_start(), device, inode);
+        Some(Self::new(hex(start)?, hex(end)?.checked_sub(hex(start)?)?, offset, source, since))
+    }
+
+    pub(crate) fn offset_of(&self, address: u64) -> u64 {
+        address.wrapping_sub(self.start).wrapping_add(self.offset)
+    }
+
+    fn contains(&self, address: u64) -> bool {
+        (self.start..self.end).contains(&address)
+    }
+
+    fn shows_same_code(&self, other: &Self) -> bool {
+        let same_place = self.offset_of(other.start) == other.offset;
+        self.source == other.source && (same_place || self.source == Source::Anonymous)
+    }
+}
+
+/// One process between a fork or exec and the next exec or its end.
+#[derive(Clone, Default)]
+pub(crate) struct Layout {
+    /// Zero if it began before the trace.
+    pub since: Nanos,
+    /// All its mappings are known: it was seen to exec, or /proc has been read.
+    pub complete: bool,
+    snapshot_tried: bool,
+    current: Rc<BTreeMap<u64, Mapping>>,
+    /// Mappings that others have replaced, and when.
+    replaced: Vec<(Mapping, Nanos)>,
+}
+
+impl Layout {
+    pub fn find(&self, address: u64, time: Nanos) -> Option<&Mapping> {
+        let fits = |mapping: &&Mapping| mapping.contains(address) && mapping.since <= time;
+        let replaced = self.replaced.iter().filter(|(_, until)| time < *until);
+        let current = self.current.range(..=address).next_back().map(|(_, mapping)| mapping);
+        current.filter(fits).or_else(|| replaced.map(|(mapping, _)| mapping).find(fits))
+    }
+
+    fn overlapping(&self, new: &Mapping) -> impl Iterator<Item = &Mapping> {
+        let below_end = self.current.range(..new.end).rev().map(|(_, old)| old);
+        below_end.take_while(|old| old.end > new.start)
+    }
+
+    /// True if `new` hides other code.
+    fn insert(&mut self, new: Mapping) -> bool {
+        let hidden: Vec<Mapping> = self.overlapping(&new).cloned().collect();
+        let changed = hidden.iter().any(|old| !old.shows_same_code(&new));
+        if !changed && hidden.iter().any(|old| old.start <= new.start && new.end <= old.end) {
+            return false;
+        }
+        let current = Rc::make_mut(&mut self.current);
+        for old in hidden {
+            current.remove(&old.start);
+            if old.start < new.start {
+                current.insert(old.start, Mapping { end: new.start, ..old.clone() });
+            }
+            if new.end < old.end {
+                let offset = old.offset_of(new.end);
+                current.insert(new.end, Mapping { start: new.end, offset, ..old.clone() });
+            }
+            self.replaced.push((old, new.since));
+        }
+        current.insert(new.start, new);
+        changed
+    }
+}
+
+/// Changes must be reported in the order of their times.
+#[derive(Default)]
+pub struct Mappings {
+    /// The layouts that each pid has had, oldest first.
+    processes: HashMap<Pid, Vec<Layout>>,
+    /// Pids whose main thread has exited, and when the whole process was first found gone.
+    leaving: HashMap<Pid, Option<Nanos>>,
+}
+
+impl Mappings {
+    fn layouts(&mut self, pid: Pid) -> &mut Vec<Layout> {
+        self.processes.entry(pid).or_insert_with(|| vec![Layout::default()])
+    }
+
+    fn latest(&mut self, pid: Pid) -> &mut Layout {
+        let layouts = self.layouts(pid);
+        let last = layouts.len() - 1;
+        &mut layouts[last]
+    }
+
+    pub(crate) fn at(&self, pid: Pid, time: Nanos) -> Option<&Layout> {
+        self.processes.get(&pid)?.iter().rev().find(|layout| layout.since <= time)
+    }
+
+    fn begin(&mut self, pid: Pid, layout: Layout) {
+        self.leaving.remove(&pid);
+        self.layouts(pid).push(layout);
+    }
+
+    pub fn fork(&mut self, parent: Pid, child: Pid, since: Nanos) {
+        let Layout { complete, current, .. } = self.at(parent, since).cloned().unwrap_or_default();
+        self.begin(child, Layout { since, complete, current, ..Layout::default() });
+    }
+
+    pub fn exec(&mut self, pid: Pid, since: Nanos) {
+        self.begin(pid, Layout { since, complete: true, ..Layout::default() });
+    }
+
+    /// True if the mapping hides other code, so that what was learnt about its addresses is void.
+    pub fn map(&mut self, pid: Pid, mapping: Mapping) -> bool {
+        mapping.start < mapping.end && self.latest(pid).insert(mapping)
+    }
+
+    pub fn main_thread_exited(&mut self, pid: Pid) {
+        self.leaving.insert(pid, None);
+    }
+
+    /// Changes have been missed since `time`, so nothing known can be trusted from there on.
+    pub fn lose_track(&mut self, since: Nanos) {
+        for (&pid, layouts) in &mut self.processes {
+            layouts.push(Layout { since, ..Layout::default() });
+            self.leaving.entry(pid).or_default();
+        }
+    }
+
+    /// Whether /proc should be read for this process. Says so once for each layout.
+    pub fn wants_snapshot(&mut self, pid: Pid, time: Nanos) -> bool {
+        let layout = self.latest(pid);
+        let incomplete = layout.since <= time && !layout.complete;
+        incomplete && !std::mem::replace(&mut layout.snapshot_tried, true)
+    }
+
+    /// Adds what /proc/PID/maps said. Report all changes up to the end of that read first: if the
+    /// layout of `time` was no longer the latest by then, the text may describe another program.
+    pub fn add_snapshot(&mut self, pid: Pid, time: Nanos, maps: &[u8]) {
+        let layout = self.latest(pid);
+        if layout.since > time {
+            return;
+        }
+        let since = layout.since;
+        for mapping in maps.split(|&b| b == b'\n').filter_map(|line| Mapping::parse(line, since)) {
+            // Whatever has been reported is known better, with its time.
+            let mut gaps = Vec::new();
+            let mut end = mapping.end;
+            for known in layout.overlapping(&mapping) {
+                gaps.push(known.end..end);
+                end = known.start;
+            }
+            gaps.push(mapping.start..end);
+            for gap in gaps.into_iter().filter(|gap| !gap.is_empty()) {
+                let offset = mapping.offset_of(gap.start);
+                layout.insert(Mapping {
+                    start: gap.start,
+                    end: gap.end,
+                    offset,
+                    ..mapping.clone()
+                });
+            }
+            layout.complete = true;
+        }
+    }
+
+    /// Forgets what no stack taken after `handled` can need.
+    pub fn prune(&mut self, handled: Nanos, now: Nanos, is_running: impl Fn(Pid) -> bool) {
+        self.leaving.retain(|&pid, gone| {
+            let forget = gone.is_some_and(|gone| gone < handled);
+            if forget {
+                self.processes.remove(&pid);
+            } else if gone.is_none() && !is_running(pid) {
+                *gone = Some(now);
+            }
+            !forget
+        });
+        for layouts in self.processes.values_mut() {
+            layouts.drain(..layouts.iter().rposition(|l| l.since <= handled).unwrap_or(0));
+            for layout in layouts {
+                layout.replaced.retain(|(_, until)| *until > handled);
+            }
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,160 @@
+//! A program or library: finding the very file that was mapped, and what was read from it.
+
+use std::collections::HashMap;
+use std::fs::{File, Metadata};
+use std::io;
+use std::os::unix::fs::{FileExt, MetadataExt};
+use std::path::PathBuf;
+use std::rc::Rc;
+use std::sync::Arc;
+
+use object::ReadCache;
+use xprof_core::{LossKind, Nanos, Tid};
+use xprof_host::root::{self, Root};
+use xprof_host::{machine, patience};
+
+use crate::elf::Image;
+use crate::mappings::{FileId, Mapping};
+use crate::unwind::{Row, Rule, Table};
+
+/// Larger programs and debug files are not read.
+const LARGEST_FILE: u64 = 8 << 30;
+
+pub enum Bytes {
+    /// With its size and modification time when it was read.
+    File(File, (u64, i64, i64)),
+    Memory(Vec<u8>),
+}
+
+fn stamp(meta: &Metadata) -> (u64, i64, i64) {
+    (meta.len(), meta.mtime(), meta.mtime_nsec())
+}
+
+impl Bytes {
+    /// The file, unless it has been written to since it was read.
+    pub fn unchanged_file(&self) -> Option<&File> {
+        let Self::File(file, then) = self else { return None };
+        file.metadata().is_ok_and(|now| stamp(&now) == *then).then_some(file)
+    }
+
+    fn read(&self, offset: u64, length: usize) -> Option<Vec<u8>> {
+        if let Self::Memory(bytes) = self {
+            return bytes.get(offset as usize..)?.get(..length).map(<[u8]>::to_vec);
+        }
+        let mut bytes = vec![0; length];
+        self.unchanged_file()?.read_exact_at(&mut bytes, offset).ok().map(|()| bytes)
+    }
+}
+
+pub struct Loaded {
+    pub image: Image,
+    pub table: Table,
+    pub bytes: Bytes,
+}
+
+pub enum Content {
+    Elf(Box<Loaded>),
+    /// Some other file: a JIT may keep its code in one.
+    NotElf,
+    Unreadable,
+}
+
+impl Content {
+    fn new(image: Option<Image>, bytes: Bytes) -> Self {
+        let loaded =
+            |image| Self::Elf(Box::new(Loaded { table: Table::new(&image), image, bytes }));
+        image.map_or(Self::Unreadable, loaded)
+    }
+
+    fn read(file: File) -> io::Result<Self> {
+        let mut magic = [0; 4];
+        if file.read_exact_at(&mut magic, 0).is_err() || magic != object::elf::ELFMAG {
+            return Ok(Self::NotElf);
+        }
+        let stamp = stamp(&file.metadata()?);
+        Ok(Self::new(read_image(&file), Bytes::File(file, stamp)))
+    }
+}
+
+pub fn read_image(file: &File) -> Option<Image> {
+    file.metadata().ok().filter(|meta| meta.len() <= LARGEST_FILE)?;
+    Image::read(&ReadCache::new(file))
+}
+
+pub struct Module {
+    pub path: PathBuf,
+    /// Where to look for its debug file: the process's root, then xprof's.
+    pub roots: Vec<Arc<Root>>,
+    pub content: Content,
+    rows: HashMap<u64, Rc<Row>>,
+}
+
+impl Module {
+    fn new(path: PathBuf, roots: Vec<Arc<Root>>, content: Content) -> Self {
+        Self { path, roots, content, rows: HashMap::new() }
+    }
+
+    pub fn vdso(roots: Vec<Arc<Root>>) -> Self {
+        let bytes = machine::vdso_image().unwrap_or_default();
+        Self::new(
+            "[vdso]".into(),
+            roots,
+            Content::new(Image::read(&bytes[..]), Bytes::Memory(bytes)),
+        )
+    }
+
+    /// Through the live mapping if possible, which works for deleted files too; else by its path.
+    pub fn open(id: &FileId, mapping: &Mapping, tid: Tid, roots: Vec<Arc<Root>>) -> Self {
+        let (wanted, places) = (id.clone(), roots.clone());
+        let (start, end) = (mapping.start, mapping.end);
+        let mapped_at = (mapping.since > Nanos::ZERO).then(|| machine::unix_time(mapping.since));
+        let content = patience::within(patience::LONG, move || {
+            let live =
+                root::open_mapped(tid, start, end).ok().filter(|file| is_inode(file, &wanted));
+            let by_path = places.iter().filter_map(|root| root.open(&wanted.path).ok());
+            let mut by_path = by_path.filter(|file| is_same_file(file, &wanted, mapped_at));
+            Content::read(live.or_else(|| by_path.next()).ok_or(io::ErrorKind::NotFound)?)
+        });
+        Self::new(id.path.clone(), roots, content.unwrap_or(Content::Unreadable))
+    }
+
+    /// Whether this can stand for a new mapping of the same inode.
+    pub fn is_current(&self) -> bool {
+        match &self.content {
+            Content::Elf(loaded) => loaded.bytes.unchanged_file().is_some(),
+            Content::NotElf => true,
+            Content::Unreadable => false,
+        }
+    }
+
+    /// The unwind rule for the instruction at `offset`.
+    pub fn row(&mut self, offset: u64) -> Rc<Row> {
+        let find = || {
+            let Content::Elf(loaded) = &self.content else {
+                return Row::single(Rule::Broken(LossKind::UnreadableFile));
+            };
+            let Some(address) = loaded.image.address_of(offset) else {
+                return Row::single(Rule::Broken(LossKind::NoUnwindRule));
+            };
+            let code =
+                |from: i64, length| loaded.bytes.read(offset.checked_add_signed(from)?, length);
+            loaded.table.row(&loaded.image, address, &code)
+        };
+        self.rows.entry(offset).or_insert_with(|| Rc::new(find())).clone()
+    }
+}
+
+/// Overlayfs may use the high bits of an inode number for the layer.
+fn is_inode(file: &File, id: &FileId) -> bool {
+    file.metadata().is_ok_and(|meta| meta.ino() as u32 == id.inode as u32)
+}
+
+/// A file that changed after it was mapped may be another one under a reused inode number.
+fn is_same_file(file: &File, id: &FileId, mapped_at: Option<Nanos>) -> bool {
+    let Ok(meta) = file.metadata() else { return false };
+    let changed_at = Nanos((meta.ctime() as u64).saturating_mul(1_000_000_000));
+    let changed_at = changed_at + Nanos(meta.ctime_nsec() as u64);
+    is_inode(file, id)
+        && (root::device_numbers(&meta) == id.device || root::has_virtual_device(file))
+        && mapped_at.is_none_or(|mapped_at| changed_at <= mapped_at)
+}

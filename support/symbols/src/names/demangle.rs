@@ -1,0 +1,85 @@
+//! From a linker's symbol to the name in the source.
+
+use cpp_demangle::DemangleOptions;
+
+/// What compilers append to the copies and pieces of a function that they make.
+const CLONE_SUFFIXES: [&str; 10] = [
+    "cold",
+    "constprop",
+    "isra",
+    "llvm",
+    "localalias",
+    "lto_priv",
+    "part",
+    "specialized",
+    "__part",
+    "__uniq",
+];
+
+pub fn bare_name(symbol: &[u8]) -> String {
+    let symbol = String::from_utf8_lossy(symbol);
+    let symbol = without_clone_suffixes(without_version(&symbol));
+    let symbol = symbol.strip_prefix("__GI_").unwrap_or(symbol);
+    rust(symbol).or_else(|| cpp(symbol)).unwrap_or_else(|| symbol.to_owned())
+}
+
+/// Go's symbols may hold an `@` in a module's path; a version holds no `/`, and follows no `.`.
+fn without_version(symbol: &str) -> &str {
+    let versioned = symbol.split_once('@').filter(|(name, _)| !name.contains(['/', '.']));
+    versioned.map_or(symbol, |(name, _)| name)
+}
+
+fn without_clone_suffixes(mut symbol: &str) -> &str {
+    loop {
+        let unnumbered = match symbol.rsplit_once('.') {
+            Some((rest, last)) if last.bytes().all(|byte| byte.is_ascii_digit()) => rest,
+            _ => symbol,
+        };
+        match unnumbered.rsplit_once('.') {
+            Some((rest, last)) if !rest.is_empty() && CLONE_SUFFIXES.contains(&last) => {
+                symbol = rest
+            }
+            _ => return symbol,
+        }
+    }
+}
+
+/// The older Rust mangling is C++'s with a hash at the end, so the hash tells them apart.
+fn rust(symbol: &str) -> Option<String> {
+    let name = rustc_demangle::try_demangle(symbol).ok()?;
+    let bare = format!("{name:#}");
+    (symbol.starts_with("_R") || bare != name.to_string()).then_some(bare)
+}
+
+fn cpp(symbol: &str) -> Option<String> {
+    let parsed = cpp_demangle::Symbol::new(symbol.starts_with("_Z").then_some(symbol)?).ok()?;
+    parsed.demangle_with_options(&DemangleOptions::new().no_params().no_return_type()).ok()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::bare_name;
+
+    #[test]
+    fn names_are_bare() {
+        for (symbol, name) in [
+            ("clock_nanosleep@@GLIBC_2.17", "clock_nanosleep"),
+            ("__GI___libc_write", "__libc_write"),
+            ("visit.constprop.0.isra.0", "visit"),
+            ("visit.part.3.cold", "visit"),
+            ("visit.llvm.1234567", "visit"),
+            ("main.serve.func1.2", "main.serve.func1.2"),
+            ("example.org/a@v1.Run", "example.org/a@v1.Run"),
+            ("f", "f"),
+            ("_ZN12_GLOBAL__N_14stepEi", "(anonymous namespace)::step"),
+            ("_ZN4shop3BoxIiEclEv.cold", "shop::Box<int>::operator()"),
+            ("_Z4pickIdET_S0_", "pick<double>"),
+            ("_ZN4shop4till17h0123456789abcdefE.llvm.42", "shop::till"),
+            ("_RNvCs1234_4shop4till", "shop::till"),
+            ("_Zoops", "_Zoops"),
+        ] {
+            assert_eq!(bare_name(symbol.as_bytes()), name);
+        }
+        assert_eq!(bare_name(b"caf\xe9"), "caf\u{fffd}");
+    }
+}

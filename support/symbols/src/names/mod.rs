@@ -1,0 +1,68 @@
+//! Names for locations. A name comes from a symbol that covers the address, or it is
+//! `module+0xoffset`: never the nearest symbol.
+
+mod debug_file;
+mod demangle;
+mod dwarf;
+mod kallsyms;
+mod module_names;
+pub(crate) mod perf_map;
+pub(crate) mod symbol_table;
+
+use std::collections::HashMap;
+
+pub use kallsyms::KernelSymbols;
+use module_names::ModuleNames;
+use xprof_core::{Frame, FrameId, FrameKind, ProfileBuilder};
+
+use crate::{Code, Location};
+
+/// The frames at each location, outermost first: more than one where calls were inlined.
+/// Modules are done one by one, so only one's debug information is in memory at a time.
+pub fn name_all(
+    code: &mut Code,
+    mut locations: Vec<Location>,
+    profile: &mut ProfileBuilder,
+    hurry: &dyn Fn() -> bool,
+) -> HashMap<Location, Vec<FrameId>> {
+    locations.sort_unstable();
+    locations.dedup();
+    let mut named = HashMap::with_capacity(locations.len());
+    for group in locations.chunk_by(|a, b| owner(a) == owner(b)) {
+        let mut keep = |profile: &mut ProfileBuilder, frames: Vec<Frame>, location: &Location| {
+            named.insert(*location, frames.into_iter().map(|frame| profile.frame(frame)).collect());
+        };
+        match group[0] {
+            Location::File { module, .. } => {
+                let names = ModuleNames::new(&mut code.modules[module as usize], profile, hurry());
+                group.iter().for_each(|at| keep(profile, names.frames(position(at).1), at));
+            }
+            Location::Jit { process, .. } => {
+                let map = code.perf_maps[process as usize].read();
+                group.iter().for_each(|at| keep(profile, vec![map.frame(position(at))], at));
+            }
+            Location::Unmapped | Location::Unknown => {
+                let unknown = || vec![Frame::new("[unknown]", FrameKind::Unnamed)];
+                group.iter().for_each(|at| keep(profile, unknown(), at));
+            }
+        }
+    }
+    named
+}
+
+fn owner(location: &Location) -> Option<(bool, u32)> {
+    match *location {
+        Location::File { module, .. } => Some((true, module)),
+        Location::Jit { process, .. } => Some((false, process)),
+        Location::Unmapped | Location::Unknown => None,
+    }
+}
+
+/// The address, where there is one, and the offset.
+fn position(location: &Location) -> (u64, u64) {
+    match *location {
+        Location::File { offset, .. } => (0, offset),
+        Location::Jit { address, offset, .. } => (address, offset),
+        Location::Unmapped | Location::Unknown => (0, 0),
+    }
+}

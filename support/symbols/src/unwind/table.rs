@@ -1,0 +1,178 @@
+//! Finds the rule for an address in a file's `.eh_frame`.
+
+use gimli::{
+    BaseAddresses, CfaRule, CieOrFde, EhFrame, EhFrameHdr, EhFrameOffset, EndianSlice,
+    LittleEndian, Operation, RegisterRule, UnwindContext, UnwindExpression, UnwindSection,
+};
+use xprof_core::LossKind;
+
+use super::arch::{self, CodeReader};
+use super::{Cfa, Place, Register, Row, Rule, Step};
+use crate::elf::{Image, Section};
+
+type Slice<'a> = EndianSlice<'a, LittleEndian>;
+type Entry<'a> = gimli::FrameDescriptionEntry<Slice<'a>>;
+
+/// Start-up code without unwind data, such as the dynamic loader's, is no longer than this.
+const ENTRY_CODE_BYTES: u64 = 128;
+const ADDRESS_BYTES: u8 = 8;
+
+pub struct Table {
+    /// Where each function starts and its entry lies, for a file with no sorted table of its own.
+    index: Option<Vec<(u64, usize)>>,
+}
+
+pub struct Function {
+    pub start: u64,
+    pub returns_from_signal: bool,
+}
+
+fn section(image: &Image) -> (EhFrame<Slice<'_>>, BaseAddresses) {
+    let bases = BaseAddresses::default().set_eh_frame(image.eh_frame.address);
+    let bases = bases.set_eh_frame_hdr(image.eh_frame_hdr.address);
+    (EhFrame::new(&image.eh_frame.bytes, LittleEndian), bases)
+}
+
+fn parse_header(header: &Section) -> Option<gimli::ParsedEhFrameHdr<Slice<'_>>> {
+    let bases = BaseAddresses::default().set_eh_frame_hdr(header.address);
+    EhFrameHdr::new(&header.bytes, LittleEndian).parse(&bases, ADDRESS_BYTES).ok()
+}
+
+pub fn eh_frame_address(header: &Section) -> Option<u64> {
+    parse_header(header)?.eh_frame_ptr().direct().ok()
+}
+
+impl Table {
+    pub fn new(image: &Image) -> Self {
+        if parse_header(&image.eh_frame_hdr).is_some_and(|header| header.table().is_some()) {
+            return Self { index: None };
+        }
+        let (frames, bases) = section(image);
+        let (mut entries, mut index) = (frames.entries(&bases), Vec::new());
+        while let Ok(Some(entry)) = entries.next() {
+            if let CieOrFde::Fde(partial) = entry
+                && let Ok(entry) = partial.parse(EhFrame::cie_from_offset)
+            {
+                index.push((entry.initial_address(), entry.offset()));
+            }
+        }
+        index.sort_unstable();
+        Self { index: Some(index) }
+    }
+
+    fn entry<'a>(&self, image: &'a Image, address: u64) -> Option<Entry<'a>> {
+        let (frames, bases) = section(image);
+        let offset = match &self.index {
+            Some(index) => index[..index.partition_point(|entry| entry.0 <= address)].last()?.1,
+            None => {
+                let header = parse_header(&image.eh_frame_hdr)?;
+                let found = header.table()?.lookup(address, &bases).ok()?.direct().ok()?;
+                found.checked_sub(image.eh_frame.address)? as usize
+            }
+        };
+        let entry = frames.fde_from_offset(&bases, EhFrameOffset(offset), EhFrame::cie_from_offset);
+        entry.ok().filter(|entry| entry.contains(address))
+    }
+
+    /// The function around `address`, which the unwind data knows even in a stripped file.
+    pub fn function(&self, image: &Image, address: u64) -> Option<Function> {
+        let Some(entry) = self.entry(image, address) else {
+            return entry_point(image, address)
+                .map(|start| Function { start, returns_from_signal: false });
+        };
+        Some(Function {
+            start: entry.initial_address(),
+            returns_from_signal: entry.is_signal_trampoline(),
+        })
+    }
+
+    pub fn row(&self, image: &Image, address: u64, code: &CodeReader) -> Row {
+        // Linkers describe their stubs with expressions on the pc, or not at all.
+        if let Some((name, range)) = image.stubs.iter().find(|(_, range)| range.contains(&address))
+        {
+            let step = arch::stub_step(name, address - range.start, code);
+            return Row::single(step.map_or(Rule::FramePointer, Rule::Step));
+        }
+        match self.entry(image, address) {
+            Some(entry) if Some(entry.initial_address()) == image.entry => {
+                Row::single(Rule::Outermost)
+            }
+            Some(entry) => translate(image, &entry, address)
+                .unwrap_or_else(|| Row::single(Rule::Broken(LossKind::NoUnwindRule))),
+            None if entry_point(image, address).is_some() => Row::single(Rule::Outermost),
+            None => Row::single(arch::step_by_pattern(code).map_or(Rule::FramePointer, Rule::Step)),
+        }
+    }
+}
+
+/// The entry point, if `address`, which has no unwind data, is in the code that follows it.
+fn entry_point(image: &Image, address: u64) -> Option<u64> {
+    let entry = image.entry.filter(|&entry| address.wrapping_sub(entry) < ENTRY_CODE_BYTES)?;
+    (!image.symbols.any_starts_in(entry + 1..=address)).then_some(entry)
+}
+
+fn translate(image: &Image, entry: &Entry<'_>, address: u64) -> Option<Row> {
+    let (frames, bases) = section(image);
+    let mut context = UnwindContext::new();
+    let row = entry.unwind_info_for_address(&frames, &bases, &mut context, address).ok()?;
+    let with = |rule| Row {
+        rule,
+        before: address - row.start_address(),
+        after: row.end_address() - address,
+    };
+    if entry.is_signal_trampoline() {
+        return Some(with(Rule::Step(arch::signal_step())));
+    }
+    let return_address = row.register(gimli::Register(arch::RETURN_ADDRESS));
+    if return_address.is_none_or(|rule| rule == RegisterRule::Undefined) {
+        return Some(with(Rule::Outermost));
+    }
+    let operations = |expression: &UnwindExpression<usize>| {
+        let mut rest = expression.get(&frames).ok()?.operations(entry.cie().encoding());
+        std::iter::from_fn(|| rest.next().transpose()).collect::<Result<Vec<_>, _>>().ok()
+    };
+    let cfa = match row.cfa() {
+        &CfaRule::RegisterAndOffset { register, offset } => {
+            Cfa::Offset { register: register.0, offset }
+        }
+        CfaRule::Expression(expression) => cfa_of(&operations(expression)?)?,
+    };
+    let place = |(register, rule): &(gimli::Register, RegisterRule<usize>)| {
+        let place = match rule {
+            RegisterRule::SameValue => return None,
+            &RegisterRule::Offset(offset) => Place::AtCfa(offset),
+            RegisterRule::Register(other) => Place::InRegister(other.0),
+            RegisterRule::Expression(expression) => match operations(expression).as_deref() {
+                Some([only]) => {
+                    register_offset(only).map_or(Place::Unknown, |(r, n)| Place::AtRegister(r, n))
+                }
+                _ => Place::Unknown,
+            },
+            _ => Place::Unknown,
+        };
+        Some((register.0, place))
+    };
+    let places = row.registers().filter_map(place).collect();
+    Some(with(Rule::Step(Step { cfa, places, signal: false })))
+}
+
+fn register_offset(operation: &Operation<Slice<'_>>) -> Option<(Register, i64)> {
+    match *operation {
+        Operation::RegisterOffset { register, offset, .. } => Some((register.0, offset)),
+        _ => None,
+    }
+}
+
+/// The expressions that compilers write for a realigned stack, and OpenSSL for its assembly.
+fn cfa_of(operations: &[Operation<Slice<'_>>]) -> Option<Cfa> {
+    let (first, rest) = operations.split_first()?;
+    let (register, offset) = register_offset(first)?;
+    match *rest {
+        [] => Some(Cfa::Offset { register, offset }),
+        [Operation::Deref { .. }] => Some(Cfa::Stored { register, offset, addend: 0 }),
+        [Operation::Deref { .. }, Operation::PlusConstant { value }] => {
+            Some(Cfa::Stored { register, offset, addend: value as i64 })
+        }
+        _ => None,
+    }
+}

@@ -69,3 +69,24 @@ install_rust() {
         cargo "${component#rust}" --version >/dev/null 2>&1 || rustup component add "$component"
     done
 }
+
+# Builds xprof, and the workloads that the tests and the benchmark trace.
+build_for_tests() {
+    install_packages make g++ lld binutils
+    cargo build --release --locked
+    make -s -C tests/workloads OUT="$TARGET_DIR/tmp/workloads"
+}
+
+# cargo_through RUNNER ARG..: builds as this user, and runs each test program by way of RUNNER,
+# which is given as the items of a TOML array.
+cargo_through() {
+    cargo --config "target.'cfg(unix)'.runner = [$1]" "${@:2}"
+}
+
+cargo_as_root() {
+    if [ "$(id -u)" = 0 ]; then
+        cargo "$@"
+    else
+        cargo_through "'sudo', '--preserve-env=CI,XPROF_TEST_BACKEND,XPROF_TEST_FIGURES'" "$@"
+    fi
+}

@@ -13,6 +13,8 @@
 #define TASK_RTLOCK_WAIT 0x1000
 #define TASK_FROZEN 0x8000
 
+#define JOBCTL_TRAP_FREEZE (1 << 23)
+
 #define PF_EXITING 0x4
 #define PF_IO_WORKER 0x10
 #define PF_KTHREAD 0x200000
@@ -93,6 +95,7 @@ struct task_struct {
 	int tgid;
 	unsigned int in_iowait : 1;
 	unsigned int frozen : 1;
+	unsigned long jobctl;
 	u64 self_exec_id;
 	char comm[NAME_BYTES];
 	struct sched_entity se;
@@ -154,7 +157,8 @@ INLINE enum state sleep_state(struct task_struct *task, u32 bits)
 {
 	if (bits & (TASK_STOPPED | TASK_TRACED | TASK_FROZEN))
 		return STATE_STOPPED;
-	if (HAS_FIELD(task->frozen) && READ_BITS(task, frozen))
+	/* The cgroup freezer. A parent in vfork has `frozen` set as well, with no trap. */
+	if (task->jobctl & JOBCTL_TRAP_FREEZE && HAS_FIELD(task->frozen) && READ_BITS(task, frozen))
 		return STATE_STOPPED;
 	if (READ_BITS(task, in_iowait))
 		return STATE_IO;

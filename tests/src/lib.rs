@@ -1,1 +1,41 @@
+//! The harness of the suites that test the `xprof` binary from outside, as a user runs it.
+//!
+//! Truth comes from the workloads in `workloads/`, which time themselves. Each test traces only
+//! processes that it started, from uniquely named copies.
 
+mod folded;
+mod process;
+mod run;
+mod sandbox;
+mod suite;
+
+pub use folded::{Folded, Line};
+pub use process::{Process, Truth};
+pub use run::{Outcome, Report, Trace};
+pub use sandbox::{Cgroup, NOBODY, Program, Sandbox};
+pub use suite::{Case, Need, postgres_folder, run_suite};
+
+/// Nanoseconds.
+pub const MS: f64 = 1e6;
+
+/// Asserts that `measured` is within `percent` of `truth`, and notes both figures.
+#[track_caller]
+pub fn assert_near(what: &str, measured: f64, truth: f64, percent: f64) {
+    let error = 100.0 * (measured - truth) / truth;
+    let figures = format!("{what}: {measured:.0} against {truth:.0} ({error:+.3}%)");
+    suite::note(&figures);
+    assert!(error.abs() <= percent, "{figures}, which is not within {percent}%");
+}
+
+/// Asserts that `part` is at least `percent` of `whole`.
+#[track_caller]
+pub fn assert_share(what: &str, part: f64, whole: f64, percent: f64) {
+    let figures = format!("{what}: {:.2}% of {whole:.0}", 100.0 * part / whole);
+    suite::note(&figures);
+    assert!(whole > 0.0 && 100.0 * part >= percent * whole, "{figures}, which is under {percent}%");
+}
+
+#[track_caller]
+pub fn assert_contains(text: &str, wanted: &str) {
+    assert!(text.contains(wanted), "expected {wanted:?} in:\n{text}");
+}

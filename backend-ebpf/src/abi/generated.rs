@@ -1,4 +1,4 @@
-// Generated from bpf/abi.h by scripts/build-bpf; source digest 93eee9e214b5f75c77f845844052880e
+// Generated from bpf/abi.h by scripts/build-bpf; source digest b9b39d9e03b620f6ca541aabdc0f9a0e
 
 pub const NAME_BYTES: u32 = 16;
 pub const MAX_USER_FRAMES: u32 = 512;

@@ -34,8 +34,11 @@ impl KernelSymbols {
             }
             table.symbols.push((address, start..table.names.len() as u32));
         }
-        // Of several names for an address, the kernel lists its favourite first.
-        table.symbols.sort_by_key(|(address, name)| (*address, name.is_empty()));
+        // Of several names for an address, the kernel lists its favourite first. But a system call
+        // without arguments shares its code with the 32-bit one, whose name would mislead.
+        let is_32_bit =
+            |name: &Range<u32>| table.names[name.start as usize..].starts_with(b"__ia32_");
+        table.symbols.sort_by_key(|(address, name)| (*address, name.is_empty(), is_32_bit(name)));
         table.symbols.dedup_by_key(|(address, _)| *address);
         table
     }

@@ -1,0 +1,125 @@
+//! Stacks are whole without frame pointers, and say so when they are not.
+
+use xprof_tests::{Report, Sandbox, Truth, assert_contains, assert_near, assert_share, cases};
+
+cases![Root:
+    two_hundred_short_processes_keep_their_call_chain,
+    a_deep_recursion_is_whole,
+    a_deeper_one_keeps_its_leaf_end,
+    a_signal_frame_is_crossed,
+    a_signal_stack_is_left,
+    the_vdso_is_crossed,
+    one_long_wait_under_large_frames_is_whole,
+    realigned_frames_are_crossed,
+    a_parent_in_posix_spawn_is_whole,
+    generated_code_is_crossed_by_its_frame_pointer,
+    generated_code_without_one_is_marked,
+    every_link_layout_is_unwound_and_named
+];
+
+fn shape(sandbox: &Sandbox, mode: &[&str]) -> Report {
+    sandbox.trace(&[&["offcpu", "--no-children", "--", &sandbox.workload("shapes")], mode].concat())
+}
+
+/// All of the sleep is under `chain`, and most walks needed no copy.
+#[track_caller]
+fn assert_sleeps_under(report: &Report, chain: &str) {
+    assert_near(chain, report.under(chain), report.truth.sum("slept"), 5.0);
+    assert!(report.number("/run/walks/in_kernel") > report.number("/run/walks/copied"));
+}
+
+fn two_hundred_short_processes_keep_their_call_chain(sandbox: &Sandbox) {
+    let chain = sandbox.workload("chain");
+    let trace = sandbox.start(&["offcpu", "--exec", &chain.name]);
+    let script =
+        format!("for i in $(seq 50); do for j in 1 2 3 4; do {} 20 & done; wait; done", &*chain);
+    let truth = Truth(sandbox.run(&["sh", "-c", &script]));
+    let report = trace.interrupt();
+    assert_eq!(truth.all("slept").len(), 200);
+    let named = report.under("_start;..;main;outer;middle;inner;..;hrtimer_nanosleep_[k]");
+    assert_share("under the full chain", named, truth.sum("slept"), 97.0);
+    assert_eq!(Vec::from_iter(report.roots()), [&chain.name]);
+}
+
+fn a_deep_recursion_is_whole(sandbox: &Sandbox) {
+    let report = shape(sandbox, &["deep", "400"]);
+    assert_sleeps_under(&report, &format!("_start;..;main;deep;{}doze", "recurse;".repeat(400)));
+}
+
+fn a_deeper_one_keeps_its_leaf_end(sandbox: &Sandbox) {
+    let report = shape(sandbox, &["deep", "2000"]);
+    let dozing = report.with("doze");
+    assert_sleeps_under(&report, &format!("[truncated];recurse;..;{}doze", "recurse;".repeat(400)));
+    assert!(dozing.0.iter().all(|line| line.frames[1] == "[truncated]"));
+    assert_eq!(report.loss("too-deep"), report.under("[truncated]"));
+}
+
+fn a_signal_frame_is_crossed(sandbox: &Sandbox) {
+    let report = shape(sandbox, &["signal"]);
+    assert_sleeps_under(&report, "_start;..;main;in_handler;interrupted;raise;..;on_signal;doze");
+}
+
+fn a_signal_stack_is_left(sandbox: &Sandbox) {
+    let report = shape(sandbox, &["altstack"]);
+    assert_sleeps_under(
+        &report,
+        "_start;..;main;on_other_stack;interrupted;raise;..;on_signal;doze",
+    );
+}
+
+fn the_vdso_is_crossed(sandbox: &Sandbox) {
+    let report = sandbox.trace(&["oncpu", "--", &sandbox.workload("shapes"), "vdso"]);
+    let in_vdso =
+        report.select(|line| line.has("[vdso]+*") || line.has("clock_gettime;clock_gettime"));
+    assert_share("in the vDSO", in_vdso.total(), report.total(), 30.0);
+    assert_eq!(in_vdso.under("_start;..;main;read_clock;clock_gettime"), in_vdso.total());
+    report.assert_none("[truncated]");
+}
+
+fn one_long_wait_under_large_frames_is_whole(sandbox: &Sandbox) {
+    let report = shape(sandbox, &["large"]);
+    let chain = format!("_start;..;main;large_frames;{}..;[sleep]", "large_frame;".repeat(4));
+    assert_near("one wait", report.under(&chain), report.truth.sum("slept"), 3.0);
+}
+
+fn realigned_frames_are_crossed(sandbox: &Sandbox) {
+    assert_sleeps_under(
+        &shape(sandbox, &["realigned"]),
+        "_start;..;main;variable_frame;realigned;doze",
+    );
+}
+
+fn a_parent_in_posix_spawn_is_whole(sandbox: &Sandbox) {
+    let report = shape(sandbox, &["spawn"]);
+    assert_near(
+        "spawn",
+        report.under("_start;..;main;spawner;posix_spawn"),
+        report.truth.sum("slept"),
+        3.0,
+    );
+}
+
+fn jit(sandbox: &Sandbox, spoilt: &str) -> Report {
+    let report = shape(sandbox, &["jit", spoilt]);
+    std::fs::remove_file(format!("/tmp/perf-{}.map", report.truth.sum("pid"))).unwrap();
+    report
+}
+
+fn generated_code_is_crossed_by_its_frame_pointer(sandbox: &Sandbox) {
+    assert_sleeps_under(&jit(sandbox, "0"), "_start;..;main;enter_jit;JS:*compiled app.js:7;doze");
+}
+
+fn generated_code_without_one_is_marked(sandbox: &Sandbox) {
+    let report = jit(sandbox, "1");
+    assert_sleeps_under(&report, "[truncated];JS:*compiled app.js:7;doze");
+    assert_eq!(report.loss("no-unwind-rule"), report.under("[truncated]"));
+    assert_contains(&report.stderr, "neither unwind data nor frame pointers");
+}
+
+fn every_link_layout_is_unwound_and_named(sandbox: &Sandbox) {
+    for layout in ["chain", "chain-lld", "chain-no-pie", "chain-static", "chain-static-pie"] {
+        let report = sandbox.trace(&["offcpu", "--", &sandbox.workload(layout), "200"]);
+        let chain = "_start;__libc_start_main;..;main;outer;middle;inner;nanosleep";
+        assert_near(layout, report.under(chain), report.truth.sum("slept"), 3.0);
+    }
+}

@@ -1,0 +1,7 @@
+//! What may only be tried on a machine of our own: `scripts/test --guests` runs it in QEMU.
+
+mod whole_machine;
+
+fn main() -> std::process::ExitCode {
+    xprof_tests::run_suite(whole_machine::cases())
+}

@@ -1,0 +1,118 @@
+//! Traces with no TARGET, and changes to the machine.
+
+use std::fs;
+
+use xprof_tests::{MS, Report, Sandbox, Truth, assert_contains, assert_near, assert_share, cases};
+
+cases![Guest:
+    wall_gives_every_thread_the_window,
+    offcpu_names_short_processes_and_kernel_threads,
+    oncpu_samples_at_99_hz_and_leaves_idle_out,
+    an_offline_cpu_is_passed_over,
+    hidden_kernel_addresses_are_announced,
+    a_rate_that_the_kernel_would_throttle_is_refused
+];
+
+/// Changes a file in /proc or /sys until it is dropped.
+struct Setting(&'static str, String);
+
+impl Setting {
+    fn change(path: &'static str, value: &str) -> Self {
+        let before = fs::read_to_string(path).unwrap();
+        fs::write(path, value).unwrap();
+        Self(path, before)
+    }
+}
+
+impl Drop for Setting {
+    fn drop(&mut self) {
+        fs::write(self.0, &self.1).unwrap();
+    }
+}
+
+fn while_running(sandbox: &Sandbox, arguments: &[&str], workload: &[&str]) -> (Report, Truth) {
+    let trace = sandbox.start(arguments);
+    let truth = Truth(sandbox.run(workload));
+    let report = trace.interrupt();
+    report.assert_none("swapper/*");
+    report.assert_none("xprof");
+    (report, truth)
+}
+
+fn wall_gives_every_thread_the_window(sandbox: &Sandbox) {
+    let hung = sandbox.workload("chain");
+    let _hung = sandbox.ready(&[&hung, "1", "wait"]);
+    let (report, truth) =
+        while_running(sandbox, &["wall", "--group-by", "thread"], &[&sandbox.workload("mixed")]);
+    let worker = report.with(&format!("* {}]", truth.sum("tid")));
+    assert_near(
+        "the worker",
+        worker.total(),
+        truth.sum("elapsed") + truth.sum("delay_at_start"),
+        2.0,
+    );
+    assert_near("its sleep", worker.under("rest;..;do_nanosleep_[k]"), truth.sum("slept"), 5.0);
+    assert_eq!(
+        report.under(&format!("{};_start;..;main;read;..;[sleep]", hung.name)),
+        report.window()
+    );
+    // Process 1 sleeps throughout. Kernel threads, such as RCU's, keep waking.
+    for thread in ["* 1]", "[thread: rcu_preempt *", "[thread: ksoftirqd/0 *"] {
+        assert_near(thread, report.under(thread), report.window(), 0.1);
+    }
+    for thread in report.roots() {
+        assert!(
+            report.select(|line| line.frames[0] == thread).total() <= report.window(),
+            "{thread}"
+        );
+    }
+    report.assert_none("[lost]");
+}
+
+fn offcpu_names_short_processes_and_kernel_threads(sandbox: &Sandbox) {
+    let chain = sandbox.workload("chain");
+    let script = format!("for i in $(seq 30); do {} 100; done", &*chain);
+    let (report, truth) = while_running(sandbox, &["offcpu"], &["sh", "-c", &script]);
+    assert_share(
+        "short processes",
+        report.under("_start;..;main;outer;middle;inner"),
+        truth.sum("slept"),
+        97.0,
+    );
+    // An idle worker is uninterruptible, but marked as no load.
+    let workers = report.with("kworker/*;..;worker_thread_[k]");
+    assert_share("idle workers", workers.under("[sleep]"), workers.total(), 90.0);
+    assert!(workers.0.iter().all(|line| line.frames[1].ends_with("_[k]")));
+    assert_share(
+        "untruncated",
+        report.total() - report.with("[truncated]").total(),
+        report.total(),
+        99.0,
+    );
+}
+
+fn oncpu_samples_at_99_hz_and_leaves_idle_out(sandbox: &Sandbox) {
+    let (report, truth) = while_running(sandbox, &["oncpu"], &[&sandbox.workload("mixed")]);
+    assert_eq!(report.number("/run/plan/hz"), 99.0);
+    assert_near("the worker", report.under("worker"), truth.sum("cpu"), 20.0);
+}
+
+fn an_offline_cpu_is_passed_over(sandbox: &Sandbox) {
+    let _offline = Setting::change("/sys/devices/system/cpu/cpu1/online", "0");
+    assert_eq!(fs::read_to_string("/sys/devices/system/cpu/online").unwrap(), "0,2\n");
+    let (report, _) =
+        while_running(sandbox, &["wall"], &["taskset", "-c", "2", &sandbox.workload("mixed")]);
+    report.under("worker;heavy_work;..;[on-cpu]");
+}
+
+fn hidden_kernel_addresses_are_announced(sandbox: &Sandbox) {
+    let _hidden = Setting::change("/proc/sys/kernel/kptr_restrict", "2");
+    let report = sandbox.trace(&["offcpu", "--", &sandbox.workload("chain"), "100"]);
+    assert!(report.under("inner;..;[unknown]_[k];[sleep]") > 90.0 * MS);
+    assert_contains(&report.stderr, "kernel.kptr_restrict");
+}
+
+fn a_rate_that_the_kernel_would_throttle_is_refused(sandbox: &Sandbox) {
+    let _low = Setting::change("/proc/sys/kernel/perf_event_max_sample_rate", "500");
+    sandbox.xprof(&["oncpu", "-F", "997"]).expect_refusal(1, "perf_event_max_sample_rate is 500");
+}

@@ -1,0 +1,156 @@
+//! Running xprof, and what came of it.
+
+use std::ops::Deref;
+
+use serde_json::Value;
+
+use crate::{Folded, Process, Sandbox, Truth};
+
+pub struct Outcome {
+    /// Negative if a signal killed it.
+    pub status: i32,
+    pub stdout: String,
+    pub stderr: String,
+}
+
+impl Outcome {
+    #[track_caller]
+    pub fn expect_status(self, status: i32) -> Self {
+        assert_eq!(self.status, status, "stderr:\n{}", self.stderr);
+        self
+    }
+
+    /// Asserts one message that names `cause` and gives a fix, from a run that never began.
+    #[track_caller]
+    pub fn expect_refusal(self, status: i32, cause: &str) -> Self {
+        crate::assert_contains(&self.stderr, cause);
+        assert_eq!(self.stderr.matches("\n  fix: ").count(), 1, "{}", self.stderr);
+        assert!(!self.stderr.lines().any(|line| line.starts_with("tracing")), "{}", self.stderr);
+        self.expect_status(status)
+    }
+}
+
+/// A running xprof that has said `tracing`.
+pub struct Trace<'a> {
+    pub process: Process,
+    sandbox: &'a Sandbox,
+    stem: String,
+}
+
+/// A finished trace. It derefs to its folded text, in nanoseconds.
+pub struct Report {
+    folded: Folded,
+    pub recording: Value,
+    pub recording_file: String,
+    /// What a launched workload printed.
+    pub truth: Truth,
+    pub stderr: String,
+}
+
+impl Sandbox {
+    /// The words of an xprof command. XPROF_TEST_BACKEND chooses the backend under test.
+    pub fn xprof_words(&self, arguments: &[&str]) -> Vec<String> {
+        let mut words: Vec<String> = arguments.iter().map(|&word| word.into()).collect();
+        let traces = arguments.first().is_some_and(|task| !["report", "doctor"].contains(task));
+        if let Some(backend) = std::env::var("XPROF_TEST_BACKEND").ok().filter(|_| traces) {
+            words.insert(1, format!("--backend={backend}"));
+        }
+        words.insert(0, self.xprof_path());
+        words
+    }
+
+    pub fn spawn_xprof(&self, arguments: &[&str]) -> Process {
+        Process::spawn(self.command(&self.xprof_words(arguments)))
+    }
+
+    pub fn xprof(&self, arguments: &[&str]) -> Outcome {
+        self.spawn_xprof(arguments).finish()
+    }
+
+    /// Starts `xprof ARGUMENTS` by way of the command `wrapper`.
+    pub fn wrapped(&self, wrapper: &[&str], arguments: &[&str]) -> Process {
+        let wrapper = wrapper.iter().map(|&word| word.to_owned());
+        Process::spawn(
+            self.command(&wrapper.chain(self.xprof_words(arguments)).collect::<Vec<_>>()),
+        )
+    }
+
+    pub fn start(&self, arguments: &[&str]) -> Trace<'_> {
+        self.start_wrapped(&[], arguments)
+    }
+
+    pub fn start_wrapped(&self, wrapper: &[&str], arguments: &[&str]) -> Trace<'_> {
+        let stem = self.unique_name();
+        let (folded, json) = (format!("{stem}.folded"), format!("{stem}.json"));
+        let outputs = ["--unit", "ns", "-o", &folded, "-o", &json];
+        let process = self.wrapped(wrapper, &[&arguments[..1], &outputs, &arguments[1..]].concat());
+        process.await_stderr("tracing ");
+        Trace { process, sandbox: self, stem }
+    }
+
+    /// A trace that ends by itself.
+    pub fn trace(&self, arguments: &[&str]) -> Report {
+        self.start(arguments).finish()
+    }
+}
+
+impl Trace<'_> {
+    pub fn finish(self) -> Report {
+        self.finish_with(0)
+    }
+
+    pub fn finish_with(self, status: i32) -> Report {
+        let Outcome { stdout, stderr, .. } = self.process.finish().expect_status(status);
+        let recording_file = format!("{}.json", self.stem);
+        Report {
+            folded: Folded::parse(&self.sandbox.read(&format!("{}.folded", self.stem))),
+            recording: serde_json::from_str(&self.sandbox.read(&recording_file)).unwrap(),
+            recording_file,
+            truth: Truth(stdout),
+            stderr,
+        }
+    }
+
+    pub fn interrupt(self) -> Report {
+        self.process.signal(libc::SIGINT);
+        self.finish()
+    }
+}
+
+impl Deref for Report {
+    type Target = Folded;
+    fn deref(&self) -> &Folded {
+        &self.folded
+    }
+}
+
+impl Report {
+    pub fn number(&self, pointer: &str) -> f64 {
+        self.recording
+            .pointer(pointer)
+            .and_then(Value::as_f64)
+            .unwrap_or_else(|| panic!("no {pointer}"))
+    }
+
+    pub fn window(&self) -> f64 {
+        self.number("/run/window/length_ns")
+    }
+
+    /// The time of each loss, by its kind.
+    pub fn losses(&self) -> Vec<(&str, f64)> {
+        let losses = self.recording["losses"].as_array().unwrap().iter();
+        losses
+            .map(|loss| (loss["kind"].as_str().unwrap(), loss["total_ns"].as_f64().unwrap()))
+            .collect()
+    }
+
+    pub fn loss(&self, kind: &str) -> f64 {
+        self.losses().iter().filter(|loss| loss.0 == kind).map(|loss| loss.1).sum()
+    }
+
+    /// The same trace through `xprof report` with other options.
+    pub fn again(&self, sandbox: &Sandbox, options: &[&str]) -> Folded {
+        let arguments = [&["report", &self.recording_file], options].concat();
+        Folded::parse(&sandbox.xprof(&arguments).expect_status(0).stdout)
+    }
+}

@@ -1,0 +1,175 @@
+//! A test's own folder, programs and cgroup.
+
+use std::ffi::OsStr;
+use std::fs::{self, Permissions};
+use std::ops::Deref;
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+use std::sync::atomic::{AtomicU32, Ordering};
+
+use tempfile::TempDir;
+
+use crate::Process;
+
+pub const NOBODY: u32 = 65534;
+
+/// Test binaries lie in TARGET/PROFILE/deps.
+fn profile_folder() -> PathBuf {
+    std::env::current_exe().unwrap().ancestors().nth(2).unwrap().into()
+}
+
+pub(crate) fn target_folder() -> PathBuf {
+    profile_folder().parent().unwrap().into()
+}
+
+pub(crate) fn workloads_folder() -> PathBuf {
+    target_folder().join("tmp/workloads")
+}
+
+pub(crate) fn cgroup_mount() -> Option<PathBuf> {
+    let usual = ["/sys/fs/cgroup", "/sys/fs/cgroup/unified"].map(PathBuf::from);
+    usual.into_iter().find(|mount| mount.join("cgroup.subtree_control").exists())
+}
+
+fn unique_name() -> String {
+    static LAST: AtomicU32 = AtomicU32::new(0);
+    format!("xp{:x}-{}", std::process::id(), LAST.fetch_add(1, Ordering::Relaxed))
+}
+
+/// Every process of a test starts in this folder, which any user may write to.
+pub struct Sandbox(TempDir);
+
+impl Default for Sandbox {
+    fn default() -> Self {
+        let folder = tempfile::Builder::new().prefix("xprof-test-").tempdir().unwrap();
+        fs::set_permissions(folder.path(), Permissions::from_mode(0o777)).unwrap();
+        Self(folder)
+    }
+}
+
+/// A copy of a program that no other process shares a name or a file with. It derefs to its path.
+pub struct Program {
+    pub name: String,
+    path: String,
+}
+
+impl Deref for Program {
+    type Target = str;
+    fn deref(&self) -> &str {
+        &self.path
+    }
+}
+
+impl Sandbox {
+    pub fn path(&self, name: &str) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn read(&self, name: &str) -> String {
+        fs::read_to_string(self.path(name)).unwrap_or_else(|error| panic!("{name}: {error}"))
+    }
+
+    /// The names in the folder, sorted.
+    pub fn files(&self) -> Vec<String> {
+        let entries = fs::read_dir(self.0.path()).unwrap().flatten();
+        let mut names: Vec<_> =
+            entries.map(|entry| entry.file_name().to_string_lossy().into()).collect();
+        names.sort();
+        names
+    }
+
+    pub fn unique_name(&self) -> String {
+        unique_name()
+    }
+
+    pub fn copy_as(&self, original: &Path, name: &str) -> Program {
+        fs::copy(original, self.path(name)).unwrap_or_else(|error| panic!("{original:?}: {error}"));
+        Program { name: name.into(), path: self.path(name).to_str().unwrap().into() }
+    }
+
+    pub fn copy(&self, original: impl AsRef<Path>) -> Program {
+        self.copy_as(original.as_ref(), &unique_name())
+    }
+
+    pub fn built(&self, workload: &str) -> PathBuf {
+        workloads_folder().join(workload)
+    }
+
+    pub fn workload(&self, name: &str) -> Program {
+        self.copy(self.built(name))
+    }
+
+    pub fn xprof_path(&self) -> String {
+        let path = profile_folder().join("xprof");
+        assert!(path.exists(), "{path:?} has not been built: use scripts/test");
+        path.to_str().unwrap().into()
+    }
+
+    /// A folder on the build folder's disk.
+    pub fn disk(&self) -> TempDir {
+        tempfile::tempdir_in(target_folder()).unwrap()
+    }
+
+    pub fn command(&self, words: &[impl AsRef<OsStr>]) -> Command {
+        let mut command = Command::new(&words[0]);
+        command.args(&words[1..]).current_dir(self.0.path()).env("TMPDIR", self.0.path());
+        command.env_remove("SUDO_UID").env_remove("SUDO_GID").env("TERM", "xterm");
+        command
+    }
+
+    pub fn spawn(&self, words: &[&str]) -> Process {
+        Process::spawn(self.command(words))
+    }
+
+    /// Runs a program that must succeed, and gives its stdout.
+    pub fn run(&self, words: &[&str]) -> String {
+        self.spawn(words).finish().expect_status(0).stdout
+    }
+
+    /// Starts a workload, and returns once it is waiting for `go`.
+    pub fn ready(&self, words: &[&str]) -> Process {
+        let process = self.spawn(words);
+        process.await_stdout("ready");
+        process
+    }
+}
+
+/// A new, empty cgroup. Declare it before the processes in it, so that they end first.
+pub struct Cgroup {
+    pub folder: String,
+}
+
+impl Cgroup {
+    pub fn create() -> Self {
+        Self::at(cgroup_mount().unwrap().join(unique_name()))
+    }
+
+    pub fn child(&self, name: &str) -> Self {
+        Self::at(Path::new(&self.folder).join(name))
+    }
+
+    fn at(folder: PathBuf) -> Self {
+        fs::create_dir(&folder).unwrap();
+        Self { folder: folder.to_str().unwrap().into() }
+    }
+
+    /// As /proc/PID/cgroup spells it.
+    pub fn name(&self) -> &str {
+        self.folder.strip_prefix(cgroup_mount().unwrap().to_str().unwrap()).unwrap()
+    }
+
+    pub fn write(&self, file: &str, text: &str) {
+        fs::write(Path::new(&self.folder).join(file), text).unwrap();
+    }
+
+    pub fn take(&self, process: &Process) {
+        self.write("cgroup.procs", &process.pid());
+    }
+}
+
+impl Drop for Cgroup {
+    fn drop(&mut self) {
+        let _ = fs::remove_dir(&self.folder);
+    }
+}

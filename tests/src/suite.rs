@@ -1,0 +1,129 @@
+//! Runs cases one at a time. A case that cannot run here is listed by name with the reason, and is
+//! never counted as passed. Where CI is set, it fails.
+
+use std::ffi::CString;
+use std::fs::{self, File};
+use std::os::unix::ffi::OsStrExt;
+use std::path::{Path, PathBuf};
+use std::process::{Command, ExitCode};
+
+use libtest_mimic::{Arguments, Trial};
+
+use crate::Sandbox;
+use crate::sandbox::{cgroup_mount, target_folder, workloads_folder};
+
+#[derive(Clone, Copy, Debug)]
+pub enum Need {
+    Root,
+    Cgroups,
+    /// The build folder is on a block device.
+    Disk,
+    Postgres,
+    /// The whole machine is the test's to trace and to change.
+    Guest,
+}
+
+pub struct Case {
+    pub name: &'static str,
+    pub needs: &'static [Need],
+    pub run: fn(&Sandbox),
+}
+
+/// Lists a module's cases: `cases![Root: first, second; Root, Disk: third]`.
+#[macro_export]
+macro_rules! cases {
+    ($($($need:ident),*: $($case:ident),+);+ $(;)?) => {
+        pub fn cases() -> Vec<$crate::Case> {
+            let mut all = Vec::new();
+            $(
+                let needs = &[$($crate::Need::$need),*];
+                all.extend([$($crate::Case {
+                    name: concat!(module_path!(), "::", stringify!($case)),
+                    needs,
+                    run: $case,
+                }),+]);
+            )+
+            all
+        }
+    };
+}
+
+/// With XPROF_TEST_FIGURES set, each comparison prints its numbers.
+pub(crate) fn note(figures: &str) {
+    if std::env::var_os("XPROF_TEST_FIGURES").is_some() {
+        eprint!("\n    {figures} ");
+    }
+}
+
+pub fn postgres_folder() -> Option<PathBuf> {
+    let versions = fs::read_dir("/usr/lib/postgresql").ok()?.flatten();
+    versions
+        .map(|version| version.path().join("bin"))
+        .filter(|bin| bin.join("initdb").exists())
+        .max()
+}
+
+fn is_on_disk(path: &Path) -> bool {
+    let path = CString::new(path.as_os_str().as_bytes()).unwrap();
+    // SAFETY: all zeros is a valid statfs, and both pointers outlive the call.
+    let system = unsafe {
+        let mut system: libc::statfs = std::mem::zeroed();
+        libc::statfs(path.as_ptr(), &mut system);
+        system
+    };
+    [libc::EXT4_SUPER_MAGIC, libc::XFS_SUPER_MAGIC, libc::BTRFS_SUPER_MAGIC]
+        .contains(&system.f_type)
+}
+
+impl Need {
+    fn unmet(self) -> Option<&'static str> {
+        let (met, reason) = match self {
+            // SAFETY: geteuid has no preconditions.
+            Self::Root => (unsafe { libc::geteuid() } == 0, "needs root: use scripts/test"),
+            Self::Cgroups => (cgroup_mount().is_some(), "needs cgroup2 mounted"),
+            Self::Disk => {
+                (is_on_disk(&target_folder()), "needs a build folder on ext4, XFS or btrfs")
+            }
+            Self::Postgres => (postgres_folder().is_some(), "needs Debian's postgresql"),
+            Self::Guest => {
+                (std::env::var_os("XPROF_GUEST").is_some(), "needs scripts/test --guests")
+            }
+        };
+        (!met).then_some(reason)
+    }
+}
+
+fn build_workloads() {
+    let lock = File::open(concat!(env!("CARGO_MANIFEST_DIR"), "/workloads/Makefile")).unwrap();
+    lock.lock().unwrap();
+    let mut make = Command::new("make");
+    make.args(["-s", "-C", concat!(env!("CARGO_MANIFEST_DIR"), "/workloads")]);
+    let status = make.arg(format!("OUT={}", workloads_folder().display())).status();
+    assert!(
+        status.is_ok_and(|status| status.success()),
+        "the workloads do not build: use scripts/test"
+    );
+}
+
+pub fn run_suite(cases: Vec<Case>) -> ExitCode {
+    let arguments = Arguments { test_threads: Some(1), ..Arguments::from_args() };
+    if !arguments.list {
+        build_workloads();
+    }
+    let trial = |case: Case| {
+        let name = case.name.split_once("::").map_or(case.name, |(_suite, name)| name);
+        let unmet = case.needs.iter().find_map(|need| need.unmet());
+        let trial = Trial::test(name, move || match unmet {
+            Some(reason) => Err(format!("cannot run: {reason}").into()),
+            None => {
+                (case.run)(&Sandbox::default());
+                Ok(())
+            }
+        });
+        match unmet.filter(|_| std::env::var_os("CI").is_none()) {
+            Some(reason) => trial.with_kind(reason).with_ignored_flag(true),
+            None => trial,
+        }
+    };
+    libtest_mimic::run(&arguments, cases.into_iter().map(trial).collect()).exit_code()
+}

@@ -1,0 +1,171 @@
+/* Stacks that unwinders get wrong: shapes MODE [NUMBER]. Most modes sleep many times, so that
+ * both the first, copied walk and the later ones in the kernel are tested. */
+#include "truth.h"
+#include <signal.h>
+#include <spawn.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+#include <fcntl.h>
+
+static int number;
+
+FRAME void doze(void)
+{
+	long long slept = 0;
+
+	for (int round = 0; round < 50; round++)
+		slept += nap(4 * MS);
+	tell("slept", slept);
+}
+
+FRAME void recurse(int depth)
+{
+	depth > 1 ? recurse(depth - 1) : doze();
+}
+
+FRAME void deep(void)
+{
+	recurse(number);
+}
+
+FRAME void on_signal(int signal)
+{
+	(void)signal;
+	doze();
+}
+
+FRAME void interrupted(int flags)
+{
+	struct sigaction action = { .sa_handler = on_signal, .sa_flags = flags };
+
+	sigaction(SIGUSR1, &action, NULL);
+	raise(SIGUSR1);
+}
+
+FRAME void in_handler(void)
+{
+	interrupted(0);
+}
+
+FRAME void on_other_stack(void)
+{
+	stack_t stack = { .ss_sp = malloc(1 << 16), .ss_size = 1 << 16 };
+
+	MUST(sigaltstack(&stack, NULL) == 0);
+	interrupted(SA_ONSTACK);
+}
+
+FRAME void read_clock(void)
+{
+	for (long long end = now() + 500 * MS; now() < end;)
+		;
+}
+
+/* Most of each buffer is never touched, so its pages do not exist. */
+FRAME void large_frame(int depth)
+{
+	volatile char buffer[64 << 10];
+
+	buffer[0] = 1;
+	depth > 1 ? large_frame(depth - 1) : tell("slept", nap(500 * MS));
+	buffer[1] = buffer[0];
+}
+
+FRAME void large_frames(void)
+{
+	large_frame(4);
+}
+
+/* An over-aligned and a variable-sized local make gcc describe the frame with expressions. */
+FRAME void realigned(int size)
+{
+	volatile char aligned[64] __attribute__((aligned(64))), variable[size];
+
+	aligned[0] = variable[0] = 1;
+	doze();
+	aligned[1] = variable[0] + aligned[0];
+}
+
+FRAME void variable_frame(void)
+{
+	volatile char variable[number + 1];
+
+	variable[0] = 1;
+	realigned(100 + variable[0]);
+}
+
+/* The child blocks in opening a FIFO before its exec, so the parent waits inside clone. */
+FRAME void spawner(void)
+{
+	posix_spawn_file_actions_t actions;
+	char *arguments[] = { "/bin/true", NULL };
+	pid_t child;
+
+	MUST(mkfifo("fifo", 0600) == 0);
+	if (fork() == 0) {
+		nap(300 * MS);
+		_exit(open("fifo", O_WRONLY) < 0);
+	}
+	posix_spawn_file_actions_init(&actions);
+	posix_spawn_file_actions_addopen(&actions, 3, "fifo", O_RDONLY, 0);
+	long long start = now();
+
+	MUST(posix_spawn(&child, arguments[0], &actions, NULL, arguments, NULL) == 0);
+	tell("slept", now() - start);
+}
+
+FRAME void *survivor(void *unused)
+{
+	nap(100 * MS);
+	await_go();
+	doze();
+	return unused;
+}
+
+FRAME void leave_early(void)
+{
+	start_thread(survivor);
+	pthread_exit(NULL);
+}
+
+/* Calls doze from generated code, with a frame pointer or, if NUMBER is 1, with a spoilt one. */
+FRAME void enter_jit(void)
+{
+	/* push %rbp; mov %rsp,%rbp; call *%rdi; pop %rbp; ret */
+	unsigned char code[] = { 0x55, 0x48, 0x89, 0xe5, 0xff, 0xd7, 0x5d, 0xc3 };
+	void *page = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	char path[64];
+
+	if (number == 1)
+		memcpy(code + 1, "\x48\x31\xed", 3); /* xor %rbp,%rbp */
+	memcpy(page, code, sizeof(code));
+	MUST(mprotect(page, 4096, PROT_READ | PROT_EXEC) == 0);
+	snprintf(path, sizeof(path), "/tmp/perf-%d.map", getpid());
+	FILE *map = fopen(path, "w");
+
+	MUST(map);
+	fprintf(map, "%lx %zx JS:*compiled app.js;7\n", (unsigned long)page, sizeof(code));
+	fclose(map);
+	tell("pid", getpid());
+	((void (*)(void (*)(void)))page)(doze);
+}
+
+int main(int argc, char **argv)
+{
+	static const struct mode modes[] = {
+		{ "deep", deep },
+		{ "signal", in_handler },
+		{ "altstack", on_other_stack },
+		{ "vdso", read_clock },
+		{ "large", large_frames },
+		{ "realigned", variable_frame },
+		{ "spawn", spawner },
+		{ "leave-early", leave_early },
+		{ "jit", enter_jit },
+		{ 0 },
+	};
+
+	number = argc > 2 ? atoi(argv[2]) : 0;
+	return run_mode(modes, argc, argv);
+}

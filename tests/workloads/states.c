@@ -1,0 +1,123 @@
+/* Waits in one scheduler state: states MODE [FILE | NAME]. */
+#include "truth.h"
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+static const char *argument;
+
+/* A parent in vfork is uninterruptible, killable and freezable all at once. */
+FRAME void wait_for_vfork(void)
+{
+	long long start = now();
+
+	if (vfork() == 0) {
+		nap(400 * MS);
+		_exit(0);
+	}
+	tell("waited", now() - start);
+}
+
+FRAME void stop_itself(void)
+{
+	pid_t parent = getpid();
+
+	if (fork() == 0) {
+		nap(400 * MS);
+		while (kill(parent, SIGCONT) == 0 && getppid() == parent)
+			nap(100 * MS);
+		_exit(0);
+	}
+	long long start = now();
+
+	raise(SIGSTOP);
+	tell("waited", now() - start);
+}
+
+FRAME void write_to_disk(void)
+{
+	static char block[4096] __attribute__((aligned(4096)));
+	int file = open(argument, O_WRONLY | O_CREAT | O_DIRECT, 0600);
+
+	MUST(file >= 0);
+	long long start = now(), cpu = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+
+	while (now() - start < 400 * MS)
+		MUST(pwrite(file, block, sizeof(block), 0) == sizeof(block));
+	tell("waited", now() - start - (clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu));
+}
+
+FRAME void *compete(void *unused)
+{
+	spin(400 * MS);
+	tell("waited", run_delay());
+	return unused;
+}
+
+FRAME void share_one_cpu(void)
+{
+	stay_on_this_cpu();
+	pthread_t first = start_thread(compete), second = start_thread(compete);
+
+	pthread_join(first, NULL);
+	pthread_join(second, NULL);
+}
+
+FRAME void short_naps(void)
+{
+	for (int round = 0; round < 20; round++) {
+		long long slept = nap(MS);
+
+		tell(slept < 100 * MS ? "short" : "long", slept);
+	}
+}
+
+FRAME void short_and_long(void)
+{
+	short_naps();
+	tell("long", nap(300 * MS));
+}
+
+FRAME void *bystander(void *unused)
+{
+	pause();
+	return unused;
+}
+
+/* Takes a new name while another of its threads is blocked. */
+FRAME void take_name(void)
+{
+	start_thread(bystander);
+	nap(100 * MS);
+	await_go();
+	prctl(PR_SET_NAME, argument);
+	tell("waited", nap(600 * MS));
+}
+
+FRAME void *hang(void *unused)
+{
+	pause();
+	return unused;
+}
+
+FRAME void crowd(void)
+{
+	for (int count = atoi(argument); count > 0; count--)
+		start_thread(hang);
+	nap(300 * MS);
+	await_go();
+}
+
+int main(int argc, char **argv)
+{
+	static const struct mode modes[] = {
+		{ "blocked", wait_for_vfork }, { "stopped", stop_itself },
+		{ "io", write_to_disk },       { "runnable", share_one_cpu },
+		{ "lengths", short_and_long }, { "rename", take_name },
+		{ "crowd", crowd },	       { 0 },
+	};
+
+	argument = argv[argc - 1];
+	return run_mode(modes, argc, argv);
+}

@@ -10,6 +10,7 @@ typedef _Bool bool;
 
 #define SEC(name) __attribute__((section(name), used))
 #define INLINE static inline __attribute__((always_inline))
+#define RARE static __attribute__((noinline))
 /* Verified once for each program, not once for each path that reaches it. The
  * verifier requires a scalar result and a null check of each pointer argument. */
 #define GLOBAL __attribute__((noinline))

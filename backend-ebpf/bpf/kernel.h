@@ -128,9 +128,10 @@ enum field_info { FIELD_OFFSET, FIELD_SIZE, FIELD_EXISTS, FIELD_SIGNED, FIELD_LS
 /* Reads a bit field, or an integer whose width differs between kernels. */
 #define READ_BITS(object, field)                                                        \
 	({                                                                              \
-		u64 bits = 0;                                                           \
-		read_kernel(&bits, FIELD_INFO((object)->field, FIELD_SIZE),             \
-			    (char *)(object) + FIELD_INFO((object)->field, FIELD_OFFSET)); \
+		void *at = (char *)(object) + FIELD_INFO((object)->field, FIELD_OFFSET); \
+		u64 size = FIELD_INFO((object)->field, FIELD_SIZE);                     \
+		PIN(at);                                                                \
+		u64 bits = size == 1 ? *(u8 *)at : size == 4 ? *(u32 *)at : *(u64 *)at; \
 		bits <<= FIELD_INFO((object)->field, FIELD_LSHIFT);                     \
 		bits >> FIELD_INFO((object)->field, FIELD_RSHIFT);                      \
 	})

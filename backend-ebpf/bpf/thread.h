@@ -41,7 +41,7 @@ INLINE void identify(struct task_struct *task, struct thread *thread)
 }
 
 /* Fills in an entry for a thread that matches. False if it is outside our pid namespace. */
-static __attribute__((noinline)) bool describe(struct task_struct *task, struct thread *thread, u64 now)
+INLINE bool describe(struct task_struct *task, struct thread *thread, u64 now)
 {
 	if (!visible_tid(task))
 		return false;
@@ -66,7 +66,7 @@ INLINE struct thread *insert_thread(struct task_struct *task, struct thread *ent
 }
 
 /* Starts to trace a matching thread, as running from `now`. */
-INLINE struct thread *track(struct task_struct *task, u64 now)
+RARE struct thread *track(struct task_struct *task, u64 now)
 {
 	struct thread entry = {};
 

@@ -57,7 +57,8 @@ GLOBAL long add_count(struct key *key, u64 amount)
 	return 0;
 }
 
-GLOBAL u64 histogram_bucket(u64 ns)
+/* A binary search for the highest bit, without branches for the verifier to follow. */
+INLINE u64 histogram_bucket(u64 ns)
 {
 	u64 rest = ns >> HISTOGRAM_SHIFT, bucket = 0;
 
@@ -65,7 +66,10 @@ GLOBAL u64 histogram_bucket(u64 ns)
 		return HISTOGRAM_BUCKETS - 1;
 #pragma unroll
 	for (int bits = 16; bits; bits /= 2) {
-		u64 shift = rest >> bits ? bits : 0;
+		u64 negated = -(rest >> bits);
+
+		PIN(negated);
+		u64 shift = (negated >> 63) * bits;
 
 		rest >>= shift;
 		bucket += shift;

@@ -25,7 +25,7 @@ INLINE u64 find_rule(u64 key)
 	return 0;
 }
 
-GLOBAL u64 rule_for(u64 space, u64 pc)
+INLINE u64 rule_for(u64 space, u64 pc)
 {
 	u64 span = pc >> RULE_SPAN_SHIFT | 1ULL << RULE_SPAN_BIT;
 
@@ -44,9 +44,14 @@ INLINE bool chain_ends(struct scratch *s)
 	return s->walk.after_frame_pointer && load_register(s, &s->walk.fp) && !s->walk.fp.word;
 }
 
-GLOBAL long walk_frame(struct scratch *s, u64 depth)
+/* All of a step is inline: with the CPU's mitigations on, a call costs more than the rest. */
+static long walk_frame(u64 index, struct scratch **context)
 {
-	if (!s || depth >= MAX_USER_FRAMES)
+	struct scratch *s = *context;
+	u64 depth = (u32)index;
+
+	PIN(depth);
+	if (depth >= MAX_USER_FRAMES)
 		return LOOP_STOP;
 	s->user_words[depth] = s->walk.pc;
 	s->user.frame_count = depth + 1;
@@ -70,11 +75,6 @@ GLOBAL long walk_frame(struct scratch *s, u64 depth)
 		return end_walk(s, by_frame_pointer ? END_BROKEN : END_MISS);
 	s->walk.after_frame_pointer = by_frame_pointer;
 	return LOOP_GO_ON;
-}
-
-static long walk_step(u32 depth, struct scratch **s)
-{
-	return walk_frame(*s, depth) ? LOOP_STOP : LOOP_GO_ON;
 }
 
 /* An unreadable page arrives as zeros, and the copy goes on: a large buffer on the
@@ -155,7 +155,7 @@ GLOBAL u64 finish_user_stack(struct scratch *s)
 	if (s->user.end != END_FOREIGN) {
 		struct scratch *context = s;
 
-		loop(MAX_USER_FRAMES, walk_step, &context, 0);
+		loop(MAX_USER_FRAMES, walk_frame, &context, 0);
 	}
 	if (s->user.end == END_MISS) {
 		if (send_copy(s)) {

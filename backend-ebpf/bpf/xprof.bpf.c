@@ -54,7 +54,7 @@ INLINE void switch_in(struct thread *thread, u64 now)
 
 /* The entry of `task`, made now if it is a target that has none. Reads the clock into
  * `now` only then, so that other processes' switches do not pay for it. */
-static __attribute__((noinline)) struct thread *find_or_track(struct task_struct *task, u64 *now)
+INLINE struct thread *find_or_track(struct task_struct *task, u64 *now)
 {
 	struct thread *thread = task->pid ? lookup_by_address(&threads, task) : NULL;
 

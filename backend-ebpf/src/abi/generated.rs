@@ -1,4 +1,4 @@
-// Generated from bpf/abi.h by scripts/build-bpf; source digest b9b39d9e03b620f6ca541aabdc0f9a0e
+// Generated from bpf/abi.h by scripts/build-bpf; source digest 8374b84e3125382c75961e27da329db9
 
 pub const NAME_BYTES: u32 = 16;
 pub const MAX_USER_FRAMES: u32 = 512;

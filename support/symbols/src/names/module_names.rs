@@ -70,7 +70,7 @@ impl<'a> ModuleNames<'a> {
         let function = loaded.table.function(&loaded.image, address);
         // A signal trampoline's unwind entry starts one byte early, for unwinders' sake.
         let start = function.map(|f| f.start.saturating_add(u64::from(f.returns_from_signal)));
-        let mut source = self.dwarf.iter().flat_map(|dwarf| dwarf.frames(address));
+        let mut source = self.dwarf.iter().flat_map(|dwarf| dwarf.frames(address)).peekable();
         let outer = source.next();
 
         let tables = [&loaded.image.symbols, &self.debug_symbols];
@@ -81,6 +81,11 @@ impl<'a> ModuleNames<'a> {
         let is_entry = start.is_some() && start == loaded.image.entry;
         let name =
             name.or(is_entry.then(|| "_start".into())).or_else(|| outer.as_ref()?.name.clone());
+
+        // gcc splits some functions and inlines a part back. Under an alias that would look like a
+        // call of one name by the other.
+        let source_name = outer.as_ref().and_then(|outer| outer.name.as_ref());
+        source.next_if(|call| call.name.as_ref() == source_name && call.name != name);
 
         let mut first = match name {
             Some(name) => frame(name, FrameKind::User),

@@ -1,0 +1,179 @@
+//! `xprof report` and the usage errors, which need no privileges. The fixture is a made-up
+//! recording in format version 1, which every later xprof must read to the same values.
+
+use std::io::Write;
+use std::process::{Command, Stdio};
+
+const V1: &str = include_str!("fixtures/v1.json");
+const FOLDED: &str = "\
+[lost];[runnable] 399
+shop;[truncated];</title><script>?[2J;[sleep] 1600
+shop;main;shop+0x1200;io_schedule_[k];[io] 14000
+shop;main;take<[u8: 2]>;[on-cpu] 4001
+";
+
+/// The status, stdout and stderr.
+fn xprof(arguments: &[&str], input: &[u8]) -> (i32, String, String) {
+    let mut command = Command::new(env!("CARGO_BIN_EXE_xprof"));
+    command.args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
+    let mut child = command.spawn().unwrap();
+    // xprof may refuse the input before it has read all of it.
+    let _ = child.stdin.take().unwrap().write_all(input);
+    let output = child.wait_with_output().unwrap();
+    let text = |bytes| String::from_utf8(bytes).unwrap();
+    (output.status.code().unwrap(), text(output.stdout), text(output.stderr))
+}
+
+fn report(options: &[&str]) -> String {
+    let (status, stdout, stderr) = xprof(&[&["report", "-"], options].concat(), V1.as_bytes());
+    assert_eq!(status, 0, "{stderr}");
+    stdout
+}
+
+fn weights(folded: &str) -> Vec<&str> {
+    folded.lines().map(|line| line.rsplit(' ').next().unwrap()).collect()
+}
+
+#[test]
+fn folded_text_merges_processes_and_rounds_last() {
+    assert_eq!(report(&[]), FOLDED);
+}
+
+#[test]
+fn units() {
+    assert_eq!(weights(&report(&["--unit", "ns"])), ["399200", "1600000", "14000000", "4000800"]);
+    assert_eq!(weights(&report(&["--unit", "ms"])), ["2", "14", "4"]);
+    assert_eq!(weights(&report(&["--unit", "count"])), ["4", "1", "2", "4"]);
+}
+
+#[test]
+fn rounding_that_hides_time_is_pointed_out() {
+    let small = V1.replace("14000000", "400000").replace("1600000", "400000");
+    let (_, _, stderr) = xprof(&["report", "-", "--unit", "ms"], small.as_bytes());
+    assert!(stderr.contains("add up to 4 ms, not 5.2"), "{stderr}");
+}
+
+#[test]
+fn groups_become_root_frames() {
+    for (keys, line) in [
+        ("pid", "[pid: 20];shop;main;take<[u8: 2]>;[on-cpu] 1000"),
+        ("thread", "[thread: till 2 21];shop;main;take<[u8: 2]>;[on-cpu] 1000"),
+        ("state", "[state: on-cpu];shop;main;take<[u8: 2]>;[on-cpu] 4001"),
+        ("cgroup,pid", "[cgroup: /a];[pid: 10];shop;main;take<[u8: 2]>;[on-cpu] 3000"),
+        ("pid", "[pid: ?];[lost];[runnable] 399"),
+    ] {
+        let folded = report(&["--group-by", keys]);
+        assert!(folded.lines().any(|found| found == line), "{line} is not in:\n{folded}");
+    }
+}
+
+#[test]
+fn a_recording_survives_being_written_again() {
+    let parse = |text: &str| serde_json::from_str::<serde_json::Value>(text).unwrap();
+    assert_eq!(parse(&report(&["--format", "json"])), parse(V1));
+}
+
+#[test]
+fn the_summary_ranks_states_and_stacks_and_explains_losses() {
+    let summary = report(&["--format", "summary"]);
+    let mut rest = summary.as_str();
+    for part in [
+        "20.0 ms of wall time in a window of 1.00 s, from 2 threads in 2 processes.",
+        "io           14.0 ms   70.0%          2     9.0 ms",
+        "on-cpu        4.0 ms   20.0%          4          -",
+        "70.0%    14.0 ms  [io] shop, 2x\n    kernel: io_schedule\n      user: shop+0x1200 < main",
+        "Whole stacks: 90.0% of the time; 90.0% of 100 were walked in the kernel.\n",
+        "399.2 µs under [lost]",
+        "advice: narrow the target",
+        "note: A notice from the backend.",
+    ] {
+        rest =
+            rest.split_once(part).unwrap_or_else(|| panic!("{part} is not next in:\n{summary}")).1;
+    }
+    assert!(!summary.contains('\x1b'));
+}
+
+#[test]
+fn the_flame_graph_has_the_unit_and_colours_of_the_states() {
+    let svg = report(&["--format", "svg", "--unit", "ms"]);
+    let options = roxmltree::ParsingOptions { allow_dtd: true, ..Default::default() };
+    let document = roxmltree::Document::parse_with_options(&svg, options).unwrap();
+    let colour = |title: &str| {
+        let titled = document
+            .descendants()
+            .find(|node| node.has_tag_name("title") && node.text() == Some(title));
+        let fill = titled
+            .unwrap_or_else(|| panic!("no {title}"))
+            .next_sibling_element()
+            .unwrap()
+            .attribute("fill");
+        let parts = fill.unwrap().trim_matches(|c: char| !c.is_ascii_digit()).split(',');
+        let parts: Vec<u8> = parts.map(|part| part.parse().unwrap()).collect();
+        ["red", "green", "blue"][(0..3).max_by_key(|&at| parts[at]).unwrap()]
+    };
+    assert_eq!(colour("io_schedule (14 ms, 70.00%)"), "green");
+    assert_eq!(colour("main (18 ms, 90.00%)"), "green");
+    assert_eq!(colour("take<[u8: 2]> (4 ms, 20.00%)"), "red");
+    assert_eq!(colour("</title><script>?[2J (2 ms, 8.00%)"), "blue");
+    assert!(document.descendants().any(|node| node.text() == Some("wall time of shop <a&b>")));
+}
+
+#[test]
+fn a_recording_may_have_passed_through_windows() {
+    let crlf = V1.replace('\n', "\r\n");
+    let utf16 = format!("\u{feff}{crlf}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    for bytes in [format!("\u{feff}{crlf}").into_bytes(), utf16] {
+        assert_eq!(xprof(&["report", "-"], &bytes).1, FOLDED);
+    }
+}
+
+#[test]
+fn bad_recordings_are_explained() {
+    for (input, cause) in [
+        (String::new(), "is empty"),
+        (FOLDED.into(), "is not an xprof recording"),
+        ("{\"a\": 1}".into(), "is JSON, but not"),
+        (V1[..500].into(), "is damaged: EOF"),
+        (V1.replace("\"version\": 1", "\"version\": 99"), "upgrade xprof"),
+        (V1.replace("\"stack\": 3", "\"stack\": 4"), "entry 4 of its 4 stacks"),
+        (V1.replace("[4, 6]", "[4, 7]"), "entry 7 of its 7 frames"),
+        (V1.replace("\"thread\": 1", "\"thread\": 2"), "entry 2 of its 2 threads"),
+        (V1.replace("3000400", "-1"), "is damaged"),
+    ] {
+        let (status, stdout, stderr) = xprof(&["report", "-"], input.as_bytes());
+        assert!(
+            status == 1 && stdout.is_empty() && stderr.contains(cause) && stderr.contains("fix: "),
+            "{stderr}"
+        );
+    }
+    assert!(xprof(&["report", "/dev/zero"], b"").2.contains("is not an xprof recording"));
+}
+
+#[test]
+fn absurd_numbers_do_not_panic() {
+    let huge = V1.replace("14000000", &u64::MAX.to_string()).replace("997", "0");
+    for (format, status) in [("folded", 0), ("summary", 0), ("svg", 1)] {
+        assert_eq!(
+            xprof(&["report", "-", "--format", format], huge.as_bytes()).0,
+            status,
+            "{format}"
+        );
+    }
+}
+
+#[test]
+fn usage_errors_give_status_2() {
+    for arguments in [
+        &["report", "-", "-o", "out.png"][..],
+        &["report", "-", "-o", "out.speedscope.json"],
+        &["oncpu", "-F", "0", "--", "true"],
+        &["oncpu", "--min", "1ms", "--", "true"],
+        &["offcpu", "--state", "tired", "--", "true"],
+        &["offcpu", "-d", "0", "--", "true"],
+        &["wall", "--pid", "0"],
+        &["wall", "--pid", "2147483647", "--", "true"],
+        &["wall", "true"],
+    ] {
+        assert_eq!(xprof(arguments, b"").0, 2, "{arguments:?}");
+    }
+}

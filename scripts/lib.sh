@@ -50,9 +50,8 @@ rust_is_new_enough() {
         printf '%s\n' "$RUST_VERSION" "$found" | sort -C -V
 }
 
-# Makes sure of a linker, a new enough stable Rust, and the named rustup components.
+# Makes sure of a linker and a new enough stable Rust.
 install_rust() {
-    local component
     install_packages gcc libc6-dev
     rust_is_new_enough || PATH="${CARGO_HOME:-$HOME/.cargo}/bin:$PATH"
     if ! rust_is_new_enough; then
@@ -65,6 +64,11 @@ install_rust() {
         rustup toolchain install stable --profile minimal
         export RUSTUP_TOOLCHAIN=stable
     fi
+}
+
+install_rust_with() {
+    local component
+    install_rust
     for component in "$@"; do
         cargo "${component#rust}" --version >/dev/null 2>&1 || rustup component add "$component"
     done

@@ -15,8 +15,10 @@ const PATIENCE: Duration = Duration::from_secs(240);
 const STRAGGLERS: Duration = Duration::from_secs(2);
 
 /// The bytes so far, and whether that is all.
+type Received = (Vec<u8>, bool);
+
 #[derive(Clone, Default)]
-struct Stream(Arc<(Mutex<(Vec<u8>, bool)>, Condvar)>);
+struct Stream(Arc<(Mutex<Received>, Condvar)>);
 
 impl Stream {
     fn follow(mut pipe: impl Read + Send + 'static) -> Self {
@@ -40,7 +42,7 @@ impl Stream {
 
     /// The text once `enough` holds, the stream has ended, or `limit` has passed.
     fn until(&self, limit: Duration, enough: impl Fn(&[u8]) -> bool) -> String {
-        let more = |state: &mut (Vec<u8>, bool)| !state.1 && !enough(&state.0);
+        let more = |state: &mut Received| !state.1 && !enough(&state.0);
         let (state, _) =
             self.0.1.wait_timeout_while(self.0.0.lock().unwrap(), limit, more).unwrap();
         String::from_utf8_lossy(&state.0).into()

@@ -1,4 +1,4 @@
-// Generated from bpf/abi.h by scripts/build-bpf; source digest 8374b84e3125382c75961e27da329db9
+// Generated from bpf/abi.h by scripts/build-bpf; source digest a750d987879d286bbc2bab061f8c0920
 
 pub const NAME_BYTES: u32 = 16;
 pub const MAX_USER_FRAMES: u32 = 512;

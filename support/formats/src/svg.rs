@@ -10,10 +10,11 @@ use std::io::{self, Write};
 
 use inferno::flamegraph::color::{BackgroundColor, Color, PaletteMap};
 use inferno::flamegraph::{Options, TextTruncateDirection, from_lines};
+use num_format::{Locale, ToFormattedString};
 use xprof_core::{Marker, Profile};
 
 use crate::fold::{KERNEL_SUFFIX, fold};
-use crate::{View, text};
+use crate::{Unit, View, text};
 
 /// Each kind of label, the name of its colour, and the colour. The last is for all others.
 const COLOURS: [(&str, &str, [u8; 3]); 7] = [
@@ -26,6 +27,8 @@ const COLOURS: [(&str, &str, [u8; 3]); 7] = [
     ("unknown", "grey", [190, 190, 190]),
 ];
 const GREY: usize = COLOURS.len() - 1;
+/// Stands for the unit while inferno draws exact amounts.
+const EXACT: char = '\x1f';
 
 /// One of the characters 1 to 7.
 fn tag(colour: usize) -> char {
@@ -92,8 +95,7 @@ pub fn write(profile: &Profile, view: &View, out: &mut dyn Write) -> io::Result<
     let mut options = Options::default();
     options.title = text::shortened(&title, Some(110));
     options.subtitle = Some(subtitle(profile));
-    options.count_name = view.unit.name(&profile.run.plan).into();
-    options.factor = 1.0 / view.unit.size() as f64;
+    options.count_name = EXACT.into();
     options.name_type = "Frame:".into();
     options.bgcolors = Some(BackgroundColor::Grey);
     options.text_truncate_direction = TextTruncateDirection::Right;
@@ -101,7 +103,19 @@ pub fn write(profile: &Profile, view: &View, out: &mut dyn Write) -> io::Result<
     let mut svg = Vec::new();
     from_lines(&mut options, input.iter().map(String::as_str), &mut svg)?;
     svg.retain(|&byte| !(tag(0)..=tag(GREY)).contains(&char::from(byte)));
-    out.write_all(&svg)
+    let svg = String::from_utf8_lossy(&svg);
+    out.write_all(in_unit(&svg, view.unit, view.unit.name(&profile.run.plan)).as_bytes())
+}
+
+/// Rounds the amounts in the tooltips. inferno could, but would then give shares of rounded amounts.
+fn in_unit(svg: &str, unit: Unit, unit_name: &str) -> String {
+    let convert = |piece: &str| {
+        let (before, amount) = piece.strip_suffix(EXACT)?.rsplit_once('(')?;
+        let exact = amount.replace([',', ' '], "").parse().ok()?;
+        let rounded = unit.round(exact).to_formatted_string(&Locale::en);
+        Some(format!("{before}({rounded} {unit_name}"))
+    };
+    svg.split_inclusive(EXACT).map(|piece| convert(piece).unwrap_or_else(|| piece.into())).collect()
 }
 
 fn subtitle(profile: &Profile) -> String {

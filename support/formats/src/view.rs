@@ -44,7 +44,11 @@ impl Unit {
     }
 
     pub(crate) fn rounded(self, tally: &Tally) -> u64 {
-        self.exact(tally).saturating_add(self.size() / 2) / self.size()
+        self.round(self.exact(tally))
+    }
+
+    pub(crate) fn round(self, exact: u64) -> u64 {
+        exact.saturating_add(self.size() / 2) / self.size()
     }
 
     pub(crate) fn name(self, plan: &Plan) -> &'static str {

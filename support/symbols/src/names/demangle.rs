@@ -76,7 +76,7 @@ mod tests {
             ("_Z4pickIdET_S0_", "pick<double>"),
             ("_ZN4shop4till17h0123456789abcdefE.llvm.42", "shop::till"),
             ("_RNvCs1234_4shop4till", "shop::till"),
-            ("_Zoops", "_Zoops"),
+            ("_Z9cut", "_Z9cut"),
         ] {
             assert_eq!(bare_name(symbol.as_bytes()), name);
         }

@@ -17,6 +17,13 @@ typedef long long s64;
 #define MAX_BINARIES 64
 #define MAX_TOTALS 65536
 #define CODE_EPOCHS 4096
+#define MAX_LANDMARKS 12
+#define MAX_HIDDEN_CALLS 32
+#define MAX_SERVERS 64
+#define FILE_NAME_BYTES 48
+#define QUERY_BYTES 1024
+/* For each CPU, where probes can be interrupted or preempted. */
+#define SPARE_SCRATCHES 2
 
 /* ---- Settings ---- */
 
@@ -25,6 +32,15 @@ enum filter {
 	FILTER_NAME = 2,
 	FILTER_BINARY = 4,
 	FILTER_CGROUP = 8,
+};
+
+enum watch {
+	WATCH_KERNEL_LOCKS = 1,
+	WATCH_USER_LOCKS = 2,
+	WATCH_FUNCTIONS = 4,
+	WATCH_WAKERS = 8,
+	WATCH_TIMELINE = 16,
+	WATCH_QUERIES = 32,
 };
 
 /* Constant once loaded, so the verifier removes what a plan does not use. */
@@ -39,9 +55,41 @@ struct config {
 	u32 time_cpu;	   /* measure each thread's time on a CPU */
 	u32 ring_bytes;
 	u32 cpus;
+	u32 watch;
+	u32 unused;
 	u32 binary_count;
 	s32 binary_fds[MAX_BINARIES];
 };
+
+/* What a kernel function says about the frames between it and the leaf. */
+enum landmark_kind {
+	LANDMARK_NONE,
+	LANDMARK_INTERRUPT,
+	LANDMARK_SOFTIRQ,
+	LANDMARK_TASK,	   /* the way back from an interrupt, which is the task's own work */
+	LANDMARK_LOOPBACK, /* a softirq that delivers what the task has just sent */
+};
+
+struct landmark {
+	u64 start;
+	u32 length;
+	u32 kind;
+};
+
+/* Where a PostgreSQL executable keeps two variables, counted from the start of its code.
+ * Zero for one that is not to be read. */
+struct server {
+	s64 wait_event;
+	s64 query;
+};
+
+/* The top byte of a PostgreSQL wait event. */
+#define EVENT_CLASS_SHIFT 24
+#define EVENT_CLASS_LWLOCK 1
+#define EVENT_CLASS_LOCK 3
+
+/* In the cookie of a function's entry probe, beside its number. */
+#define COOKIE_LOOPS_BIT 32 /* it jumps back to its own first instruction */
 
 /* Mapped into user space, and written by both sides while tracing. */
 struct control {
@@ -52,9 +100,11 @@ struct control {
 	u64 own_pid_namespace;
 	u32 own_pid_level;
 	u32 own_tgid;
-	u64 cache_line_gap[2];
+	u64 servers_known;
+	u64 timeline_min; /* shorter waits are only added up */
 	u64 last_id;
-	u64 cache_line_gap2[7];
+	u64 cache_line_gap[7];
+	struct landmark landmarks[MAX_LANDMARKS];
 	/* User space counts up slot pid % CODE_EPOCHS when code is mapped over code. */
 	u32 code_epochs[CODE_EPOCHS];
 };
@@ -68,6 +118,7 @@ enum state {
 	STATE_IO,
 	STATE_BLOCKED,
 	STATE_STOPPED,
+	STATE_LOCK,	/* not split at the wake-up */
 	STATE_UNKNOWN,	/* a switch was missed, so the thread did either */
 	STATE_CPU_TIME, /* in `counts`: nanoseconds rather than samples */
 	STATE_COUNT,
@@ -79,11 +130,14 @@ enum state {
 #define STACK_LOST 1
 #define TICKET_BIT 63
 
+/* The ids of causes and wakers are hashes or tickets too, or zero for none. */
 struct key {
 	u64 thread;
 	u64 user_stack;
 	u64 kernel_stack;
 	u64 state;
+	u64 cause;
+	u64 waker;
 };
 
 /* Bucket 0 holds waits below 2^HISTOGRAM_SHIFT ns; each later one is twice as wide. */
@@ -104,12 +158,37 @@ struct wait_totals {
 	struct tally runnable;
 };
 
+enum span_phase {
+	SPAN_NONE,
+	SPAN_BUSY, /* a probe is working on it, and may have been interrupted */
+	SPAN_OPEN,
+	SPAN_ENDED, /* and not yet added to the totals */
+};
+
+/* A wait with a beginning and an end of its own, on the CPU or off it. */
+struct span {
+	struct key key;
+	u64 since;
+	u64 ended_at;
+	u64 address; /* of the lock, or of the function's return address */
+	u64 witness; /* stays the same for as long as the wait can be going on */
+	u64 exec_id;
+	u8 phase;
+	u8 lock; /* LOCK_KERNEL, LOCK_FUNCTION or LOCK_UNSEEN */
+	u16 nested;
+	u32 detail; /* the lock's flags, or the function's number */
+};
+
 struct thread {
 	struct key key; /* what the thread is doing */
+	struct span span;
+	u64 pending_waker;
 	u64 since;
 	u64 woken_at;
 	u64 exec_at;
 	u64 cpu_ns;
+	u64 runtime;  /* the scheduler's count of its CPU time, when the wait began */
+	u64 switches; /* and of its switches */
 	u64 fingerprint; /* of all that a thread_record says */
 	u32 pid;
 	u32 tid;
@@ -128,6 +207,7 @@ struct counters {
 	u64 walked;
 	u64 copied;
 	u64 untracked;
+	u64 unfinished;
 	u64 totals_added;
 	u64 short_waits;
 	u64 short_ns;
@@ -188,6 +268,10 @@ enum record_kind {
 	RECORD_WAITS,
 	RECORD_COUNT,
 	RECORD_RESCAN,
+	RECORD_PROGRAM,
+	RECORD_CAUSE,
+	RECORD_WAKER,
+	RECORD_SINGLE_WAIT,
 };
 
 struct thread_record {
@@ -204,14 +288,17 @@ struct thread_record {
 
 enum kernel_origin {
 	ORIGIN_SWITCH, /* starts with the probe's own frames */
+	ORIGIN_PROBE,  /* so does this, from any other tracepoint */
 	ORIGIN_SAMPLE, /* starts with the interrupted instruction */
-	ORIGIN_SWEEP,
+	ORIGIN_SWEEP,  /* lacks the scheduler's functions */
 };
 
-/* Followed by the frames, leaf first. */
+/* Followed by the frames, leaf first, and then by pairs of a return address and the function
+ * called there: all such words from the part of the stack that a sweep's frames leave out. */
 struct kernel_stack_record {
 	u32 kind;
-	u32 origin;
+	u16 origin;
+	u16 hidden_calls;
 	u64 id;
 };
 
@@ -258,4 +345,94 @@ struct count_record {
 	u64 kind;
 	struct key key;
 	u64 amount;
+};
+
+/* For the timeline. It is sent instead of being added to the totals. */
+struct single_wait_record {
+	u64 kind;
+	struct key key;
+	u64 start;
+	u64 asleep;
+	u64 woken_at;
+	u64 runnable;
+};
+
+/* An executable that a traced process runs. */
+struct program_record {
+	u64 kind;
+	u64 inode; /* its address, the key into `servers` */
+	u32 inode_number;
+	u32 tid;
+};
+
+enum lock {
+	LOCK_NONE,
+	LOCK_KERNEL,
+	LOCK_FUNCTION,
+	LOCK_UNSEEN, /* began before the trace; only its stacks can tell if it is a lock wait */
+	LOCK_FUTEX,
+	LOCK_FUTEX_BITSET,
+	LOCK_FUTEX_PI,
+	LOCK_FUTEX_REQUEUE,
+	LOCK_FUTEX_RESTARTED, /* or another restarted call: the kernel stack tells */
+	LOCK_SYSV,
+	LOCK_FLOCK,
+	LOCK_FCNTL,
+};
+
+/* Kernel locks that are known by where they lie. */
+enum lock_name {
+	NAMED_NOT,
+	NAMED_MMAP_LOCK,
+	NAMED_PAGE_TABLE_LOCK,
+	NAMED_SIGLOCK,
+	NAMED_RUN_QUEUE,
+	NAMED_I_RWSEM, /* `object` is the inode's number */
+};
+
+/* The flags of contention_begin. */
+enum lock_flag {
+	FLAG_SPIN = 1,
+	FLAG_READ = 2,
+	FLAG_WRITE = 4,
+	FLAG_RT = 8,
+	FLAG_PERCPU = 16,
+	FLAG_MUTEX = 32,
+};
+
+/* A futex's expected value is kept if it is below these. */
+#define FUTEX_VALUE_LARGE 4
+#define FUTEX_VALUE_MINUS_ONE 5
+
+/* What a thread waits for, or works on. Followed by the query, with its final zero. */
+struct cause_record {
+	u32 kind;
+	u32 pid;
+	u64 tid;
+	u64 id;
+	u64 time;
+	u64 task; /* from a sweep: key into `threads`, for user space to read the server's state */
+	/* The id is a hash of the rest. */
+	u64 scope;  /* the process, where `object` or `wait_event` means something only there */
+	u64 server; /* key into `servers` */
+	u64 code_start;
+	u64 object;	/* an address, a semaphore set, or a function's number */
+	u64 parked_for; /* if the futex is parking_lot's, the lock's address */
+	u8 lock;
+	u8 name;
+	u16 flags; /* of a kernel lock; for a futex its value */
+	u32 wait_event;
+	u64 query_bytes;
+	u8 file[FILE_NAME_BYTES];
+};
+
+struct waker_record {
+	u32 kind;
+	u32 in_interrupt;
+	u64 id;
+	/* The id is a hash of the rest. */
+	u64 pid;
+	u64 user_stack;
+	u64 kernel_stack;
+	u8 process[NAME_BYTES];
 };

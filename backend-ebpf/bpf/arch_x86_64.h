@@ -27,6 +27,65 @@ INLINE bool arch_begin_walk(struct scratch *s, struct task_struct *task)
 	return (u16)raw[CS] != USER32_CS;
 }
 
+enum system_call {
+	CALL_NONE = -1,
+	CALL_SEMOP = 65,
+	CALL_FCNTL = 72,
+	CALL_FLOCK = 73,
+	CALL_FUTEX = 202,
+	CALL_RESTART = 219,
+	CALL_SEMTIMEDOP = 220,
+	CALL_FUTEX_WAITV = 449,
+	CALL_FUTEX_WAIT = 455,
+};
+
+/* Where a thread entered the kernel, and with what. */
+struct entry {
+	u64 pc;
+	u64 sp;
+	s32 call;
+	u64 arguments[3];
+};
+
+INLINE struct entry arch_entry(struct scratch *s, struct task_struct *task)
+{
+	u64 *raw = s->raw_registers;
+
+	read_kernel(raw, PT_WORDS * 8, task_user_registers(task));
+	return (struct entry){
+		.pc = raw[RIP],
+		.sp = raw[RSP],
+		.call = (u16)raw[CS] == USER32_CS ? CALL_NONE : raw[ORIG_RAX],
+		.arguments = { raw[RDI], raw[RSI], raw[RDX] },
+	};
+}
+
+/* The stack pointer in a uprobe. At a function's entry or its `ret` the return address lies there. */
+INLINE u64 arch_probe_sp(u64 *registers)
+{
+	return registers[RSP];
+}
+
+#define ARCH_RETURN_ADDRESS_BYTES 8
+#define KERNEL_TEXT_START 0xffffffff80000000
+#define CALL_OPCODE 0xe8
+
+/* The function that the kernel code before `return_address` calls, or zero. */
+INLINE u64 arch_called_from(u64 return_address)
+{
+	if (return_address < KERNEL_TEXT_START)
+		return 0;
+
+	u64 code = kernel_word(return_address - 8);
+
+	return (u8)(code >> 24) == CALL_OPCODE ? return_address + ((s64)code >> 32) : 0;
+}
+
+INLINE u64 arch_saved_kernel_sp(struct task_struct *task)
+{
+	return task->thread.sp;
+}
+
 /* The thread library keeps its control block just above a thread's stack. */
 INLINE u64 arch_thread_block(struct task_struct *task)
 {

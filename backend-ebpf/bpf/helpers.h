@@ -17,6 +17,8 @@ typedef _Bool bool;
 /* Keeps clang from moving a bounds check to a copy of the value. */
 #define PIN(value) asm volatile("" : "+r"(value))
 #define READ_ONCE(place) (*(volatile typeof(place) *)&(place))
+/* Orders stores for a probe that interrupts this one. */
+#define BARRIER() asm volatile("" ::: "memory")
 
 #define MAP_HASH 1
 #define MAP_ARRAY 2
@@ -47,12 +49,14 @@ static u32 (*const current_cpu)(void) = (void *)8;
 static long (*const get_stack)(void *context, void *to, u32 size, u64 flags) = (void *)67;
 static long (*const read_user)(void *to, u32 size, u64 from) = (void *)112;
 static long (*const read_kernel)(void *to, u32 size, const void *from) = (void *)113;
+static long (*const read_user_string)(void *to, u32 size, u64 from) = (void *)114;
 static long (*const read_kernel_string)(void *to, u32 size, const void *from) = (void *)115;
 static long (*const seq_write)(void *seq, const void *from, u32 size) = (void *)127;
 static long (*const ring_output)(void *ring, void *from, u64 size, u64 flags) = (void *)130;
 static u64 (*const ring_query)(void *ring, u64 what) = (void *)134;
 static long (*const get_task_stack)(void *task, void *to, u32 size, u64 flags) = (void *)141;
 static struct task_struct *(*const current_task)(void) = (void *)158;
+static u64 (*const attach_cookie)(void *context) = (void *)174;
 static void *(*const task_user_registers)(void *task) = (void *)175;
 static long (*const loop)(u32 times, void *step, void *context, u64 flags) = (void *)181;
 
@@ -65,3 +69,17 @@ INLINE u64 mix(u64 hash, u64 value)
 	hash = (hash ^ value) * MIX_FACTOR;
 	return hash ^ (hash >> 32);
 }
+
+INLINE u64 hash_words(u64 *words, u32 count)
+{
+	u64 hash = count;
+
+#pragma unroll
+	for (u32 i = 0; i < count; i++)
+		hash = mix(hash, words[i]);
+	return hash;
+}
+
+/* The hash of a record's words from `field` to its end. */
+#define HASH_FROM(record, field) \
+	hash_words(&(record)->field, (sizeof(*(record)) - __builtin_offsetof(typeof(*(record)), field)) / 8)

@@ -23,14 +23,42 @@
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
 
-struct inode;
 struct pid_namespace;
+
+/* Of locks, only the places are used. */
+struct rw_semaphore {};
+typedef struct spinlock {} spinlock_t;
+typedef struct raw_spinlock {} raw_spinlock_t;
+
+struct inode {
+	unsigned long i_ino;
+	struct address_space *i_mapping;
+	struct rw_semaphore i_rwsem;
+};
+
+struct address_space {
+	struct inode *host;
+};
+
+struct qstr {
+	const unsigned char *name;
+};
+
+struct dentry {
+	struct qstr d_name;
+};
+
+struct path {
+	struct dentry *dentry;
+};
 
 struct file {
 	struct inode *f_inode;
+	struct path f_path;
 };
 
 struct fdtable {
+	unsigned int max_fds;
 	struct file **fd;
 };
 
@@ -43,6 +71,27 @@ struct mm_struct {
 	unsigned long start_code;
 	unsigned long start_stack;
 	struct file *exe_file;
+	struct task_struct *owner;
+	struct rw_semaphore mmap_lock;
+	spinlock_t page_table_lock;
+};
+
+struct sighand_struct {
+	spinlock_t siglock;
+};
+
+struct rq {
+	raw_spinlock_t __lock;
+	struct task_struct *idle;
+	struct task_struct *stop;
+};
+
+struct rt_mutex_waiter {
+	struct rt_mutex_base *lock;
+};
+
+struct uprobe_task {
+	unsigned int depth;
 };
 
 struct upid {
@@ -79,9 +128,11 @@ struct signal_struct {
 
 struct sched_entity {
 	unsigned char sched_delayed;
+	u64 sum_exec_runtime;
 };
 
 struct thread_struct {
+	unsigned long sp;
 	unsigned long fsbase;
 };
 
@@ -96,6 +147,8 @@ struct task_struct {
 	unsigned int in_iowait : 1;
 	unsigned int frozen : 1;
 	unsigned long jobctl;
+	unsigned long nvcsw;
+	unsigned long nivcsw;
 	u64 self_exec_id;
 	char comm[NAME_BYTES];
 	struct sched_entity se;
@@ -107,6 +160,11 @@ struct task_struct {
 	struct signal_struct *signal;
 	struct files_struct *files;
 	struct css_set *cgroups;
+	struct sighand_struct *sighand;
+	struct uprobe_task *utask;
+	struct rt_mutex_waiter *pi_blocked_on;
+	struct mutex *blocked_on;
+	unsigned long blocker;
 };
 
 struct bpf_iter_meta {
@@ -124,6 +182,36 @@ enum field_info { FIELD_OFFSET, FIELD_SIZE, FIELD_EXISTS, FIELD_SIGNED, FIELD_LS
 
 #define FIELD_INFO(field, what) __builtin_preserve_field_info(field, what)
 #define HAS_FIELD(field) FIELD_INFO(field, FIELD_EXISTS)
+
+/* For structs whose address is only a number, which the verifier will not follow. */
+#define OFFSET(type, field) FIELD_INFO(((struct type *)0)->field, FIELD_OFFSET)
+#define WORD_OF(address, type, field) kernel_word((u64)(address) + OFFSET(type, field))
+
+/* Zero if it cannot be read. */
+INLINE u64 kernel_word(u64 address)
+{
+	u64 word;
+
+	read_kernel(&word, sizeof(word), (void *)address);
+	return word;
+}
+
+INLINE u64 user_word(u64 address)
+{
+	u64 word;
+
+	read_user(&word, sizeof(word), address);
+	return word;
+}
+
+/* Passing a pointer through memory turns it into a number. */
+INLINE u64 as_number(void *pointer)
+{
+	u64 number;
+
+	read_kernel(&number, sizeof(number), &pointer);
+	return number;
+}
 
 /* Reads a bit field, or an integer whose width differs between kernels. */
 #define READ_BITS(object, field)                                                        \

@@ -30,7 +30,8 @@ DEFINE_MAP(rules, MAP_ARRAY, F_MMAPABLE, RULE_BUCKETS, u32, struct rule_bucket);
 /* Ids of stacks that user space has been told about. Forgetting one only costs a repeat. */
 DEFINE_MAP(seen, MAP_ARRAY, 0, SEEN_BUCKETS, u32, struct seen_bucket);
 
-/* By the address of the task_struct, which unlike the tid survives an exec. */
+/* By the address of the task_struct, which unlike the tid survives an exec. A CPU's
+ * interrupts count as one more thread, under its number plus one. */
 DEFINE_MAP(threads, MAP_HASH, F_NO_PREALLOC, MAX_THREADS, u64, struct thread);
 /* By the address of the signal_struct, which a process has for life. */
 DEFINE_MAP(members, MAP_HASH, F_NO_PREALLOC, MAX_PROCESSES, u64, struct member);
@@ -39,6 +40,7 @@ DEFINE_MAP(spaces, MAP_HASH, F_NO_PREALLOC, MAX_PROCESSES, u64, struct space);
 DEFINE_MAP(roots, MAP_HASH, 0, 1, u32, u32);
 /* By the address of the inode. */
 DEFINE_MAP(binaries, MAP_HASH, 0, MAX_BINARIES, u64, u32);
+DEFINE_MAP(servers, MAP_HASH, 0, MAX_SERVERS, u64, struct server);
 
 /* A key belongs to one thread, which is on one CPU at a time: values need no atomics. */
 DEFINE_MAP(waits, MAP_HASH, F_NO_PREALLOC, MAX_TOTALS, struct key, struct wait_totals);
@@ -66,6 +68,19 @@ DEFINE_SINGLE(counters)
 			all->field += (amount);          \
 	} while (0)
 
+INLINE bool watches(u32 any_of)
+{
+	return config.watch & any_of;
+}
+
+/* While the hooks are being attached, and from the window's end on, the entries stay as they are. */
+INLINE bool is_frozen(u64 now)
+{
+	struct control *shared = get_control();
+
+	return !shared || now >= shared->window_end;
+}
+
 INLINE void *lookup_by_address(void *map, void *address)
 {
 	return map_lookup(map, &address);
@@ -85,9 +100,9 @@ INLINE u64 new_id(void)
 	return shared ? __sync_fetch_and_add(&shared->last_id, 1) + 1 : 0;
 }
 
-INLINE bool is_ticket(u64 stack)
+INLINE bool is_ticket(u64 id)
 {
-	return stack >> TICKET_BIT;
+	return id >> TICKET_BIT;
 }
 
 INLINE u64 new_ticket(void)

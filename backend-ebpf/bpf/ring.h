@@ -53,14 +53,14 @@ INLINE void mark_seen(u64 id)
 	}
 }
 
-INLINE u64 stack_id(u64 hash)
+INLINE u64 hashed_id(u64 hash)
 {
 	return hash & ~(1ULL << TICKET_BIT);
 }
 
-/* Sends a stack the first time that it occurs. If there is no room, its time is still
- * counted under its id, and the next occurrence tries again. */
-INLINE void announce_stack(u64 id, void *record, u64 size)
+/* Sends a stack, cause or waker the first time that it occurs. If there is no room, its time
+ * is still counted under its id, and the next occurrence tries again. */
+INLINE void announce(u64 id, void *record, u64 size)
 {
 	if (!was_seen(id) && send(record, size, ROOM_STACK, false))
 		mark_seen(id);

@@ -24,14 +24,27 @@ struct walk {
 	u32 after_frame_pointer;
 };
 
+/* The state of a pass over a kernel stack. */
+struct frame_scan {
+	u64 address;
+	u64 found;
+	u64 in_loopback;
+};
+
 struct scratch {
 	struct walk walk;
 	u64 raw_registers[RAW_REGISTERS];
 	u64 block[BLOCK_BYTES / 8];
+	u64 claimed;
 	struct waits_record waits;
+	struct waker_record waker;
 
+	struct cause_record cause;
+	u8 query[QUERY_BYTES];
+
+	struct frame_scan scan;
 	struct kernel_stack_record kernel;
-	u64 kernel_frames[MAX_KERNEL_FRAMES];
+	u64 kernel_frames[MAX_KERNEL_FRAMES + 2 * MAX_HIDDEN_CALLS];
 
 	/* A copy is sent from `copy` on, a finished stack from `user` on. */
 	struct copy_record copy;
@@ -39,8 +52,8 @@ struct scratch {
 	u64 user_words[MAX_USER_FRAMES + MAX_COPY_PAGES * PAGE_BYTES / 8];
 };
 
-/* One for each CPU, shared by the probes that run with interrupts off, and a last one
- * for the sweep. A per-CPU map would not allow values of this size. */
+/* One for each CPU, shared by the probes that run with interrupts off; one for the
+ * sweep; and for lockwait the spare ones. A per-CPU map would not allow values of this size. */
 DEFINE_MAP(scratches, MAP_ARRAY, 0, 1, u32, struct scratch);
 
 INLINE struct scratch *cpu_scratch(void)
@@ -55,6 +68,26 @@ INLINE struct scratch *sweep_scratch(void)
 	u32 index = config.cpus;
 
 	return map_lookup(&scratches, &index);
+}
+
+/* For a probe that others can interrupt. Null if those have taken all. */
+INLINE struct scratch *claim_scratch(void)
+{
+#pragma unroll
+	for (int spare = 0; spare < SPARE_SCRATCHES; spare++) {
+		u32 index = config.cpus + 1 + current_cpu() * SPARE_SCRATCHES + spare;
+		struct scratch *s = map_lookup(&scratches, &index);
+
+		if (s && !__sync_lock_test_and_set(&s->claimed, 1))
+			return s;
+	}
+	return NULL;
+}
+
+INLINE void release_scratch(struct scratch *s)
+{
+	BARRIER();
+	s->claimed = 0;
 }
 
 /* Reads the user stack in aligned blocks, which is several times faster than by word. */

@@ -1,8 +1,6 @@
 /* Iterators, which user space runs over all threads to learn what was so before the trace. */
 #pragma once
-#include "kernel_stack.h"
-#include "thread.h"
-#include "user_stack.h"
+#include "lock_wait.h"
 
 #define MAX_TREE_DEPTH 256
 
@@ -79,6 +77,17 @@ int xprof_enlist(struct bpf_iter__task *context)
 	return 0;
 }
 
+/* Tells which executables the target runs, so that a server is known before it is traced. */
+SEC("iter/task")
+int xprof_survey(struct bpf_iter__task *context)
+{
+	struct task_struct *task = context->task;
+
+	if (task && is_target(task) && visible_tid(task))
+		announce_program(task, visible_tid(task));
+	return 0;
+}
+
 /* Starts to trace the matching threads that no event has brought in: above all those that
  * are blocked. It writes a byte for each, so that user space can empty the ring in between. */
 SEC("iter/task")
@@ -98,10 +107,13 @@ int xprof_adopt(struct bpf_iter__task *context)
 	enum state state = observed_state(task);
 
 	if (config.wanted_states && state != STATE_ON_CPU) {
-		begin_wait(&entry, state, shared->rescan_since ?: now);
-		if (needs_stacks(state)) {
-			entry.key.kernel_stack = other_kernel_stack(s, task);
-			entry.key.user_stack = other_user_stack(s, task, &entry, now);
+		begin_wait(task, &entry, state, shared->rescan_since ?: now);
+
+		struct key *key = describe_found_wait(s, task, &entry, now);
+
+		if (key) {
+			key->kernel_stack = other_kernel_stack(s, task);
+			key->user_stack = other_user_stack(s, task, &entry, now);
 		}
 	}
 	insert_thread(task, &entry);

@@ -10,13 +10,12 @@ INLINE u32 visible_number(struct pid *pid)
 {
 	struct control *shared = get_control();
 	struct { int nr; u64 ns; } upid = {};
-	u64 numbers = 0;
 
 	if (!shared || pid->level < shared->own_pid_level)
 		return 0;
-	/* Passing the pointer through memory turns it into a number that can be indexed. */
-	void *first = pid->numbers;
-	read_kernel(&numbers, sizeof(numbers), &first);
+
+	u64 numbers = as_number(pid->numbers);
+
 	read_kernel(&upid, sizeof(upid), (void *)(numbers + shared->own_pid_level * sizeof(upid)));
 	return upid.ns == shared->own_pid_namespace ? upid.nr : 0;
 }

@@ -1,13 +1,14 @@
 /* The entry of a traced thread: made when it first matches the target, given a new id
  * whenever its name, process or cgroup changes, and removed when it ends or stops matching. */
 #pragma once
+#include "postgres.h"
 #include "target.h"
 #include "totals.h"
 
 INLINE u64 fingerprint(struct task_struct *task)
 {
 	struct task_struct *leader = task->group_leader;
-	u64 hash = mix(task->pid, name_word(task, 0));
+	u64 hash = mix(task->pid ^ task->self_exec_id << 32, name_word(task, 0));
 
 	hash = mix(hash, name_word(task, 1));
 	hash = mix(mix(hash, name_word(leader, 0)), name_word(leader, 1));
@@ -29,6 +30,7 @@ INLINE void announce_thread(struct task_struct *task, struct thread *thread, u64
 	read_kernel(record.name, NAME_BYTES, task->comm);
 	read_kernel(record.process, NAME_BYTES, task->group_leader->comm);
 	thread->announced = send(&record, sizeof(record), ROOM_THREAD, false);
+	announce_program(task, thread->tid);
 }
 
 INLINE void identify(struct task_struct *task, struct thread *thread)
@@ -52,10 +54,8 @@ INLINE bool describe(struct task_struct *task, struct thread *thread, u64 now)
 }
 
 /* Two CPUs can race to add a thread, a sweep and a switch; the first entry stands. */
-INLINE struct thread *insert_thread(struct task_struct *task, struct thread *entry)
+INLINE struct thread *insert_thread(void *key, struct thread *entry)
 {
-	void *key = task;
-
 	map_update(&threads, &key, entry, UPDATE_NOEXIST);
 
 	struct thread *thread = map_lookup(&threads, &key);
@@ -71,6 +71,19 @@ RARE struct thread *track(struct task_struct *task, u64 now)
 	struct thread entry = {};
 
 	return describe(task, &entry, now) ? insert_thread(task, &entry) : NULL;
+}
+
+/* The entry of `task`, made now if it is a target that has none. Reads the clock into
+ * `now` only then, so that other processes' events do not pay for it. */
+INLINE struct thread *find_or_track(struct task_struct *task, u64 *now)
+{
+	struct thread *thread = task->pid ? lookup_by_address(&threads, task) : NULL;
+
+	if (!thread && !is_target(task))
+		return NULL;
+	if (!*now)
+		*now = monotonic_ns();
+	return thread || is_frozen(*now) ? thread : track(task, *now);
 }
 
 /* Hands in the CPU time of the thread's present id, up to `until`. */
@@ -115,24 +128,49 @@ INLINE bool refresh(struct task_struct *task, struct thread *thread, u64 now)
 	return true;
 }
 
-/* The kernel can skip a probe. Then the thread is found in the wrong state, and all that
- * is known of the time since its last event is that it passed. */
+/* The kernel can skip a probe. Then the thread is found in the wrong state, and at worst all
+ * that is known of the time since its last event is that it passed. */
 INLINE void count_missed_switch(struct thread *thread, u64 now)
 {
-	struct key key = { thread->key.thread, STACK_LOST, STACK_NONE, STATE_UNKNOWN };
+	struct key key = { .thread = thread->key.thread, .user_stack = STACK_LOST, .state = STATE_UNKNOWN };
 	u64 ns = within_window(thread->since, now);
 
-	if (ns)
+	if (ns && !wants_state(STATE_LOCK))
 		add_count(&key, ns);
+	if (thread->key.state == STATE_LOCK)
+		COUNT(unfinished, 1);
 	thread->since = now;
 	thread->key.state = STATE_ON_CPU;
 }
 
-INLINE void begin_wait(struct thread *thread, enum state state, u64 now)
+/* For a running thread whose entry says that it waits. If only its return to the CPU was missed,
+ * the CPU time that it has used since tells when that was. `own_switches` is 1 inside a switch. */
+GLOBAL long catch_up(struct thread *thread, u64 own_switches, u64 now)
 {
-	thread->key.state = state;
-	thread->key.user_stack = STACK_NONE;
-	thread->key.kernel_stack = STACK_NONE;
+	struct task_struct *task = current_task();
+
+	if (!thread)
+		return 0;
+
+	u64 resumed_at = now - (task->se.sum_exec_runtime - thread->runtime);
+
+	if (task->nvcsw + task->nivcsw != thread->switches + own_switches) {
+		count_missed_switch(thread, now);
+		return 0;
+	}
+	if (resumed_at < thread->since || resumed_at < thread->woken_at)
+		resumed_at = thread->woken_at ?: thread->since;
+	end_wait(thread, resumed_at);
+	thread->key.state = STATE_ON_CPU;
+	thread->since = resumed_at;
+	return 0;
+}
+
+INLINE void begin_wait(struct task_struct *task, struct thread *thread, enum state state, u64 now)
+{
+	thread->runtime = task->se.sum_exec_runtime;
+	thread->switches = task->nvcsw + task->nivcsw;
+	thread->key = (struct key){ .thread = thread->key.thread, .state = state };
 	thread->since = now;
 	thread->woken_at = state == STATE_RUNNABLE ? now : 0;
 }

@@ -29,9 +29,14 @@ INLINE void count_lost(u64 state, u64 amount)
 	}
 }
 
+INLINE bool has_ticket(struct key *key)
+{
+	return is_ticket(key->user_stack | key->cause | key->waker);
+}
+
 INLINE bool keep(void *map, struct key *key, void *value, void *record, u64 record_size)
 {
-	bool ticket = is_ticket(key->user_stack);
+	bool ticket = has_ticket(key);
 
 	if (ticket && send(record, record_size, ROOM_TOTALS, false))
 		return true;
@@ -142,23 +147,48 @@ INLINE u64 reportable(u64 state, u64 from, u64 to)
 	return ns;
 }
 
-/* ledger.rs does the same for the waits that are still open when the window closes. */
-GLOBAL long end_wait(struct thread *thread, u64 now)
+INLINE bool send_single_wait(struct single_wait_record *wait)
 {
-	struct scratch *s = cpu_scratch();
+	struct control *shared = get_control();
 
-	if (!thread || !s)
+	return shared && wait->asleep + wait->runnable >= shared->timeline_min &&
+	       send(wait, sizeof(*wait), ROOM_REPEATED_COPY, false);
+}
+
+/* Books a wait under `s->waits.key`. ledger.rs does the same for those that are still open
+ * when the window closes. */
+GLOBAL long book_wait(struct scratch *s, u64 since, u64 woken_at, u64 end)
+{
+	if (!s)
 		return 0;
 
-	u64 woken_at = thread->woken_at ?: now;
-	u64 asleep = reportable(thread->key.state, thread->since, woken_at);
-	u64 runnable = reportable(STATE_RUNNABLE, woken_at, now);
+	struct key *key = &s->waits.key;
+	u64 asleep = reportable(key->state, since, woken_at);
+	u64 runnable = reportable(STATE_RUNNABLE, woken_at, end);
 
 	/* An empty ticket is reported too, which lets user space forget it. */
-	if (asleep || runnable || is_ticket(thread->key.user_stack)) {
-		s->waits.kind = RECORD_WAITS;
-		s->waits.key = thread->key;
-		add_wait(&s->waits, asleep, runnable);
+	if (!asleep && !runnable && !has_ticket(key))
+		return 0;
+	if (watches(WATCH_TIMELINE)) {
+		struct single_wait_record wait = {
+			RECORD_SINGLE_WAIT, *key, woken_at - asleep, asleep, end - runnable, runnable,
+		};
+
+		if (send_single_wait(&wait))
+			return 0;
 	}
+	s->waits.kind = RECORD_WAITS;
+	add_wait(&s->waits, asleep, runnable);
 	return 0;
+}
+
+INLINE void end_wait(struct thread *thread, u64 now)
+{
+	struct scratch *s = cpu_scratch();
+	bool is_lock = thread->key.state == STATE_LOCK;
+
+	if (!s || (wants_state(STATE_LOCK) && !is_lock))
+		return;
+	s->waits.key = thread->key;
+	book_wait(s, thread->since, is_lock ? now : thread->woken_at ?: now, now);
 }

@@ -172,24 +172,24 @@ GLOBAL u64 finish_user_stack(struct scratch *s)
 	PIN(frames);
 	if (frames > MAX_USER_FRAMES)
 		return STACK_LOST;
-	s->user.id = stack_id(mix(s->walk.hash, s->user.end));
-	announce_stack(s->user.id, &s->user, sizeof(s->user) + frames * 8);
+	s->user.id = hashed_id(mix(s->walk.hash, s->user.end));
+	announce(s->user.id, &s->user, sizeof(s->user) + frames * 8);
 	return s->user.id;
 }
 
 /* `waiting` says that the stack will stay as it is until the thread next runs. */
-INLINE void begin_user_stack(struct scratch *s, struct task_struct *task, struct thread *thread,
-			     u64 now, bool waiting)
+INLINE void begin_user_stack(struct scratch *s, struct task_struct *task, u32 pid, u32 tid, u64 now,
+			     bool waiting)
 {
 	bool native = arch_begin_walk(s, task);
 	u64 thread_block = arch_thread_block(task);
 
-	s->copy.space = current_space(task, thread->pid);
+	s->copy.space = current_space(task, pid);
 	s->copy.task = waiting ? (u64)task : 0;
 	s->user = (struct user_stack_record){
 		.kind = RECORD_USER_STACK,
-		.pid = thread->pid,
-		.tid = thread->tid,
+		.pid = pid,
+		.tid = tid,
 		.frame_count = 1,
 		.end = native ? END_TOO_DEEP : END_FOREIGN,
 		.time = now,
@@ -209,7 +209,7 @@ INLINE u64 own_user_stack(struct scratch *s, struct task_struct *task, struct th
 {
 	if (!has_user_stack(task))
 		return STACK_NONE;
-	begin_user_stack(s, task, thread, now, waiting);
+	begin_user_stack(s, task, thread->pid, thread->tid, now, waiting);
 	return finish_user_stack(s);
 }
 
@@ -219,7 +219,7 @@ INLINE u64 other_user_stack(struct scratch *s, struct task_struct *task, struct 
 {
 	if (!has_user_stack(task))
 		return STACK_NONE;
-	begin_user_stack(s, task, thread, now, true);
+	begin_user_stack(s, task, thread->pid, thread->tid, now, true);
 	if (s->user.end == END_FOREIGN)
 		return finish_user_stack(s);
 	arch_export_leaf_registers(s);

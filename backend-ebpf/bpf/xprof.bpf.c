@@ -1,29 +1,31 @@
 /* The probes. The arguments of a BTF tracepoint arrive as an array of words. */
+#include "contention.h"
+#include "functions.h"
 #include "sweep.h"
+#include "waker.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 /* Lets `scripts/build-bpf --check` tell which sources this object was built from. */
 char source_digest[] SEC(".comment.xprof") = "source digest " SOURCE_DIGEST;
-
-/* From the window's end on the entries stay as they are, for user space to read. */
-INLINE bool window_is_over(u64 now)
-{
-	struct control *shared = get_control();
-
-	return !shared || now >= shared->window_end;
-}
 
 INLINE void switch_out(u64 *args, struct thread *thread, u64 now)
 {
 	bool preempted = args[0];
 	struct task_struct *task = (void *)args[1];
 	u32 bits = args[3];
+	bool dead = bits & TASK_DEAD && !preempted;
+	struct scratch *s = cpu_scratch();
 
-	if (thread->key.state != STATE_ON_CPU)
-		count_missed_switch(thread, now);
-	if (!refresh(task, thread, now))
+	if (!s)
 		return;
-	if (bits & TASK_DEAD && !preempted) {
+	if (thread->key.state != STATE_ON_CPU)
+		catch_up(thread, 1, now);
+	if (watches(WATCH_SPANS))
+		review_span(s, thread, now, dead);
+	/* A probe that is being preempted holds on to the entry. */
+	if (thread->span.phase != SPAN_BUSY && !refresh(task, thread, now))
+		return;
+	if (dead) {
 		untrack(task, thread, now);
 		return;
 	}
@@ -33,12 +35,14 @@ INLINE void switch_out(u64 *args, struct thread *thread, u64 now)
 	/* A thread may be preempted, or find a signal pending, after it has set its state. */
 	bool runnable = preempted || bits == TASK_RUNNING || task->__state == TASK_RUNNING;
 	enum state state = runnable ? STATE_RUNNABLE : sleep_state(task, bits);
-	struct scratch *s = cpu_scratch();
 
-	begin_wait(thread, state, now);
-	if (s && needs_stacks(state)) {
-		thread->key.kernel_stack = own_kernel_stack(s, args, ORIGIN_SWITCH);
-		thread->key.user_stack = own_user_stack(s, task, thread, now, true);
+	begin_wait(task, thread, state, now);
+
+	struct key *key = describe_own_wait(s, task, thread, now);
+
+	if (key) {
+		key->kernel_stack = own_kernel_stack(s, args, ORIGIN_SWITCH);
+		key->user_stack = own_user_stack(s, task, thread, now, true);
 	}
 }
 
@@ -52,33 +56,20 @@ INLINE void switch_in(struct thread *thread, u64 now)
 	thread->since = now;
 }
 
-/* The entry of `task`, made now if it is a target that has none. Reads the clock into
- * `now` only then, so that other processes' switches do not pay for it. */
-INLINE struct thread *find_or_track(struct task_struct *task, u64 *now)
-{
-	struct thread *thread = task->pid ? lookup_by_address(&threads, task) : NULL;
-
-	if (!thread && !is_target(task))
-		return NULL;
-	if (!*now)
-		*now = monotonic_ns();
-	return thread || window_is_over(*now) ? thread : track(task, *now);
-}
-
 SEC("tp_btf/sched_switch")
 int xprof_switch(u64 *args)
 {
 	u64 now = 0;
 	struct thread *leaving = find_or_track((void *)args[1], &now);
 
-	if (leaving && !window_is_over(now))
+	if (leaving && !is_frozen(now))
 		switch_out(args, leaving, now);
 
 	struct thread *coming = find_or_track((void *)args[2], &now);
 
 	if (!coming)
 		return 0;
-	if (window_is_over(now))
+	if (is_frozen(now))
 		coming->ran_after_window = true;
 	else
 		switch_in(coming, now);
@@ -91,12 +82,18 @@ int xprof_wakeup(u64 *args)
 {
 	struct thread *thread = lookup_by_address(&threads, (void *)args[0]);
 
-	if (thread && thread->key.state != STATE_ON_CPU && !thread->woken_at) {
+	if (!thread)
+		return 0;
+	if (thread->key.state != STATE_ON_CPU && !thread->woken_at) {
 		u64 now = monotonic_ns();
 
-		if (!window_is_over(now))
-			thread->woken_at = now;
+		if (is_frozen(now))
+			return 0;
+		thread->woken_at = now;
+		if (watches(WATCH_WAKERS))
+			confirm_waker(thread);
 	}
+	thread->pending_waker = 0;
 	return 0;
 }
 
@@ -108,8 +105,10 @@ int xprof_sample(void *context)
 	struct thread *thread = find_or_track(task, &now);
 	struct scratch *s = cpu_scratch();
 
-	if (!thread || !s || window_is_over(now) || !within_window(0, now))
+	if (!thread || !s || is_frozen(now) || !within_window(0, now))
 		return 0;
+	if (thread->key.state != STATE_ON_CPU)
+		catch_up(thread, 0, now);
 	if (!refresh(task, thread, now))
 		return 0;
 
@@ -118,6 +117,7 @@ int xprof_sample(void *context)
 		.kernel_stack = own_kernel_stack(s, context, ORIGIN_SAMPLE),
 		.user_stack = own_user_stack(s, task, thread, now, false),
 		.state = STATE_ON_CPU,
+		.cause = own_server_state(s, task, thread, now),
 	};
 	add_count(&key, 1);
 	return 0;
@@ -131,23 +131,23 @@ int xprof_fork(u64 *args)
 	bool is_process = child->tgid != parent->tgid;
 	u64 now = monotonic_ns();
 
-	if (window_is_over(now))
-		return 0;
 	/* The addresses may be those of a task whose end was missed. */
-	delete_by_address(&threads, child);
 	if (is_process) {
 		delete_by_address(&spaces, child->signal);
 		delete_by_address(&members, child->signal);
 		if (config.filters & FILTER_TREE && config.follow_children && in_tree(parent))
 			join_tree(child);
 	}
+	if (is_frozen(now))
+		return 0;
+	delete_by_address(&threads, child);
 
 	struct thread *thread = is_target(child) ? track(child, now) : NULL;
 
 	if (!thread)
 		return 0;
 	if (config.wanted_states)
-		begin_wait(thread, STATE_RUNNABLE, now);
+		begin_wait(child, thread, STATE_RUNNABLE, now);
 
 	struct thread *forker = lookup_by_address(&threads, parent);
 	struct scratch *s = cpu_scratch();
@@ -178,9 +178,8 @@ int xprof_free(u64 *args)
 {
 	struct task_struct *task = (void *)args[0];
 
-	if (window_is_over(monotonic_ns()))
-		return 0;
-	delete_by_address(&threads, task);
+	if (!is_frozen(monotonic_ns()))
+		delete_by_address(&threads, task);
 	if (task->pid == task->tgid) {
 		delete_by_address(&spaces, task->signal);
 		delete_by_address(&members, task->signal);

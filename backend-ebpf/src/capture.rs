@@ -5,28 +5,25 @@ use std::io;
 use std::os::fd::AsFd;
 use std::time::Duration;
 
-use aya::maps::{MapData, RingBuf};
 use xprof_core::{
-    Capture, Failure, LossKind, Nanos, Pid, Profile, ProfileBuilder, Progress, Request, Run, Tid,
-    Walks, Window,
+    Capture, Failure, LossKind, Nanos, Pid, Profile, ProfileBuilder, Progress, Request, Run, Walks,
+    Window,
 };
 use xprof_host::{machine, process};
-use xprof_symbols::Moment;
+use xprof_symbols::functions::Function;
 
-use crate::abi::{self, Record};
 use crate::assemble::{Captured, assemble};
 use crate::control::Span;
+use crate::inbox::Inbox;
 use crate::kernel_stacks::KernelStacks;
 use crate::ledger::Ledger;
 use crate::maps::{Maps, Tables};
 use crate::probes::{Probes, failure};
+use crate::servers::Servers;
 use crate::sideband::Sideband;
-use crate::threads::Threads;
 use crate::user_stacks::Unwinder;
-use crate::{requirements, settings, sys};
+use crate::{abi, hooks, landmarks, requirements, settings, sys};
 
-/// One round of reading the ring ends after this long, even in a storm.
-const ROUND: Nanos = Nanos(50_000_000);
 /// How often the counters are read, and the target is checked for having ended.
 const LOOK_EVERY: Nanos = Nanos(20_000_000);
 /// How often state of processes that have gone is cleared away.
@@ -37,12 +34,9 @@ const HARVEST_AFTER: u64 = abi::MAX_TOTALS as u64 / 4;
 pub struct EbpfCapture {
     request: Request,
     probes: Probes,
-    ring: RingBuf<MapData>,
+    functions: Vec<Function>,
     tables: Tables,
-    unwinder: Unwinder,
-    kernel_stacks: KernelStacks,
-    threads: Threads,
-    ledger: Ledger,
+    inbox: Inbox,
     profile: ProfileBuilder,
     window: Span,
     stopped: bool,
@@ -56,24 +50,35 @@ pub struct EbpfCapture {
 impl EbpfCapture {
     pub fn start(request: Request) -> Result<Self, Failure> {
         let mut profile = ProfileBuilder::default();
-        for notice in requirements::shortcomings(&request.plan, &request.target)? {
+        for notice in requirements::shortcomings(&request)? {
             profile.notice(notice);
         }
         machine::allow_many_files();
-        let config = settings::config(&request.plan, &request.target)?;
+        let config = settings::config(&request)?;
         let kernel_stacks = KernelStacks::new();
+        let functions = hooks::find_functions(&request, &mut profile)?;
         let roots = request.target.tree.as_ref().map_or(0, |tree| tree.roots.len());
-        let (probes, Maps { ring, control, teacher, tables }) = Probes::load(&config, roots)?;
+        let (probes, Maps { ring, control, teacher, servers, tables }) =
+            Probes::load(&config, roots)?;
         let sideband = Sideband::open().map_err(failure("follow mappings with perf events"))?;
+        let inbox = Inbox {
+            ring,
+            unwinder: Unwinder::new(control, sideband, teacher),
+            kernel_stacks,
+            servers: Servers::new(servers, &request.plan, request.detail),
+            glossary: Default::default(),
+            threads: Default::default(),
+            ledger: Ledger {
+                timeline: request.detail.timeline.then(Default::default),
+                ..Ledger::default()
+            },
+        };
         let mut capture = Self {
             request,
             probes,
-            ring,
+            functions,
             tables,
-            unwinder: Unwinder::new(control, sideband, teacher),
-            kernel_stacks,
-            threads: Threads::default(),
-            ledger: Ledger::default(),
+            inbox,
             profile,
             window: Span { start: Nanos::MAX, end: Nanos::MAX },
             stopped: false,
@@ -83,93 +88,36 @@ impl EbpfCapture {
             last_tidy: Nanos::ZERO,
             totals_at_harvest: 0,
         };
-        capture.arm()?;
+        capture.arm(config.watch)?;
         let counters = capture.tables.counters().map_err(failure("read the counters"))?;
         capture.walks_before_window = Walks { in_kernel: counters.walked, copied: counters.copied };
-        capture.window = capture.unwinder.control.open_window(capture.request.duration);
+        capture.window = capture.inbox.unwinder.control.open_window(capture.request.duration);
         Ok(capture)
     }
 
-    /// Each hook is attached before the sweep that covers what came before it.
-    fn arm(&mut self) -> Result<(), Failure> {
-        let (plan, target, probes) = (&self.request.plan, &self.request.target, &mut self.probes);
-        probes.sweep("xprof_introduce")?.run(|| {})?;
-        probes.hook("xprof_free", "sched_process_free")?;
-        if let Err(failure) = probes.hook("xprof_mmap", "vm_unmapped_area") {
-            let effect = "Just after a dlclose, frames may be named after the library that went";
-            self.profile.notice(format!("{effect}: xprof {}.", failure.cause));
-        }
-        if let Some(period) = plan.period() {
-            probes.sample(period)?;
-        }
-        if !plan.states().is_empty() {
-            probes.hook("xprof_wakeup", "sched_wakeup")?;
-            probes.hook("xprof_switch", "sched_switch")?;
-            if target.cgroup.is_some() {
-                probes.hook("xprof_cgroup", "cgroup_attach_task")?;
-            }
-            if target.exec.is_some() {
-                probes.hook("xprof_rename", "task_rename")?;
+    /// The hooks are attached before the sweeps that cover what came before them.
+    fn arm(&mut self, watch: u32) -> Result<(), Failure> {
+        self.probes.sweep("xprof_introduce")?.run(|| {})?;
+        hooks::attach(&mut self.probes, &self.request, &self.functions, &mut self.profile)?;
+        if watch & (abi::WATCH_KERNEL_LOCKS | abi::WATCH_WAKERS) != 0 {
+            let landmarks = landmarks::find(self.inbox.kernel_stacks.symbols());
+            if !self.inbox.unwinder.control.set_landmarks(&landmarks) || landmarks.is_empty() {
+                self.profile.notice("An interrupt may be taken for the task that it stopped: the kernel's symbols do not tell them apart.");
             }
         }
-        probes.hook("xprof_fork", "sched_wakeup_new")?;
-        probes.hook("xprof_exec", "sched_process_exec")?;
-        if let Some(tree) = &target.tree {
+        if let Some(tree) = &self.request.target.tree {
             for pid in &tree.roots {
                 self.tables.roots.insert(&pid.0, 1).map_err(failure("list the target's pids"))?;
             }
-            probes.sweep("xprof_enlist")?.run(|| {})?;
+            self.sweep("xprof_enlist")?;
         }
-        self.adopt_threads()
+        self.sweep("xprof_survey")?;
+        self.inbox.unwinder.control.thaw();
+        self.sweep("xprof_adopt")
     }
 
-    fn adopt_threads(&mut self) -> Result<(), Failure> {
-        self.probes.sweep("xprof_adopt")?.run(|| self.read_backlog())
-    }
-
-    /// Handles every record that is in the ring now.
-    fn read_backlog(&mut self) {
-        let began = machine::now();
-        while self.read_ring() < began {}
-    }
-
-    /// Handles records for one round. Returns a time up to which all have been handled.
-    fn read_ring(&mut self) -> Nanos {
-        let began = machine::now();
-        let mut handled = None;
-        self.unwinder.catch_up(began);
-        while let Some(item) = self.ring.next() {
-            let stacks = &mut self.unwinder.stacks;
-            match Record::decode(&item) {
-                Some(Record::Thread(record)) => {
-                    self.threads.insert(&record);
-                    if record.has_memory != 0 {
-                        let (pid, tid) = (Pid(record.pid), Tid(record.tid));
-                        self.unwinder.prepare(Moment { pid, tid, time: Nanos(record.time) });
-                    }
-                }
-                Some(Record::KernelStack(record, pcs)) => self.kernel_stacks.insert(&record, pcs),
-                Some(Record::UserStack(stack, pcs)) => {
-                    self.unwinder.on_stack(&stack, &pcs);
-                    handled = Some(Nanos(stack.time));
-                }
-                Some(Record::Copy(copy, stack, pcs, bytes)) => {
-                    self.unwinder.on_copy(&copy, &stack, &pcs, bytes, &self.tables.threads);
-                    handled = Some(Nanos(stack.time));
-                }
-                Some(Record::Waits(record)) => {
-                    self.ledger.add_waits(&record.key, &record.totals, stacks)
-                }
-                Some(Record::Count(record)) => {
-                    self.ledger.add_count(&record.key, record.amount, stacks)
-                }
-                None => {}
-            }
-            if let Some(handled) = handled.filter(|_| machine::now() - began > ROUND) {
-                return handled;
-            }
-        }
-        began
+    fn sweep(&mut self, name: &str) -> Result<(), Failure> {
+        self.probes.sweep(name)?.run(|| self.inbox.read_backlog(&self.tables.threads))
     }
 
     /// A process that forks and exits can slip past one scan, but hardly past two.
@@ -198,23 +146,26 @@ impl EbpfCapture {
         self.tables.threads.for_each(|_, thread| _ = alive.insert(thread.key.thread))?;
         for key in waits.iter().filter(|key| !alive.contains(&key.thread)) {
             if let Some(totals) = self.tables.waits.remove(key) {
-                self.ledger.add_waits(key, &totals, &mut self.unwinder.stacks);
+                self.inbox.ledger.add_waits(self.inbox.glossary.account(key), &totals);
             }
         }
         for key in counts.iter().filter(|key| !alive.contains(&key.thread)) {
             if let Some(count) = self.tables.counts.remove(key) {
-                self.ledger.add_count(key, count, &mut self.unwinder.stacks);
+                self.inbox.ledger.add_count(self.inbox.glossary.account(key), count);
             }
         }
         Ok(())
     }
 
     fn look_around(&mut self, now: Nanos, handled: Nanos) -> io::Result<()> {
-        if self.unwinder.control.take_sweep_request()
-            && let Err(failure) = self.adopt_threads()
+        if self.inbox.unwinder.control.take_sweep_request()
+            && let Err(failure) = self.sweep("xprof_adopt")
         {
             self.profile
                 .notice(format!("Some blocked threads are missing: xprof {}.", failure.cause));
+        }
+        if let Some(timeline) = &self.inbox.ledger.timeline {
+            self.inbox.unwinder.control.set_timeline_min(timeline.threshold());
         }
         self.progress.done |= self.tree_has_ended();
         let counters = self.tables.counters()?;
@@ -224,7 +175,7 @@ impl EbpfCapture {
         if now - self.last_tidy >= TIDY_EVERY {
             self.last_tidy = now;
             // Records of different CPUs are only roughly in order.
-            self.unwinder.code.mappings.prune(handled - TIDY_EVERY, now, process::is_running);
+            self.inbox.unwinder.code.mappings.prune(handled - TIDY_EVERY, now, process::is_running);
             if counters.totals_added - self.totals_at_harvest >= HARVEST_AFTER {
                 self.totals_at_harvest = counters.totals_added;
                 self.harvest()?;
@@ -243,19 +194,26 @@ impl EbpfCapture {
 
     /// Reads the frozen maps into the ledger.
     fn read_out(&mut self) -> io::Result<Walks> {
-        let Self { tables, ledger, window, request, profile, .. } = self;
-        let stacks = &mut self.unwinder.stacks;
-        tables.waits.for_each(|key, totals| ledger.add_waits(key, totals, stacks))?;
-        tables.counts.for_each(|key, &count| ledger.add_count(key, count, stacks))?;
+        let Self {
+            tables, inbox: Inbox { ledger, glossary, .. }, window, request, profile, ..
+        } = self;
+        tables.waits.for_each(|key, totals| ledger.add_waits(glossary.account(key), totals))?;
+        tables.counts.for_each(|key, &count| ledger.add_count(glossary.account(key), count))?;
         tables
             .threads
-            .for_each(|_, thread| ledger.close(thread, *window, &request.plan, stacks))?;
+            .for_each(|_, thread| ledger.close(thread, *window, &request.plan, glossary))?;
         let counters = tables.counters()?;
-        ledger.add_counters(&counters);
-        let skipped = self.probes.skipped_runs(&["xprof_switch", "xprof_wakeup", "xprof_fork"]);
+        ledger.add_counters(&counters, glossary);
+        let skipped = self.probes.skipped_runs(&[
+            "xprof_switch",
+            "xprof_wakeup",
+            "xprof_fork",
+            "xprof_contend",
+        ]);
+        profile.lose(LossKind::Unfinished, counters.unfinished, Nanos::ZERO);
         profile.lose(LossKind::MissedProbe, skipped, Nanos::ZERO);
         profile.lose(LossKind::Untracked, counters.untracked, Nanos::ZERO);
-        profile.lose(LossKind::MappingsLost, self.unwinder.sideband.lost, Nanos::ZERO);
+        profile.lose(LossKind::MappingsLost, self.inbox.unwinder.sideband.lost, Nanos::ZERO);
         Ok(self.walks(&counters))
     }
 
@@ -266,9 +224,9 @@ impl EbpfCapture {
 
 impl Capture for EbpfCapture {
     fn poll(&mut self, timeout: Duration) -> Progress {
-        let fds = self.unwinder.sideband.fds().chain([self.ring.as_fd()]);
+        let fds = self.inbox.unwinder.sideband.fds().chain([self.inbox.ring.as_fd()]);
         sys::wait_for_input(fds, timeout.min((self.window.end - machine::now()).into()));
-        let handled = self.read_ring();
+        let handled = self.inbox.read_round(&self.tables.threads);
         let now = machine::now();
         self.progress.done |= now >= self.window.end;
         if now - self.last_look >= LOOK_EVERY && !self.progress.done {
@@ -276,42 +234,37 @@ impl Capture for EbpfCapture {
             self.look_around(now, handled).unwrap_or_else(|error| self.note_error(&error));
         }
         self.progress.elapsed = self.window.overlap(Nanos::ZERO, now);
-        self.progress.threads = self.threads.count() as u64;
+        self.progress.threads = self.inbox.threads.count() as u64;
         self.progress
     }
 
     fn stop(&mut self) {
         if !std::mem::replace(&mut self.stopped, true) {
-            self.window = self.unwinder.control.close_window(self.window);
-            self.read_backlog();
+            self.window = self.inbox.unwinder.control.close_window(self.window);
+            self.inbox.read_backlog(&self.tables.threads);
         }
     }
 
     fn finish(mut self: Box<Self>, hurry: &dyn Fn() -> bool) -> Profile {
         self.stop();
         let walks = self.read_out().inspect_err(|error| self.note_error(error)).unwrap_or_default();
-        let Self {
-            request,
-            probes,
-            unwinder,
-            kernel_stacks,
-            threads,
-            ledger,
-            mut profile,
-            window,
-            ..
-        } = *self;
+        let Self { request, probes, functions, inbox, mut profile, window, .. } = *self;
         drop(probes);
+        let Inbox { unwinder, kernel_stacks, servers, glossary, threads, ledger, .. } = inbox;
+        servers.into_notices().into_iter().for_each(|notice| profile.notice(notice));
         let captured = Captured {
             ledger,
             threads,
             kernel_stacks,
-            user_stacks: unwinder.stacks,
+            glossary,
             code: unwinder.code,
+            functions,
+            window,
         };
-        assemble(captured, &request.plan, &mut profile, hurry);
+        assemble(captured, &request, &mut profile, hurry);
         profile.finish(Run {
             plan: request.plan,
+            detail: request.detail,
             target: request.target.to_string(),
             backend: crate::NAME.into(),
             host: request.host,

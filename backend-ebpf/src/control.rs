@@ -8,7 +8,7 @@ use std::sync::atomic::Ordering::SeqCst;
 use xprof_core::{Nanos, Pid};
 use xprof_host::machine;
 
-use crate::abi::{CODE_EPOCHS, control};
+use crate::abi::{CODE_EPOCHS, MAX_LANDMARKS, control, landmark};
 use crate::sys::{self, Shared};
 
 /// The time that a profile covers, on the monotonic clock.
@@ -28,11 +28,33 @@ impl Span {
 pub struct Control(Shared);
 
 impl Control {
-    /// Until `open_window`, the probes follow their threads but count nothing.
+    /// The probes start frozen, so that no thread is followed by only some of them.
     pub fn new(map: BorrowedFd<'_>) -> io::Result<Self> {
         let control = Self(Shared::map(map, size_of::<control>())?);
-        control.set_window(Span { start: Nanos::MAX, end: Nanos::MAX });
+        control.set_window(Span { start: Nanos::MAX, end: Nanos::ZERO });
         Ok(control)
+    }
+
+    /// From here until `open_window`, the probes follow their threads but count nothing.
+    pub fn thaw(&self) {
+        self.set_window(Span { start: Nanos::MAX, end: Nanos::MAX });
+    }
+
+    /// False if there is no room for all.
+    pub fn set_landmarks(&self, landmarks: &[landmark]) -> bool {
+        let fitting = &landmarks[..landmarks.len().min(MAX_LANDMARKS as usize)];
+        for (at, &word) in bytemuck::cast_slice::<_, u64>(fitting).iter().enumerate() {
+            self.0.word(offset_of!(control, landmarks) + at * size_of::<u64>()).store(word, SeqCst);
+        }
+        fitting.len() == landmarks.len()
+    }
+
+    pub fn expect_servers(&self) {
+        self.0.word(offset_of!(control, servers_known)).store(1, SeqCst);
+    }
+
+    pub fn set_timeline_min(&self, length: Nanos) {
+        self.0.word(offset_of!(control, timeline_min)).store(length.0, SeqCst);
     }
 
     fn set_window(&self, span: Span) {

@@ -1,6 +1,6 @@
 //! Kernel stacks, and their names.
 
-use std::collections::HashMap;
+use std::collections::{BTreeMap, HashMap};
 use std::fs::{self, File};
 use std::io::BufReader;
 use std::thread::{self, JoinHandle};
@@ -10,6 +10,7 @@ use xprof_symbols::names::KernelSymbols;
 
 use crate::abi::{self, kernel_stack_record};
 
+const SWITCH: &str = "__schedule";
 /// The kernel's way into the probes of xprof that a sample can interrupt.
 const PROBE_ENTRIES: [&str; 5] = [
     "__bpf_trace_sched_process_exec",
@@ -35,50 +36,91 @@ fn loaded_modules() -> Vec<String> {
 pub struct KernelFrames {
     pub frames: Vec<FrameId>,
     pub truncated: bool,
+    /// It was taken while another probe was running, so what it shows is the tracer's doing.
+    pub inside_probe: bool,
 }
 
 pub struct KernelStacks {
-    stacks: HashMap<u64, (u32, Vec<u64>)>,
+    stacks: BTreeMap<u64, (kernel_stack_record, Vec<u64>)>,
     modules: Vec<String>,
     /// The kernel takes a while to print its symbols, so they are read while the probes load.
-    symbols: Option<JoinHandle<KernelSymbols>>,
+    reader: Option<JoinHandle<KernelSymbols>>,
+    symbols: Option<KernelSymbols>,
 }
 
 impl KernelStacks {
     pub fn new() -> Self {
-        let modules = loaded_modules();
-        Self {
-            stacks: HashMap::new(),
-            modules,
-            symbols: thread::Builder::new().spawn(read_symbols).ok(),
-        }
+        let (modules, reader) = (loaded_modules(), thread::Builder::new().spawn(read_symbols).ok());
+        Self { stacks: BTreeMap::new(), modules, reader, symbols: None }
     }
 
-    pub fn insert(&mut self, record: &kernel_stack_record, pcs: Vec<u64>) {
-        self.stacks.insert(record.id, (record.origin, pcs));
+    pub fn symbols(&mut self) -> &KernelSymbols {
+        let early = self.reader.take().and_then(|thread| thread.join().ok());
+        self.symbols.get_or_insert_with(|| early.unwrap_or_else(read_symbols))
     }
 
-    pub fn name_all(self, profile: &mut ProfileBuilder) -> HashMap<u64, KernelFrames> {
-        let early = self.symbols.and_then(|thread| thread.join().ok());
+    pub fn insert(&mut self, record: &kernel_stack_record, words: Vec<u64>) {
+        self.stacks.insert(record.id, (*record, words));
+    }
+
+    pub fn name_all(
+        mut self,
+        profile: &mut ProfileBuilder,
+    ) -> (HashMap<u64, KernelFrames>, KernelSymbols) {
+        self.symbols();
         let symbols =
-            early.filter(|_| self.modules == loaded_modules()).unwrap_or_else(read_symbols);
-        let mut stacks: Vec<_> = self.stacks.into_iter().collect();
-        stacks.sort_unstable();
+            self.symbols.filter(|_| self.modules == loaded_modules()).unwrap_or_else(read_symbols);
         let mut named = HashMap::from([(abi::STACK_NONE.into(), KernelFrames::default())]);
-        for (id, (origin, pcs)) in stacks {
+        for (id, (record, words)) in self.stacks {
+            let (pcs, calls) =
+                words.split_at(words.len().saturating_sub(2 * usize::from(record.hidden_calls)));
             let truncated = pcs.len() >= abi::MAX_KERNEL_FRAMES as usize;
+            let mut names = hidden_names(&symbols, calls.as_chunks().0, pcs.first().copied());
+            names.extend(visible_names(&symbols, record.origin.into(), pcs));
+            let inside_probe = names.iter().any(|name| is_tracepoint_glue(name));
             let mut frames = Vec::from_iter(truncated.then(|| profile.marker(Marker::Truncated)));
-            let names = names(&symbols, origin, &pcs).into_iter().rev();
-            frames.extend(names.map(|name| profile.frame(Frame::new(name, FrameKind::Kernel))));
-            named.insert(id, KernelFrames { frames, truncated });
+            frames.extend(
+                names
+                    .into_iter()
+                    .rev()
+                    .map(|name| profile.frame(Frame::new(name, FrameKind::Kernel))),
+            );
+            named.insert(id, KernelFrames { frames, truncated, inside_probe });
         }
-        named
+        (named, symbols)
     }
 }
 
-/// Leaf first, less the tracer's own frames. Raw addresses are never kept: they would tell the
-/// reader of a report where this kernel lies in memory.
-fn names(symbols: &KernelSymbols, origin: u32, pcs: &[u64]) -> Vec<String> {
+fn is_tracepoint_glue(name: &str) -> bool {
+    ["__bpf_trace_", "bpf_trace_run", "__traceiter_"].iter().any(|start| name.starts_with(start))
+}
+
+/// The scheduler's functions under a sleeper's `first_visible` frame, leaf first. `calls` are the
+/// return addresses found on its stack, each with the function called there. Some are left over
+/// from earlier calls, so one counts only if it called the frame before it.
+fn hidden_names(
+    symbols: &KernelSymbols,
+    calls: &[[u64; 2]],
+    first_visible: Option<u64>,
+) -> Vec<String> {
+    let hidden_name =
+        |address: u64| symbols.name(address).filter(|_| symbols.scheduler_code.contains(&address));
+    let mut names = vec![SWITCH.to_owned()];
+    for &[address, called] in calls {
+        let called = hidden_name(called);
+        if Some(address) == first_visible {
+            // A tail call breaks the chain, but its outer end is still known.
+            names.extend(called.filter(|called| !names.contains(called)));
+        } else if called.as_ref() == names.last() {
+            names.extend(hidden_name(address.wrapping_sub(1)));
+        }
+    }
+    if names.len() > 1 { names } else { Vec::new() }
+}
+
+/// Leaf first, less the tracer's own frames. Raw addresses are not kept: they would tell the
+/// reader of a report where this kernel's code lies.
+fn visible_names(symbols: &KernelSymbols, origin: u32, pcs: &[u64]) -> Vec<String> {
     const UNKNOWN: &str = "[unknown]";
     if symbols.is_empty() {
         return vec![UNKNOWN.into()];
@@ -88,14 +130,34 @@ fn names(symbols: &KernelSymbols, origin: u32, pcs: &[u64]) -> Vec<String> {
         symbols.name(pc.wrapping_sub((!exact).into())).unwrap_or_else(|| UNKNOWN.into())
     };
     let mut names: Vec<String> = pcs.iter().enumerate().map(name).collect();
-    let is_probe = |name: &String| match origin {
-        abi::ORIGIN_SWITCH => {
-            ["__bpf_trace_", "bpf_trace_run", "__traceiter_"].iter().any(|p| name.starts_with(p))
-        }
-        _ => PROBE_ENTRIES.contains(&name.as_str()),
+    let after_glue = || {
+        let first = names.iter().position(|name| is_tracepoint_glue(name))?;
+        Some(first + names[first..].iter().take_while(|name| is_tracepoint_glue(name)).count())
     };
-    let scheduler =
-        names.iter().position(|name| origin == abi::ORIGIN_SWITCH && name == "__schedule");
-    names.drain(..scheduler.or_else(|| Some(names.iter().rposition(is_probe)? + 1)).unwrap_or(0));
+    let own = match origin {
+        abi::ORIGIN_SWITCH => names.iter().position(|name| name == SWITCH).or_else(after_glue),
+        abi::ORIGIN_PROBE => after_glue(),
+        _ => names.iter().rposition(|name| PROBE_ENTRIES.contains(&name.as_str())).map(|at| at + 1),
+    };
+    names.drain(..own.unwrap_or(0));
     names
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn hidden_frames_are_chained_past_stale_words() {
+        let text = "100 T visible\n200 T __sched_text_start\n200 T __schedule\n300 T schedule\n400 T slowpath\n\
+                    500 T stale\n600 T lock\n700 T __sched_text_end\n";
+        let symbols = KernelSymbols::parse(text.as_bytes());
+        let calls =
+            [[0x510, 0x400], [0x310, 0x200], [0x120, 0x300], [0x410, 0x300], [0x110, 0x600]];
+        assert_eq!(
+            hidden_names(&symbols, &calls, Some(0x110)),
+            ["__schedule", "schedule", "slowpath", "lock"]
+        );
+        assert_eq!(hidden_names(&symbols, &[], Some(0x110)), [""; 0]);
+    }
 }

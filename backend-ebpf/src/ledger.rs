@@ -2,22 +2,17 @@
 
 use std::collections::HashMap;
 
+use bytemuck::Zeroable;
 use xprof_core::{Bucket, Label, Nanos, Plan, Tally};
 
-use crate::abi::{self, counters, key, thread, wait_totals};
+use crate::abi::{self, counters, key, single_wait_record, thread, wait_totals};
+use crate::announced::Ref;
 use crate::control::Span;
-use crate::user_stacks::{UserStackRef, UserStacks};
+use crate::glossary::{Account, Glossary};
+use crate::timeline::{Timeline, Wait};
 
 /// No thread has this id.
 const NOBODY: u64 = 0;
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Account {
-    pub thread: u64,
-    pub user_stack: UserStackRef,
-    pub kernel_stack: u64,
-    pub state: u32,
-}
 
 #[derive(Default)]
 pub struct Ledger {
@@ -25,6 +20,7 @@ pub struct Ledger {
     pub accounts: HashMap<Account, Tally>,
     /// Waits that `--min` left out.
     pub too_short: Tally,
+    pub timeline: Option<Timeline>,
 }
 
 fn bucket(index: u32, count: u64) -> Bucket {
@@ -50,14 +46,9 @@ fn single_wait(length: Nanos) -> Tally {
     Tally { count: 1, total_ns: length, min_ns: length, max_ns: length, histogram }
 }
 
-fn account(key: &key, stacks: &mut UserStacks) -> Account {
-    let user_stack = stacks.resolve(key.user_stack);
-    Account {
-        thread: key.thread,
-        user_stack,
-        kernel_stack: key.kernel_stack,
-        state: key.state as u32,
-    }
+/// The part of a wait after its wake-up, which the waker did not end.
+fn runnable(asleep: Account) -> Account {
+    Account { state: abi::STATE_RUNNABLE, waker: Ref::None, ..asleep }
 }
 
 /// Only samples are counted one by one; the other amounts in `counts` are nanoseconds.
@@ -75,68 +66,87 @@ impl Ledger {
         }
     }
 
-    pub fn add_waits(&mut self, key: &key, totals: &wait_totals, stacks: &mut UserStacks) {
-        let asleep = account(key, stacks);
-        self.add(asleep, &tally_of(&totals.asleep));
-        self.add(Account { state: abi::STATE_RUNNABLE, ..asleep }, &tally_of(&totals.runnable));
+    fn add_wait(&mut self, account: Account, start: Nanos, length: Nanos) {
+        if length > Nanos::ZERO {
+            self.add(account, &single_wait(length));
+            self.timeline
+                .iter_mut()
+                .for_each(|timeline| timeline.add(Wait { length, start, account }));
+        }
     }
 
-    pub fn add_count(&mut self, key: &key, count: u64, stacks: &mut UserStacks) {
-        self.add(account(key, stacks), &amount(key.state as u32, 0, count));
+    pub fn add_waits(&mut self, account: Account, totals: &wait_totals) {
+        self.add(account, &tally_of(&totals.asleep));
+        self.add(runnable(account), &tally_of(&totals.runnable));
+    }
+
+    pub fn add_single(&mut self, account: Account, wait: &single_wait_record) {
+        self.add_wait(account, Nanos(wait.start), Nanos(wait.asleep));
+        self.add_wait(runnable(account), Nanos(wait.woken_at), Nanos(wait.runnable));
+    }
+
+    pub fn add_count(&mut self, account: Account, count: u64) {
+        self.add(account, &amount(account.state, 0, count));
     }
 
     /// What the kernel could only count by state.
-    pub fn add_counters(&mut self, counters: &counters) {
-        let user_stack = UserStackRef::Pending(abi::STACK_LOST.into());
+    pub fn add_counters(&mut self, counters: &counters, glossary: &mut Glossary) {
         for (state, (&events, &lost)) in
             (0..).zip(counters.lost_events.iter().zip(&counters.lost_amount))
         {
-            let account =
-                Account { thread: NOBODY, user_stack, kernel_stack: abi::STACK_NONE.into(), state };
-            self.add(account, &amount(state, events, lost));
+            let key =
+                key { thread: NOBODY, user_stack: abi::STACK_LOST.into(), state, ..key::zeroed() };
+            self.add(glossary.account(&key), &amount(state as u32, events, lost));
         }
         self.too_short.merge(&Tally::untimed(counters.short_waits, Nanos(counters.short_ns)));
     }
 
-    /// Ends, at the window's end, whatever a thread was doing. The twin of `end_wait` in totals.h.
-    pub fn close(&mut self, thread: &thread, window: Span, plan: &Plan, stacks: &mut UserStacks) {
+    /// Ends, at the window's end, whatever a thread was doing. The twin of `book_wait` in totals.h.
+    pub fn close(&mut self, thread: &thread, window: Span, plan: &Plan, glossary: &mut Glossary) {
         let (since, running) = (Nanos(thread.since), thread.key.state == abi::STATE_ON_CPU.into());
         if matches!(plan, Plan::Wall { .. }) {
             let key = key {
+                thread: thread.key.thread,
                 state: abi::STATE_CPU_TIME.into(),
-                user_stack: 0,
-                kernel_stack: 0,
-                ..thread.key
+                ..key::zeroed()
             };
             let last = if running { window.overlap(since, window.end) } else { Nanos::ZERO };
-            self.add_count(&key, (Nanos(thread.cpu_ns) + last).0, stacks);
+            self.add_count(glossary.account(&key), (Nanos(thread.cpu_ns) + last).0);
         }
-        if running {
-            return;
+        let mut close = |account: Account, from: Nanos, to: Nanos| {
+            let wanted = match abi::label(account.state) {
+                Label::OffCpu(state) => plan.states().contains(&state),
+                _ => account.state == abi::STATE_LOCK,
+            };
+            match window.overlap(from, to) {
+                length if !wanted || length == Nanos::ZERO => {}
+                length if length < plan.min() => self.too_short.merge(&Tally::untimed(1, length)),
+                length => self.add_wait(account, from.max(window.start), length),
+            }
+        };
+        let span = &thread.span;
+        let is_interrupt = thread.tid == 0;
+        let span_end = match span.phase.into() {
+            abi::SPAN_ENDED => Some(Nanos(span.ended_at)),
+            // Nothing would have shown that an interrupt's end was missed.
+            abi::SPAN_OPEN if !is_interrupt => Some(window.end),
+            _ => None,
+        };
+        if let Some(end) = span_end {
+            close(glossary.account(&span.key), Nanos(span.since), end);
         }
-        let asleep = account(&thread.key, stacks);
-        let woken = if thread.woken_at == 0 { window.end } else { Nanos(thread.woken_at) };
-        for (state, length) in [
-            (asleep.state, window.overlap(since, woken)),
-            (abi::STATE_RUNNABLE, window.overlap(woken, window.end)),
-        ] {
-            let wanted =
-                matches!(abi::label(state), Label::OffCpu(state) if plan.states().contains(&state));
-            if !wanted || length == Nanos::ZERO {
-                continue;
-            }
-            if length < plan.min() {
-                self.too_short.merge(&Tally::untimed(1, length));
-            } else {
-                self.add(Account { state, ..asleep }, &single_wait(length));
-            }
+        if !running {
+            let asleep = glossary.account(&thread.key);
+            let is_split = thread.woken_at != 0 && asleep.state != abi::STATE_LOCK;
+            let woken = if is_split { Nanos(thread.woken_at) } else { window.end };
+            close(asleep, since, woken);
+            close(runnable(asleep), woken, window.end);
         }
     }
 }
 
 #[cfg(test)]
 mod tests {
-    use bytemuck::Zeroable;
     use xprof_core::State;
 
     use super::*;
@@ -150,7 +160,7 @@ mod tests {
         let entry = thread { key, since, woken_at, cpu_ns: 5, ..thread::zeroed() };
         let mut ledger = Ledger::default();
         let window = Span { start: Nanos(100), end: Nanos(200) };
-        ledger.close(&entry, window, plan, &mut UserStacks::default());
+        ledger.close(&entry, window, plan, &mut Glossary::default());
         let mut times: Vec<_> =
             ledger.accounts.iter().map(|(a, t)| (a.state, t.total_ns.0)).collect();
         times.sort();

@@ -4,23 +4,31 @@
 #![cfg(target_os = "linux")]
 
 mod abi;
+mod announced;
 mod assemble;
 mod capture;
+mod causes;
 mod control;
+mod glossary;
+mod hooks;
+mod inbox;
 mod kernel_stacks;
+mod landmarks;
 mod ledger;
 mod live_stack;
 mod maps;
 mod probes;
 mod requirements;
+mod servers;
 mod settings;
 mod sideband;
 mod sys;
 mod teacher;
 mod threads;
+mod timeline;
 mod user_stacks;
 
-use xprof_core::{Backend, Capture, Failure, Finding, Plan, Request, Support, Target};
+use xprof_core::{Backend, Capture, Failure, Finding, Request, Support};
 
 pub struct Ebpf;
 
@@ -31,8 +39,8 @@ impl Backend for Ebpf {
         NAME
     }
 
-    fn check(&self, plan: &Plan, target: &Target) -> Support {
-        match requirements::shortcomings(plan, target) {
+    fn check(&self, request: &Request) -> Support {
+        match requirements::shortcomings(request) {
             Ok(notices) if notices.is_empty() => Support::Exact,
             Ok(notices) => Support::Degraded(notices),
             Err(failure) => Support::Unavailable(failure),

@@ -7,7 +7,7 @@ use aya::Ebpf;
 use aya::maps::{Map, MapData, PerCpuArray, RingBuf};
 use bytemuck::{Pod, Zeroable};
 
-use crate::abi::{counters, key, member, thread, wait_totals};
+use crate::abi::{counters, key, member, server, thread, wait_totals};
 use crate::control::Control;
 use crate::sys::Table;
 use crate::teacher::Teacher;
@@ -19,6 +19,7 @@ pub struct Maps {
     pub ring: RingBuf<MapData>,
     pub control: Control,
     pub teacher: Teacher,
+    pub servers: Table<u64, server>,
     pub tables: Tables,
 }
 
@@ -56,6 +57,7 @@ impl Maps {
             ring: take(ebpf, "ring")?.try_into().map_err(io::Error::other)?,
             control: Control::new(array(ebpf, "control")?)?,
             teacher: Teacher::new(array(ebpf, "rules")?)?,
+            servers: table(ebpf, "servers")?,
             tables: Tables {
                 threads: table(ebpf, "threads")?,
                 members: table(ebpf, "members")?,

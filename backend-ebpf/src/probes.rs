@@ -5,13 +5,14 @@ use std::fs::File;
 use std::io::{self, Read};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 
-use aya::programs::{BtfTracePoint, Iter, PerfEvent, Program, ProgramError};
+use aya::programs::uprobe::{UProbeAttachPoint, UProbeScope};
+use aya::programs::{BtfTracePoint, Iter, PerfEvent, Program, ProgramError, UProbe};
 use aya::{Btf, Ebpf, EbpfLoader};
 use aya_obj::generated::perf_sw_ids;
 use xprof_core::{Failure, Nanos};
 use xprof_host::machine;
 
-use crate::abi::config;
+use crate::abi::{self, config};
 use crate::maps::Maps;
 use crate::sys;
 
@@ -64,11 +65,13 @@ pub struct Probes {
 impl Probes {
     pub fn load(config: &config, roots: usize) -> Result<(Self, Maps), Failure> {
         let btf = Btf::from_sys_fs().map_err(failure("read the kernel's BTF"))?;
+        let has_spans = config.watch & (abi::WATCH_KERNEL_LOCKS | abi::WATCH_FUNCTIONS) != 0;
+        let spares = if has_spans { config.cpus * abi::SPARE_SCRATCHES } else { 0 };
         let mut ebpf = EbpfLoader::new()
             .btf(Some(&btf))
             .override_global("config", bytemuck::bytes_of(config), true)
             .map_max_entries("ring", config.ring_bytes)
-            .map_max_entries("scratches", config.cpus + 1)
+            .map_max_entries("scratches", config.cpus + 1 + spares)
             .map_max_entries("roots", roots.max(1) as u32)
             .load(OBJECT)
             .map_err(failure("create the BPF maps"))?;
@@ -82,6 +85,26 @@ impl Probes {
         let program: &mut BtfTracePoint = find(&mut self.ebpf, name).map_err(failure(&action))?;
         program.load(tracepoint, &self.btf).map_err(failure(&action))?;
         program.attach().map_err(failure(&action))?;
+        Ok(())
+    }
+
+    /// Attaches the program `name` to an instruction of `function`, in every process that runs `file`.
+    pub fn place(
+        &mut self,
+        name: &str,
+        file: &File,
+        offset: u64,
+        cookie: u64,
+        function: &str,
+    ) -> Result<(), Failure> {
+        let action = format!("put a uprobe on {function}");
+        let program: &mut UProbe = find(&mut self.ebpf, name).map_err(failure(&action))?;
+        if program.fd().is_err() {
+            program.load().map_err(failure(&action))?;
+        }
+        let point = UProbeAttachPoint { location: offset.into(), cookie: Some(cookie) };
+        let path = format!("/proc/self/fd/{}", file.as_raw_fd());
+        program.attach(point, path, UProbeScope::AllProcesses).map_err(failure(&action))?;
         Ok(())
     }
 

@@ -4,7 +4,9 @@ use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::path::Path;
 
-use xprof_core::{Failure, Finding, Nanos, Pid, Plan, Request, Target, Tree, Verdict};
+use xprof_core::{
+    Detail, Failure, Finding, LockScope, Nanos, Pid, Plan, Request, Target, Tree, Verdict,
+};
 use xprof_host::{cgroup, machine, process};
 
 use crate::capture::EbpfCapture;
@@ -12,6 +14,7 @@ use crate::settings::KEPT_NAME_BYTES;
 
 const OLDEST_KERNEL: (u32, u32) = (6, 1);
 const BTF: &str = "/sys/kernel/btf/vmlinux";
+const UPROBES: &str = "/sys/bus/event_source/devices/uprobe";
 const CAP_SYS_PTRACE: u32 = 19;
 const CAP_SYS_ADMIN: u32 = 21;
 const CAP_PERFMON: u32 = 38;
@@ -96,6 +99,14 @@ fn cgroups() -> Verdict {
     cgroup::mount_point().map_or_else(missing, |path| Verdict::Works(path.display().to_string()))
 }
 
+fn uprobes() -> Verdict {
+    if Path::new(UPROBES).exists() {
+        return Verdict::Works(UPROBES.into());
+    }
+    let cause = format!("--function needs uprobes, and there is no {UPROBES}");
+    Verdict::Limited(Failure::new(cause, "boot a kernel built with CONFIG_UPROBE_EVENTS=y"))
+}
+
 fn basics() -> Vec<Finding> {
     let topics = [
         ("kernel", kernel()),
@@ -108,8 +119,8 @@ fn basics() -> Vec<Finding> {
 }
 
 /// What will be less than exact, or why the request cannot be served at all.
-pub fn shortcomings(plan: &Plan, target: &Target) -> Result<Vec<String>, Failure> {
-    if matches!(plan, Plan::LockWait { .. } | Plan::AcceptLatency { .. }) {
+pub fn shortcomings(Request { plan, target, .. }: &Request) -> Result<Vec<String>, Failure> {
+    if matches!(plan, Plan::AcceptLatency { .. }) {
         let cause = format!("the eBPF backend cannot measure {}", plan.quantity());
         return Err(Failure::new(cause, "use offcpu, which shows where threads wait"));
     }
@@ -122,6 +133,11 @@ pub fn shortcomings(plan: &Plan, target: &Target) -> Result<Vec<String>, Failure
             }
             Verdict::Broken(failure) => return Err(failure),
         }
+    }
+    if !plan.functions().is_empty()
+        && let Verdict::Limited(failure) = uprobes()
+    {
+        return Err(failure);
     }
     if let Some((hz, most)) = plan.hz().zip(machine::sysctl("kernel/perf_event_max_sample_rate"))
         && i64::from(hz) > most
@@ -140,25 +156,31 @@ pub fn shortcomings(plan: &Plan, target: &Target) -> Result<Vec<String>, Failure
     Ok(notices)
 }
 
+/// xprof never traces itself, so this attaches every hook of the plan and traces nothing.
+fn try_out(plan: Plan, ready: &str) -> Result<Verdict, Failure> {
+    let own = Tree { roots: vec![Pid(std::process::id())], follow_children: false, held: false };
+    let target = Target { tree: Some(own), exec: Some(b"xprof".into()), ..Target::default() };
+    let detail = Detail { blame: matches!(plan, Plan::LockWait { .. }), ..Detail::default() };
+    EbpfCapture::start(Request { plan, detail, target, duration: None, host: machine::host() })?;
+    Ok(Verdict::Works(format!("load and attach: {ready} are ready")))
+}
+
 pub fn diagnose() -> Vec<Finding> {
     let mut findings = basics();
     findings.push(Finding { topic: "cgroups", verdict: cgroups() });
     if !findings.iter().any(|finding| matches!(finding.verdict, Verdict::Broken(_))) {
-        // xprof never traces itself, so this attaches every hook and traces nothing.
-        let own =
-            Tree { roots: vec![Pid(std::process::id())], follow_children: false, held: false };
-        let target = Target { tree: Some(own), exec: Some(b"xprof".into()), ..Target::default() };
-        let plan = Plan::Wall { hz: 1, min_ns: Nanos::ZERO };
-        let verdict = match EbpfCapture::start(Request {
-            plan,
-            target,
-            duration: None,
-            host: machine::host(),
-        }) {
-            Ok(_) => Verdict::Works("load and attach: oncpu, offcpu and wall are ready".into()),
-            Err(failure) => Verdict::Broken(failure),
-        };
+        let wall = Plan::Wall { hz: 1, min_ns: Nanos::ZERO };
+        let verdict = try_out(wall, "oncpu, offcpu and wall").unwrap_or_else(Verdict::Broken);
         findings.push(Finding { topic: "probes", verdict });
+        let lockwait = Plan::LockWait {
+            scope: LockScope::Both,
+            functions: Vec::new(),
+            idle: false,
+            min_ns: Nanos::ZERO,
+        };
+        let verdict = try_out(lockwait, "lockwait and --blame").unwrap_or_else(Verdict::Limited);
+        findings.push(Finding { topic: "lock probes", verdict });
+        findings.push(Finding { topic: "uprobes", verdict: uprobes() });
     }
     findings
 }

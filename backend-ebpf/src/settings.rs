@@ -3,7 +3,7 @@
 use std::os::fd::AsRawFd;
 
 use bytemuck::Zeroable;
-use xprof_core::{Failure, Plan, Target};
+use xprof_core::{Failure, Plan, Request};
 use xprof_host::{cgroup, machine};
 
 use crate::abi::{self, config};
@@ -14,7 +14,24 @@ const RING_BYTES_PER_CPU: u32 = 512 << 10;
 /// The kernel keeps this much of a process's name.
 pub const KEPT_NAME_BYTES: usize = abi::NAME_BYTES as usize - 1;
 
-pub fn config(plan: &Plan, target: &Target) -> Result<config, Failure> {
+fn watch(Request { plan, detail, .. }: &Request) -> u32 {
+    let wanted = [
+        (
+            abi::WATCH_KERNEL_LOCKS,
+            matches!(plan, Plan::LockWait { scope, .. } if scope.has_kernel()),
+        ),
+        (abi::WATCH_USER_LOCKS, matches!(plan, Plan::LockWait { scope, .. } if scope.has_user())),
+        (abi::WATCH_FUNCTIONS, !plan.functions().is_empty()),
+        (abi::WATCH_WAKERS, detail.blame),
+        (abi::WATCH_TIMELINE, detail.timeline),
+        (abi::WATCH_QUERIES, detail.queries),
+    ];
+    wanted.into_iter().filter(|&(_, wanted)| wanted).fold(0, |bits, (bit, _)| bits | bit)
+}
+
+pub fn config(request: &Request) -> Result<config, Failure> {
+    let Request { plan, target, .. } = request;
+    let locks = u32::from(matches!(plan, Plan::LockWait { .. })) << abi::STATE_LOCK;
     let cpus = machine::cpu_number_limit().map_err(crate::probes::failure("list the CPUs"))?;
     let ring_bytes = cpus.saturating_mul(RING_BYTES_PER_CPU).clamp(SMALLEST_RING, LARGEST_RING);
     let mut config = config {
@@ -22,10 +39,11 @@ pub fn config(plan: &Plan, target: &Target) -> Result<config, Failure> {
         wanted_states: plan
             .states()
             .iter()
-            .fold(0, |bits, &state| bits | 1 << abi::state_number(state)),
+            .fold(locks, |bits, &state| bits | 1 << abi::state_number(state)),
         time_cpu: matches!(plan, Plan::Wall { .. }).into(),
         ring_bytes: ring_bytes.next_power_of_two(),
         cpus,
+        watch: watch(request),
         ..config::zeroed()
     };
     if let Some(tree) = &target.tree {

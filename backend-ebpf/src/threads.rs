@@ -6,7 +6,7 @@ use indexmap::IndexSet;
 use xprof_core::{Pid, ProfileBuilder, Thread, ThreadId, Tid};
 use xprof_host::cgroup;
 
-use crate::abi::thread_record;
+use crate::abi::{text, thread_record};
 
 #[derive(Default)]
 pub struct Threads {
@@ -14,10 +14,6 @@ pub struct Threads {
     /// With the id of each one's cgroup.
     threads: IndexSet<(Thread, u64)>,
     cgroups: cgroup::Names,
-}
-
-fn text(name: &[u8]) -> String {
-    String::from_utf8_lossy(name.split(|&byte| byte == 0).next().unwrap_or_default()).into()
 }
 
 impl Threads {

@@ -1,6 +1,7 @@
 //! User stacks: takes in those that the kernel finished, and finishes those that it copied.
 
-use std::collections::{HashMap, HashSet};
+use std::cell::RefCell;
+use std::collections::HashSet;
 use std::io;
 
 use indexmap::IndexSet;
@@ -10,6 +11,7 @@ use xprof_symbols::unwind::{self, Cursor, End, Registers, Rule};
 use xprof_symbols::{Code, Location, Moment};
 
 use crate::abi::{self, copy_record, thread, user_stack_record};
+use crate::announced::Announced;
 use crate::control::Control;
 use crate::live_stack::StackMemory;
 use crate::sideband::Sideband;
@@ -23,46 +25,23 @@ pub struct UserStack {
     pub end: End,
 }
 
-/// What a stack id from the kernel turned out to mean.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub enum UserStackRef {
-    None,
-    Known(u32),
-    /// Its frames have not arrived. If they never do, its time is lost.
-    Pending(u64),
-}
+/// Locations, leaf first, and how the walk ended.
+type Walked = (Vec<Location>, End);
 
 #[derive(Default)]
 pub struct UserStacks {
     pub locations: IndexSet<Location>,
-    pub stacks: IndexSet<UserStack>,
-    ids: HashMap<u64, u32>,
+    pub announced: Announced<UserStack>,
 }
 
 impl UserStacks {
-    fn insert(&mut self, id: u64, mut frames: Vec<Location>, end: End) {
+    pub fn insert(&mut self, id: u64, (mut frames, end): Walked) {
         // A walk that went astray ends in a word that is no code address.
         if frames.len() > 1 && frames.last() == Some(&Location::Unmapped) {
             frames.pop();
         }
         let frames = frames.into_iter().map(|at| self.locations.insert_full(at).0 as u32).collect();
-        self.ids.insert(id, self.stacks.insert_full(UserStack { frames, end }).0 as u32);
-    }
-
-    /// A ticket is good for one use.
-    pub fn resolve(&mut self, id: u64) -> UserStackRef {
-        let known =
-            if abi::is_ticket(id) { self.ids.remove(&id) } else { self.ids.get(&id).copied() };
-        match known {
-            Some(index) => UserStackRef::Known(index),
-            None if id == u64::from(abi::STACK_NONE) => UserStackRef::None,
-            None => UserStackRef::Pending(id),
-        }
-    }
-
-    /// For a reference that was pending when it was made.
-    pub fn arrived(&self, id: u64) -> Option<u32> {
-        self.ids.get(&id).copied()
+        self.announced.insert(id, UserStack { frames, end });
     }
 }
 
@@ -70,10 +49,9 @@ pub struct Unwinder {
     pub control: Control,
     pub sideband: Sideband,
     pub code: Code,
-    pub stacks: UserStacks,
     teacher: Teacher,
     /// Processes whose memory did not answer. Each is waited for only once.
-    stuck: HashSet<Pid>,
+    stuck: RefCell<HashSet<Pid>>,
 }
 
 fn moment_of(stack: &user_stack_record) -> Moment {
@@ -82,8 +60,8 @@ fn moment_of(stack: &user_stack_record) -> Moment {
 
 impl Unwinder {
     pub fn new(control: Control, sideband: Sideband, teacher: Teacher) -> Self {
-        let (code, stacks, stuck) = Default::default();
-        Self { control, sideband, code, stacks, teacher, stuck }
+        let (code, stuck) = Default::default();
+        Self { control, sideband, code, teacher, stuck }
     }
 
     pub fn catch_up(&mut self, time: Nanos) {
@@ -98,7 +76,7 @@ impl Unwinder {
         }
         let maps = match process::maps(moment.tid) {
             Err(error) if error.kind() == io::ErrorKind::TimedOut => {
-                self.stuck.insert(moment.pid);
+                self.stuck.get_mut().insert(moment.pid);
                 return;
             }
             Ok(maps) if !maps.is_empty() => maps,
@@ -108,12 +86,23 @@ impl Unwinder {
         self.code.mappings.add_snapshot(moment.pid, moment.time, &maps);
     }
 
+    /// Up to `length` bytes of the process's memory as it is now.
+    pub fn read_memory(&self, moment: Moment, address: u64, length: usize) -> Option<Vec<u8>> {
+        let mut stuck =
+            Some(self.stuck.borrow_mut()).filter(|stuck| !stuck.contains(&moment.pid))?;
+        let read = process::read_memory(moment.tid, address, length);
+        if read.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::TimedOut) {
+            stuck.insert(moment.pid);
+        }
+        read.ok()
+    }
+
     fn locate_all(&mut self, moment: Moment, pcs: &[u64]) -> Vec<Location> {
         self.prepare(moment);
         pcs.iter().map(|&pc| self.code.locate(moment, pc)).collect()
     }
 
-    pub fn on_stack(&mut self, stack: &user_stack_record, pcs: &[u64]) {
+    pub fn on_stack(&mut self, stack: &user_stack_record, pcs: &[u64]) -> Walked {
         let frames = self.locate_all(moment_of(stack), pcs);
         let end = match u32::from(stack.end) {
             abi::END_WHOLE => End::Whole,
@@ -127,7 +116,7 @@ impl Unwinder {
                 })
             }
         };
-        self.stacks.insert(stack.id, frames, end);
+        (frames, end)
     }
 
     /// Walks the copy. If that is not enough and the thread is still in the same wait, its stack
@@ -139,28 +128,30 @@ impl Unwinder {
         pcs: &[u64],
         bytes: &[u8],
         threads: &Table<u64, thread>,
-    ) {
-        let Some((&pc, walked)) = pcs.split_last() else { return };
+    ) -> Walked {
+        let Some((&pc, walked)) = pcs.split_last() else {
+            return (Vec::new(), End::Truncated(LossKind::StackLost));
+        };
         let moment = moment_of(stack);
         let mut frames = self.locate_all(moment, walked);
         let still_waiting = || {
             threads.get(&copy.task).is_some_and(|now| {
                 let same_wait = now.since == stack.time || now.key.user_stack == stack.id;
-                same_wait
-                    && now.key.state != u64::from(abi::STATE_ON_CPU)
-                    && now.ran_after_window == 0
+                let same_span = u32::from(now.span.phase) == abi::SPAN_OPEN
+                    && now.span.key.user_stack == stack.id;
+                (same_wait || same_span) && now.is_still_waiting()
             })
         };
         let memory = |live| StackMemory::new(copy.stack_address, bytes, live);
         let (mut rest, mut end) = self.walk(copy, moment, pc, walked.len(), &mut memory(None));
         let beyond_copy = End::Truncated(LossKind::BeyondCopy);
-        if end == beyond_copy && self.stuck.contains(&moment.pid) {
+        if end == beyond_copy && self.stuck.get_mut().contains(&moment.pid) {
             end = End::Truncated(LossKind::UnreadableProcess);
         } else if end == beyond_copy && still_waiting() {
             let mut live = memory(Some(moment.tid));
             let (more, live_end) = self.walk(copy, moment, pc, walked.len(), &mut live);
             if live.refusal == Some(io::ErrorKind::TimedOut) {
-                self.stuck.insert(moment.pid);
+                self.stuck.get_mut().insert(moment.pid);
             }
             if still_waiting() {
                 rest = more;
@@ -172,7 +163,7 @@ impl Unwinder {
             }
         }
         frames.append(&mut rest);
-        self.stacks.insert(stack.id, frames, end);
+        (frames, end)
     }
 
     /// Walks on from `pc`, which is `depth` frames above the leaf, teaching each rule on the way.
@@ -183,7 +174,7 @@ impl Unwinder {
         pc: u64,
         depth: usize,
         memory: &mut StackMemory<'_>,
-    ) -> (Vec<Location>, End) {
+    ) -> Walked {
         let registers = Registers::new(&copy.registers, copy.known_registers);
         let cursor = Cursor { pc, registers, after_frame_pointer: copy.after_frame_pointer != 0 };
         let limit = (abi::MAX_USER_FRAMES as usize).saturating_sub(depth);

@@ -3,19 +3,17 @@
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand};
-use xprof_core::{Nanos, Plan, State, Target};
+use xprof_core::{Nanos, State};
 use xprof_formats::{Format, GroupBy, Unit};
 
-/// Primes, so that samples do not fall in step with the target's own timers.
-const DEFAULT_HZ: u32 = 997;
-const WHOLE_MACHINE_HZ: u32 = 99;
 const HIGHEST_HZ: i64 = 20_000;
 
 const EXAMPLES: &str = "Examples:
   xprof wall -o find.svg -- find /usr    all of one command's time, as a flame graph
   xprof offcpu --exec find               where every find waits, until Ctrl-C
+  xprof lockwait --binary postgres       which locks PostgreSQL waits for
   xprof oncpu -d 10s                     where the whole machine runs
   xprof report xprof.json -o out.svg     draw a saved recording";
 
@@ -42,7 +40,7 @@ pub enum Task {
         #[arg(long, value_delimiter = ',', value_parser = one_of(State::ALL.map(|s| (s.name(), s))))]
         state: Vec<State>,
         #[command(flatten)]
-        min: Min,
+        waits: Waits,
         #[command(flatten)]
         options: Tracing,
     },
@@ -51,7 +49,16 @@ pub enum Task {
         #[command(flatten)]
         rate: Rate,
         #[command(flatten)]
-        min: Min,
+        waits: Waits,
+        #[command(flatten)]
+        options: Tracing,
+    },
+    /// Which locks threads wait for, in the kernel, in user space and in PostgreSQL
+    Lockwait {
+        #[command(flatten)]
+        locks: Locks,
+        #[command(flatten)]
+        waits: Waits,
         #[command(flatten)]
         options: Tracing,
     },
@@ -71,7 +78,8 @@ impl Task {
         match self {
             Self::Oncpu { options, .. }
             | Self::Offcpu { options, .. }
-            | Self::Wall { options, .. } => Some(options),
+            | Self::Wall { options, .. }
+            | Self::Lockwait { options, .. } => Some(options),
             Self::Report { .. } | Self::Doctor => None,
         }
     }
@@ -81,14 +89,37 @@ impl Task {
 pub struct Rate {
     /// Samples a second [default: 997, or 99 for the whole machine]
     #[arg(short = 'F', long, value_name = "HZ", value_parser = clap::value_parser!(u32).range(1..=HIGHEST_HZ))]
-    frequency: Option<u32>,
+    pub frequency: Option<u32>,
 }
 
 #[derive(Args)]
-pub struct Min {
+pub struct Locks {
+    /// Only the kernel's locks
+    #[arg(long)]
+    pub kernel: bool,
+    /// Only futexes, semaphores, file locks and PostgreSQL's locks
+    #[arg(long)]
+    pub user: bool,
+    /// Time calls of this function of the target's executable instead of locks, or beside those
+    /// that --kernel and --user ask for. * and ? are wildcards. Repeatable
+    #[arg(long, value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
+    pub function: Vec<String>,
+    /// Include idle waiting: condition variables, joins, barriers and parked workers
+    #[arg(long)]
+    pub idle: bool,
+}
+
+#[derive(Args, Default)]
+pub struct Waits {
     /// Leave out waits shorter than this, such as 100us
     #[arg(long, value_name = "DURATION", value_parser = duration)]
-    min: Option<Nanos>,
+    pub min: Option<Nanos>,
+    /// Add the stack that ended each wait: the releaser of a lock, the waker of a sleep
+    #[arg(long)]
+    pub blame: bool,
+    /// Keep single waits in the recording: the longest 200,000
+    #[arg(long)]
+    pub timeline: bool,
 }
 
 #[derive(Args)]
@@ -148,10 +179,8 @@ pub struct Output {
         ("ns", Unit::Ns), ("us", Unit::Us), ("ms", Unit::Ms), ("count", Unit::Count),
     ]))]
     pub unit: Unit,
-    /// Add a root frame [KEY: value]
-    #[arg(long, value_name = "KEY", value_delimiter = ',', value_parser = one_of([
-        ("pid", GroupBy::Pid), ("thread", GroupBy::Thread), ("state", GroupBy::State), ("cgroup", GroupBy::Cgroup),
-    ]))]
+    /// Add a root frame [KEY: value], and rank the groups in the summary
+    #[arg(long, value_name = "KEY", value_delimiter = ',', value_parser = one_of(GroupBy::ALL.map(|key| (key.name(), key))))]
     pub group_by: Vec<GroupBy>,
 }
 
@@ -180,29 +209,6 @@ fn positive_duration(text: &str) -> Result<Nanos, String> {
         }
         duration => Ok(duration),
     }
-}
-
-impl Rate {
-    fn hz(&self, target: &Target) -> u32 {
-        self.frequency.unwrap_or(if target.is_whole_machine() {
-            WHOLE_MACHINE_HZ
-        } else {
-            DEFAULT_HZ
-        })
-    }
-}
-
-pub fn oncpu(rate: &Rate, target: &Target) -> Plan {
-    Plan::OnCpu { hz: rate.hz(target) }
-}
-
-pub fn offcpu(wanted: &[State], min: &Min) -> Plan {
-    let states = State::ALL.into_iter().filter(|state| wanted.is_empty() || wanted.contains(state));
-    Plan::OffCpu { states: states.collect(), min_ns: min.min.unwrap_or_default() }
-}
-
-pub fn wall(rate: &Rate, min: &Min, target: &Target) -> Plan {
-    Plan::Wall { hz: rate.hz(target), min_ns: min.min.unwrap_or_default() }
 }
 
 #[cfg(test)]

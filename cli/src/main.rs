@@ -6,6 +6,7 @@ mod command;
 mod doctor;
 mod message;
 mod output;
+mod plan;
 mod report;
 mod status_line;
 mod target;
@@ -13,7 +14,7 @@ mod trace;
 
 use std::process::ExitCode;
 
-use args::{Arguments, Task};
+use args::{Arguments, Task, Waits};
 use clap::Parser;
 use xprof_core::Failure;
 
@@ -38,12 +39,17 @@ fn main() -> ExitCode {
     let task = Arguments::parse().task;
     let launches = task.tracing().is_some_and(|options| !options.target.command.is_empty());
     let outcome = match task {
-        Task::Oncpu { rate, options } => trace::run(&options, |target| args::oncpu(&rate, target)),
-        Task::Offcpu { state, min, options } => {
-            trace::run(&options, |_| args::offcpu(&state, &min))
+        Task::Oncpu { rate, options } => {
+            trace::run(&options, &Waits::default(), |target| plan::oncpu(&rate, target))
         }
-        Task::Wall { rate, min, options } => {
-            trace::run(&options, |target| args::wall(&rate, &min, target))
+        Task::Offcpu { state, waits, options } => {
+            trace::run(&options, &waits, |_| plan::offcpu(&state, &waits))
+        }
+        Task::Wall { rate, waits, options } => {
+            trace::run(&options, &waits, |target| plan::wall(&rate, &waits, target))
+        }
+        Task::Lockwait { locks, waits, options } => {
+            plan::lockwait(&locks, &waits).and_then(|plan| trace::run(&options, &waits, |_| plan))
         }
         Task::Report { file, output } => report::run(&file, &output),
         Task::Doctor => Ok(doctor::run()),

@@ -32,6 +32,7 @@ pub fn run(path: &Path, options: &args::Output) -> Result<u8, Error> {
         };
         recording::read(File::open(path).map_err(cannot_open)?, &name)?
     };
+    outputs.suit(&profile.run.plan, profile.run.detail)?;
     outputs.write(&profile, &[])?;
     Ok(0)
 }

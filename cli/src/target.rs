@@ -3,7 +3,7 @@
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 
-use xprof_core::{Failure, Pid, Target, Tid, Tree};
+use xprof_core::{Binary, Failure, Pid, Target, Tid, Tree};
 use xprof_host::{binary, process};
 
 use crate::args::Selection;
@@ -26,7 +26,26 @@ pub fn resolve(selection: &Selection) -> Result<Target, Error> {
         exec: selection.exec.as_deref().map(process_name).transpose()?,
         binaries: selection.binary.as_deref().map(binary::find).transpose()?.unwrap_or_default(),
         cgroup: selection.cgroup.clone(),
+        programs: Vec::new(),
     })
+}
+
+/// The executables that the target runs, as far as its options tell.
+pub fn programs(selection: &Selection) -> Result<Vec<Binary>, Error> {
+    let found = if let Some(wanted) = &selection.binary {
+        binary::find(wanted)?
+    } else if let Some(name) = &selection.exec {
+        binary::of_processes_named(name)
+    } else if let Some(command) = selection.command.first() {
+        binary::of_command(command)
+    } else {
+        binary::of_processes(selection.pid.iter().map(|&pid| Pid(pid)))
+    };
+    if found.is_empty() {
+        let cause = "--function needs the target's executable, and no such ELF file was found";
+        return Err(Failure::new(cause, "name it with --binary PATH").into());
+    }
+    Ok(found)
 }
 
 fn running_process(pid: Pid) -> Result<Pid, Failure> {

@@ -6,24 +6,43 @@ use xprof_core::{Capture, Failure, Plan, Request, Target};
 use xprof_host::launch::{self, Running};
 use xprof_host::{machine, signals, user};
 
-use crate::args::Tracing;
+use crate::args::{Tracing, Waits};
 use crate::command::{self, Ending};
 use crate::output::Outputs;
 use crate::status_line::StatusLine;
-use crate::{Error, backends, message, target};
+use crate::{Error, USAGE, backends, message, plan, target};
 
 /// The longest that a command's end goes unnoticed.
 const TICK: Duration = Duration::from_millis(20);
 
 /// Gives the exit status.
-pub fn run(options: &Tracing, plan_for: impl FnOnce(&Target) -> Plan) -> Result<u8, Error> {
+pub fn run(
+    options: &Tracing,
+    waits: &Waits,
+    plan_for: impl FnOnce(&Target) -> Plan,
+) -> Result<u8, Error> {
     signals::install();
     let words = &options.target.command;
     let outputs = Outputs::for_trace(&options.output)?;
     let mut target = target::resolve(&options.target)?;
     let plan = plan_for(&target);
-    let (backend, notices) = backends::choose(&options.backend, &plan, &target)?;
+    let detail = plan::detail(waits, options);
+    outputs.suit(&plan, detail).map_err(|failure| Error::WithStatus(failure, USAGE))?;
+    if detail.timeline && !outputs.keep_recording() {
+        let failure = Failure::new(
+            "only the recording holds a --timeline, and none is being saved",
+            "add -o FILE.json",
+        );
+        return Err(Error::WithStatus(failure, USAGE));
+    }
+    if !plan.functions().is_empty() {
+        target.programs = target::programs(&options.target)?;
+    }
+    let (duration, host) = (options.duration, machine::host());
+    let mut request = Request { plan: plan.clone(), detail, target, duration, host };
+    let (backend, notices) = backends::choose(&options.backend, &request)?;
     outputs.check()?;
+    let target = &mut request.target;
 
     let mut subject = target.to_string();
     let mut held = None;
@@ -50,8 +69,6 @@ pub fn run(options: &Tracing, plan_for: impl FnOnce(&Target) -> Plan) -> Result<
         (None, Some(_)) => "until it ends, or Ctrl-C".into(),
         (None, None) => "until Ctrl-C".into(),
     };
-    let request =
-        Request { plan: plan.clone(), target, duration: options.duration, host: machine::host() };
     let mut capture = backend.start(request)?;
 
     message::line(&format!("tracing {} of {subject} {until}", plan.quantity()));

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::{Host, Nanos, Plan, Profile, Target};
+use crate::{Detail, Host, Nanos, Plan, Profile, Target};
 
 /// Something that went wrong, in words for the user.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -45,6 +45,7 @@ pub enum Verdict {
 #[derive(Debug)]
 pub struct Request {
     pub plan: Plan,
+    pub detail: Detail,
     pub target: Target,
     /// The window closes by itself after this long.
     pub duration: Option<Nanos>,
@@ -69,7 +70,7 @@ pub trait Backend {
     fn name(&self) -> &'static str;
 
     /// Says what `start` would achieve. Cheap, and changes nothing.
-    fn check(&self, plan: &Plan, target: &Target) -> Support;
+    fn check(&self, request: &Request) -> Support;
 
     /// Tries everything that the backend depends on.
     fn diagnose(&self) -> Vec<Finding>;

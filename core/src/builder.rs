@@ -3,12 +3,21 @@
 use std::collections::BTreeMap;
 use std::hash::Hash;
 
-use indexmap::IndexSet;
+use indexmap::{IndexMap, IndexSet};
 
 use crate::{
-    Frame, FrameId, FrameKind, Label, Loss, LossKind, Marker, Module, ModuleId, Nanos, Profile,
-    Run, Sample, StackId, Tally, Thread, ThreadId,
+    Context, Frame, FrameId, FrameKind, Label, Loss, LossKind, Marker, Module, ModuleId, Nanos,
+    Profile, QueryId, Run, Sample, SampleId, SingleWait, StackId, Tally, Thread, ThreadId,
 };
+
+/// All that tells one sample from another.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Subject {
+    pub thread: Option<ThreadId>,
+    pub stack: StackId,
+    pub label: Label,
+    pub context: Context,
+}
 
 #[derive(Default)]
 pub struct ProfileBuilder {
@@ -16,7 +25,9 @@ pub struct ProfileBuilder {
     frames: IndexSet<Frame>,
     stacks: IndexSet<Vec<FrameId>>,
     threads: IndexSet<Thread>,
-    samples: BTreeMap<(Option<ThreadId>, StackId, Label), Tally>,
+    queries: IndexSet<String>,
+    samples: IndexMap<Subject, Tally>,
+    timeline: Vec<SingleWait>,
     losses: BTreeMap<LossKind, Tally>,
     notices: IndexSet<String>,
 }
@@ -46,8 +57,24 @@ impl ProfileBuilder {
         ThreadId(intern(&mut self.threads, thread))
     }
 
-    pub fn add(&mut self, thread: Option<ThreadId>, stack: StackId, label: Label, tally: &Tally) {
-        self.samples.entry((thread, stack, label)).or_default().merge(tally);
+    pub fn query(&mut self, text: String) -> QueryId {
+        QueryId(intern(&mut self.queries, text))
+    }
+
+    pub fn frame_at(&self, id: FrameId) -> &Frame {
+        &self.frames[id.0 as usize]
+    }
+
+    pub fn add(&mut self, subject: Subject, tally: &Tally) -> SampleId {
+        let entry = self.samples.entry(subject);
+        let id = SampleId(entry.index() as u32);
+        entry.or_default().merge(tally);
+        id
+    }
+
+    /// The wait is in its sample's tally already.
+    pub fn add_to_timeline(&mut self, wait: SingleWait) {
+        self.timeline.push(wait);
     }
 
     pub fn lose(&mut self, kind: LossKind, count: u64, time: Nanos) {
@@ -60,8 +87,15 @@ impl ProfileBuilder {
         self.notices.insert(text.into());
     }
 
-    pub fn finish(self, run: Run) -> Profile {
-        let sample = |((thread, stack, label), tally)| Sample { thread, stack, label, tally };
+    pub fn finish(mut self, run: Run) -> Profile {
+        self.timeline.sort_unstable_by_key(|&SingleWait(sample, start, _)| (start, sample));
+        let sample = |(Subject { thread, stack, label, context }, tally)| Sample {
+            thread,
+            stack,
+            label,
+            context,
+            tally,
+        };
         let loss =
             |(kind, sum): (_, Tally)| Loss { kind, count: sum.count, total_ns: sum.total_ns };
         Profile {
@@ -70,6 +104,8 @@ impl ProfileBuilder {
             frames: self.frames.into_iter().collect(),
             stacks: self.stacks.into_iter().collect(),
             threads: self.threads.into_iter().collect(),
+            queries: self.queries.into_iter().collect(),
+            timeline: self.timeline,
             samples: self.samples.into_iter().map(sample).collect(),
             losses: self.losses.into_iter().map(loss).collect(),
             notices: self.notices.into_iter().collect(),

@@ -14,14 +14,14 @@ mod target;
 mod units;
 
 pub use backend::{Backend, Capture, Failure, Finding, Progress, Request, Support, Verdict};
-pub use builder::ProfileBuilder;
+pub use builder::{ProfileBuilder, Subject};
 pub use label::{Label, State};
 pub use loss::{Loss, LossKind};
-pub use plan::{LockScope, Plan, SocketFamily};
+pub use plan::{Detail, LockScope, Plan, SocketFamily};
 pub use profile::{
-    Frame, FrameId, FrameKind, Host, Marker, Module, ModuleId, Profile, Run, Sample, StackId,
-    StackQuality, Thread, ThreadId, Walks, Window,
+    Context, Frame, FrameId, FrameKind, Host, Marker, Module, ModuleId, Profile, QueryId, Run,
+    Sample, SampleId, SingleWait, StackId, StackQuality, Thread, ThreadId, Waker, Walks, Window,
 };
-pub use tally::{Bucket, Tally};
+pub use tally::{Bucket, Tally, percentile};
 pub use target::{Binary, Target, Tree};
 pub use units::{Nanos, Pid, Tid, divide};

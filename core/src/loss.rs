@@ -21,6 +21,9 @@ pub enum LossKind {
     Untracked,
     MappingsLost,
     BelowMinimum,
+    Idle,
+    Unfinished,
+    NotInTimeline,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -87,6 +90,19 @@ impl LossKind {
                 ("records of mapped code were dropped, so some frames may lack names", KEEP_UP)
             }
             Self::BelowMinimum => ("left out: waits shorter than --min", "lower --min to see them"),
+            Self::Idle => (
+                "left out: idle waiting, such as on condition variables and joins",
+                "add --idle to see it",
+            ),
+            Self::Unfinished => (
+                "waits or calls are missing, because their end was not seen",
+                "a timed function that is left by longjmp or an exception has no end; time its \
+                 caller instead",
+            ),
+            Self::NotInTimeline => (
+                "waits are in the totals but not in the timeline, which keeps the longest",
+                "trace for less time, or use --min",
+            ),
         }
     }
 }

@@ -33,6 +33,30 @@ pub enum LockScope {
     Both,
     Kernel,
     User,
+    /// Only the plan's functions.
+    Neither,
+}
+
+impl LockScope {
+    pub fn has_kernel(self) -> bool {
+        matches!(self, Self::Both | Self::Kernel)
+    }
+
+    pub fn has_user(self) -> bool {
+        matches!(self, Self::Both | Self::User)
+    }
+}
+
+/// What is recorded of each event besides its thread, stack and label.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+pub struct Detail {
+    /// The stack that ended the wait.
+    pub blame: bool,
+    /// When it was.
+    pub timeline: bool,
+    /// The database statement that it belongs to.
+    pub queries: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -92,6 +116,14 @@ impl Plan {
         match self {
             Self::OffCpu { states, .. } => states,
             Self::Wall { .. } => &State::ALL,
+            _ => &[],
+        }
+    }
+
+    /// The patterns of the functions whose calls it times.
+    pub fn functions(&self) -> &[String] {
+        match self {
+            Self::LockWait { functions, .. } => functions,
             _ => &[],
         }
     }

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Label, Loss, Nanos, Pid, Plan, Tally, Tid};
+use crate::{Detail, Label, Loss, Nanos, Pid, Plan, Tally, Tid};
 
 macro_rules! index {
     ($($name:ident),*) => {$(
@@ -14,7 +14,7 @@ macro_rules! index {
     )*};
 }
 
-index!(ModuleId, FrameId, StackId, ThreadId);
+index!(ModuleId, FrameId, StackId, ThreadId, QueryId, SampleId);
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Profile {
@@ -24,7 +24,13 @@ pub struct Profile {
     /// Each is user frames and then kernel frames, root first.
     pub stacks: Vec<Vec<FrameId>>,
     pub threads: Vec<Thread>,
+    /// Database statements, with their literals replaced.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub queries: Vec<String>,
     pub samples: Vec<Sample>,
+    /// In order of their starts.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub timeline: Vec<SingleWait>,
     pub losses: Vec<Loss>,
     /// What else the reader should know about this profile.
     pub notices: Vec<String>,
@@ -34,6 +40,8 @@ pub struct Profile {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Run {
     pub plan: Plan,
+    #[serde(default)]
+    pub detail: Detail,
     pub target: String,
     pub backend: String,
     pub host: Host,
@@ -139,8 +147,39 @@ pub struct Sample {
     pub thread: Option<ThreadId>,
     pub stack: StackId,
     pub label: Label,
+    #[serde(flatten)]
+    pub context: Context,
     pub tally: Tally,
 }
+
+/// What else is known of a sample's events.
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Context {
+    /// The frame that asked for the lock.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub caller: Option<FrameId>,
+    /// The program's own name for the wait, unless the label gives it.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub wait_event: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub query: Option<QueryId>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub waker: Option<Waker>,
+}
+
+/// Who ended a wait.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct Waker {
+    /// A process's name, or `[timer]`, `[interrupt]` or `[lost]`.
+    pub process: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub pid: Option<Pid>,
+    pub stack: StackId,
+}
+
+/// `SingleWait(sample, start, length)`: one of the sample's waits, from the window's start.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct SingleWait(pub SampleId, pub Nanos, pub Nanos);
 
 /// The time on whole stacks, beside all of it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -165,6 +204,13 @@ impl Profile {
         for sample in &self.samples {
             check("stacks", sample.stack.0, self.stacks.len())?;
             sample.thread.map_or(Ok(()), |id| check("threads", id.0, self.threads.len()))?;
+            let Context { caller, query, waker, .. } = &sample.context;
+            caller.map_or(Ok(()), |id| check("frames", id.0, self.frames.len()))?;
+            query.map_or(Ok(()), |id| check("queries", id.0, self.queries.len()))?;
+            waker.iter().try_for_each(|waker| check("stacks", waker.stack.0, self.stacks.len()))?;
+        }
+        for SingleWait(sample, ..) in &self.timeline {
+            check("samples", sample.0, self.samples.len())?;
         }
         Ok(())
     }

@@ -42,6 +42,38 @@ impl Tally {
     }
 }
 
+/// The length that `percent` of the timed events of all `tallies` do not exceed; None if none was
+/// timed. It is an estimate: events count as spread evenly over their bucket, or over the part of
+/// it between their tally's extremes. So it is exact for tallies of one event.
+pub fn percentile(tallies: &[&Tally], percent: f64) -> Option<Nanos> {
+    let mut ranges = Vec::new();
+    for tally in tallies {
+        for (at, &Bucket(from, to, count)) in tally.histogram.iter().enumerate() {
+            let (from, to) = (from.max(tally.min_ns), (to - Nanos(1)).min(tally.max_ns));
+            // The extremes themselves are known exactly.
+            let lowest = u64::from(at == 0).min(count);
+            let highest = u64::from(at + 1 == tally.histogram.len()).min(count - lowest);
+            let parts =
+                [(from, from, lowest), (from, to, count - lowest - highest), (to, to, highest)];
+            ranges.extend(parts.into_iter().filter(|part| part.2 > 0));
+        }
+    }
+    let up_to = |limit: Nanos| -> f64 {
+        let share = |from: Nanos, to: Nanos| match limit >= to {
+            true => 1.0,
+            false => (limit - from).percent_of(to - from) / 100.0,
+        };
+        ranges.iter().map(|&(from, to, count)| count as f64 * share(from, to)).sum()
+    };
+    let wanted = up_to(Nanos::MAX) * percent / 100.0;
+    let (mut low, mut high) = (0, ranges.iter().map(|range| range.1.0).max()?);
+    while low < high {
+        let middle = low.midpoint(high);
+        if up_to(Nanos(middle)) >= wanted { high = middle } else { low = middle + 1 }
+    }
+    Some(Nanos(low))
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -49,6 +81,19 @@ mod tests {
     fn wait(ns: u64, from: u64) -> Tally {
         let histogram = vec![Bucket(Nanos(from), Nanos(from * 2), 1)];
         Tally { count: 1, total_ns: Nanos(ns), min_ns: Nanos(ns), max_ns: Nanos(ns), histogram }
+    }
+
+    #[test]
+    fn percentiles_are_exact_for_single_waits_and_within_a_bucket_otherwise() {
+        let waits = [wait(70, 64), wait(9, 8), wait(100, 64)];
+        let at = |tallies: &[&Tally], percent| percentile(tallies, percent).map(|ns| ns.0);
+        assert_eq!([50.0, 99.0].map(|p| at(&waits.each_ref(), p)), [Some(70), Some(100)]);
+        let mut even = Tally::default();
+        (1100..=1300).for_each(|ns| even.merge(&wait(ns, 1024)));
+        assert_eq!([50.0, 99.0, 100.0].map(|p| at(&[&even], p)), [1200, 1299, 1300].map(Some));
+        even.merge(&wait(5000, 4096));
+        assert!((1200..2048).contains(&at(&[&even], 50.0).unwrap()));
+        assert_eq!(at(&[&Tally::untimed(3, Nanos(9))], 50.0), None);
     }
 
     #[test]

@@ -15,6 +15,8 @@ pub struct Target {
     /// The process runs any one of these files.
     pub binaries: Vec<Binary>,
     pub cgroup: Option<PathBuf>,
+    /// The executables in which a plan's functions are looked for. They select no process.
+    pub programs: Vec<Binary>,
 }
 
 /// An executable. It is held open, since it may have been deleted or be in a container.

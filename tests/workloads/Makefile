@@ -2,9 +2,10 @@
 OUT ?= ../../target/tmp/workloads
 FLAGS = -O2 -fomit-frame-pointer -fno-optimize-sibling-calls -pthread -Wall -Wextra -Werror
 
-PLAIN = chain edges loader mixed paths shapes states storm
+PLAIN = chain edges kernel_locks loader locks mixed paths shapes states storm
 LAYOUTS = lld no-pie static static-pie debug exported stripped
-PRODUCTS = $(PLAIN) $(LAYOUTS:%=chain-%) apple.so pear.so names-cpp names-rust names-rust-v0
+PRODUCTS = $(PLAIN) $(LAYOUTS:%=chain-%) apple.so pear.so names-cpp names-rust names-rust-v0 \
+	calls locks-cpp locks-lld locks-static
 
 all: $(PRODUCTS:%=$(OUT)/%)
 $(PRODUCTS:%=$(OUT)/%): truth.h Makefile | $(OUT)
@@ -29,8 +30,14 @@ FLAGS_pear = -DNAME=in_pear -DBUFFER=2000
 $(OUT)/apple.so $(OUT)/pear.so: $(OUT)/%.so: plugin.c
 	gcc $(FLAGS) $(FLAGS_$*) -shared -fPIC $< -o $@
 
-$(OUT)/names-cpp: names.cc
+$(OUT)/locks-lld $(OUT)/locks-static: $(OUT)/locks-%: locks.c
+	gcc $(FLAGS) $(FLAGS_$*) $< -o $@
+
+$(OUT)/names-cpp $(OUT)/locks-cpp: $(OUT)/%-cpp: %.cc
 	g++ $(FLAGS) $< -o $@
+
+$(OUT)/calls: calls.cc
+	g++ $(FLAGS) -foptimize-sibling-calls $< -o $@
 
 $(OUT)/names-rust: names.rs
 	rustc -O -D warnings $< -o $@

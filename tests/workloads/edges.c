@@ -1,14 +1,8 @@
-/* One wait for each way of lying across a window that opens just before `go`.
- * Times are since 1970, like a recording's. */
+/* One wait for each way of lying across a window that opens just before `go`. */
 #include "truth.h"
 #include <semaphore.h>
 
 static sem_t release_early, start_late;
-
-INLINE void stamp(const char *name)
-{
-	tell(name, clock_ns(CLOCK_REALTIME));
-}
 
 FRAME void spans_window(void)
 {

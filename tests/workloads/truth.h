@@ -36,6 +36,12 @@ INLINE void tell(const char *name, long long value)
 	dprintf(STDOUT_FILENO, "%s %lld\n", name, value);
 }
 
+/* The time since 1970, like a recording's. */
+INLINE void stamp(const char *name)
+{
+	tell(name, clock_ns(CLOCK_REALTIME));
+}
+
 /* Returns how long it really took. */
 INLINE long long nap(long long ns)
 {

@@ -1,4 +1,4 @@
-// Generated from bpf/abi.h by scripts/build-bpf; source digest a750d987879d286bbc2bab061f8c0920
+// Generated from bpf/abi.h by scripts/build-bpf; source digest 12d4b5a7a3760bfbbdf52734fad3c6b9
 
 pub const NAME_BYTES: u32 = 16;
 pub const MAX_USER_FRAMES: u32 = 512;
@@ -8,6 +8,16 @@ pub const MAX_COPY_PAGES: u32 = 9;
 pub const MAX_BINARIES: u32 = 64;
 pub const MAX_TOTALS: u32 = 65536;
 pub const CODE_EPOCHS: u32 = 4096;
+pub const MAX_LANDMARKS: u32 = 12;
+pub const MAX_HIDDEN_CALLS: u32 = 32;
+pub const MAX_SERVERS: u32 = 64;
+pub const FILE_NAME_BYTES: u32 = 48;
+pub const QUERY_BYTES: u32 = 1024;
+pub const SPARE_SCRATCHES: u32 = 2;
+pub const EVENT_CLASS_SHIFT: u32 = 24;
+pub const EVENT_CLASS_LWLOCK: u32 = 1;
+pub const EVENT_CLASS_LOCK: u32 = 3;
+pub const COOKIE_LOOPS_BIT: u32 = 32;
 pub const STACK_NONE: u32 = 0;
 pub const STACK_LOST: u32 = 1;
 pub const TICKET_BIT: u32 = 63;
@@ -20,11 +30,20 @@ pub const RULE_BUCKETS: u32 = 65536;
 pub const RULE_SPAN_SHIFT: u32 = 6;
 pub const RULE_SPAN_BIT: u32 = 63;
 pub const MIX_FACTOR: u64 = 2685821657736338717;
+pub const FUTEX_VALUE_LARGE: u32 = 4;
+pub const FUTEX_VALUE_MINUS_ONE: u32 = 5;
 pub const FILTER_TREE: filter = 1;
 pub const FILTER_NAME: filter = 2;
 pub const FILTER_BINARY: filter = 4;
 pub const FILTER_CGROUP: filter = 8;
 pub type filter = ::std::os::raw::c_uint;
+pub const WATCH_KERNEL_LOCKS: watch = 1;
+pub const WATCH_USER_LOCKS: watch = 2;
+pub const WATCH_FUNCTIONS: watch = 4;
+pub const WATCH_WAKERS: watch = 8;
+pub const WATCH_TIMELINE: watch = 16;
+pub const WATCH_QUERIES: watch = 32;
+pub type watch = ::std::os::raw::c_uint;
 #[repr(C)]
 #[derive(bytemuck::Pod, bytemuck::Zeroable, Debug, Copy, Clone, Hash, PartialEq, Eq)]
 pub struct config {
@@ -38,8 +57,29 @@ pub struct config {
     pub time_cpu: u32,
     pub ring_bytes: u32,
     pub cpus: u32,
+    pub watch: u32,
+    pub unused: u32,
     pub binary_count: u32,
     pub binary_fds: [i32; 64usize],
+}
+pub const LANDMARK_NONE: landmark_kind = 0;
+pub const LANDMARK_INTERRUPT: landmark_kind = 1;
+pub const LANDMARK_SOFTIRQ: landmark_kind = 2;
+pub const LANDMARK_TASK: landmark_kind = 3;
+pub const LANDMARK_LOOPBACK: landmark_kind = 4;
+pub type landmark_kind = ::std::os::raw::c_uint;
+#[repr(C)]
+#[derive(bytemuck::Pod, bytemuck::Zeroable, Debug, Copy, Clone, Hash, PartialEq, Eq)]
+pub struct landmark {
+    pub start: u64,
+    pub length: u32,
+    pub kind: u32,
+}
+#[repr(C)]
+#[derive(bytemuck::Pod, bytemuck::Zeroable, Debug, Copy, Clone, Hash, PartialEq, Eq)]
+pub struct server {
+    pub wait_event: i64,
+    pub query: i64,
 }
 #[repr(C)]
 #[derive(bytemuck::Pod, bytemuck::Zeroable, Debug, Copy, Clone, Hash, PartialEq, Eq)]
@@ -51,9 +91,11 @@ pub struct control {
     pub own_pid_namespace: u64,
     pub own_pid_level: u32,
     pub own_tgid: u32,
-    pub cache_line_gap: [u64; 2usize],
+    pub servers_known: u64,
+    pub timeline_min: u64,
     pub last_id: u64,
-    pub cache_line_gap2: [u64; 7usize],
+    pub cache_line_gap: [u64; 7usize],
+    pub landmarks: [landmark; 12usize],
     pub code_epochs: [u32; 4096usize],
 }
 pub const STATE_ON_CPU: state = 0;
@@ -62,9 +104,10 @@ pub const STATE_SLEEP: state = 2;
 pub const STATE_IO: state = 3;
 pub const STATE_BLOCKED: state = 4;
 pub const STATE_STOPPED: state = 5;
-pub const STATE_UNKNOWN: state = 6;
-pub const STATE_CPU_TIME: state = 7;
-pub const STATE_COUNT: state = 8;
+pub const STATE_LOCK: state = 6;
+pub const STATE_UNKNOWN: state = 7;
+pub const STATE_CPU_TIME: state = 8;
+pub const STATE_COUNT: state = 9;
 pub type state = ::std::os::raw::c_uint;
 #[repr(C)]
 #[derive(bytemuck::Pod, bytemuck::Zeroable, Debug, Copy, Clone, Hash, PartialEq, Eq)]
@@ -73,6 +116,8 @@ pub struct key {
     pub user_stack: u64,
     pub kernel_stack: u64,
     pub state: u64,
+    pub cause: u64,
+    pub waker: u64,
 }
 #[repr(C)]
 #[derive(bytemuck::Pod, bytemuck::Zeroable, Debug, Copy, Clone, Hash, PartialEq, Eq)]
@@ -89,14 +134,37 @@ pub struct wait_totals {
     pub asleep: tally,
     pub runnable: tally,
 }
+pub const SPAN_NONE: span_phase = 0;
+pub const SPAN_BUSY: span_phase = 1;
+pub const SPAN_OPEN: span_phase = 2;
+pub const SPAN_ENDED: span_phase = 3;
+pub type span_phase = ::std::os::raw::c_uint;
+#[repr(C)]
+#[derive(bytemuck::Pod, bytemuck::Zeroable, Debug, Copy, Clone, Hash, PartialEq, Eq)]
+pub struct span {
+    pub key: key,
+    pub since: u64,
+    pub ended_at: u64,
+    pub address: u64,
+    pub witness: u64,
+    pub exec_id: u64,
+    pub phase: u8,
+    pub lock: u8,
+    pub nested: u16,
+    pub detail: u32,
+}
 #[repr(C)]
 #[derive(bytemuck::Pod, bytemuck::Zeroable, Debug, Copy, Clone, Hash, PartialEq, Eq)]
 pub struct thread {
     pub key: key,
+    pub span: span,
+    pub pending_waker: u64,
     pub since: u64,
     pub woken_at: u64,
     pub exec_at: u64,
     pub cpu_ns: u64,
+    pub runtime: u64,
+    pub switches: u64,
     pub fingerprint: u64,
     pub pid: u32,
     pub tid: u32,
@@ -116,11 +184,12 @@ pub struct counters {
     pub walked: u64,
     pub copied: u64,
     pub untracked: u64,
+    pub unfinished: u64,
     pub totals_added: u64,
     pub short_waits: u64,
     pub short_ns: u64,
-    pub lost_events: [u64; 8usize],
-    pub lost_amount: [u64; 8usize],
+    pub lost_events: [u64; 9usize],
+    pub lost_amount: [u64; 9usize],
 }
 pub const RULE_NONE: rule_kind = 0;
 pub const RULE_OUTERMOST: rule_kind = 1;
@@ -159,6 +228,10 @@ pub const RECORD_COPY: record_kind = 3;
 pub const RECORD_WAITS: record_kind = 4;
 pub const RECORD_COUNT: record_kind = 5;
 pub const RECORD_RESCAN: record_kind = 6;
+pub const RECORD_PROGRAM: record_kind = 7;
+pub const RECORD_CAUSE: record_kind = 8;
+pub const RECORD_WAKER: record_kind = 9;
+pub const RECORD_SINGLE_WAIT: record_kind = 10;
 pub type record_kind = ::std::os::raw::c_uint;
 #[repr(C)]
 #[derive(bytemuck::Pod, bytemuck::Zeroable, Debug, Copy, Clone, Hash, PartialEq, Eq)]
@@ -174,14 +247,16 @@ pub struct thread_record {
     pub process: [u8; 16usize],
 }
 pub const ORIGIN_SWITCH: kernel_origin = 0;
-pub const ORIGIN_SAMPLE: kernel_origin = 1;
-pub const ORIGIN_SWEEP: kernel_origin = 2;
+pub const ORIGIN_PROBE: kernel_origin = 1;
+pub const ORIGIN_SAMPLE: kernel_origin = 2;
+pub const ORIGIN_SWEEP: kernel_origin = 3;
 pub type kernel_origin = ::std::os::raw::c_uint;
 #[repr(C)]
 #[derive(bytemuck::Pod, bytemuck::Zeroable, Debug, Copy, Clone, Hash, PartialEq, Eq)]
 pub struct kernel_stack_record {
     pub kind: u32,
-    pub origin: u32,
+    pub origin: u16,
+    pub hidden_calls: u16,
     pub id: u64,
 }
 pub const END_MISS: walk_end = 0;
@@ -226,4 +301,81 @@ pub struct count_record {
     pub kind: u64,
     pub key: key,
     pub amount: u64,
+}
+#[repr(C)]
+#[derive(bytemuck::Pod, bytemuck::Zeroable, Debug, Copy, Clone, Hash, PartialEq, Eq)]
+pub struct single_wait_record {
+    pub kind: u64,
+    pub key: key,
+    pub start: u64,
+    pub asleep: u64,
+    pub woken_at: u64,
+    pub runnable: u64,
+}
+#[repr(C)]
+#[derive(bytemuck::Pod, bytemuck::Zeroable, Debug, Copy, Clone, Hash, PartialEq, Eq)]
+pub struct program_record {
+    pub kind: u64,
+    pub inode: u64,
+    pub inode_number: u32,
+    pub tid: u32,
+}
+pub const LOCK_NONE: lock = 0;
+pub const LOCK_KERNEL: lock = 1;
+pub const LOCK_FUNCTION: lock = 2;
+pub const LOCK_UNSEEN: lock = 3;
+pub const LOCK_FUTEX: lock = 4;
+pub const LOCK_FUTEX_BITSET: lock = 5;
+pub const LOCK_FUTEX_PI: lock = 6;
+pub const LOCK_FUTEX_REQUEUE: lock = 7;
+pub const LOCK_FUTEX_RESTARTED: lock = 8;
+pub const LOCK_SYSV: lock = 9;
+pub const LOCK_FLOCK: lock = 10;
+pub const LOCK_FCNTL: lock = 11;
+pub type lock = ::std::os::raw::c_uint;
+pub const NAMED_NOT: lock_name = 0;
+pub const NAMED_MMAP_LOCK: lock_name = 1;
+pub const NAMED_PAGE_TABLE_LOCK: lock_name = 2;
+pub const NAMED_SIGLOCK: lock_name = 3;
+pub const NAMED_RUN_QUEUE: lock_name = 4;
+pub const NAMED_I_RWSEM: lock_name = 5;
+pub type lock_name = ::std::os::raw::c_uint;
+pub const FLAG_SPIN: lock_flag = 1;
+pub const FLAG_READ: lock_flag = 2;
+pub const FLAG_WRITE: lock_flag = 4;
+pub const FLAG_RT: lock_flag = 8;
+pub const FLAG_PERCPU: lock_flag = 16;
+pub const FLAG_MUTEX: lock_flag = 32;
+pub type lock_flag = ::std::os::raw::c_uint;
+#[repr(C)]
+#[derive(bytemuck::Pod, bytemuck::Zeroable, Debug, Copy, Clone, Hash, PartialEq, Eq)]
+pub struct cause_record {
+    pub kind: u32,
+    pub pid: u32,
+    pub tid: u64,
+    pub id: u64,
+    pub time: u64,
+    pub task: u64,
+    pub scope: u64,
+    pub server: u64,
+    pub code_start: u64,
+    pub object: u64,
+    pub parked_for: u64,
+    pub lock: u8,
+    pub name: u8,
+    pub flags: u16,
+    pub wait_event: u32,
+    pub query_bytes: u64,
+    pub file: [u8; 48usize],
+}
+#[repr(C)]
+#[derive(bytemuck::Pod, bytemuck::Zeroable, Debug, Copy, Clone, Hash, PartialEq, Eq)]
+pub struct waker_record {
+    pub kind: u32,
+    pub in_interrupt: u32,
+    pub id: u64,
+    pub pid: u64,
+    pub user_stack: u64,
+    pub kernel_stack: u64,
+    pub process: [u8; 16usize],
 }

@@ -14,6 +14,11 @@ pub enum Record<'a> {
     Copy(copy_record, user_stack_record, Vec<u64>, &'a [u8]),
     Waits(waits_record),
     Count(count_record),
+    Program(program_record),
+    /// With its query.
+    Cause(cause_record, &'a [u8]),
+    Waker(waker_record),
+    SingleWait(single_wait_record),
 }
 
 /// Takes a `T` off the front of `bytes`.
@@ -48,13 +53,29 @@ impl<'a> Record<'a> {
             }
             RECORD_WAITS => Self::Waits(take(bytes)?),
             RECORD_COUNT => Self::Count(take(bytes)?),
+            RECORD_PROGRAM => Self::Program(take(bytes)?),
+            RECORD_CAUSE => Self::Cause(take(bytes)?, bytes),
+            RECORD_WAKER => Self::Waker(take(bytes)?),
+            RECORD_SINGLE_WAIT => Self::SingleWait(take(bytes)?),
             _ => return None,
         })
     }
 }
 
-pub fn is_ticket(stack: u64) -> bool {
-    stack >> TICKET_BIT == 1
+impl thread {
+    /// It has not run since the wait in its entry began.
+    pub fn is_still_waiting(&self) -> bool {
+        self.key.state != u64::from(STATE_ON_CPU) && self.ran_after_window == 0
+    }
+}
+
+/// Up to the first zero.
+pub fn text(name: &[u8]) -> String {
+    String::from_utf8_lossy(name.split(|&byte| byte == 0).next().unwrap_or_default()).into()
+}
+
+pub fn is_ticket(id: u64) -> bool {
+    id >> TICKET_BIT == 1
 }
 
 pub fn state_number(state: State) -> u32 {

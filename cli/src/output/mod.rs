@@ -5,7 +5,7 @@ mod file;
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
-use xprof_core::{Failure, Profile};
+use xprof_core::{Detail, Failure, Plan, Profile};
 use xprof_formats::{Format, View, summary};
 
 use crate::{Error, USAGE, args, message};
@@ -85,6 +85,15 @@ impl Outputs {
 
     pub fn use_stdout(&self) -> bool {
         self.list.iter().any(|(place, _)| *place == Place::Stdout)
+    }
+
+    pub fn keep_recording(&self) -> bool {
+        self.list.iter().any(|(_, format)| *format == Format::Recording)
+    }
+
+    /// Refuses a view that such a profile cannot give.
+    pub fn suit(&self, plan: &Plan, detail: Detail) -> Result<(), Failure> {
+        self.view.check(plan, detail)
     }
 
     /// Refuses, before any work is done, an `-o` that could not be written.

@@ -2,57 +2,63 @@
 
 use std::collections::BTreeMap;
 
-use xprof_core::{FrameKind, Label, Marker, Plan, Profile, Sample, Tally};
+use xprof_core::{Marker, Plan, Profile, Sample, StackId, Tally};
 
 use crate::{GroupBy, Unit, View, text};
 
-pub const KERNEL_SUFFIX: &str = "_[k]";
+/// Stands between a wait and the stack that ended it.
+const BLAME: &str = "--";
 /// Rounding that moves the total by more than this share is pointed out.
 const NOTABLE_ROUNDING: f64 = 0.01;
 
 pub struct Line<'a> {
-    pub label: &'a Label,
+    /// The first of the samples that it merges.
+    pub sample: &'a Sample,
     pub tally: Tally,
 }
 
-/// By their frames, joined with `;`: the groups, the process, the stack and the label.
+/// By their frames, joined with `;`: the groups, the process, the stack, the label, and the waker.
 pub fn fold<'a>(profile: &'a Profile, view: &View) -> BTreeMap<String, Line<'a>> {
-    let name = |frame: &xprof_core::Frame| match frame.kind {
-        FrameKind::Kernel => text::frame(&frame.name) + KERNEL_SUFFIX,
-        _ => text::frame(&frame.name),
+    let names: Vec<String> = profile.frames.iter().map(text::frame_name).collect();
+    let names_in = |stack: StackId| -> Vec<&str> {
+        profile.stacks[stack.0 as usize].iter().map(|id| names[id.0 as usize].as_str()).collect()
     };
-    let names: Vec<String> = profile.frames.iter().map(name).collect();
     let mut lines = BTreeMap::new();
     for sample in &profile.samples {
-        let mut roots: Vec<String> =
-            view.group_by.iter().map(|&key| group(profile, sample, key)).collect();
-        let stack = &profile.stacks[sample.stack.0 as usize];
-        let mut stack = stack.iter().map(|id| names[id.0 as usize].as_str()).peekable();
+        let (roots, labels) = (roots(profile, view, sample), labels(sample));
+        let waker = sample
+            .context
+            .waker
+            .as_ref()
+            .map(|waker| (waker.stack, text::last_frame(&waker.process)));
+        let mut stack = names_in(sample.stack).into_iter().peekable();
         // With no thread, `[lost]` stands for the process too.
-        roots.push(match profile.thread_of(sample) {
-            Some(thread) => text::root_frame(&thread.process),
-            None => stack.next_if_eq(&Marker::Lost.name()).unwrap_or(Marker::Lost.name()).into(),
-        });
-        let label = text::frame(&sample.label.to_string());
-        let frames: Vec<&str> =
-            roots.iter().map(String::as_str).chain(stack).chain([&*label]).collect();
-        let empty = || Line { label: &sample.label, tally: Tally::default() };
+        stack.next_if(|&name| sample.thread.is_none() && name == Marker::Lost.name());
+        let mut frames: Vec<&str> = roots.iter().map(String::as_str).chain(stack).collect();
+        frames.extend(labels.iter().map(String::as_str));
+        if let Some((stack, process)) = &waker {
+            frames.extend(
+                [BLAME].into_iter().chain(names_in(*stack).into_iter().rev()).chain([process.as_str()]),
+            );
+        }
+        let empty = || Line { sample, tally: Tally::default() };
         lines.entry(frames.join(";")).or_insert_with(empty).tally.merge(&sample.tally);
     }
     lines
 }
 
-fn group(profile: &Profile, sample: &Sample, key: GroupBy) -> String {
-    let thread = profile.thread_of(sample);
-    let (key, value) = match key {
-        GroupBy::State => ("state", Some(sample.label.kind().into())),
-        GroupBy::Pid => ("pid", thread.map(|thread| thread.pid.to_string())),
-        GroupBy::Thread => {
-            ("thread", thread.map(|thread| format!("{} {}", thread.name, thread.tid)))
-        }
-        GroupBy::Cgroup => ("cgroup", thread.and_then(|thread| thread.cgroup.clone())),
-    };
-    text::frame(&format!("[{key}: {}]", value.as_deref().unwrap_or("?")))
+/// The frames before the stack: the groups and the process.
+pub fn roots(profile: &Profile, view: &View, sample: &Sample) -> Vec<String> {
+    let group =
+        |key: &GroupBy| text::frame(&format!("[{}: {}]", key.name(), key.value(profile, sample)));
+    let process = profile.thread_of(sample).map_or(Marker::Lost.name(), |thread| &thread.process);
+    view.group_by.iter().map(group).chain([text::root_frame(process)]).collect()
+}
+
+/// The frames after the stack: the wait event, if there is one, and the label.
+pub fn labels(sample: &Sample) -> Vec<String> {
+    let event = sample.context.wait_event.iter().map(|event| format!("[wait: {event}]"));
+    event.chain([sample.label.to_string()]).map(|label| text::frame(&label)).collect()
 }
 
 /// What the reader of folded text should be told about its weights.

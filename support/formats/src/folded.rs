@@ -7,7 +7,6 @@ use xprof_core::Profile;
 use crate::View;
 use crate::fold::fold;
 
-/// The last frame is a label in brackets, so it can never be taken for a second weight.
 pub fn write(profile: &Profile, view: &View, out: &mut dyn Write) -> io::Result<()> {
     for (frames, line) in fold(profile, view) {
         match view.unit.rounded(&line.tally) {

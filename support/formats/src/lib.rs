@@ -7,6 +7,7 @@ mod folded;
 pub mod recording;
 pub mod summary;
 mod svg;
+mod table;
 mod text;
 mod view;
 

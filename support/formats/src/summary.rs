@@ -3,10 +3,11 @@
 use std::cmp::Reverse;
 use std::collections::HashSet;
 
-use xprof_core::{Loss, Nanos, Profile};
+use xprof_core::{FrameKind, Loss, Nanos, Plan, Profile, StackId};
 
-use crate::fold::{KERNEL_SUFFIX, Line, fold};
-use crate::{View, text};
+use crate::fold::{Line, fold, labels, roots};
+use crate::table::table;
+use crate::{GroupBy, View, text};
 
 const TOP_STACKS: usize = 8;
 const SHOWN_FRAMES: usize = 10;
@@ -25,8 +26,10 @@ pub fn full(profile: &Profile, view: &View) -> String {
     let title = format!("{} of {}", profile.run.plan.quantity(), profile.run.target);
     let mut lines = vec![text::shortened(&title, view.width), headline(profile)];
     if !profile.samples.is_empty() {
-        lines.push(String::new());
-        lines.extend(states(profile));
+        for table in tables(profile, view) {
+            lines.push(String::new());
+            lines.extend(table);
+        }
         lines.extend([String::new(), "Top stacks, innermost frame first:".into()]);
         lines.extend(top_stacks(profile, view));
         lines.push(String::new());
@@ -59,6 +62,24 @@ fn headline(profile: &Profile) -> String {
     )
 }
 
+fn tables(profile: &Profile, view: &View) -> Vec<Vec<String>> {
+    let by = |keys: &[GroupBy]| {
+        let title: Vec<&str> = keys.iter().map(|key| key.name()).collect();
+        table(profile, view, &title.join(", "), |sample| {
+            Some(keys.iter().map(|key| key.value(profile, sample)).collect::<Vec<_>>().join(", "))
+        })
+    };
+    let mut tables = match (&profile.run.plan, &view.group_by[..]) {
+        (Plan::LockWait { .. }, []) => vec![by(&[GroupBy::Lock]), by(&[GroupBy::Caller])],
+        (Plan::LockWait { .. }, keys) => vec![by(keys)],
+        (_, []) => vec![states(profile)],
+        (_, keys) => vec![states(profile), by(keys)],
+    };
+    tables.push(table(profile, view, "wait event", |sample| sample.context.wait_event.clone()));
+    tables.retain(|table| !table.is_empty());
+    tables
+}
+
 fn states(profile: &Profile) -> Vec<String> {
     let mut states: Vec<_> = profile.by_state().into_iter().collect();
     states.sort_by_key(|(_, tally)| Reverse(tally.total_ns));
@@ -80,22 +101,14 @@ fn top_stacks(profile: &Profile, view: &View) -> Vec<String> {
     let mut ranked: Vec<(String, Line)> = fold(profile, view).into_iter().collect();
     ranked.sort_by_key(|(_, line)| Reverse(view.unit.exact(&line.tally)));
     let (total, mut lines) = (profile.total(), Vec::new());
-    for (frames, Line { label, tally }) in ranked.iter().take(TOP_STACKS) {
-        let frames: Vec<&str> = frames.split(';').collect();
-        let (roots, stack) = frames[..frames.len() - 1].split_at(view.group_by.len() + 1);
+    for (_, Line { sample, tally }) in ranked.iter().take(TOP_STACKS) {
         let (time, share) = (tally.total_ns, tally.total_ns.percent_of(total));
-        lines.push(format!(
-            "  {share:>5.1}% {time:>10}  {label} {}, {}x",
-            roots.join(" "),
-            tally.count
-        ));
-        let user = stack.iter().rev().copied().filter(|name| !name.ends_with(KERNEL_SUFFIX));
-        let kernel = stack.iter().rev().filter_map(|name| name.strip_suffix(KERNEL_SUFFIX));
-        let kernel = kernel.skip_while(|name| SCHEDULER.contains(name));
-        for (side, names) in [("kernel", kernel.collect::<Vec<_>>()), ("user", user.collect())] {
-            let more = if names.len() > SHOWN_FRAMES { " < …" } else { "" };
-            let shown = names[..names.len().min(SHOWN_FRAMES)].join(" < ");
-            lines.extend((!names.is_empty()).then(|| format!("    {side:>6}: {shown}{more}")));
+        let (labels, roots) = (labels(sample).join(" "), roots(profile, view, sample).join(" "));
+        lines.push(format!("  {share:>5.1}% {time:>10}  {labels} {roots}, {}x", tally.count));
+        lines.extend(stack_lines(profile, sample.stack));
+        if let Some(waker) = &sample.context.waker {
+            lines.push(format!("    ended by {}", text::frame(&waker.process)));
+            lines.extend(stack_lines(profile, waker.stack));
         }
     }
     if let Some(rest) = ranked.get(TOP_STACKS..).filter(|rest| !rest.is_empty()) {
@@ -104,6 +117,22 @@ fn top_stacks(profile: &Profile, view: &View) -> Vec<String> {
         lines.push(format!("  {:>5.1}% {time:>10}  {others}", time.percent_of(total)));
     }
     lines.iter().map(|line| text::shortened(line, view.width)).collect()
+}
+
+fn stack_lines(profile: &Profile, stack: StackId) -> impl Iterator<Item = String> {
+    let names = |kernel: bool| {
+        let frames = profile
+            .frames_of(stack)
+            .rev()
+            .filter(|frame| (frame.kind == FrameKind::Kernel) == kernel);
+        let frames = frames.skip_while(|frame| kernel && SCHEDULER.contains(&&*frame.name));
+        frames.map(|frame| text::frame(&frame.name)).collect::<Vec<_>>()
+    };
+    [("kernel", names(true)), ("user", names(false))].into_iter().filter_map(|(side, names)| {
+        let more = if names.len() > SHOWN_FRAMES { " < …" } else { "" };
+        let shown = names[..names.len().min(SHOWN_FRAMES)].join(" < ");
+        (!names.is_empty()).then(|| format!("    {side:>6}: {shown}{more}"))
+    })
 }
 
 /// Rounded down, so that 100% means all.

@@ -13,24 +13,26 @@ use inferno::flamegraph::{Options, TextTruncateDirection, from_lines};
 use num_format::{Locale, ToFormattedString};
 use xprof_core::{Marker, Profile};
 
-use crate::fold::{KERNEL_SUFFIX, fold};
+use crate::fold::fold;
+use crate::text::KERNEL_SUFFIX;
 use crate::{Unit, View, text};
 
 /// Each kind of label, the name of its colour, and the colour. The last is for all others.
-const COLOURS: [(&str, &str, [u8; 3]); 7] = [
+const COLOURS: [(&str, &str, [u8; 3]); 8] = [
     ("on-cpu", "red", [245, 135, 105]),
     ("runnable", "yellow", [240, 210, 85]),
     ("sleep", "blue", [135, 180, 240]),
     ("io", "green", [120, 205, 145]),
     ("blocked", "purple", [195, 150, 235]),
     ("stopped", "brown", [200, 170, 135]),
+    ("lock", "orange", [250, 170, 80]),
     ("unknown", "grey", [190, 190, 190]),
 ];
 const GREY: usize = COLOURS.len() - 1;
 /// Stands for the unit while inferno draws exact amounts.
 const EXACT: char = '\x1f';
 
-/// One of the characters 1 to 7.
+/// One of the characters 1 to 8.
 fn tag(colour: usize) -> char {
     char::from(colour as u8 + 1)
 }
@@ -69,7 +71,7 @@ pub fn write(profile: &Profile, view: &View, out: &mut dyn Write) -> io::Result<
     let mut shares = HashMap::<&str, [u64; COLOURS.len()]>::new();
     for (frames, line) in &lines {
         for (_, path) in boxes(frames) {
-            shares.entry(path).or_default()[colour_of(line.label.kind())] +=
+            shares.entry(path).or_default()[colour_of(line.sample.label.kind())] +=
                 view.unit.exact(&line.tally);
         }
     }

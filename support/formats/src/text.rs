@@ -1,5 +1,9 @@
 //! Names come from traced processes. Here they are made harmless for terminals, XML and folded text.
 
+use xprof_core::{Frame, FrameKind};
+
+pub const KERNEL_SUFFIX: &str = "_[k]";
+
 /// Besides control characters: those that break lines, reorder text, or are not allowed in XML.
 fn is_unsafe(c: char) -> bool {
     c.is_control()
@@ -13,6 +17,21 @@ pub fn printable(text: &str) -> String {
 /// A name as one frame of a folded line.
 pub fn frame(name: &str) -> String {
     if name.trim().is_empty() { "?".into() } else { printable(name).replace(';', ":") }
+}
+
+pub fn frame_name(of: &Frame) -> String {
+    frame(&of.name) + if of.kind == FrameKind::Kernel { KERNEL_SUFFIX } else { "" }
+}
+
+/// A line's last frame. Readers take a number after a space there for a second weight.
+pub fn last_frame(name: &str) -> String {
+    let name = frame(name);
+    match name.trim_end().rsplit_once(char::is_whitespace) {
+        Some((rest, last)) if last.chars().all(|c| c.is_ascii_digit() || c == '.') => {
+            format!("{rest}_{last}")
+        }
+        _ => name.trim_end().into(),
+    }
 }
 
 /// A line's first frame. Readers trim a line, and take one that starts with `# ` for a comment.
@@ -41,6 +60,10 @@ mod tests {
         assert_eq!(frame("take<[u8; 2]>"), "take<[u8: 2]>");
         assert_eq!(frame("a\nb\x1b[2J\u{9b}\u{202e}"), "a?b?[2J??");
         assert_eq!(frame(""), "?");
+        assert_eq!(
+            ["pool 2 ", "v 1.5", "a b", "7"].map(last_frame),
+            ["pool_2", "v_1.5", "a b", "7"]
+        );
         assert_eq!(root_frame(" # 1"), "#_1");
     }
 }

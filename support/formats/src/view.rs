@@ -1,6 +1,8 @@
-//! How a profile is shown. None of this changes a recording.
+//! How a profile is shown.
 
-use xprof_core::{Plan, Tally};
+use xprof_core::{Detail, Failure, Label, Plan, Profile, Sample, Tally};
+
+use crate::text;
 
 #[derive(Clone, Debug, Default)]
 pub struct View {
@@ -26,6 +28,70 @@ pub enum GroupBy {
     Thread,
     State,
     Cgroup,
+    Lock,
+    Caller,
+    Query,
+}
+
+impl GroupBy {
+    pub const ALL: [Self; 7] =
+        [Self::Pid, Self::Thread, Self::State, Self::Cgroup, Self::Lock, Self::Caller, Self::Query];
+
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::Pid => "pid",
+            Self::Thread => "thread",
+            Self::State => "state",
+            Self::Cgroup => "cgroup",
+            Self::Lock => "lock",
+            Self::Caller => "caller",
+            Self::Query => "query",
+        }
+    }
+
+    /// The group that `sample` is in: `?` if that is not known.
+    pub(crate) fn value(self, profile: &Profile, sample: &Sample) -> String {
+        let (thread, context) = (profile.thread_of(sample), &sample.context);
+        let value = match self {
+            Self::State => Some(sample.label.kind().into()),
+            Self::Pid => thread.map(|thread| thread.pid.to_string()),
+            Self::Thread => thread.map(|thread| format!("{} {}", thread.name, thread.tid)),
+            Self::Cgroup => thread.and_then(|thread| thread.cgroup.clone()),
+            Self::Lock => match &sample.label {
+                Label::Lock(name) => Some(name.clone()),
+                _ => None,
+            },
+            Self::Caller => {
+                context.caller.map(|id| text::frame_name(&profile.frames[id.0 as usize]))
+            }
+            Self::Query => context.query.map(|id| match &*profile.queries[id.0 as usize] {
+                "" => "none".into(),
+                query => query.into(),
+            }),
+        };
+        value.unwrap_or_else(|| "?".into())
+    }
+}
+
+impl View {
+    /// Refuses a grouping by something that is not recorded.
+    pub fn check(&self, plan: &Plan, detail: Detail) -> Result<(), Failure> {
+        self.group_by.iter().try_for_each(|key| {
+            let fix = match key {
+                GroupBy::Lock | GroupBy::Caller if !matches!(plan, Plan::LockWait { .. }) => {
+                    "trace with xprof lockwait"
+                }
+                GroupBy::Query if !detail.queries => {
+                    "trace with --group-by query: statements are read only then"
+                }
+                _ => return Ok(()),
+            };
+            Err(Failure::new(
+                format!("this {} profile has no {} to group by", plan.name(), key.name()),
+                fix,
+            ))
+        })
+    }
 }
 
 impl Unit {

@@ -1,4 +1,4 @@
-//! Finds the executables that `--binary` means.
+//! Finds the executables that `--binary` means, and those that a target runs.
 
 use std::collections::HashSet;
 use std::ffi::OsStr;
@@ -8,7 +8,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
-use xprof_core::{Binary, Failure};
+use xprof_core::{Binary, Failure, Pid};
 
 use crate::patience;
 use crate::process::numbers_in;
@@ -46,6 +46,39 @@ pub fn find(wanted: &OsStr) -> Result<Vec<Binary>, Failure> {
     Ok(found.binaries)
 }
 
+pub fn of_processes(pids: impl Iterator<Item = Pid>) -> Vec<Binary> {
+    let mut found = Found::default();
+    found.add_processes(pids.map(|pid| pid.0), |_, _| true);
+    found.binaries
+}
+
+/// If none is running, the executable of that name on PATH.
+pub fn of_processes_named(name: &OsStr) -> Vec<Binary> {
+    const KEPT_BYTES: usize = 15;
+    let kept = [&name.as_bytes()[..name.len().min(KEPT_BYTES)], b"\n"].concat();
+    let is_named = |pid: &u32| fs::read(format!("/proc/{pid}/comm")).is_ok_and(|comm| comm == kept);
+    let running = of_processes(numbers_in("/proc").filter(is_named).map(Pid));
+    if running.is_empty() { of_command(name) } else { running }
+}
+
+/// The file that launching `word` would run, unless that is a script.
+pub fn of_command(word: &OsStr) -> Vec<Binary> {
+    let open = |path: PathBuf| {
+        Some(Binary { file: open_executable(&path).ok()?, name: path.display().to_string() })
+    };
+    which::which(word)
+        .ok()
+        .and_then(|path| fs::canonicalize(path).ok())
+        .and_then(open)
+        .into_iter()
+        .collect()
+}
+
+/// The file that a process or thread runs.
+pub fn open_running(id: u32) -> Option<Binary> {
+    of_processes([Pid(id)].into_iter()).pop()
+}
+
 fn open_executable(path: &Path) -> Result<File, Failure> {
     let refuse = |why: &dyn std::fmt::Display, fix: &str| {
         Failure::new(format!("--binary {}: {why}", path.display()), fix)
@@ -77,8 +110,15 @@ impl Found {
     }
 
     fn add_running(&mut self, matches: impl Fn(&Path, bool) -> bool) {
-        let others = numbers_in("/proc").filter(|&pid| pid != std::process::id());
-        for (link, target) in others.filter_map(executable_link) {
+        self.add_processes(numbers_in("/proc").filter(|&pid| pid != std::process::id()), matches);
+    }
+
+    fn add_processes(
+        &mut self,
+        pids: impl Iterator<Item = u32>,
+        matches: impl Fn(&Path, bool) -> bool,
+    ) {
+        for (link, target) in pids.filter_map(executable_link) {
             let path = without_deleted(target.as_os_str().as_bytes());
             if matches(path, path != target)
                 && let Ok(file) = patience::within(patience::BRIEF, move || File::open(link))

@@ -39,6 +39,13 @@ pub enum Location {
     Unknown,
 }
 
+/// A place among a module's static variables, as an address of its link.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Static {
+    pub(crate) module: u32,
+    pub address: u64,
+}
+
 /// Every module met so far.
 #[derive(Default)]
 pub struct Code {
@@ -73,6 +80,18 @@ impl Code {
                 Location::Jit { process, address, offset: address - start }
             }
         }
+    }
+
+    /// None for an address on the heap or a stack. Only code mappings are followed, but a module's
+    /// variables lie at fixed distances above its code.
+    pub fn locate_static(&mut self, moment: Moment, address: u64) -> Option<Static> {
+        let mapping_start = self.mappings.at(moment.pid, moment.time)?.file_below(address)?.start;
+        let Location::File { module, offset } = self.locate(moment, mapping_start) else {
+            return None;
+        };
+        let Content::Elf(loaded) = &self.modules[module as usize].content else { return None };
+        let linked = loaded.image.code_address_of(offset)?.checked_add(address - mapping_start)?;
+        (linked < loaded.image.end).then_some(Static { module, address: linked })
     }
 
     /// How to find the caller of the code at `location`.

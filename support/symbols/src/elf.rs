@@ -24,6 +24,7 @@ pub struct Section {
 struct Segment {
     offsets: Range<u64>,
     address: u64,
+    is_code: bool,
 }
 
 /// Addresses are those of the link, before the file is loaded anywhere.
@@ -31,6 +32,8 @@ pub struct Image {
     segments: Vec<Segment>,
     /// The address that the file's first byte has.
     pub base: u64,
+    /// The address after its last variable.
+    pub end: u64,
     /// Where a process starts, if this file can start one.
     pub entry: Option<u64>,
     pub build_id: Option<Vec<u8>>,
@@ -52,6 +55,7 @@ impl Image {
         let segment = |header: &elf::ProgramHeader64<Le>| Segment {
             offsets: header.p_offset(Le)..header.p_offset(Le).saturating_add(header.p_filesz(Le)),
             address: header.p_vaddr(Le),
+            is_code: header.p_flags(Le) & elf::PF_X != 0,
         };
         let segments: Vec<Segment> = of_type(elf::PT_LOAD).map(segment).collect();
         let stub = |name| {
@@ -68,6 +72,10 @@ impl Image {
                 .first()
                 .map_or(0, |first| first.address.wrapping_sub(first.offsets.start)),
             segments,
+            end: of_type(elf::PT_LOAD)
+                .map(|load| load.p_vaddr(Le).saturating_add(load.p_memsz(Le)))
+                .max()
+                .unwrap_or(0),
             entry: starts_processes(&file).then(|| file.entry()).filter(|&entry| entry != 0),
             build_id: file.build_id().ok().flatten().map(<[u8]>::to_vec),
             debug_link: file.gnu_debuglink().ok().flatten().map(|(name, crc)| (name.to_vec(), crc)),
@@ -89,6 +97,21 @@ impl Image {
     pub fn address_of(&self, offset: u64) -> Option<u64> {
         let segment = self.segments.iter().find(|segment| segment.offsets.contains(&offset))?;
         segment.address.checked_add(offset - segment.offsets.start)
+    }
+
+    /// For an offset in an executable mapping, whose first page may begin with another segment.
+    pub fn code_address_of(&self, offset: u64) -> Option<u64> {
+        let segment =
+            self.segments.iter().find(|segment| segment.is_code && offset < segment.offsets.end)?;
+        Some(segment.address.wrapping_sub(segment.offsets.start).wrapping_add(offset))
+    }
+
+    pub fn offset_of(&self, address: u64) -> Option<u64> {
+        self.segments.iter().find_map(|segment| {
+            let offset =
+                address.checked_sub(segment.address)?.checked_add(segment.offsets.start)?;
+            segment.offsets.contains(&offset).then_some(offset)
+        })
     }
 
     /// For a file without section headers: from where the header points to its segment's end.
@@ -134,11 +157,14 @@ fn read_symbols<'data, R: ReadRef<'data>>(file: &Elf<'data, R>) -> SymbolTable {
         let first_name = table.add_names(names);
         for symbol in symbols.iter().filter(|symbol| !symbol.is_undefined(Le)) {
             let name = symbol.st_name(Le) as usize;
-            if matches!(symbol.st_type(), elf::STT_FUNC | elf::STT_GNU_IFUNC) && name < names.len()
-            {
-                let exported = symbol.st_bind() != elf::STB_LOCAL;
-                table.add(symbol.st_value(Le), symbol.st_size(Le), first_name + name, exported);
-            }
+            let add = match symbol.st_type() {
+                _ if name >= names.len() => continue,
+                elf::STT_FUNC | elf::STT_GNU_IFUNC => SymbolTable::add,
+                elf::STT_OBJECT => SymbolTable::add_variable,
+                _ => continue,
+            };
+            let exported = symbol.st_bind() != elf::STB_LOCAL;
+            add(&mut table, symbol.st_value(Le), symbol.st_size(Le), first_name + name, exported);
         }
     }
     table

@@ -104,6 +104,12 @@ impl Layout {
         current.filter(fits).or_else(|| replaced.map(|(mapping, _)| mapping).find(fits))
     }
 
+    /// The last mapping of a file that starts below `address`.
+    pub fn file_below(&self, address: u64) -> Option<&Mapping> {
+        let mut below = self.current.range(..address).rev().map(|(_, mapping)| mapping);
+        below.find(|mapping| matches!(mapping.source, Source::File(_)))
+    }
+
     fn overlapping(&self, new: &Mapping) -> impl Iterator<Item = &Mapping> {
         let below_end = self.current.range(..new.end).rev().map(|(_, old)| old);
         below_end.take_while(|old| old.end > new.start)

@@ -3,6 +3,7 @@
 use std::collections::HashMap;
 use std::fs::{File, Metadata};
 use std::io;
+use std::ops::Range;
 use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::PathBuf;
 use std::rc::Rc;
@@ -52,6 +53,16 @@ pub struct Loaded {
     pub bytes: Bytes,
 }
 
+impl Loaded {
+    /// The code at these addresses.
+    pub fn code(&self, range: &Range<u64>) -> Option<Vec<u8>> {
+        const LARGEST_FUNCTION: u64 = 16 << 20;
+        let length =
+            range.end.checked_sub(range.start).filter(|&length| length <= LARGEST_FUNCTION)?;
+        self.bytes.read(self.image.offset_of(range.start)?, length as usize)
+    }
+}
+
 pub enum Content {
     Elf(Box<Loaded>),
     /// Some other file: a JIT may keep its code in one.
@@ -66,7 +77,7 @@ impl Content {
         image.map_or(Self::Unreadable, loaded)
     }
 
-    fn read(file: File) -> io::Result<Self> {
+    pub fn read(file: File) -> io::Result<Self> {
         let mut magic = [0; 4];
         if file.read_exact_at(&mut magic, 0).is_err() || magic != object::elf::ELFMAG {
             return Ok(Self::NotElf);

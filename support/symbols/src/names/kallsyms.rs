@@ -1,17 +1,29 @@
-//! Kernel function names, from the text of /proc/kallsyms.
+//! Kernel names, from the text of /proc/kallsyms.
 
 use std::ops::Range;
 
 use super::demangle::bare_name;
 
-/// Kallsyms gives no sizes. Beyond this distance the address is in code that it does not list.
-const LARGEST_FUNCTION: u64 = 128 << 10;
+/// Kallsyms gives no sizes. Beyond this distance the address is in something that it does not list.
+const LARGEST_SYMBOL: u64 = 128 << 10;
+
+/// Without CONFIG_KALLSYMS_ALL a few markers are all that it lists of data.
+const FEWEST_VARIABLES: usize = 1000;
+
+struct Symbol {
+    address: u64,
+    name: Range<u32>,
+    is_code: bool,
+}
 
 #[derive(Default)]
 pub struct KernelSymbols {
     names: Vec<u8>,
-    /// Sorted. The range is empty for data, which only marks the end of the code before it.
-    symbols: Vec<(u64, Range<u32>)>,
+    /// Sorted, with one name for each address.
+    symbols: Vec<Symbol>,
+    lists_variables: bool,
+    /// The functions that the kernel leaves out of a sleeping thread's stack.
+    pub scheduler_code: Range<u64>,
 }
 
 impl KernelSymbols {
@@ -29,17 +41,30 @@ impl KernelSymbols {
                 continue;
             };
             let start = table.names.len() as u32;
-            if matches!(kind, b"t" | b"T" | b"w" | b"W") && !name.starts_with(b"__pfx_") {
+            match name {
+                b"__sched_text_start" => table.scheduler_code.start = address,
+                b"__sched_text_end" => table.scheduler_code.end = address,
+                _ => {}
+            }
+            // Padding, and the marks of sections, only end what lies before them.
+            if !(name.starts_with(b"__pfx_")
+                || name.starts_with(b"__") && name.ends_with(b"_text_start"))
+            {
                 table.names.extend_from_slice(name);
             }
-            table.symbols.push((address, start..table.names.len() as u32));
+            let is_code = matches!(kind, b"t" | b"T" | b"w" | b"W");
+            table.symbols.push(Symbol { address, name: start..table.names.len() as u32, is_code });
         }
         // Of several names for an address, the kernel lists its favourite first. But a system call
         // without arguments shares its code with the 32-bit one, whose name would mislead.
         let is_32_bit =
             |name: &Range<u32>| table.names[name.start as usize..].starts_with(b"__ia32_");
-        table.symbols.sort_by_key(|(address, name)| (*address, name.is_empty(), is_32_bit(name)));
-        table.symbols.dedup_by_key(|(address, _)| *address);
+        table.symbols.sort_by_key(|Symbol { address, name, is_code }| {
+            (*address, name.is_empty(), !is_code, is_32_bit(name))
+        });
+        table.symbols.dedup_by_key(|symbol| symbol.address);
+        table.lists_variables =
+            table.symbols.iter().filter(|symbol| !symbol.is_code).count() >= FEWEST_VARIABLES;
         table
     }
 
@@ -47,17 +72,47 @@ impl KernelSymbols {
         self.symbols.is_empty()
     }
 
+    fn raw_name(&self, symbol: &Symbol) -> &[u8] {
+        &self.names[symbol.name.start as usize..symbol.name.end as usize]
+    }
+
+    /// With the distance from its start.
+    fn covering(&self, address: u64, is_code: bool) -> Option<(String, u64)> {
+        let symbol =
+            self.symbols[..self.symbols.partition_point(|s| s.address <= address)].last()?;
+        let offset = address - symbol.address;
+        let fits = symbol.is_code == is_code && !symbol.name.is_empty() && offset < LARGEST_SYMBOL;
+        fits.then(|| (bare_name(self.raw_name(symbol)), offset))
+    }
+
     pub fn name(&self, address: u64) -> Option<String> {
-        let up_to = &self.symbols[..self.symbols.partition_point(|symbol| symbol.0 <= address)];
-        let (start, name) = up_to.last()?;
-        let name = &self.names[name.start as usize..name.end as usize];
-        (!name.is_empty() && address - start < LARGEST_FUNCTION).then(|| bare_name(name))
+        self.covering(address, true).map(|(name, _)| name)
+    }
+
+    pub fn variable(&self, address: u64) -> Option<(String, u64)> {
+        self.covering(address, false).filter(|_| self.lists_variables)
+    }
+
+    /// Each function's symbol and addresses, in order.
+    pub fn functions(&self) -> impl Iterator<Item = (&[u8], Range<u64>)> {
+        let code =
+            self.symbols.windows(2).filter(|pair| pair[0].is_code && !pair[0].name.is_empty());
+        code.map(|pair| (self.raw_name(&pair[0]), pair[0].address..pair[1].address))
     }
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn variables_are_named_only_if_all_are_listed() {
+        let listing = |count: u64| {
+            (1..=count).map(|n| format!("{:x} b lock{n}\n", n * 64)).collect::<String>()
+        };
+        let name = |count| KernelSymbols::parse(listing(count).as_bytes()).variable(136);
+        assert_eq!([name(2000), name(5)], [Some(("lock2".into(), 8)), None]);
+    }
 
     #[test]
     fn only_code_is_named() {

@@ -1,8 +1,8 @@
 //! Names for locations. A name comes from a symbol that covers the address, or it is
 //! `module+0xoffset`: never the nearest symbol.
 
-mod debug_file;
-mod demangle;
+pub(crate) mod debug_file;
+pub(crate) mod demangle;
 mod dwarf;
 mod kallsyms;
 mod module_names;
@@ -10,32 +10,54 @@ pub(crate) mod perf_map;
 pub(crate) mod symbol_table;
 
 use std::collections::HashMap;
+use std::ops::Range;
 
 pub use kallsyms::KernelSymbols;
 use module_names::ModuleNames;
 use xprof_core::{Frame, FrameId, FrameKind, ProfileBuilder};
 
-use crate::{Code, Location};
+use crate::{Code, Location, Static};
 
-/// The frames at each location, outermost first: more than one where calls were inlined.
+const NO_CODE: u64 = u64::MAX;
+
+#[derive(Default)]
+pub struct Names {
+    /// The frames at each location, outermost first: more than one where calls were inlined.
+    pub frames: HashMap<Location, Vec<FrameId>>,
+    /// The variable around each place that a symbol covers, and its addresses.
+    pub variables: HashMap<Static, (String, Range<u64>)>,
+}
+
 /// Modules are done one by one, so only one's debug information is in memory at a time.
 pub fn name_all(
     code: &mut Code,
     mut locations: Vec<Location>,
+    statics: &[Static],
     profile: &mut ProfileBuilder,
     hurry: &dyn Fn() -> bool,
-) -> HashMap<Location, Vec<FrameId>> {
+) -> Names {
+    // A library that holds a lock need not be on any stack.
+    locations.extend(
+        statics.iter().map(|place| Location::File { module: place.module, offset: NO_CODE }),
+    );
     locations.sort_unstable();
     locations.dedup();
-    let mut named = HashMap::with_capacity(locations.len());
+    let mut named = Names::default();
     for group in locations.chunk_by(|a, b| owner(a) == owner(b)) {
         let mut keep = |profile: &mut ProfileBuilder, frames: Vec<Frame>, location: &Location| {
-            named.insert(*location, frames.into_iter().map(|frame| profile.frame(frame)).collect());
+            named
+                .frames
+                .insert(*location, frames.into_iter().map(|frame| profile.frame(frame)).collect());
         };
         match group[0] {
             Location::File { module, .. } => {
                 let names = ModuleNames::new(&mut code.modules[module as usize], profile, hurry());
-                group.iter().for_each(|at| keep(profile, names.frames(position(at).1), at));
+                let code = group.iter().filter(|at| position(at).1 != NO_CODE);
+                code.for_each(|at| keep(profile, names.frames(position(at).1), at));
+                let own = statics.iter().filter(|place| place.module == module);
+                named
+                    .variables
+                    .extend(own.filter_map(|&place| Some((place, names.variable(place.address)?))));
             }
             Location::Jit { process, .. } => {
                 let map = code.perf_maps[process as usize].read();

@@ -1,5 +1,7 @@
 //! Names the code of one module, from the best source that it has.
 
+use std::ops::Range;
+
 use xprof_core::{Frame, FrameKind, ModuleId, ProfileBuilder};
 
 use super::debug_file::{self, hex};
@@ -51,6 +53,12 @@ impl<'a> ModuleNames<'a> {
             names.debug_symbols.sort();
         }
         names
+    }
+
+    pub fn variable(&self, address: u64) -> Option<(String, Range<u64>)> {
+        let tables = [&self.loaded?.image.symbols, &self.debug_symbols];
+        let (name, range) = tables.iter().find_map(|table| table.variable(address))?;
+        Some((bare_name(name), range))
     }
 
     /// The function at `offset` in the file, and then the calls inlined into it there.

@@ -1,6 +1,6 @@
-//! The function symbols of one ELF file.
+//! The symbols of one ELF file.
 
-use std::ops::RangeInclusive;
+use std::ops::{Range, RangeInclusive};
 
 struct Symbol {
     address: u64,
@@ -12,12 +12,22 @@ struct Symbol {
 #[derive(Default)]
 pub struct SymbolTable {
     symbols: Vec<Symbol>,
+    variables: Vec<Symbol>,
     /// The file's string tables, end to end.
     names: Vec<u8>,
 }
 
 fn name_at(names: &[u8], start: usize) -> &[u8] {
     names[start..].split(|&byte| byte == 0).next().unwrap_or_default()
+}
+
+fn covering(sorted: &[Symbol], address: u64) -> Option<&Symbol> {
+    let up_to = &sorted[..sorted.partition_point(|symbol| symbol.address <= address)];
+    up_to
+        .iter()
+        .rev()
+        .find(|symbol| symbol.size > 0)
+        .filter(|symbol| address - symbol.address < symbol.size)
 }
 
 impl SymbolTable {
@@ -29,6 +39,22 @@ impl SymbolTable {
 
     pub fn add(&mut self, address: u64, size: u64, name: usize, exported: bool) {
         self.symbols.push(Symbol { address, size, name, exported });
+    }
+
+    pub fn add_variable(&mut self, address: u64, size: u64, name: usize, exported: bool) {
+        self.variables.push(Symbol { address, size, name, exported });
+    }
+
+    /// Before `sort`, under each of their names.
+    pub fn functions(&self) -> impl Iterator<Item = (&[u8], Range<u64>)> {
+        self.symbols.iter().map(|symbol| self.describe(symbol))
+    }
+
+    fn describe(&self, symbol: &Symbol) -> (&[u8], Range<u64>) {
+        (
+            name_at(&self.names, symbol.name),
+            symbol.address..symbol.address.saturating_add(symbol.size),
+        )
     }
 
     pub fn any_starts_in(&self, range: RangeInclusive<u64>) -> bool {
@@ -44,14 +70,18 @@ impl SymbolTable {
             let underscores = name.iter().take_while(|&&byte| byte == b'_').count();
             (symbol.size == 0, !symbol.exported, underscores, name.len(), name)
         };
-        self.symbols.sort_by(|a, b| a.address.cmp(&b.address).then_with(|| rank(a).cmp(&rank(b))));
-        self.symbols.dedup_by_key(|symbol| symbol.address);
+        for symbols in [&mut self.symbols, &mut self.variables] {
+            symbols.sort_by(|a, b| a.address.cmp(&b.address).then_with(|| rank(a).cmp(&rank(b))));
+            symbols.dedup_by_key(|symbol| symbol.address);
+        }
     }
 
     pub fn covering(&self, address: u64) -> Option<&[u8]> {
-        let up_to = &self.symbols[..self.symbols.partition_point(|s| s.address <= address)];
-        let symbol = up_to.iter().rev().find(|symbol| symbol.size > 0)?;
-        (address - symbol.address < symbol.size).then(|| name_at(&self.names, symbol.name))
+        covering(&self.symbols, address).map(|symbol| self.describe(symbol).0)
+    }
+
+    pub fn variable(&self, address: u64) -> Option<(&[u8], Range<u64>)> {
+        covering(&self.variables, address).map(|symbol| self.describe(symbol))
     }
 
     /// For assembly that gives its symbols no size.

@@ -24,6 +24,8 @@ pub struct Table {
 
 pub struct Function {
     pub start: u64,
+    /// Equal to `start` if the length is not known.
+    pub end: u64,
     pub returns_from_signal: bool,
 }
 
@@ -77,11 +79,15 @@ impl Table {
     /// The function around `address`, which the unwind data knows even in a stripped file.
     pub fn function(&self, image: &Image, address: u64) -> Option<Function> {
         let Some(entry) = self.entry(image, address) else {
-            return entry_point(image, address)
-                .map(|start| Function { start, returns_from_signal: false });
+            return entry_point(image, address).map(|start| Function {
+                start,
+                end: start,
+                returns_from_signal: false,
+            });
         };
         Some(Function {
             start: entry.initial_address(),
+            end: entry.end_address(),
             returns_from_signal: entry.is_signal_trampoline(),
         })
     }

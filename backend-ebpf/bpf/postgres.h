@@ -1,0 +1,76 @@
+/* PostgreSQL. A backend keeps its wait event and its query in two exported variables, so reading
+ * them at a switch needs no uprobe. User space recognises the executable and says where they are. */
+#pragma once
+#include "cause.h"
+
+INLINE void announce_program(struct task_struct *task, u32 tid)
+{
+	if (!has_user_stack(task))
+		return;
+
+	struct inode *inode = task->mm->exe_file->f_inode;
+	struct program_record record = { RECORD_PROGRAM, (u64)inode, inode->i_ino, tid };
+
+	/* Once for each executable and process: the process may be gone before it can be asked. */
+	announce(hashed_id(mix(mix(task->tgid, inode->i_ino), task->self_exec_id)), &record, sizeof(record));
+}
+
+INLINE struct server *server_of(struct task_struct *task)
+{
+	struct control *shared = get_control();
+
+	if (!shared || !shared->servers_known || !has_user_stack(task))
+		return NULL;
+	return lookup_by_address(&servers, task->mm->exe_file->f_inode);
+}
+
+INLINE void note_server(struct scratch *s, struct task_struct *task)
+{
+	s->cause.scope = s->cause.pid;
+	s->cause.server = (u64)task->mm->exe_file->f_inode;
+	s->cause.code_start = task->mm->start_code;
+}
+
+INLINE void read_wait_event(struct scratch *s, struct task_struct *task, struct server *server)
+{
+	note_server(s, task);
+	if (server->wait_event)
+		read_user(&s->cause.wait_event, sizeof(u32), user_word(s->cause.code_start + server->wait_event));
+}
+
+INLINE bool waits_for_server_lock(struct scratch *s)
+{
+	u32 class = s->cause.wait_event >> EVENT_CLASS_SHIFT;
+
+	return class == EVENT_CLASS_LWLOCK || class == EVENT_CLASS_LOCK;
+}
+
+/* Between statements the query is empty. */
+INLINE void read_query(struct scratch *s, struct task_struct *task)
+{
+	struct server *server = watches(WATCH_QUERIES) ? server_of(task) : NULL;
+
+	if (!server || !server->query)
+		return;
+
+	u64 text = user_word(task->mm->start_code + server->query);
+	long bytes = 1;
+
+	s->query[0] = 0;
+	if (text)
+		bytes = read_user_string(s->query, QUERY_BYTES, text);
+	s->cause.query_bytes = bytes > 0 ? bytes : 0;
+}
+
+/* The cause that says what the running thread does, if it is a server's. */
+INLINE u64 own_server_state(struct scratch *s, struct task_struct *task, struct thread *thread, u64 now)
+{
+	struct server *server = server_of(task);
+
+	if (!server)
+		return 0;
+	begin_cause(s, thread, now);
+	read_wait_event(s, task, server);
+	read_query(s, task);
+	return identify_cause(s);
+}

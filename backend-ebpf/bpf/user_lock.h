@@ -1,0 +1,103 @@
+/* Locks of user space, told from the system call that a thread sleeps in. Its arguments are still
+ * in the saved registers, so this needs no hook on system calls and works for old waits too. */
+#pragma once
+#include "arch_x86_64.h"
+#include "cause.h"
+#include "space.h"
+
+#define FUTEX_COMMAND_MASK 0x7f
+enum { FUTEX_WAIT = 0, FUTEX_LOCK_PI = 6, FUTEX_WAIT_BITSET = 9, FUTEX_WAIT_REQUEUE_PI = 11, FUTEX_LOCK_PI2 = 13 };
+enum { F_SETLKW = 7, F_OFD_SETLKW = 38 };
+/* Of `uaddr` in struct futex_waitv. */
+#define WAITV_ADDRESS_OFFSET 8
+
+/* parking_lot sleeps on a thread-local futex that holds 1, with the lock's address before it. */
+#define PARKED_VALUE 1
+#define PARKED_KEY_DISTANCE 32
+#define THREAD_LOCAL_BYTES (1 << 20)
+
+INLINE enum lock futex_lock(u32 operation)
+{
+	switch (operation & FUTEX_COMMAND_MASK) {
+	case FUTEX_WAIT:
+		return LOCK_FUTEX;
+	case FUTEX_WAIT_BITSET:
+		return LOCK_FUTEX_BITSET;
+	case FUTEX_LOCK_PI:
+	case FUTEX_LOCK_PI2:
+		return LOCK_FUTEX_PI;
+	case FUTEX_WAIT_REQUEUE_PI:
+		return LOCK_FUTEX_REQUEUE;
+	}
+	return LOCK_NONE;
+}
+
+INLINE void note_futex(struct scratch *s, struct task_struct *task, enum lock lock, u64 address, u32 value)
+{
+	s->cause.lock = lock;
+	if (!lock)
+		return;
+	s->cause.scope = mix(current_space(task, s->cause.pid), s->cause.pid);
+	s->cause.object = address;
+	s->cause.flags = value == -1U ? FUTEX_VALUE_MINUS_ONE : value < FUTEX_VALUE_LARGE ? value : FUTEX_VALUE_LARGE;
+	if (value == PARKED_VALUE && arch_thread_block(task) - address < THREAD_LOCAL_BYTES) {
+		if (task->pid == current_task()->pid)
+			s->cause.parked_for = user_word(address - PARKED_KEY_DISTANCE);
+		else
+			s->cause.task = (u64)task;
+	}
+}
+
+INLINE void note_file(struct scratch *s, struct task_struct *task, enum lock lock, u32 fd)
+{
+	struct fdtable *table = task->files->fdt;
+	u64 file = fd < table->max_fds ? kernel_word(WORD_OF(as_number(table), fdtable, fd) + fd * 8ULL) : 0;
+	u64 dentry = WORD_OF(file, file, f_path.dentry);
+
+	s->cause.lock = lock;
+	read_kernel_string(s->cause.file, FILE_NAME_BYTES, (void *)WORD_OF(dentry, dentry, d_name.name));
+}
+
+/* Fills in the cause, and says whether `task`, which is asleep, may be waiting for a lock. */
+INLINE bool read_user_lock(struct scratch *s, struct task_struct *task)
+{
+	if (!has_user_stack(task))
+		return false;
+
+	struct entry entry = arch_entry(s, task);
+	u64 address = entry.arguments[0];
+	u32 second = entry.arguments[1], value = entry.arguments[2];
+	enum lock futex = LOCK_NONE;
+
+	switch (entry.call) {
+	case CALL_FUTEX:
+		futex = futex_lock(second);
+		break;
+	case CALL_RESTART: /* after a stop, with the first call's arguments */
+		futex = LOCK_FUTEX_RESTARTED;
+		break;
+	case CALL_FUTEX_WAIT:
+		futex = LOCK_FUTEX_BITSET;
+		value = second;
+		break;
+	case CALL_FUTEX_WAITV:
+		futex = LOCK_FUTEX_BITSET;
+		value = 0;
+		address = second == 1 && task->pid == current_task()->pid ? user_word(address + WAITV_ADDRESS_OFFSET) : 0;
+		break;
+	case CALL_SEMOP:
+	case CALL_SEMTIMEDOP:
+		s->cause.lock = LOCK_SYSV;
+		s->cause.object = (u32)address;
+		return true;
+	case CALL_FCNTL:
+		if (second != F_SETLKW && second != F_OFD_SETLKW)
+			return false;
+		__attribute__((fallthrough));
+	case CALL_FLOCK:
+		note_file(s, task, entry.call == CALL_FLOCK ? LOCK_FLOCK : LOCK_FCNTL, address);
+		return true;
+	}
+	note_futex(s, task, futex, address, value);
+	return futex;
+}

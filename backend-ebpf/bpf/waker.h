@@ -1,0 +1,69 @@
+/* Who ended a wait. sched_waking runs in the waker, but may come before the sleeper has left its
+ * CPU, or find that it never will; so the waker is kept aside until sched_wakeup confirms it. */
+#pragma once
+#include "kernel_stack.h"
+#include "thread.h"
+#include "user_stack.h"
+
+/* Whether a wake-up now could end a wait that is reported. */
+INLINE bool wants_waker(struct thread *thread)
+{
+	if (thread->key.state == STATE_ON_CPU)
+		return true;
+	return !thread->woken_at && (wants_state(thread->key.state) || thread->span.phase == SPAN_OPEN);
+}
+
+INLINE void confirm_waker(struct thread *thread)
+{
+	if (thread->span.phase == SPAN_OPEN)
+		thread->span.key.waker = thread->pending_waker;
+	else
+		thread->key.waker = thread->pending_waker;
+}
+
+INLINE void describe_waker(struct scratch *s, void *context, u64 now)
+{
+	struct task_struct *task = current_task();
+	struct waker_record *waker = &s->waker;
+	long bytes = walk_own_kernel_stack(s, context);
+	long in_interrupt = interrupt_bytes(s, bytes);
+
+	*waker = (struct waker_record){ .kind = RECORD_WAKER, .in_interrupt = in_interrupt || !task->pid };
+	waker->kernel_stack = identify_kernel_stack(s, in_interrupt ?: bytes, ORIGIN_PROBE, 0);
+	if (waker->in_interrupt)
+		return;
+	read_kernel(waker->process, NAME_BYTES, task->group_leader->comm);
+	waker->pid = visible_pid(task);
+	if (waker->pid && has_user_stack(task)) {
+		begin_user_stack(s, task, waker->pid, visible_tid(task), now, false);
+		waker->user_stack = finish_user_stack(s);
+	}
+}
+
+SEC("tp_btf/sched_waking")
+int xprof_waking(u64 *args)
+{
+	struct thread *thread = lookup_by_address(&threads, (void *)args[0]);
+
+	if (!thread || !wants_waker(thread))
+		return 0;
+
+	struct scratch *s = cpu_scratch();
+	u64 now = monotonic_ns();
+
+	if (!s || is_frozen(now))
+		return 0;
+	describe_waker(s, args, now);
+
+	struct waker_record *waker = &s->waker;
+
+	if (is_ticket(waker->user_stack)) {
+		waker->id = waker->user_stack;
+		send(waker, sizeof(*waker), ROOM_STACK, false);
+	} else {
+		waker->id = hashed_id(HASH_FROM(waker, pid));
+		announce(waker->id, waker, sizeof(*waker));
+	}
+	thread->pending_waker = waker->id;
+	return 0;
+}

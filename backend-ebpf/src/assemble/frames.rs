@@ -1,0 +1,73 @@
+//! Joins the named user and kernel frames of a stack, and marks what is missing.
+
+use std::collections::HashMap;
+
+use xprof_core::{FrameId, LossKind, Marker, ProfileBuilder};
+use xprof_symbols::Location;
+use xprof_symbols::names::Names;
+use xprof_symbols::unwind::End;
+
+use crate::announced::Ref;
+use crate::kernel_stacks::KernelFrames;
+use crate::user_stacks::UserStacks;
+
+pub struct Frames<'a> {
+    pub stacks: &'a UserStacks,
+    pub names: Names,
+    pub kernel: HashMap<u64, KernelFrames>,
+}
+
+/// Frames, root first, and what is wrong with them if anything is.
+pub struct Stack {
+    pub frames: Vec<FrameId>,
+    pub flaw: Option<LossKind>,
+}
+
+impl Frames<'_> {
+    /// Root first.
+    pub fn user(&self, stack: Ref) -> impl DoubleEndedIterator<Item = (FrameId, Location)> {
+        let places = self
+            .stacks
+            .announced
+            .get(stack)
+            .into_iter()
+            .flat_map(|stack| stack.frames.iter().rev());
+        places.map(|&at| self.stacks.locations[at as usize]).flat_map(|location| {
+            self.names
+                .frames
+                .get(&location)
+                .into_iter()
+                .flatten()
+                .map(move |&frame| (frame, location))
+        })
+    }
+
+    /// Root first.
+    pub fn kernel(&self, stack: u64) -> &[FrameId] {
+        self.kernel.get(&stack).map_or(&[], |stack| &stack.frames)
+    }
+
+    pub fn join(&self, user_stack: Ref, kernel_stack: u64, profile: &mut ProfileBuilder) -> Stack {
+        let mut flaw = match self.stacks.announced.get(user_stack).map(|stack| stack.end) {
+            Some(End::Truncated(why)) => Some(why),
+            None if user_stack != Ref::None => Some(LossKind::StackLost),
+            _ => None,
+        };
+        let marker =
+            |flaw| if flaw == LossKind::StackLost { Marker::Lost } else { Marker::Truncated };
+        let mut frames = Vec::from_iter(flaw.map(|flaw| profile.marker(marker(flaw))));
+        frames.extend(self.user(user_stack).map(|(frame, _)| frame));
+        match self.kernel.get(&kernel_stack) {
+            Some(kernel) => {
+                frames.extend(&kernel.frames);
+                flaw = flaw.or((kernel.truncated).then_some(LossKind::TooDeep));
+            }
+            None if flaw == Some(LossKind::StackLost) => {}
+            None => {
+                frames.push(profile.marker(Marker::Lost));
+                flaw = Some(LossKind::StackLost);
+            }
+        }
+        Stack { frames, flaw }
+    }
+}

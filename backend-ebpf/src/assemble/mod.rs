@@ -1,0 +1,158 @@
+//! Turns a finished capture's ledger into named samples, and its gaps into losses.
+
+mod frames;
+mod futexes;
+mod kernel_locks;
+mod subjects;
+
+use std::collections::{BTreeMap, HashMap};
+
+use frames::Frames;
+use indexmap::IndexMap;
+use subjects::{Judge, Omitted};
+use xprof_core::{
+    Context, Label, LossKind, Marker, Nanos, Plan, ProfileBuilder, Request, SampleId, SingleWait,
+    Subject, Tally, ThreadId, divide,
+};
+use xprof_symbols::functions::Function;
+use xprof_symbols::names::{self, Names};
+use xprof_symbols::{Code, Static};
+
+use crate::abi;
+use crate::control::Span;
+use crate::glossary::{Account, Glossary};
+use crate::kernel_stacks::KernelStacks;
+use crate::ledger::Ledger;
+use crate::threads::Threads;
+
+pub struct Captured {
+    pub ledger: Ledger,
+    pub threads: Threads,
+    pub kernel_stacks: KernelStacks,
+    pub glossary: Glossary,
+    pub code: Code,
+    pub functions: Vec<Function>,
+    pub window: Span,
+}
+
+/// A subject, and what is wrong with its stack if anything is.
+type Flawed = (Subject, Option<LossKind>);
+
+/// A thread's measured CPU time, and the samples to divide it among.
+#[derive(Default)]
+struct Running {
+    time: Nanos,
+    samples: IndexMap<Flawed, u64>,
+}
+
+pub fn assemble(
+    captured: Captured,
+    request: &Request,
+    profile: &mut ProfileBuilder,
+    hurry: &dyn Fn() -> bool,
+) {
+    let Captured { ledger, mut threads, kernel_stacks, glossary, mut code, functions, window } =
+        captured;
+    let mut accounts: Vec<(Account, Tally)> = ledger.accounts.into_iter().collect();
+    accounts.sort_unstable_by_key(|(account, _)| *account);
+    let names = name_used(&accounts, &glossary, &mut code, profile, hurry);
+    let (kernel, symbols) = kernel_stacks.name_all(profile);
+    let mut judge = Judge {
+        plan: &request.plan,
+        glossary: &glossary,
+        frames: Frames { stacks: &glossary.stacks, names, kernel },
+        code: &code,
+        symbols: &symbols,
+        functions: &functions,
+        classifier: Default::default(),
+    };
+
+    let mut running = BTreeMap::<Option<ThreadId>, Running>::new();
+    let (mut samples, mut waits) = (HashMap::new(), 0);
+    for (account, tally) in accounts {
+        let thread = threads.intern(account.thread, profile);
+        if account.state == abi::STATE_CPU_TIME {
+            running.entry(thread).or_default().time += tally.total_ns;
+            continue;
+        }
+        match judge.subject(&account, thread, profile) {
+            Ok(subject) if account.state == abi::STATE_ON_CPU => {
+                *running.entry(thread).or_default().samples.entry(subject).or_default() +=
+                    tally.count
+            }
+            Ok(subject) => {
+                samples.insert(account, add(profile, subject, &tally));
+                waits += tally.count;
+            }
+            Err(Omitted::Idle) => profile.lose(LossKind::Idle, tally.count, tally.total_ns),
+            Err(Omitted::NotAsked) => {}
+        }
+    }
+    for (thread, running) in running {
+        add_cpu_time(profile, &request.plan, thread, running);
+    }
+    profile.lose(LossKind::BelowMinimum, ledger.too_short.count, ledger.too_short.total_ns);
+    let Some(timeline) = ledger.timeline else { return };
+    for wait in timeline.into_waits() {
+        if let Some(&sample) = samples.get(&wait.account) {
+            profile.add_to_timeline(SingleWait(sample, wait.start - window.start, wait.length));
+            waits -= 1;
+        }
+    }
+    profile.lose(LossKind::NotInTimeline, waits, Nanos::ZERO);
+}
+
+/// Names the code and the variables that the accounts refer to.
+fn name_used(
+    accounts: &[(Account, Tally)],
+    glossary: &Glossary,
+    code: &mut Code,
+    profile: &mut ProfileBuilder,
+    hurry: &dyn Fn() -> bool,
+) -> Names {
+    let accounts = accounts.iter().map(|(account, _)| account);
+    let wakers =
+        accounts.clone().filter_map(|account| Some(glossary.wakers.get(account.waker)?.user_stack));
+    let stacks = accounts.clone().map(|account| account.user_stack).chain(wakers);
+    let stacks = stacks.filter_map(|stack| glossary.stacks.announced.get(stack));
+    let mut used: Vec<u32> = stacks.flat_map(|stack| stack.frames.iter().copied()).collect();
+    used.sort_unstable();
+    used.dedup();
+    let locations = used.into_iter().map(|at| glossary.stacks.locations[at as usize]).collect();
+    let causes = accounts.filter_map(|account| glossary.causes.get(account.cause));
+    let statics: Vec<Static> = causes.flat_map(|cause| cause.statics()).collect();
+    names::name_all(code, locations, &statics, profile, hurry)
+}
+
+fn add(profile: &mut ProfileBuilder, (subject, flaw): Flawed, tally: &Tally) -> SampleId {
+    if let Some(kind) = flaw.or(subject.thread.is_none().then_some(LossKind::StackLost)) {
+        profile.lose(kind, tally.count, tally.total_ns);
+    }
+    profile.add(subject, tally)
+}
+
+fn add_cpu_time(
+    profile: &mut ProfileBuilder,
+    plan: &Plan,
+    thread: Option<ThreadId>,
+    running: Running,
+) {
+    let counts: Vec<u64> = running.samples.values().copied().collect();
+    let time = match (plan, plan.period()) {
+        (Plan::OnCpu { .. }, Some(period)) => Nanos(period.0.saturating_mul(counts.iter().sum())),
+        _ => running.time,
+    };
+    if counts.is_empty() {
+        let marker = profile.marker(Marker::Unsampled);
+        let subject = Subject {
+            thread,
+            stack: profile.stack(vec![marker]),
+            label: Label::OnCpu,
+            context: Context::default(),
+        };
+        add(profile, (subject, Some(LossKind::Unsampled)), &Tally::untimed(0, time));
+    }
+    for ((subject, count), part) in running.samples.into_iter().zip(divide(time, &counts)) {
+        add(profile, subject, &Tally::untimed(count, part));
+    }
+}

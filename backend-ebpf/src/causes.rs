@@ -1,0 +1,119 @@
+//! What a thread waited for or worked on, taken in while its process is still there to ask.
+
+use xprof_core::{Nanos, Pid, Tid};
+use xprof_symbols::postgres::WaitEvent;
+use xprof_symbols::{Moment, Static};
+
+use crate::abi::{self, cause_record, thread};
+use crate::servers::Servers;
+use crate::sys::Table;
+use crate::user_stacks::Unwinder;
+
+/// The twin of PARKED_KEY_DISTANCE in user_lock.h.
+const PARKED_KEY_DISTANCE: u64 = 32;
+const USER_ADDRESSES: std::ops::Range<u64> = 1 << 12..1 << 56;
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct Cause {
+    pub lock: Option<Lock>,
+    pub event: Option<WaitEvent>,
+    pub query: Option<String>,
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub enum Lock {
+    /// Without flags the wait began before the trace, and may be no lock wait at all.
+    Kernel {
+        flags: Option<u32>,
+        lock: KernelLock,
+    },
+    /// By its position among the timed ones.
+    Function(usize),
+    Futex(Futex),
+    /// One that needs no stack to be named.
+    Named(String),
+}
+
+/// As in `cause_record`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct KernelLock {
+    pub name: u32,
+    pub object: u64,
+}
+
+#[derive(Debug, PartialEq, Eq, Hash)]
+pub struct Futex {
+    /// One of the LOCK_FUTEX constants.
+    pub form: u32,
+    pub value: u32,
+    pub word: Option<Place>,
+    pub parked_for: Option<Place>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct Place {
+    pub address: u64,
+    pub in_module: Option<Static>,
+}
+
+impl Cause {
+    pub fn read(
+        record: &cause_record,
+        query: &[u8],
+        unwinder: &mut Unwinder,
+        servers: &mut Servers,
+        threads: &Table<u64, thread>,
+    ) -> Self {
+        let moment =
+            Moment { pid: Pid(record.pid), tid: Tid(record.tid as u32), time: Nanos(record.time) };
+        let memory = |address, length| unwinder.read_memory(moment, address, length);
+        let (mut event, mut query) = servers.state(record, query, &memory);
+        let mut parked_for = record.parked_for;
+        if record.task != 0 {
+            let key = (record.flags == 1)
+                .then(|| memory(record.object.wrapping_sub(PARKED_KEY_DISTANCE), 8));
+            parked_for = key.flatten().and_then(|bytes| abi::take(&mut &bytes[..])).unwrap_or(0);
+            if !threads
+                .get(&record.task)
+                .is_some_and(|now| now.key.cause == record.id && now.is_still_waiting())
+            {
+                (event, query, parked_for) = (None, None, 0);
+            }
+        }
+        let mut place = |address| {
+            USER_ADDRESSES.contains(&address).then(|| {
+                unwinder.prepare(moment);
+                Place { address, in_module: unwinder.code.locate_static(moment, address) }
+            })
+        };
+        let (lock, flags) =
+            (KernelLock { name: record.name.into(), object: record.object }, record.flags.into());
+        let file =
+            || Some(abi::text(&record.file)).filter(|name| !name.is_empty()).unwrap_or("?".into());
+        let lock = match record.lock.into() {
+            abi::LOCK_NONE => None,
+            abi::LOCK_KERNEL => Some(Lock::Kernel { flags: Some(flags), lock }),
+            abi::LOCK_UNSEEN => Some(Lock::Kernel { flags: None, lock }),
+            abi::LOCK_FUNCTION => Some(Lock::Function(record.object as usize)),
+            abi::LOCK_SYSV => Some(Lock::Named(format!("semaphore sysv:{}", record.object))),
+            abi::LOCK_FLOCK => Some(Lock::Named(format!("flock {}", file()))),
+            abi::LOCK_FCNTL => Some(Lock::Named(format!("fcntl {}", file()))),
+            form => Some(Lock::Futex(Futex {
+                form,
+                value: flags,
+                word: place(record.object),
+                parked_for: place(parked_for),
+            })),
+        };
+        Self { lock, event, query }
+    }
+
+    /// The places that may have a symbol.
+    pub fn statics(&self) -> impl Iterator<Item = Static> {
+        let places = match &self.lock {
+            Some(Lock::Futex(futex)) => [futex.word, futex.parked_for],
+            _ => [None; 2],
+        };
+        places.into_iter().filter_map(|place| place?.in_module)
+    }
+}

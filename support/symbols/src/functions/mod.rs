@@ -1,0 +1,185 @@
+//! Finds the functions that `--function` means, and where to probe them.
+
+pub(crate) mod ends;
+mod x86_64;
+
+use std::collections::BTreeMap;
+use std::ops::Range;
+use std::path::Path;
+use std::sync::Arc;
+
+use object::{Object, ReadCache};
+use wildmatch::WildMatch;
+use xprof_core::{Binary, Failure};
+use xprof_host::root::Root;
+
+use crate::elf::Elf;
+use crate::module::{Content, Loaded};
+use crate::names::debug_file;
+use crate::names::demangle::bare_name;
+use ends::Links;
+
+const GO_SECTIONS: [&str; 3] = [".go.buildinfo", ".note.go.buildid", ".gopclntab"];
+const NEAR_NAMES: usize = 5;
+const LEAST_SIMILARITY: f64 = 0.5;
+
+/// The places are offsets in the file.
+#[derive(Debug)]
+pub struct Function {
+    pub name: String,
+    /// Its position among the programs.
+    pub program: usize,
+    pub entry: u64,
+    /// It jumps back to its entry, so passing that again is no new call.
+    pub loops: bool,
+    /// `ret` instructions, at one of which a call ends.
+    pub returns: Vec<u64>,
+    /// Jumps that leave the file, where it takes a return probe to see the end.
+    pub departures: Vec<u64>,
+}
+
+struct Program {
+    loaded: Box<Loaded>,
+    links: Links,
+    /// Each function's bare name, symbol and addresses.
+    symbols: Vec<(String, String, Range<u64>)>,
+}
+
+impl Program {
+    fn read(binary: &Binary) -> Result<Self, Failure> {
+        let name = &binary.name;
+        let unreadable = || {
+            Failure::new(
+                format!("{name} cannot be read as a 64-bit ELF file"),
+                "leave --function out",
+            )
+        };
+        let cache = ReadCache::new(&binary.file);
+        let file = Elf::parse(&cache).map_err(|_| unreadable())?;
+        if GO_SECTIONS.iter().any(|section| file.section_by_name(section).is_some()) {
+            return Err(Failure::new(
+                format!(
+                    "{name} is a Go program, whose stacks move: probing its returns can crash it"
+                ),
+                "leave --function out, and use Go's own mutex and block profiles",
+            ));
+        }
+        let links = Links::read(&file);
+        let Ok(Content::Elf(loaded)) = binary.file.try_clone().and_then(Content::read) else {
+            return Err(unreadable());
+        };
+        let roots = Vec::from_iter(Root::own().ok().map(Arc::new));
+        let debug = debug_file::find(Path::new(name), &loaded.image, &roots);
+        let tables =
+            [Some(&loaded.image.symbols), debug.as_ref().map(|debug| &debug.image.symbols)];
+        let named = |(symbol, range)| {
+            (bare_name(symbol), String::from_utf8_lossy(symbol).into_owned(), range)
+        };
+        let symbols = tables.into_iter().flatten().flat_map(|table| table.functions()).map(named);
+        // The cold part of a function is jumped to, never called.
+        let symbols = symbols.filter(|(_, symbol, _)| !symbol.contains(".cold")).collect();
+        Ok(Self { loaded, links, symbols })
+    }
+
+    /// Adds to `notices` what cannot be timed.
+    fn plan(
+        &self,
+        program: usize,
+        name: &str,
+        range: Range<u64>,
+        notices: &mut Vec<String>,
+    ) -> Option<Function> {
+        let range =
+            if range.is_empty() { ends::extent(&self.loaded, range.start) } else { Some(range) };
+        let found = range
+            .and_then(|range| Some((range.start, ends::find(&self.loaded, &self.links, range)?)));
+        let Some((start, ends)) = found else {
+            notices.push(format!("{name} is not timed: its code could not be decoded safely."));
+            return None;
+        };
+        if ends.returns.contains(&start) {
+            notices.push(format!("{name} is not timed: it returns at once."));
+            return None;
+        }
+        if ends.escapes {
+            notices.push(format!("Calls of {name} may be missing: it can end in a jump that cannot be probed harmlessly."));
+        }
+        let offset = |&address: &u64| self.loaded.image.offset_of(address);
+        Some(Function {
+            name: name.into(),
+            program,
+            entry: offset(&start)?,
+            loops: ends.loops,
+            returns: ends.returns.iter().filter_map(offset).collect(),
+            departures: ends.departures.iter().filter_map(offset).collect(),
+        })
+    }
+}
+
+/// The functions whose names, or symbols, match a pattern. Each pattern must match some.
+pub fn find(
+    binaries: &[Binary],
+    patterns: &[String],
+    notices: &mut Vec<String>,
+) -> Result<Vec<Function>, Failure> {
+    let programs: Vec<Program> = binaries.iter().map(Program::read).collect::<Result<_, _>>()?;
+    let mut matched = BTreeMap::new();
+    for pattern in patterns {
+        let (glob, mut any) = (WildMatch::new(pattern), false);
+        for (at, program) in programs.iter().enumerate() {
+            for (name, symbol, range) in &program.symbols {
+                if glob.matches(name) || symbol == pattern {
+                    matched.entry((at, range.start)).or_insert((name, range.clone()));
+                    any = true;
+                }
+            }
+        }
+        if !any {
+            return Err(no_match(pattern, binaries, &programs));
+        }
+    }
+    let plan = |((at, _), (name, range)): ((usize, u64), (&String, _))| {
+        programs[at].plan(at, name, range, notices)
+    };
+    let functions: Vec<Function> = matched.into_iter().filter_map(plan).collect();
+    if functions.is_empty() {
+        return Err(Failure::new(notices.join(" "), "time a function that calls it"));
+    }
+    Ok(functions)
+}
+
+fn no_match(pattern: &str, binaries: &[Binary], programs: &[Program]) -> Failure {
+    let files: Vec<&str> = binaries.iter().map(|binary| binary.name.as_str()).collect();
+    let names =
+        programs.iter().flat_map(|program| &program.symbols).map(|symbol| symbol.0.as_str());
+    let fix = match near_names(pattern, names)[..] {
+        [] => "check the name. An inlined function cannot be timed, nor one in a library; a stripped file needs its debug file".into(),
+        ref near => format!("did you mean {}?", near.join(", ")),
+    };
+    Failure::new(format!("no function in {} matches {pattern}", files.join(" or ")), fix)
+}
+
+/// Names that hold the wanted one come first, such as the same name in a namespace.
+fn near_names<'a>(pattern: &str, names: impl Iterator<Item = &'a str>) -> Vec<&'a str> {
+    let wanted = pattern.replace(['*', '?'], "").to_lowercase();
+    let score = |name: &'a str| {
+        let lower = name.to_lowercase();
+        let holds = f64::from(u8::from(lower.contains(&wanted)));
+        (strsim::normalized_damerau_levenshtein(&lower, &wanted) + holds, name)
+    };
+    let mut near: Vec<_> =
+        names.map(score).filter(|(score, _)| *score >= LEAST_SIMILARITY).collect();
+    near.sort_by(|a, b| b.0.total_cmp(&a.0).then(a.1.cmp(b.1)));
+    near.dedup();
+    near.into_iter().take(NEAR_NAMES).map(|(_, name)| name).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn near_names_are_ranked() {
+        let names = ["main", "shop::till::take_lock", "take_look", "TakeLock", "take_look"];
+        let near = super::near_names("take_lock", names.into_iter());
+        assert_eq!(near, ["shop::till::take_lock", "TakeLock", "take_look"]);
+    }
+}

@@ -1,0 +1,218 @@
+/* Waits for the kernel's locks. */
+#include "truth.h"
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+
+#define REGION (64 * 4096)
+#define STORM_THREADS 12
+
+static volatile int over;
+
+FRAME char *map_region(void)
+{
+	return mmap(NULL, REGION, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+}
+
+FRAME void touch_region(char *region)
+{
+	for (int at = 0; at < REGION; at += 4096)
+		region[at] = 1;
+}
+
+FRAME void protect_region(char *region)
+{
+	mprotect(region, REGION, PROT_READ);
+}
+
+FRAME void *churn(void *unused)
+{
+	while (!over) {
+		char *region = map_region();
+
+		touch_region(region);
+		protect_region(region);
+		munmap(region, REGION);
+	}
+	return unused;
+}
+
+FRAME void *send_signals(void *unused)
+{
+	while (!over)
+		signal(SIGUSR1, SIG_IGN), kill(getpid(), SIGUSR1);
+	return unused;
+}
+
+/* Each call takes a global mutex. */
+FRAME void *list_modules(void *unused)
+{
+	char text[4096];
+
+	for (int file = open("/proc/modules", O_RDONLY); !over;)
+		MUST(pread(file, text, sizeof(text), 0) >= 0);
+	return unused;
+}
+
+/* Timer interrupts wake these, and so fight over the run queues. */
+FRAME void *doze(void *unused)
+{
+	while (!over)
+		nap(20000), sched_yield();
+	return unused;
+}
+
+static void crowd(void *(*body)(void *), int count, long long ns)
+{
+	pthread_t threads[count];
+
+	await_go();
+	for (int i = 0; i < count; i++)
+		threads[i] = start_thread(body);
+	nap(ns);
+	over = 1;
+	for (int i = 0; i < count; i++)
+		pthread_join(threads[i], NULL);
+}
+
+static void storm(void)
+{
+	crowd(churn, STORM_THREADS, 1000 * MS);
+}
+
+static void signals(void)
+{
+	crowd(send_signals, 4, 1000 * MS);
+}
+
+static void modules(void)
+{
+	crowd(list_modules, 6, 2000 * MS);
+}
+
+static void dozers(void)
+{
+	crowd(doze, 24, 3000 * MS);
+}
+
+/* A pipe's mutex is held for as long as a splice from it waits for room in a socket. */
+struct jam {
+	int pipe[2], sockets[2];
+};
+
+FRAME void *hold_pipe(void *argument)
+{
+	struct jam *jam = argument;
+
+	splice(jam->pipe[0], NULL, jam->sockets[0], NULL, 1, 0);
+	return NULL;
+}
+
+static struct jam *jam_pipe(void)
+{
+	struct jam *jam = malloc(sizeof(*jam));
+	pthread_t holder;
+	static char filling[4096];
+
+	MUST(!pipe(jam->pipe) && !socketpair(AF_UNIX, SOCK_STREAM, 0, jam->sockets));
+	while (send(jam->sockets[0], filling, sizeof(filling), MSG_DONTWAIT) > 0)
+		;
+	MUST(write(jam->pipe[1], "x", 1) == 1);
+	pthread_create(&holder, NULL, hold_pipe, jam);
+	nap(100 * MS);
+	return jam;
+}
+
+static void clear_jam(struct jam *jam)
+{
+	char filling[4096];
+
+	while (recv(jam->sockets[1], filling, sizeof(filling), MSG_DONTWAIT) > 0)
+		;
+}
+
+static struct jam *for_ever, *early, *brief;
+
+INLINE void write_to(struct jam *jam)
+{
+	MUST(write(jam->pipe[1], "x", 1) == 1);
+}
+
+FRAME void *spans_window(void *unused)
+{
+	write_to(for_ever);
+	return unused;
+}
+
+FRAME void *began_before(void *unused)
+{
+	write_to(early);
+	stamp("began_before_end");
+	return unused;
+}
+
+FRAME void *lies_inside(void *unused)
+{
+	long long start = now();
+
+	write_to(brief);
+	tell("lies_inside", now() - start);
+	return unused;
+}
+
+FRAME void *ends_after(void *unused)
+{
+	stamp("ends_after_start");
+	write_to(for_ever);
+	return unused;
+}
+
+/* One wait for each way of lying across a window that opens just before `go`. */
+static void edges(void)
+{
+	for_ever = jam_pipe(), early = jam_pipe(), brief = jam_pipe();
+	start_thread(spans_window);
+	start_thread(began_before);
+	nap(200 * MS);
+	await_go();
+	start_thread(lies_inside);
+	nap(400 * MS);
+	clear_jam(brief);
+	clear_jam(early);
+	start_thread(ends_after);
+	pause();
+}
+
+static int shared_file;
+
+FRAME void *append(void *unused)
+{
+	static char block[1 << 16];
+
+	while (!over)
+		MUST(pwrite(shared_file, block, sizeof(block), 0) > 0);
+	return unused;
+}
+
+static void writers(void)
+{
+	struct stat status;
+
+	shared_file = open("shared", O_WRONLY | O_CREAT, 0600);
+	fstat(shared_file, &status);
+	tell("inode", status.st_ino);
+	crowd(append, 6, 500 * MS);
+}
+
+int main(int argc, char **argv)
+{
+	const struct mode modes[] = {
+		{ "storm", storm },   { "signals", signals }, { "modules", modules },
+		{ "dozers", dozers }, { "edges", edges },     { "writers", writers },
+		{},
+	};
+
+	return run_mode(modes, argc, argv);
+}

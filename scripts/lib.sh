@@ -78,7 +78,17 @@ install_rust_with() {
 build_for_tests() {
     install_packages make g++ lld binutils
     cargo build --release --locked
+    cargo build --release --locked --package xprof-tests
     make -s -C tests/workloads OUT="$TARGET_DIR/tmp/workloads"
+}
+
+# install_postgres VERSION: from conda-forge, into the build folder. False without micromamba.
+install_postgres() {
+    local prefix=$TARGET_DIR/postgres-$1
+    [ ! -x "$prefix/bin/initdb" ] || return 0
+    command -v micromamba >/dev/null || return 1
+    say "installing PostgreSQL $1"
+    micromamba create -q -y -p "$prefix" --override-channels -c conda-forge "postgresql=$1" >/dev/null
 }
 
 # cargo_through RUNNER ARG..: builds as this user, and runs each test program by way of RUNNER,

@@ -89,7 +89,7 @@ struct server {
 #define EVENT_CLASS_LOCK 3
 
 /* In the cookie of a function's entry probe, beside its number. */
-#define COOKIE_LOOPS_BIT 32 /* it jumps back to its own first instruction */
+#define COOKIE_JUMPED_TO_BIT 32 /* a timed function, perhaps itself, can end by jumping there */
 
 /* Mapped into user space, and written by both sides while tracing. */
 struct control {
@@ -176,7 +176,7 @@ struct span {
 	u8 phase;
 	u8 lock; /* LOCK_KERNEL, LOCK_FUNCTION or LOCK_UNSEEN */
 	u16 nested;
-	u32 detail; /* the lock's flags, or the function's number */
+	u32 flags; /* of a kernel lock */
 };
 
 struct thread {

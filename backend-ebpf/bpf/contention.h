@@ -38,7 +38,7 @@ INLINE bool continues_span(struct scratch *s, struct thread *thread, u64 address
 		if (flags & FLAG_MUTEX)
 			return true;
 		/* The spinlock of a semaphore or an rt_mutex is its first member. */
-		span->nested = is_spinning_lock(flags) && !is_spinning_lock(span->detail);
+		span->nested = is_spinning_lock(flags) && !is_spinning_lock(span->flags);
 		if (span->nested)
 			return true;
 	} else if (span_goes_on(s, thread)) {
@@ -82,7 +82,7 @@ INLINE void begin_contention(struct scratch *s, u64 *args, struct thread *thread
 		thread = config.filters ? NULL : free_interrupt_entry(s, address, now);
 	if (!thread || (!in_interrupt && !clear_span(s, task, thread, now)))
 		return;
-	begin_span(thread, LOCK_KERNEL, address, flags, now);
+	begin_span(thread, LOCK_KERNEL, address, flags);
 	begin_cause(s, thread, now);
 	s->cause.lock = LOCK_KERNEL;
 	s->cause.flags = flags & FLAG_MUTEX ? FLAG_MUTEX : flags;
@@ -94,7 +94,7 @@ INLINE void begin_contention(struct scratch *s, u64 *args, struct thread *thread
 		thread->span.key.user_stack = own_user_stack(s, task, thread, now, true);
 	}
 	thread->span.key.cause = identify_cause(s);
-	set_phase(&thread->span, SPAN_OPEN);
+	open_span(&thread->span, monotonic_ns());
 }
 
 SEC("tp_btf/contention_begin")

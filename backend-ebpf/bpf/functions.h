@@ -7,9 +7,9 @@
 /* Whether this entry lies inside the open call: deeper down, or reached by a jump. */
 INLINE bool is_inside_call(struct span *span, struct task_struct *task, u64 sp, u64 cookie)
 {
-	bool is_same_function_anew = span->detail == (u32)cookie && !(cookie >> COOKIE_LOOPS_BIT);
+	bool may_be_jump = cookie >> COOKIE_JUMPED_TO_BIT || has_return_probe(task);
 
-	if (span->exec_id != task->self_exec_id || (sp == span->address && is_same_function_anew))
+	if (span->exec_id != task->self_exec_id || (sp == span->address && !may_be_jump))
 		return false;
 	return call_goes_on(span, task, sp);
 }
@@ -38,7 +38,7 @@ int xprof_call(u64 *registers)
 		return 0;
 	}
 	if (clear_span(s, task, thread, now)) {
-		begin_span(thread, LOCK_FUNCTION, sp, cookie, now);
+		begin_span(thread, LOCK_FUNCTION, sp, 0);
 		span->witness = user_word(sp);
 		span->exec_id = task->self_exec_id;
 		span->key.user_stack = own_user_stack(s, task, thread, now, true);
@@ -47,7 +47,7 @@ int xprof_call(u64 *registers)
 		s->cause.object = (u32)cookie;
 		read_query(s, task);
 		span->key.cause = identify_cause(s);
-		set_phase(span, SPAN_OPEN);
+		open_span(span, monotonic_ns());
 	}
 	release_scratch(s);
 	return 0;

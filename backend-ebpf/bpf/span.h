@@ -20,17 +20,24 @@ INLINE void set_phase(struct span *span, enum span_phase phase)
 }
 
 /* Leaves it busy, for the caller to fill in and open. */
-INLINE void begin_span(struct thread *thread, enum lock lock, u64 address, u32 detail, u64 now)
+INLINE void begin_span(struct thread *thread, enum lock lock, u64 address, u32 flags)
 {
 	struct span *span = &thread->span;
 
 	set_phase(span, SPAN_BUSY);
 	span->key = (struct key){ .thread = thread->key.thread, .state = STATE_LOCK };
-	span->since = now;
 	span->address = address;
 	span->lock = lock;
 	span->nested = 0;
-	span->detail = detail;
+	span->flags = flags;
+}
+
+/* A probe reads the clock for this last of all. Its own work takes longer than most waits for a
+ * spinlock, and would otherwise be reported as contention. */
+INLINE void open_span(struct span *span, u64 since)
+{
+	span->since = since;
+	set_phase(span, SPAN_OPEN);
 }
 
 INLINE void end_span(struct span *span, u64 now)
@@ -96,6 +103,11 @@ INLINE u64 entry_witness(struct scratch *s, struct task_struct *task)
 	return mix(mix(entry.pc, entry.sp), entry.call);
 }
 
+INLINE bool has_return_probe(struct task_struct *task)
+{
+	return HAS_FIELD(task->utask) && task->utask->depth;
+}
+
 /* longjmp and exceptions leave a function without a return. Then its return address is soon
  * above the stack pointer, or overwritten. A return probe overwrites it too. */
 INLINE bool call_goes_on(struct span *span, struct task_struct *task, u64 sp)
@@ -104,7 +116,7 @@ INLINE bool call_goes_on(struct span *span, struct task_struct *task, u64 sp)
 
 	if (sp > span->address && sp - span->address < SAME_STACK_BYTES)
 		return false;
-	if (HAS_FIELD(task->utask) && task->utask->depth)
+	if (has_return_probe(task))
 		return true;
 	return read_user(&return_address, sizeof(return_address), span->address) ||
 	       return_address == span->witness;
@@ -131,7 +143,7 @@ INLINE void review_span(struct scratch *s, struct thread *thread, u64 now, bool 
 	struct span *span = &thread->span;
 
 	if (span->phase == SPAN_OPEN) {
-		if ((span->lock == LOCK_KERNEL && is_spinning_lock(span->detail)) || !span_goes_on(s, thread))
+		if ((span->lock == LOCK_KERNEL && is_spinning_lock(span->flags)) || !span_goes_on(s, thread))
 			abandon_span(span);
 		else if (dead)
 			end_span(span, now);

@@ -70,7 +70,10 @@ pub fn attach(
     }
     for (number, function) in (0..).zip(functions) {
         let file = &target.programs[function.program].file;
-        let cookie = number | u64::from(function.loops) << abi::COOKIE_LOOPS_BIT;
+        let is_jumped_to = functions.iter().any(|other| {
+            other.program == function.program && other.jumps_to.contains(&function.entry)
+        });
+        let cookie = number | u64::from(is_jumped_to) << abi::COOKIE_JUMPED_TO_BIT;
         let returns = function.returns.iter().map(|&offset| ("xprof_return", offset));
         let departures = function.departures.iter().map(|&offset| ("xprof_returned", offset));
         for (program, offset) in returns.chain(departures).chain([("xprof_call", function.entry)]) {

@@ -1,15 +1,21 @@
 //! What every backend must do, tested through the command line alone. Each module is one
 //! capability. XPROF_TEST_BACKEND names the backend; `scripts/test` provides what the cases need.
 
+mod blame;
 mod failures;
+mod functions;
+mod kernel_locks;
 mod names;
 mod outputs;
+mod postgres;
 mod real_programs;
 mod running;
 mod stacks;
 mod states;
 mod targets;
+mod timeline;
 mod totals;
+mod user_locks;
 
 fn main() -> std::process::ExitCode {
     let capabilities = [
@@ -19,6 +25,12 @@ fn main() -> std::process::ExitCode {
         names::cases(),
         targets::cases(),
         real_programs::cases(),
+        user_locks::cases(),
+        kernel_locks::cases(),
+        functions::cases(),
+        postgres::cases(),
+        blame::cases(),
+        timeline::cases(),
         running::cases(),
         outputs::cases(),
         failures::cases(),

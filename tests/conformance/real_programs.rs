@@ -1,10 +1,6 @@
 //! Programs as Debian ships them: stripped, and without frame pointers.
 
-use std::os::unix::process::CommandExt;
-
-use xprof_tests::{
-    Line, NOBODY, Process, Report, Sandbox, assert_near, assert_share, cases, postgres_folder,
-};
+use xprof_tests::{Line, Postgres, Release, Report, Sandbox, assert_near, assert_share, cases};
 
 cases![
     Root: one_long_find, many_short_finds;
@@ -45,27 +41,12 @@ fn many_short_finds(sandbox: &Sandbox) {
 }
 
 fn postgres_under_pgbench(sandbox: &Sandbox) {
-    let socket = sandbox.path("").display().to_string();
-    let tool = |name: &str, arguments: &[&str]| {
-        let mut command = sandbox.command(&[postgres_folder().unwrap().join(name)]);
-        command.args(arguments).uid(NOBODY).gid(NOBODY).env("LC_ALL", "C");
-        command.env("PGHOST", &socket).env("PGDATABASE", "postgres");
-        Process::spawn(command)
-    };
-    tool("initdb", &["--no-sync", "-A", "trust", "data"]).finish().expect_status(0);
-    let server = tool(
-        "postgres",
-        &["-D", "data", "-k", &socket, "-c", "listen_addresses=", "-c", "fsync=off"],
-    );
-    server.await_stderr("ready to accept connections");
-    tool("pgbench", &["-i"]).finish().expect_status(0);
-
+    let server = Postgres::start(sandbox, Release::Debian, &["fsync=off"]);
+    server.run("pgbench", &["-i"]);
     let trace = sandbox.start(&["wall", "--pid", &server.pid()]);
-    tool("pgbench", &["-c", "8", "-T", "4"]).finish().expect_status(0);
+    server.run("pgbench", &["-c", "8", "-T", "4"]);
     let report = trace.interrupt();
-    server.signal(libc::SIGINT);
     let postmaster = format!("[pid: {}]", server.pid());
-    server.finish().expect_status(0);
 
     assert_reaches_entry("postgres", &report);
     let running = report.with("[on-cpu]");
@@ -75,7 +56,9 @@ fn postgres_under_pgbench(sandbox: &Sandbox) {
         running.total(),
         97.0,
     );
-    report.under("main;PostmasterMain;..;PostgresMain;..;ProcSleep;..;[sleep]");
+    report.under(
+        "main;PostmasterMain;..;PostgresMain;..;ProcSleep;..;[wait: Lock:transactionid];[sleep]",
+    );
     let by_pid = report.again(sandbox, &["--unit", "ns", "--group-by", "pid"]);
     assert_near("the postmaster's time", by_pid.under(&postmaster), report.window(), 0.1);
 }

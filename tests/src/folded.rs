@@ -54,8 +54,15 @@ impl Folded {
         let parse = |(stack, weight): (&str, &str)| {
             let frames: Vec<String> = stack.split(';').map(Into::into).collect();
             assert!(frames.len() > 1 && frames.iter().all(|frame| !frame.is_empty()), "{stack}");
-            assert!(stack.ends_with(']') && !stack.contains(char::is_control), "{stack}");
-            assert!(!stack.contains("bpf_trace") && !stack.contains("@GLIBC"), "{stack}");
+            let labelled = stack.split(";--;").next().unwrap().ends_with(']');
+            assert!(labelled && !stack.contains(char::is_control), "{stack}");
+            // A sample may hit another tracer's probe.
+            let probes = if stack.ends_with("[on-cpu]") {
+                "__bpf_trace_sched_process_exec"
+            } else {
+                "bpf_trace"
+            };
+            assert!(!stack.contains(probes) && !stack.contains("@GLIBC"), "{stack}");
             Line {
                 frames,
                 weight: weight.parse::<u64>().unwrap_or_else(|_| panic!("{stack} {weight}")) as f64,

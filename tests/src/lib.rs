@@ -4,16 +4,18 @@
 //! processes that it started, from uniquely named copies.
 
 mod folded;
+mod postgres;
 mod process;
 mod run;
 mod sandbox;
 mod suite;
 
 pub use folded::{Folded, Line};
+pub use postgres::{Postgres, Release};
 pub use process::{Process, Truth};
 pub use run::{Outcome, Report, Trace};
 pub use sandbox::{Cgroup, NOBODY, Program, Sandbox};
-pub use suite::{Case, Need, postgres_folder, run_suite};
+pub use suite::{Case, Need, run_suite};
 
 /// Nanoseconds.
 pub const MS: f64 = 1e6;

@@ -136,6 +136,11 @@ impl Report {
         self.number("/run/window/length_ns")
     }
 
+    /// From the window's start until a time since 1970 that a workload told.
+    pub fn since_start(&self, time: f64) -> f64 {
+        time - 1000.0 * self.number("/run/window/start_unix_us")
+    }
+
     /// The time of each loss, by its kind.
     pub fn losses(&self) -> Vec<(&str, f64)> {
         let losses = self.recording["losses"].as_array().unwrap().iter();

@@ -93,7 +93,8 @@ impl Sandbox {
     }
 
     pub fn built(&self, workload: &str) -> PathBuf {
-        workloads_folder().join(workload)
+        let by_cargo = profile_folder().join(workload);
+        if by_cargo.is_file() { by_cargo } else { workloads_folder().join(workload) }
     }
 
     pub fn workload(&self, name: &str) -> Program {
@@ -126,6 +127,16 @@ impl Sandbox {
     pub fn run(&self, words: &[&str]) -> String {
         self.spawn(words).finish().expect_status(0).stdout
     }
+
+    /// A command to run xprof through, so that it finds no debug files. The C library's go with them.
+    pub const WITHOUT_DEBUG_FILES: [&str; 6] = [
+        "unshare",
+        "--mount",
+        "sh",
+        "-c",
+        r#"mount -t tmpfs none /usr/lib/debug && exec "$@""#,
+        "-",
+    ];
 
     /// Starts a workload, and returns once it is waiting for `go`.
     pub fn ready(&self, words: &[&str]) -> Process {

@@ -2,15 +2,15 @@
 //! never counted as passed. Where CI is set, it fails.
 
 use std::ffi::CString;
-use std::fs::{self, File};
+use std::fs::File;
 use std::os::unix::ffi::OsStrExt;
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::process::{Command, ExitCode};
 
 use libtest_mimic::{Arguments, Trial};
 
-use crate::Sandbox;
 use crate::sandbox::{cgroup_mount, target_folder, workloads_folder};
+use crate::{Release, Sandbox};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Need {
@@ -19,6 +19,11 @@ pub enum Need {
     /// The build folder is on a block device.
     Disk,
     Postgres,
+    Postgres18,
+    /// perf, with its lock command.
+    Perf,
+    /// A program written in Go: age.
+    Go,
     /// The whole machine is the test's to trace and to change.
     Guest,
 }
@@ -55,14 +60,6 @@ pub(crate) fn note(figures: &str) {
     }
 }
 
-pub fn postgres_folder() -> Option<PathBuf> {
-    let versions = fs::read_dir("/usr/lib/postgresql").ok()?.flatten();
-    versions
-        .map(|version| version.path().join("bin"))
-        .filter(|bin| bin.join("initdb").exists())
-        .max()
-}
-
 fn is_on_disk(path: &Path) -> bool {
     let path = CString::new(path.as_os_str().as_bytes()).unwrap();
     // SAFETY: all zeros is a valid statfs, and both pointers outlive the call.
@@ -84,7 +81,19 @@ impl Need {
             Self::Disk => {
                 (is_on_disk(&target_folder()), "needs a build folder on ext4, XFS or btrfs")
             }
-            Self::Postgres => (postgres_folder().is_some(), "needs Debian's postgresql"),
+            Self::Postgres => (Release::Debian.is_installed(), "needs Debian's postgresql"),
+            Self::Postgres18 => (
+                Release::CondaForge.is_installed(),
+                "needs micromamba, for scripts/test to install PostgreSQL 18",
+            ),
+            Self::Perf => (
+                Command::new("perf")
+                    .arg("version")
+                    .output()
+                    .is_ok_and(|output| output.status.success()),
+                "needs perf",
+            ),
+            Self::Go => (Path::new("/usr/bin/age").exists(), "needs Debian's age"),
             Self::Guest => {
                 (std::env::var_os("XPROF_GUEST").is_some(), "needs scripts/test --guests")
             }

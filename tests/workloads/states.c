@@ -1,6 +1,7 @@
 /* Waits in one scheduler state: states MODE [FILE | NAME]. */
 #include "truth.h"
 #include <fcntl.h>
+#include <netinet/in.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -109,13 +110,43 @@ FRAME void crowd(void)
 	await_go();
 }
 
+#define PACKETS 20
+static int own_socket;
+
+FRAME void *receive_packets(void *unused)
+{
+	char byte;
+
+	for (int packet = 0; packet < PACKETS; packet++)
+		MUST(recv(own_socket, &byte, 1, 0) == 1);
+	return unused;
+}
+
+FRAME void send_packets(void)
+{
+	struct sockaddr_in address = { .sin_family = AF_INET, .sin_addr = { htonl(INADDR_LOOPBACK) } };
+	socklen_t size = sizeof(address);
+
+	own_socket = socket(AF_INET, SOCK_DGRAM, 0);
+	MUST(!bind(own_socket, (void *)&address, size) && !getsockname(own_socket, (void *)&address, &size));
+
+	pthread_t receiver = start_thread(receive_packets);
+
+	for (int packet = 0; packet < PACKETS; packet++) {
+		nap(10 * MS);
+		MUST(sendto(own_socket, "", 1, 0, (void *)&address, size) == 1);
+	}
+	pthread_join(receiver, NULL);
+}
+
 int main(int argc, char **argv)
 {
 	static const struct mode modes[] = {
 		{ "blocked", wait_for_vfork }, { "stopped", stop_itself },
 		{ "io", write_to_disk },       { "runnable", share_one_cpu },
 		{ "lengths", short_and_long }, { "rename", take_name },
-		{ "crowd", crowd },	       { 0 },
+		{ "crowd", crowd },	       { "loopback", send_packets },
+		{ 0 },
 	};
 
 	argument = argv[argc - 1];

@@ -1,4 +1,4 @@
-// Generated from bpf/abi.h by scripts/build-bpf; source digest 12d4b5a7a3760bfbbdf52734fad3c6b9
+// Generated from bpf/abi.h by scripts/build-bpf; source digest 39f41dac322b1ef7a010e5c19927510f
 
 pub const NAME_BYTES: u32 = 16;
 pub const MAX_USER_FRAMES: u32 = 512;
@@ -17,7 +17,7 @@ pub const SPARE_SCRATCHES: u32 = 2;
 pub const EVENT_CLASS_SHIFT: u32 = 24;
 pub const EVENT_CLASS_LWLOCK: u32 = 1;
 pub const EVENT_CLASS_LOCK: u32 = 3;
-pub const COOKIE_LOOPS_BIT: u32 = 32;
+pub const COOKIE_JUMPED_TO_BIT: u32 = 32;
 pub const STACK_NONE: u32 = 0;
 pub const STACK_LOST: u32 = 1;
 pub const TICKET_BIT: u32 = 63;
@@ -151,7 +151,7 @@ pub struct span {
     pub phase: u8,
     pub lock: u8,
     pub nested: u16,
-    pub detail: u32,
+    pub flags: u32,
 }
 #[repr(C)]
 #[derive(bytemuck::Pod, bytemuck::Zeroable, Debug, Copy, Clone, Hash, PartialEq, Eq)]

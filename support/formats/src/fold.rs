@@ -38,7 +38,10 @@ pub fn fold<'a>(profile: &'a Profile, view: &View) -> BTreeMap<String, Line<'a>>
         frames.extend(labels.iter().map(String::as_str));
         if let Some((stack, process)) = &waker {
             frames.extend(
-                [BLAME].into_iter().chain(names_in(*stack).into_iter().rev()).chain([process.as_str()]),
+                [BLAME]
+                    .into_iter()
+                    .chain(names_in(*stack).into_iter().rev())
+                    .chain([process.as_str()]),
             );
         }
         let empty = || Line { sample, tally: Tally::default() };

@@ -120,7 +120,7 @@ const KINDS: [(Kind, &[&str]); 9] = [
 ];
 
 /// Other functions between a program and its wait.
-const INTERNALS: [&str; 27] = [
+const INTERNALS: [&str; 28] = [
     "syscall*",
     "internal_syscall*",
     "futex*",
@@ -128,7 +128,8 @@ const INTERNALS: [&str; 27] = [
     "gthread_*",
     "glibcxx_rwlock_*",
     "flock",
-    "*fcntl*",
+    "fcntl*",
+    "libc_fcntl*",
     "lockf*",
     "sem*op",
     "std::*mutex*",
@@ -140,7 +141,7 @@ const INTERNALS: [&str; 27] = [
     "std::*future*",
     "std::sys::sync::*",
     "std::sys::*futex*",
-    "std::sys::*thread::Thread*::join",
+    "std::sys::*thread::*::join",
     "std::sync::*",
     "std::thread::*::join",
     "parking_lot*",
@@ -285,9 +286,11 @@ impl Classifier {
         Verdict {
             kind: kind.unwrap_or(Kind::Futex),
             caller,
-            by_c_library: calls.first().is_some_and(|leaf| {
-                self.is_in_library(code, leaf.location) && leaf.frame.name != "syscall"
-            }),
+            by_c_library: calls.first().is_some_and(|leaf| leaf.frame.name != "syscall")
+                && internals.iter().any(|call| {
+                    self.is_in_library(code, call.location)
+                        || plain(&call.frame.name).starts_with("pthread_")
+                }),
             by_parking_lot: internals
                 .iter()
                 .any(|call| plain(&call.frame.name).starts_with("parking_lot")),

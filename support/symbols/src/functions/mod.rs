@@ -30,8 +30,8 @@ pub struct Function {
     /// Its position among the programs.
     pub program: usize,
     pub entry: u64,
-    /// It jumps back to its entry, so passing that again is no new call.
-    pub loops: bool,
+    /// The entries that it can reach without a new call, perhaps its own among them.
+    pub jumps_to: Vec<u64>,
     /// `ret` instructions, at one of which a call ends.
     pub returns: Vec<u64>,
     /// Jumps that leave the file, where it takes a return probe to see the end.
@@ -109,7 +109,12 @@ impl Program {
             name: name.into(),
             program,
             entry: offset(&start)?,
-            loops: ends.loops,
+            jumps_to: ends
+                .followed
+                .iter()
+                .chain(ends.loops.then_some(&start))
+                .filter_map(offset)
+                .collect(),
             returns: ends.returns.iter().filter_map(offset).collect(),
             departures: ends.departures.iter().filter_map(offset).collect(),
         })

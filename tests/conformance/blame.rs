@@ -1,0 +1,83 @@
+//! `--blame`: who ended each wait.
+
+use xprof_tests::{Line, Sandbox, assert_near, assert_share, cases};
+
+cases![
+    Root:
+        a_mutex_wait_is_split_between_its_holders,
+        a_timer_is_not_blamed_on_the_thread_that_it_stopped,
+        a_waker_outside_the_target_is_named,
+        a_loopback_packet_is_blamed_on_its_sender;
+    Root, Disk: a_disk_is_an_interrupt_or_its_worker
+];
+
+fn a_mutex_wait_is_split_between_its_holders(sandbox: &Sandbox) {
+    let program = sandbox.workload("locks");
+    let report = sandbox.trace(&["lockwait", "--blame", "--", &program, "holders"]);
+    let [long, short] = ["long_holder", "short_holder"].map(|holder| {
+        let stack = format!("victim;pthread_mutex_lock;..;[lock: mutex ledger];--;..;futex_wake_[k];..;{holder};..;_start;{}", program.name);
+        assert_near(holder, report.under(&stack), report.truth.sum(holder), 3.0);
+        report.truth.sum(holder)
+    });
+    assert_near("the whole wait", report.under("victim"), long + short, 3.0);
+    report.assert_none("idler;..;[lock: condvar*");
+}
+
+/// The timer's interrupt lands on a busy thread of the same program, on the same CPU.
+fn a_timer_is_not_blamed_on_the_thread_that_it_stopped(sandbox: &Sandbox) {
+    let mixed = sandbox.workload("mixed");
+    let both = r#""$0" >/dev/null & "$0"; wait"#;
+    let report =
+        sandbox.trace(&["wall", "--blame", "--", "taskset", "-c", "0", "sh", "-c", both, &mixed]);
+    let sleeps = report.with("rest;..;[sleep]");
+    assert_share(
+        "ended by a timer",
+        sleeps.under("[sleep];--;..;hrtimer_wakeup_[k];..;[timer]"),
+        sleeps.total(),
+        95.0,
+    );
+    assert_eq!(sleeps.select(|line| line.frames.last() == Some(&mixed.name)).0, []);
+    report.assert_none("[runnable];--");
+    report.assert_none("[on-cpu];--");
+}
+
+/// The waker has exited by the time of the report, and its name ends in a number.
+fn a_waker_outside_the_target_is_named(sandbox: &Sandbox) {
+    let (reader, writer) =
+        (sandbox.copy("/bin/cat"), sandbox.copy_as("/bin/echo".as_ref(), "xp writer 2"));
+    let trace = sandbox.start(&["offcpu", "--blame", "--exec", &reader.name]);
+    sandbox.run(&["sh", "-c", r#"{ sleep 0.3; "$1"; sleep 0.1; } | "$0""#, &reader, &writer]);
+    trace.interrupt().under("read;..;[sleep];--;..;*pipe_write_[k];..;write;..;_start;xp writer_2");
+}
+
+fn a_loopback_packet_is_blamed_on_its_sender(sandbox: &Sandbox) {
+    let program = sandbox.workload("states");
+    let report = sandbox.trace(&["offcpu", "--blame", "--", &program, "loopback"]);
+    let waits = report.with("receive_packets;..;[sleep]");
+    assert_share(
+        "ended by the sender",
+        waits.under(&format!("--;..;send_packets;..;{}", program.name)),
+        waits.total(),
+        80.0,
+    );
+}
+
+fn a_disk_is_an_interrupt_or_its_worker(sandbox: &Sandbox) {
+    let (dd, disk) = (sandbox.copy("/bin/dd"), sandbox.disk());
+    let output = format!("of={}/file", disk.path().display());
+    let report = sandbox.trace(&[
+        "offcpu",
+        "--blame",
+        "--state",
+        "io",
+        "--",
+        &dd,
+        "if=/dev/zero",
+        &output,
+        "bs=1M",
+        "count=50",
+        "oflag=direct",
+    ]);
+    let by_kernel = |line: &Line| line.has("[interrupt]") || line.has("ret_from_fork_[k]");
+    assert_share("ended by the kernel", report.select(by_kernel).total(), report.total(), 80.0);
+}

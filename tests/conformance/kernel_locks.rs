@@ -1,0 +1,142 @@
+//! `lockwait` on the kernel's locks.
+
+use xprof_tests::{Line, Report, Sandbox, assert_near, assert_share, cases};
+
+cases![
+    Root:
+        a_memory_storm_waits_for_mmap_lock,
+        waits_for_a_mutex_cross_the_window,
+        user_alone_leaves_kernel_locks_out,
+        signals_wait_for_siglock,
+        a_shared_file_names_its_inode,
+        interrupts_are_not_charged_to_the_thread_that_they_stop,
+        two_tracers_do_not_report_each_other;
+    Root, Perf: totals_agree_with_perf
+];
+
+fn run(sandbox: &Sandbox, mode: &str, options: &[&str]) -> Report {
+    let workload = sandbox.ready(&[&sandbox.workload("kernel_locks"), mode]);
+    let trace = sandbox.start(&[&["lockwait", "--pid", &workload.pid()], options].concat());
+    let truth = workload.run_on();
+    let mut report = trace.finish();
+    report.truth = truth;
+    report
+}
+
+fn a_memory_storm_waits_for_mmap_lock(sandbox: &Sandbox) {
+    let report = run(sandbox, "storm", &["--group-by", "caller", "--blame"]);
+    let on_mmap_lock = report.with("churn;..;[lock: rwsem mmap_lock (*");
+    assert_share("mmap_lock, under user stacks", on_mmap_lock.total(), report.total(), 80.0);
+    report.under("[caller: do_mprotect_pkey_[k]];..;protect_region;mprotect;..;[lock: rwsem mmap_lock (write)]");
+    report.under("[caller: vm_mmap_pgoff_[k]];..;map_region;..;[lock: rwsem mmap_lock (write)]");
+    assert_share(
+        "blamed on a releaser",
+        on_mmap_lock.under("--;..;rwsem_wake_[k];..;churn"),
+        on_mmap_lock.total(),
+        80.0,
+    );
+    let threads = report.again(sandbox, &["--unit", "ns", "--group-by", "thread"]);
+    for thread in threads.roots() {
+        assert!(threads.under(thread) <= report.window(), "{thread} has time counted twice");
+    }
+}
+
+/// Both watch the same storm.
+fn totals_agree_with_perf(sandbox: &Sandbox) {
+    let storm = sandbox.workload("kernel_locks");
+    let record =
+        r#"mount -t tracefs none /sys/kernel/tracing && exec perf lock record -q -N -- "$0" storm"#;
+    let peer = sandbox.ready(&["unshare", "--mount", "sh", "-c", record, &storm]);
+    let trace = sandbox.start(&["lockwait", "--kernel", "--exec", &storm.name]);
+    peer.run_on();
+    let report = trace.interrupt();
+    let table = sandbox
+        .spawn(&["perf", "lock", "contention", "-i", "perf.data"])
+        .finish()
+        .expect_status(0)
+        .stderr;
+    let total = |kind: &str| -> f64 {
+        let rows = table
+            .lines()
+            .filter(|row| row.contains(kind))
+            .map(|row| row.split_whitespace().collect::<Vec<_>>());
+        let units = [("ns", 1.0), ("us", 1e3), ("ms", 1e6), ("s", 1e9)];
+        let time = |row: Vec<&str>| {
+            row[1].parse::<f64>().unwrap() * units.iter().find(|unit| unit.0 == row[2]).unwrap().1
+        };
+        rows.map(time).sum()
+    };
+    assert_near("writers", report.under("*(write)]"), total("rwsem:W"), 5.0);
+    assert_near(
+        "all",
+        report.total(),
+        ["rwsem:", "spinlock", "mutex"].map(total).iter().sum(),
+        5.0,
+    );
+}
+
+fn waits_for_a_mutex_cross_the_window(sandbox: &Sandbox) {
+    let mut workload = sandbox.ready(&[&sandbox.workload("kernel_locks"), "edges"]);
+    let trace = sandbox.start(&["lockwait", "--blame", "--pid", &workload.pid(), "-d", "1500ms"]);
+    workload.go();
+    let report = trace.finish();
+    workload.await_stdout("began_before_end");
+    workload.await_stdout("lies_inside");
+    let truth = workload.await_stdout("ends_after_start");
+    let told = |name| report.since_start(truth.sum(name));
+    let released = "[lock: mutex 0x*;--;..;splice;hold_pipe";
+    assert_eq!(
+        report.under("spans_window;write;..;*mutex_lock_[k];..;[lock: mutex *"),
+        report.window()
+    );
+    for (stack, truth) in [
+        (format!("began_before;write;..;{released}"), told("began_before_end")),
+        (format!("lies_inside;write;..;{released}"), truth.sum("lies_inside")),
+        ("ends_after;write;..;[lock: mutex 0x*".into(), report.window() - told("ends_after_start")),
+    ] {
+        assert_near(&stack, report.under(&stack), truth, 3.0);
+    }
+    report.assert_none("hold_pipe;..;[lock: mutex *");
+}
+
+fn user_alone_leaves_kernel_locks_out(sandbox: &Sandbox) {
+    run(sandbox, "storm", &["--user"]).assert_none("[lock: rwsem*");
+}
+
+fn signals_wait_for_siglock(sandbox: &Sandbox) {
+    let report = run(sandbox, "signals", &["--kernel", "--group-by", "caller"]);
+    let counts = report.again(sandbox, &["--unit", "count"]);
+    assert_share(
+        "waits for siglock",
+        counts.under("send_signals;..;[lock: spinlock siglock]"),
+        counts.total(),
+        50.0,
+    );
+    report.under("[caller: do_sigaction_[k]]");
+}
+
+fn a_shared_file_names_its_inode(sandbox: &Sandbox) {
+    let report = run(sandbox, "writers", &["--kernel"]);
+    let label = format!("[lock: rwsem i_rwsem of inode {} (write)]", report.truth.sum("inode"));
+    report.under(&format!("append;..;{label}"));
+}
+
+fn interrupts_are_not_charged_to_the_thread_that_they_stop(sandbox: &Sandbox) {
+    let report = run(sandbox, "dozers", &["--kernel"]);
+    report.under("doze;..;[lock: spinlock rq_lock]");
+    report.assert_none("hrtimer_interrupt_[k]");
+    report.assert_none("[interrupt]");
+}
+
+/// Each one's probes take locks, in the middle of the other's events.
+fn two_tracers_do_not_report_each_other(sandbox: &Sandbox) {
+    let workload = sandbox.ready(&[&sandbox.workload("kernel_locks"), "dozers"]);
+    let start = |task| sandbox.start(&[task, "--blame", "--timeline", "--pid", &workload.pid()]);
+    let traces = ["lockwait", "lockwait", "offcpu"].map(start);
+    workload.run_on();
+    for report in traces.map(|trace| trace.finish()) {
+        let is_tracers = |line: &Line| line.has("bpf_*") || line.has("htab_*");
+        assert_eq!(report.select(is_tracers).0, []);
+        report.under("doze");
+    }
+}

@@ -1,0 +1,171 @@
+//! PostgreSQL's locks, wait events and statements.
+
+use std::collections::BTreeMap;
+use std::fs;
+
+use xprof_tests::{
+    Postgres, Process, Release, Sandbox, assert_contains, assert_near, assert_share, cases,
+};
+
+cases![
+    Root, Postgres:
+        debian_agrees_with_pg_stat_activity,
+        debian_shows_old_waits_and_their_statements,
+        statements_are_grouped_and_read_only_on_request,
+        a_server_that_starts_later_is_recognised,
+        an_unknown_version_gets_no_names;
+    Root, Postgres18: conda_forge_agrees_with_pg_stat_activity, conda_forge_shows_old_waits_and_their_statements
+];
+
+/// Prints each lock event's nanoseconds, sampled for 11 s. Each sample stands for the time since the last.
+const SAMPLER: &str = "
+    CREATE FUNCTION sample() RETURNS TABLE (event text, ns float8) LANGUAGE plpgsql AS $$
+    DECLARE stop timestamptz := clock_timestamp() + '11 s'; last timestamptz := clock_timestamp(); step interval;
+    BEGIN WHILE last < stop LOOP
+        PERFORM pg_stat_clear_snapshot(), pg_sleep(0.002);
+        step := clock_timestamp() - last;
+        last := last + step;
+        RETURN QUERY SELECT wait_event_type || ':' || wait_event, count(*) * 1e9 * extract(epoch FROM step)::float8
+            FROM pg_stat_get_activity(NULL) WHERE wait_event_type IN ('Lock', 'LWLock') GROUP BY 1;
+    END LOOP; END $$;
+    SELECT 'ready';
+    SELECT event, sum(ns)::bigint FROM sample() GROUP BY 1;
+    SELECT 'done';
+";
+
+fn agrees_with_pg_stat_activity(sandbox: &Sandbox, release: Release) {
+    let server = Postgres::start(sandbox, release, &[]);
+    server.run("pgbench", &["-i", "-s", "1"]);
+    let locks = sandbox.start(&["lockwait", "--binary", &server.program.name]);
+    let function = sandbox.start(&[
+        "lockwait",
+        "--binary",
+        &server.program.name,
+        "--function",
+        "PGSemaphoreLock",
+    ]);
+    let sampler = server.session(SAMPLER);
+    sampler.await_stdout("ready");
+    server.run("pgbench", &["-c", "32", "-T", "10"]);
+    let truth = sampler.await_stdout("done");
+    let (locks, function) = (locks.interrupt(), function.interrupt());
+
+    let events = truth.0.lines().filter_map(|line| line.split_once(' '));
+    let sampled: BTreeMap<&str, f64> =
+        events.map(|(event, ns)| (event, ns.parse().unwrap())).collect();
+    let total: f64 = sampled.values().sum();
+    assert!(sampled.contains_key("Lock:transactionid"), "{sampled:?}");
+    for (event, &time) in sampled.iter().filter(|(_, time)| **time > 0.05 * total) {
+        assert_near(event, locks.under(&format!("[lock: {event}]")), time, 10.0);
+    }
+    assert_near("all locks", locks.under("[lock: L*"), total, 10.0);
+    assert_near(
+        "PGSemaphoreLock",
+        function.under("PostgresMain;..;PGSemaphoreLock"),
+        locks.under("[lock: LWLock:*"),
+        10.0,
+    );
+    assert!(locks.again(sandbox, &["--group-by", "pid"]).roots().len() >= 32);
+    let callers = locks
+        .again(sandbox, &["--unit", "ns", "--group-by", "caller"])
+        .with("[lock: Lock:transactionid]");
+    assert_share(
+        "called by the heap's code",
+        callers.under("[caller: heap*"),
+        callers.total(),
+        90.0,
+    );
+}
+
+fn debian_agrees_with_pg_stat_activity(sandbox: &Sandbox) {
+    agrees_with_pg_stat_activity(sandbox, Release::Debian);
+}
+
+fn conda_forge_agrees_with_pg_stat_activity(sandbox: &Sandbox) {
+    agrees_with_pg_stat_activity(sandbox, Release::CondaForge);
+}
+
+/// One client that holds a row, and one that waits for it.
+fn block(server: &Postgres) -> [Process; 2] {
+    let holder = server.session(
+        "CREATE TABLE t AS SELECT 'a' AS v; BEGIN; UPDATE t SET v = 'b'; SELECT 'ready';\n",
+    );
+    holder.await_stdout("ready");
+    let waiter = server.session("UPDATE t SET v = 'secret'; SELECT 'done';\n");
+    server.await_event("transactionid");
+    [holder, waiter]
+}
+
+fn shows_old_waits_and_their_statements(sandbox: &Sandbox, release: Release) {
+    let server = Postgres::start(sandbox, release, &[]);
+    let [mut holder, waiter] = block(&server);
+    let target = ["--pid", &server.pid(), "--group-by", "query"];
+    let hung = sandbox.trace(&[&["lockwait", "-d", "300ms"], &target[..]].concat());
+    assert_eq!(
+        hung.under("[query: UPDATE t SET v = ?];..;ProcSleep;..;[lock: Lock:transactionid]"),
+        hung.window()
+    );
+    assert!(!sandbox.read(&hung.recording_file).contains("secret"));
+    hung.assert_none("[wait: *");
+
+    let trace = sandbox.start(&[&["offcpu", "--blame"], &target[..]].concat());
+    holder.type_in("SELECT pg_sleep(0.3); COMMIT;\n");
+    waiter.await_stdout("done");
+    let report = trace.interrupt();
+    report.under("[query: none];..;[wait: Client:ClientRead];[sleep]");
+    report.under("[wait: Activity:CheckpointerMain];[sleep]");
+    report.under("[query: SELECT pg_sleep(?)];..;[wait: Timeout:PgSleep];[sleep];--;..;[timer]");
+    report.under(
+        "[wait: Lock:transactionid];[sleep];--;..;LockReleaseAll;..;CommitTransactionCommand",
+    );
+}
+
+fn debian_shows_old_waits_and_their_statements(sandbox: &Sandbox) {
+    shows_old_waits_and_their_statements(sandbox, Release::Debian);
+}
+
+fn conda_forge_shows_old_waits_and_their_statements(sandbox: &Sandbox) {
+    shows_old_waits_and_their_statements(sandbox, Release::CondaForge);
+}
+
+fn statements_are_grouped_and_read_only_on_request(sandbox: &Sandbox) {
+    let server = Postgres::start(sandbox, Release::Debian, &["fsync=off"]);
+    server.run("pgbench", &["-i"]);
+    let start = |task, key| sandbox.start(&[task, "--pid", &server.pid(), "--group-by", key]);
+    let traces = [start("lockwait", "query"), start("lockwait", "lock"), start("oncpu", "query")];
+    server.run("pgbench", &["-n", "-c", "8", "-T", "3"]);
+    let [by_query, plain, on_cpu] = traces.map(|trace| trace.interrupt());
+    let update = "[query: UPDATE pgbench_branches SET bbalance = bbalance + ? WHERE bid = ?]";
+    assert_share("the branch's update", by_query.under(update), by_query.total(), 50.0);
+    assert!(by_query.roots().len() < 15, "{:?}", by_query.roots());
+    assert_near("with and without queries", by_query.total(), plain.total(), 3.0);
+    on_cpu.under(&format!("{update};..;PortalRun"));
+    assert!(!sandbox.read(&plain.recording_file).contains("pgbench_"));
+    sandbox
+        .xprof(&["report", &plain.recording_file, "--group-by", "query"])
+        .expect_refusal(1, "has no query");
+}
+
+fn a_server_that_starts_later_is_recognised(sandbox: &Sandbox) {
+    let mut server = Postgres::prepare(sandbox, Release::Debian);
+    let trace = sandbox.start(&["lockwait", "--exec", &server.program.name]);
+    server.launch(&[]);
+    let _clients = block(&server);
+    trace.interrupt().under("[lock: Lock:transactionid]");
+}
+
+fn an_unknown_version_gets_no_names(sandbox: &Sandbox) {
+    let mut server = Postgres::prepare(sandbox, Release::Debian);
+    let mut bytes = fs::read(&*server.program).unwrap();
+    let compiled_by = bytes.windows(14).position(|text| text == b", compiled by ").unwrap();
+    let version =
+        bytes[..compiled_by].windows(11).rposition(|text| text == b"PostgreSQL ").unwrap() + 11;
+    bytes[version..][..2].copy_from_slice(b"99");
+    fs::write(&*server.program, bytes).unwrap();
+    server.launch(&[]);
+    let _clients = block(&server);
+    let report = sandbox.trace(&["offcpu", "--pid", &server.pid(), "-d", "200ms"]);
+    assert_eq!(report.under("ProcSleep;..;[sleep]"), report.window());
+    report.assert_none("[wait: *");
+    assert_contains(&report.stderr, "is PostgreSQL 99.");
+}

@@ -1,0 +1,41 @@
+//! `--timeline`: single waits in the recording.
+
+use xprof_tests::{Report, Sandbox, assert_contains, assert_near, cases};
+
+cases![Root: single_waits_add_up_to_their_samples, beyond_its_bound_the_totals_stay_whole];
+
+/// Each one's sample, start and length.
+fn waits(report: &Report) -> Vec<[u64; 3]> {
+    serde_json::from_value(report.recording["timeline"].clone()).unwrap()
+}
+
+fn single_waits_add_up_to_their_samples(sandbox: &Sandbox) {
+    for task in ["lockwait", "offcpu"] {
+        let report =
+            sandbox.trace(&[task, "--timeline", "--", &sandbox.workload("locks"), "holders"]);
+        let waits = waits(&report);
+        assert!(waits.is_sorted_by_key(|[_, start, _]| start));
+        assert!(waits.iter().all(|[_, start, length]| (start + length) as f64 <= report.window()));
+        for (at, sample) in (0..).zip(report.recording["samples"].as_array().unwrap()) {
+            let own: u64 = waits.iter().filter(|wait| wait[0] == at).map(|wait| wait[2]).sum();
+            assert!(sample["tally"]["total_ns"] == own || sample["label"] == "unknown", "{sample}");
+        }
+        if task == "lockwait" {
+            let longest = waits.iter().map(|wait| wait[2]).max().unwrap() as f64;
+            let told = [report.truth.all("long_holder"), report.truth.all("short_holder")].concat();
+            assert_near("the longest", longest, told.into_iter().fold(0.0, f64::max), 3.0);
+        }
+    }
+}
+
+fn beyond_its_bound_the_totals_stay_whole(sandbox: &Sandbox) {
+    let report =
+        sandbox.trace(&["offcpu", "--timeline", "--", &sandbox.workload("storm"), "150000"]);
+    assert_eq!(waits(&report).len(), 200_000);
+    let counts = report.again(sandbox, &["--unit", "count"]);
+    assert_near("switches", counts.under("[runnable]"), report.truth.sum("switches"), 0.1);
+    assert_contains(
+        &report.stderr,
+        &format!("{} waits are in the totals but not", counts.total() - 200_000.0),
+    );
+}

@@ -1,0 +1,57 @@
+//! Locks of the whole machine, on a kernel that lists its variables.
+
+use xprof_tests::{Cgroup, Report, Sandbox, assert_near, assert_share, cases};
+
+cases![Guest:
+    global_locks_are_named_by_their_symbols,
+    interrupts_wait_under_their_own_name,
+    old_waits_are_found_on_an_old_kernel,
+    user_locks_functions_and_blame_work_on_an_old_kernel
+];
+
+fn whole_machine(sandbox: &Sandbox, mode: &str) -> Report {
+    let workload = sandbox.ready(&[&sandbox.workload("kernel_locks"), mode]);
+    let trace = sandbox.start(&["lockwait", "--kernel"]);
+    workload.run_on();
+    trace.interrupt()
+}
+
+fn global_locks_are_named_by_their_symbols(sandbox: &Sandbox) {
+    whole_machine(sandbox, "modules").under("list_modules;..;[lock: mutex module_mutex]");
+    let cgroup = Cgroup::create();
+    let _mover = sandbox.spawn(&["sh", "-c", r#"while :; do echo $$ >"$0/cgroup.procs"; done"#, &cgroup.folder]);
+    let report = whole_machine(sandbox, "forks");
+    report.under("fork_children;..;[lock: rwlock tasklist_lock (*");
+    report.under("fork_children;..;[lock: percpu-rwsem cgroup_threadgroup_rwsem (read)]");
+    report.under("sh;..;[lock: percpu-rwsem cgroup_threadgroup_rwsem (write)]");
+}
+
+fn interrupts_wait_under_their_own_name(sandbox: &Sandbox) {
+    let report = whole_machine(sandbox, "dozers");
+    let in_timer = report.with("hrtimer_interrupt_[k]");
+    assert_eq!(in_timer.under("[interrupt];hrtimer_interrupt_[k]"), in_timer.total());
+    in_timer.under("try_to_wake_up_[k];..;[lock: spinlock rq_lock]");
+    report.assert_none("swapper/*");
+}
+
+/// This kernel does not note what a task is blocked on, so only a wait's end tells its lock.
+fn old_waits_are_found_on_an_old_kernel(sandbox: &Sandbox) {
+    let mut workload = sandbox.ready(&[&sandbox.workload("kernel_locks"), "edges"]);
+    let trace = sandbox.start(&["lockwait"]);
+    workload.go();
+    let truth = workload.await_stdout("began_before_end");
+    let report = trace.interrupt();
+    assert_eq!(report.under("spans_window;write;..;[lock: mutex ?]"), report.window());
+    let ended = report.since_start(truth.sum("began_before_end"));
+    assert_near("began before", report.under("began_before;write;..;[lock: mutex 0x*"), ended, 10.0);
+}
+
+fn user_locks_functions_and_blame_work_on_an_old_kernel(sandbox: &Sandbox) {
+    let report = sandbox.trace(&["lockwait", "--blame", "--", &sandbox.workload("locks"), "holders"]);
+    let blamed = report.under("victim;..;[lock: mutex ledger];--;..;long_holder");
+    assert_near("the long holder", blamed, report.truth.sum("long_holder"), 15.0);
+    let report = sandbox.trace(&["lockwait", "--blame", "--function", "timed_*", "--", &sandbox.workload("calls"), "endings"]);
+    let counts = report.again(sandbox, &["--unit", "count"]);
+    assert_eq!(counts.total(), 6.0 * 14.0);
+    assert_share("ended by a timer", counts.under("timed_library;..;[timer]"), 14.0, 100.0);
+}

@@ -36,6 +36,7 @@ struct scratch {
 	u64 raw_registers[RAW_REGISTERS];
 	u64 block[BLOCK_BYTES / 8];
 	u64 claimed;
+	u32 index;
 	struct waits_record waits;
 	struct waker_record waker;
 
@@ -56,18 +57,23 @@ struct scratch {
  * sweep; and for lockwait the spare ones. A per-CPU map would not allow values of this size. */
 DEFINE_MAP(scratches, MAP_ARRAY, 0, 1, u32, struct scratch);
 
+INLINE struct scratch *scratch_at(u32 index)
+{
+	struct scratch *s = map_lookup(&scratches, &index);
+
+	if (s)
+		s->index = index;
+	return s;
+}
+
 INLINE struct scratch *cpu_scratch(void)
 {
-	u32 index = current_cpu();
-
-	return map_lookup(&scratches, &index);
+	return scratch_at(current_cpu());
 }
 
 INLINE struct scratch *sweep_scratch(void)
 {
-	u32 index = config.cpus;
-
-	return map_lookup(&scratches, &index);
+	return scratch_at(config.cpus);
 }
 
 /* For a probe that others can interrupt. Null if those have taken all. */
@@ -75,8 +81,7 @@ INLINE struct scratch *claim_scratch(void)
 {
 #pragma unroll
 	for (int spare = 0; spare < SPARE_SCRATCHES; spare++) {
-		u32 index = config.cpus + 1 + current_cpu() * SPARE_SCRATCHES + spare;
-		struct scratch *s = map_lookup(&scratches, &index);
+		struct scratch *s = scratch_at(config.cpus + 1 + current_cpu() * SPARE_SCRATCHES + spare);
 
 		if (s && !__sync_lock_test_and_set(&s->claimed, 1))
 			return s;

@@ -156,9 +156,11 @@ INLINE bool send_single_wait(struct single_wait_record *wait)
 }
 
 /* Books a wait under `s->waits.key`. ledger.rs does the same for those that are still open
- * when the window closes. */
-GLOBAL long book_wait(struct scratch *s, u64 since, u64 woken_at, u64 end)
+ * when the window closes. Linux 6.1 takes no map key from behind a pointer argument. */
+GLOBAL long book_wait(u32 scratch_index, u64 since, u64 woken_at, u64 end)
 {
+	struct scratch *s = scratch_at(scratch_index);
+
 	if (!s)
 		return 0;
 
@@ -190,5 +192,5 @@ INLINE void end_wait(struct thread *thread, u64 now)
 	if (!s || (wants_state(STATE_LOCK) && !is_lock))
 		return;
 	s->waits.key = thread->key;
-	book_wait(s, thread->since, is_lock ? now : thread->woken_at ?: now, now);
+	book_wait(s->index, thread->since, is_lock ? now : thread->woken_at ?: now, now);
 }

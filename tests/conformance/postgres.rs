@@ -69,12 +69,10 @@ fn agrees_with_pg_stat_activity(sandbox: &Sandbox, release: Release) {
     let callers = locks
         .again(sandbox, &["--unit", "ns", "--group-by", "caller"])
         .with("[lock: Lock:transactionid]");
-    assert_share(
-        "called by the heap's code",
-        callers.under("[caller: heap*"),
-        callers.total(),
-        90.0,
-    );
+    for line in &callers.0 {
+        let caller = line.frames[0].trim_start_matches("[caller: ").trim_end_matches(']');
+        assert!(line.has(&format!("{caller};XactLockTableWait")), "{line:?}");
+    }
 }
 
 fn debian_agrees_with_pg_stat_activity(sandbox: &Sandbox) {

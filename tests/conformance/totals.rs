@@ -25,16 +25,21 @@ fn waits_are_clipped_at_both_edges_of_the_window(sandbox: &Sandbox) {
     edges.await_stdout("began_before_end");
     let truth = edges.await_stdout("ends_after_start");
 
-    let opened = report.number("/run/window/start_unix_us") * 1e3;
     assert!(
-        (0.0..250.0 * MS).contains(&(told - opened)),
+        (0.0..250.0 * MS).contains(&report.since_start(told)),
         "the window opens where `tracing` is printed"
     );
     let length = 2000.0 * MS;
     for (stack, truth) in [
         ("first;spans_window;..;*pause_[k]", length),
-        ("second;began_before;..;futex_wait_[k]", truth.sum("began_before_end") - opened),
-        ("third;ends_after;..;*pause_[k]", opened + length - truth.sum("ends_after_start")),
+        (
+            "second;began_before;..;futex_wait_[k]",
+            report.since_start(truth.sum("began_before_end")),
+        ),
+        (
+            "third;ends_after;..;*pause_[k]",
+            length - report.since_start(truth.sum("ends_after_start")),
+        ),
         ("main;lies_inside;..;hrtimer_nanosleep_[k]", truth.sum("lies_inside")),
     ] {
         assert_near(stack, report.under(stack), truth, 3.0);

@@ -19,7 +19,12 @@ fn whole_machine(sandbox: &Sandbox, mode: &str) -> Report {
 fn global_locks_are_named_by_their_symbols(sandbox: &Sandbox) {
     whole_machine(sandbox, "modules").under("list_modules;..;[lock: mutex module_mutex]");
     let cgroup = Cgroup::create();
-    let _mover = sandbox.spawn(&["sh", "-c", r#"while :; do echo $$ >"$0/cgroup.procs"; done"#, &cgroup.folder]);
+    let _mover = sandbox.spawn(&[
+        "sh",
+        "-c",
+        r#"while :; do echo $$ >"$0/cgroup.procs"; done"#,
+        &cgroup.folder,
+    ]);
     let report = whole_machine(sandbox, "forks");
     report.under("fork_children;..;[lock: rwlock tasklist_lock (*");
     report.under("fork_children;..;[lock: percpu-rwsem cgroup_threadgroup_rwsem (read)]");
@@ -43,14 +48,28 @@ fn old_waits_are_found_on_an_old_kernel(sandbox: &Sandbox) {
     let report = trace.interrupt();
     assert_eq!(report.under("spans_window;write;..;[lock: mutex ?]"), report.window());
     let ended = report.since_start(truth.sum("began_before_end"));
-    assert_near("began before", report.under("began_before;write;..;[lock: mutex 0x*"), ended, 10.0);
+    assert_near(
+        "began before",
+        report.under("began_before;write;..;[lock: mutex 0x*"),
+        ended,
+        10.0,
+    );
 }
 
 fn user_locks_functions_and_blame_work_on_an_old_kernel(sandbox: &Sandbox) {
-    let report = sandbox.trace(&["lockwait", "--blame", "--", &sandbox.workload("locks"), "holders"]);
+    let report =
+        sandbox.trace(&["lockwait", "--blame", "--", &sandbox.workload("locks"), "holders"]);
     let blamed = report.under("victim;..;[lock: mutex ledger];--;..;long_holder");
     assert_near("the long holder", blamed, report.truth.sum("long_holder"), 15.0);
-    let report = sandbox.trace(&["lockwait", "--blame", "--function", "timed_*", "--", &sandbox.workload("calls"), "endings"]);
+    let report = sandbox.trace(&[
+        "lockwait",
+        "--blame",
+        "--function",
+        "timed_*",
+        "--",
+        &sandbox.workload("calls"),
+        "endings",
+    ]);
     let counts = report.again(sandbox, &["--unit", "count"]);
     assert_eq!(counts.total(), 6.0 * 14.0);
     assert_share("ended by a timer", counts.under("timed_library;..;[timer]"), 14.0, 100.0);

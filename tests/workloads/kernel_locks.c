@@ -5,6 +5,7 @@
 #include <sys/mman.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 
 #define REGION (64 * 4096)
 #define STORM_THREADS 12
@@ -64,6 +65,17 @@ FRAME void *doze(void *unused)
 	return unused;
 }
 
+/* Forks share one reader-writer spinlock, and wait while any process changes its cgroup. */
+FRAME void *fork_children(void *unused)
+{
+	while (!over) {
+		if (!fork())
+			_exit(0);
+		wait(NULL);
+	}
+	return unused;
+}
+
 static void crowd(void *(*body)(void *), int count, long long ns)
 {
 	pthread_t threads[count];
@@ -90,6 +102,11 @@ static void signals(void)
 static void modules(void)
 {
 	crowd(list_modules, 6, 2000 * MS);
+}
+
+static void forks(void)
+{
+	crowd(fork_children, 6, 5000 * MS);
 }
 
 static void dozers(void)
@@ -211,7 +228,7 @@ int main(int argc, char **argv)
 	const struct mode modes[] = {
 		{ "storm", storm },   { "signals", signals }, { "modules", modules },
 		{ "dozers", dozers }, { "edges", edges },     { "writers", writers },
-		{},
+		{ "forks", forks },   {},
 	};
 
 	return run_mode(modes, argc, argv);

@@ -1,4 +1,4 @@
-// Generated from bpf/abi.h by scripts/build-bpf; source digest 39f41dac322b1ef7a010e5c19927510f
+// Generated from bpf/abi.h by scripts/build-bpf; source digest 0dc13de78843f98e7cdadbf67c6b35b0
 
 pub const NAME_BYTES: u32 = 16;
 pub const MAX_USER_FRAMES: u32 = 512;

@@ -16,13 +16,17 @@ INLINE void *interrupt_key(void)
 
 RARE struct thread *track_interrupts(u64 now)
 {
-	struct thread entry = { .key.thread = new_id() };
-	struct thread_record record = { .kind = RECORD_THREAD, .id = entry.key.thread, .time = now };
+	struct thread_record record = { .kind = RECORD_THREAD, .id = new_id(), .time = now };
+	struct thread *thread = insert_thread(interrupt_key(), &BLANK_THREAD);
 
+	if (!thread)
+		return NULL;
+	thread->key.thread = record.id;
 #pragma unroll
 	for (u32 i = 0; i < sizeof(INTERRUPT_NAME); i++)
 		record.name[i] = record.process[i] = INTERRUPT_NAME[i];
-	return send(&record, sizeof(record), ROOM_THREAD, false) ? insert_thread(interrupt_key(), &entry) : NULL;
+	send(&record, sizeof(record), ROOM_THREAD, false);
+	return thread;
 }
 
 /* Whether this beginning is part of the thread's open span. */

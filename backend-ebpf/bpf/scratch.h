@@ -37,6 +37,7 @@ struct scratch {
 	u64 block[BLOCK_BYTES / 8];
 	u64 claimed;
 	u32 index;
+	struct thread found;
 	struct waits_record waits;
 	struct waker_record waker;
 

@@ -96,27 +96,29 @@ int xprof_adopt(struct bpf_iter__task *context)
 	struct task_struct *task = context->task;
 	struct control *shared = get_control();
 	struct scratch *s = sweep_scratch();
-	struct thread entry = {};
 	u64 now = monotonic_ns();
 
 	if (!task || !shared || !s || lookup_by_address(&threads, task) || !is_target(task))
 		return 0;
-	if (!describe(task, &entry, now))
+	if (!visible_tid(task))
 		return 0;
 
+	struct thread *entry = &s->found;
 	enum state state = observed_state(task);
 
+	*entry = (struct thread){};
+	describe(task, entry, now);
 	if (config.wanted_states && state != STATE_ON_CPU) {
-		begin_wait(task, &entry, state, shared->rescan_since ?: now);
+		begin_wait(task, entry, state, shared->rescan_since ?: now);
 
-		struct key *key = describe_found_wait(s, task, &entry, now);
+		struct key *key = describe_found_wait(s, task, entry, now);
 
 		if (key) {
 			key->kernel_stack = other_kernel_stack(s, task);
-			key->user_stack = other_user_stack(s, task, &entry, now);
+			key->user_stack = other_user_stack(s, task, entry, now);
 		}
 	}
-	insert_thread(task, &entry);
-	seq_write(context->meta->seq, &entry, 1);
+	insert_thread(task, entry);
+	seq_write(context->meta->seq, entry, 1);
 	return 0;
 }

@@ -42,21 +42,20 @@ INLINE void identify(struct task_struct *task, struct thread *thread)
 	thread->announced = false;
 }
 
-/* Fills in an entry for a thread that matches. False if it is outside our pid namespace. */
-INLINE bool describe(struct task_struct *task, struct thread *thread, u64 now)
+INLINE void describe(struct task_struct *task, struct thread *thread, u64 now)
 {
-	if (!visible_tid(task))
-		return false;
+	thread->since = now;
 	identify(task, thread);
 	announce_thread(task, thread, now);
-	thread->since = now;
-	return true;
 }
 
+/* An entry is too large for the BPF stack, so it goes in blank, with no time to its name. */
+const volatile struct thread BLANK_THREAD = { .since = -1ULL };
+
 /* Two CPUs can race to add a thread, a sweep and a switch; the first entry stands. */
-INLINE struct thread *insert_thread(void *key, struct thread *entry)
+INLINE struct thread *insert_thread(void *key, const volatile struct thread *entry)
 {
-	map_update(&threads, &key, entry, UPDATE_NOEXIST);
+	map_update(&threads, &key, (void *)entry, UPDATE_NOEXIST);
 
 	struct thread *thread = map_lookup(&threads, &key);
 
@@ -65,12 +64,14 @@ INLINE struct thread *insert_thread(void *key, struct thread *entry)
 	return thread;
 }
 
-/* Starts to trace a matching thread, as running from `now`. */
+/* Starts to trace a matching thread, as running from `now`, if it is in our pid namespace. */
 RARE struct thread *track(struct task_struct *task, u64 now)
 {
-	struct thread entry = {};
+	struct thread *thread = visible_tid(task) ? insert_thread(task, &BLANK_THREAD) : NULL;
 
-	return describe(task, &entry, now) ? insert_thread(task, &entry) : NULL;
+	if (thread && !thread->key.thread)
+		describe(task, thread, now);
+	return thread;
 }
 
 /* The entry of `task`, made now if it is a target that has none. Reads the clock into

@@ -1,4 +1,4 @@
-// Generated from bpf/abi.h by scripts/build-bpf; source digest 0dc13de78843f98e7cdadbf67c6b35b0
+// Generated from bpf/abi.h by scripts/build-bpf; source digest aa35683da85f930d7a43ecd65136a81e
 
 pub const NAME_BYTES: u32 = 16;
 pub const MAX_USER_FRAMES: u32 = 512;

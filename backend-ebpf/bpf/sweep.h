@@ -118,7 +118,8 @@ int xprof_adopt(struct bpf_iter__task *context)
 			key->user_stack = other_user_stack(s, task, entry, now);
 		}
 	}
-	insert_thread(task, entry);
+	if (!insert_thread(task, entry))
+		COUNT(untracked, 1);
 	seq_write(context->meta->seq, entry, 1);
 	return 0;
 }

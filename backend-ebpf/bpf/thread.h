@@ -56,21 +56,22 @@ const volatile struct thread BLANK_THREAD = { .since = -1ULL };
 INLINE struct thread *insert_thread(void *key, const volatile struct thread *entry)
 {
 	map_update(&threads, &key, (void *)entry, UPDATE_NOEXIST);
-
-	struct thread *thread = map_lookup(&threads, &key);
-
-	if (!thread)
-		COUNT(untracked, 1);
-	return thread;
+	return map_lookup(&threads, &key);
 }
 
 /* Starts to trace a matching thread, as running from `now`, if it is in our pid namespace. */
 RARE struct thread *track(struct task_struct *task, u64 now)
 {
-	struct thread *thread = visible_tid(task) ? insert_thread(task, &BLANK_THREAD) : NULL;
+	if (!visible_tid(task))
+		return NULL;
+
+	struct thread *thread = insert_thread(task, &BLANK_THREAD);
 
 	if (thread && !thread->key.thread)
 		describe(task, thread, now);
+	/* A CPU's first allocations can fail. Before the window, the sweep makes up for that. */
+	if (!thread && within_window(0, now))
+		COUNT(untracked, 1);
 	return thread;
 }
 

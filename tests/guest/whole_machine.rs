@@ -83,10 +83,12 @@ fn offcpu_names_short_processes_and_kernel_threads(sandbox: &Sandbox) {
     let workers = report.with("kworker/*;..;worker_thread_[k]");
     assert_share("idle workers", workers.under("[sleep]"), workers.total(), 90.0);
     assert!(workers.0.iter().all(|line| line.frames[1].ends_with("_[k]")));
+    // The guest's own busybox is built without unwind data.
+    let others = report.select(|line| !line.has("busybox+*"));
     assert_share(
         "untruncated",
-        report.total() - report.with("[truncated]").total(),
-        report.total(),
+        others.total() - others.with("[truncated]").total(),
+        others.total(),
         99.0,
     );
 }

@@ -11,6 +11,7 @@
 #define STORM_THREADS 12
 
 static volatile int over;
+static char filling[4096];
 
 FRAME char *map_region(void)
 {
@@ -117,35 +118,34 @@ static void dozers(void)
 /* A pipe's mutex is held for as long as a splice from it waits for room in a socket. */
 struct jam {
 	int pipe[2], sockets[2];
+	volatile int cleared;
 };
 
 FRAME void *hold_pipe(void *argument)
 {
 	struct jam *jam = argument;
 
-	splice(jam->pipe[0], NULL, jam->sockets[0], NULL, 1, 0);
+	while (!jam->cleared) {
+		MUST(write(jam->pipe[1], filling, sizeof(filling)) > 0);
+		splice(jam->pipe[0], NULL, jam->sockets[0], NULL, sizeof(filling), 0);
+	}
 	return NULL;
 }
 
 static struct jam *jam_pipe(void)
 {
-	struct jam *jam = malloc(sizeof(*jam));
+	struct jam *jam = calloc(1, sizeof(*jam));
 	pthread_t holder;
-	static char filling[4096];
 
 	MUST(!pipe(jam->pipe) && !socketpair(AF_UNIX, SOCK_STREAM, 0, jam->sockets));
-	while (send(jam->sockets[0], filling, sizeof(filling), MSG_DONTWAIT) > 0)
-		;
-	MUST(write(jam->pipe[1], "x", 1) == 1);
 	pthread_create(&holder, NULL, hold_pipe, jam);
-	nap(100 * MS);
+	nap(200 * MS);
 	return jam;
 }
 
 static void clear_jam(struct jam *jam)
 {
-	char filling[4096];
-
+	jam->cleared = 1;
 	while (recv(jam->sockets[1], filling, sizeof(filling), MSG_DONTWAIT) > 0)
 		;
 }

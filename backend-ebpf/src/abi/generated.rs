@@ -1,4 +1,4 @@
-// Generated from bpf/abi.h by scripts/build-bpf; source digest aa35683da85f930d7a43ecd65136a81e
+// Generated from bpf/abi.h by scripts/build-bpf; source digest ff0453a412433f8b10043bd55bcc2d8d
 
 pub const NAME_BYTES: u32 = 16;
 pub const MAX_USER_FRAMES: u32 = 512;

@@ -1,10 +1,11 @@
-//! `xprof report` and the usage errors, which need no privileges. The fixture is a made-up
-//! recording in format version 1, which every later xprof must read to the same values.
+//! `xprof report` and the usage errors, which need no privileges. The fixtures are made-up
+//! recordings in format version 1, which every later xprof must read to the same values.
 
 use std::io::Write;
 use std::process::{Command, Stdio};
 
 const V1: &str = include_str!("fixtures/v1.json");
+const LOCKS: &str = include_str!("fixtures/v1-lockwait.json");
 const FOLDED: &str = "\
 [lost];[runnable] 399
 shop;[truncated];</title><script>?[2J;[sleep] 1600
@@ -24,10 +25,21 @@ fn xprof(arguments: &[&str], input: &[u8]) -> (i32, String, String) {
     (output.status.code().unwrap(), text(output.stdout), text(output.stderr))
 }
 
-fn report(options: &[&str]) -> String {
-    let (status, stdout, stderr) = xprof(&[&["report", "-"], options].concat(), V1.as_bytes());
+fn report_of(recording: &str, options: &[&str]) -> String {
+    let (status, stdout, stderr) =
+        xprof(&[&["report", "-"], options].concat(), recording.as_bytes());
     assert_eq!(status, 0, "{stderr}");
     stdout
+}
+
+fn report(options: &[&str]) -> String {
+    report_of(V1, options)
+}
+
+fn assert_in_order(text: &str, parts: &[&str]) {
+    parts.iter().fold(text, |rest, part| {
+        rest.split_once(part).unwrap_or_else(|| panic!("{part} is not next in:\n{text}")).1
+    });
 }
 
 fn weights(folded: &str) -> Vec<&str> {
@@ -70,27 +82,64 @@ fn groups_become_root_frames() {
 #[test]
 fn a_recording_survives_being_written_again() {
     let parse = |text: &str| serde_json::from_str::<serde_json::Value>(text).unwrap();
-    assert_eq!(parse(&report(&["--format", "json"])), parse(V1));
+    for recording in [V1, LOCKS] {
+        assert_eq!(parse(&report_of(recording, &["--format", "json"])), parse(recording));
+    }
 }
 
 #[test]
 fn the_summary_ranks_states_and_stacks_and_explains_losses() {
     let summary = report(&["--format", "summary"]);
-    let mut rest = summary.as_str();
-    for part in [
-        "20.0 ms of wall time in a window of 1.00 s, from 2 threads in 2 processes.",
-        "io           14.0 ms   70.0%          2     9.0 ms",
-        "on-cpu        4.0 ms   20.0%          4          -",
-        "70.0%    14.0 ms  [io] shop, 2x\n    kernel: io_schedule\n      user: shop+0x1200 < main",
-        "Whole stacks: 90.0% of the time; 90.0% of 100 were walked in the kernel.\n",
-        "399.2 µs under [lost]",
-        "advice: narrow the target",
-        "note: A notice from the backend.",
-    ] {
-        rest =
-            rest.split_once(part).unwrap_or_else(|| panic!("{part} is not next in:\n{summary}")).1;
-    }
+    assert_in_order(
+        &summary,
+        &[
+            "20.0 ms of wall time in a window of 1.00 s, from 2 threads in 2 processes.",
+            "io           14.0 ms   70.0%          2     9.0 ms",
+            "on-cpu        4.0 ms   20.0%          4          -",
+            "70.0%    14.0 ms  [io] shop, 2x\n    kernel: io_schedule\n      user: shop+0x1200 < main",
+            "Whole stacks: 90.0% of the time; 90.0% of 100 were walked in the kernel.\n",
+            "399.2 µs under [lost]",
+            "advice: narrow the target",
+            "note: A notice from the backend.",
+        ],
+    );
     assert!(!summary.contains('\x1b'));
+}
+
+#[test]
+fn lock_lines_carry_their_query_wait_event_and_waker() {
+    assert_eq!(
+        report_of(LOCKS, &["--group-by", "query"]),
+        "[query: UPDATE a SET b = $1:];bank;main;pay;pthread_mutex_lock;[lock: mutex ledger];--;\
+         pthread_mutex_unlock;audit;main;clerk_2 14000\n\
+         [query: none];bank;main;vm_mmap_pgoff_[k];[wait: IO:DataFileRead];\
+         [lock: rwsem mmap_lock (write)] 1600\n"
+    );
+}
+
+#[test]
+fn the_lock_summary_has_tables_by_lock_and_caller() {
+    let row = "2   14.0 ms    7.0 ms    5.0 ms    9.0 ms    5.0 ms    9.0 ms";
+    assert_in_order(
+        &report_of(LOCKS, &["--format", "summary"]),
+        &[
+            "count     total      mean       min       max       p50       p99  lock\n",
+            &format!("{row}  mutex ledger\n"),
+            "  rwsem mmap_lock (write)\n",
+            "  caller\n",
+            &format!("{row}  pay\n"),
+            "ended by clerk 2\n      user: pthread_mutex_unlock < audit < main",
+            "900.0 ms left out: idle waiting",
+        ],
+    );
+}
+
+#[test]
+fn grouping_by_what_was_not_recorded_is_refused() {
+    for key in ["lock", "caller", "query"] {
+        let (status, _, stderr) = xprof(&["report", "-", "--group-by", key], V1.as_bytes());
+        assert!(status == 1 && stderr.contains(&format!("has no {key} to group by")), "{stderr}");
+    }
 }
 
 #[test]
@@ -139,6 +188,10 @@ fn bad_recordings_are_explained() {
         (V1.replace("[4, 6]", "[4, 7]"), "entry 7 of its 7 frames"),
         (V1.replace("\"thread\": 1", "\"thread\": 2"), "entry 2 of its 2 threads"),
         (V1.replace("3000400", "-1"), "is damaged"),
+        (LOCKS.replace("\"caller\": 5", "\"caller\": 6"), "entry 6 of its 6 frames"),
+        (LOCKS.replace("\"query\": 1", "\"query\": 2"), "entry 2 of its 2 queries"),
+        (LOCKS.replace("\"stack\": 1", "\"stack\": 3"), "entry 3 of its 3 stacks"),
+        (LOCKS.replace("[1, 7000000", "[2, 7000000"), "entry 2 of its 2 samples"),
     ] {
         let (status, stdout, stderr) = xprof(&["report", "-"], input.as_bytes());
         assert!(
@@ -173,6 +226,10 @@ fn usage_errors_give_status_2() {
         &["wall", "--pid", "0"],
         &["wall", "--pid", "2147483647", "--", "true"],
         &["wall", "true"],
+        &["lockwait", "--kernel", "--idle", "--", "true"],
+        &["lockwait", "--function", "", "--", "true"],
+        &["offcpu", "--timeline", "--", "true"],
+        &["offcpu", "--group-by", "lock", "--", "true"],
     ] {
         assert_eq!(xprof(arguments, b"").0, 2, "{arguments:?}");
     }

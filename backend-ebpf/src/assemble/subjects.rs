@@ -7,7 +7,7 @@ use xprof_core::{
 };
 use xprof_symbols::Code;
 use xprof_symbols::functions::Function;
-use xprof_symbols::locks::{Call, Classifier, Verdict};
+use xprof_symbols::locks::{Call, Classifier};
 use xprof_symbols::names::KernelSymbols;
 
 use super::frames::Frames;
@@ -95,10 +95,17 @@ impl Judge<'_> {
             self.frames.kernel(account.kernel_stack).iter().rev().copied().collect();
         let kernel_names: Vec<&str> =
             kernel.iter().map(|&id| profile.frame_at(id).name.as_str()).collect();
-        let (verdict, caller) = self.classify(account, profile);
+        let user: Vec<_> = self.frames.user(account.user_stack).rev().collect();
+        let calls: Vec<Call<'_>> = user
+            .iter()
+            .map(|&(id, location)| Call { frame: profile.frame_at(id), location })
+            .collect();
         if let Some(event) = event.as_ref().filter(|event| event.is_lock) {
-            return Ok(LockWait::new(event.name.clone(), caller));
+            let caller = self.classifier.server_caller(self.code, &calls);
+            return Ok(LockWait::new(event.name.clone(), caller.map(|at| user[at].0)));
         }
+        let verdict = self.classifier.classify(self.code, &calls);
+        let caller = verdict.caller.map(|at| user[at].0);
         match lock.as_ref().ok_or(Omitted::NotAsked)? {
             Lock::Named(name) => Ok(LockWait::new(name.clone(), caller)),
             Lock::Function(at) => {
@@ -143,22 +150,6 @@ impl Judge<'_> {
                 Ok(LockWait::new(kernel_locks::label(flags, lock, self.symbols), caller))
             }
         }
-    }
-
-    /// What the user stack says, and its caller.
-    fn classify(
-        &mut self,
-        account: &Account,
-        profile: &ProfileBuilder,
-    ) -> (Verdict, Option<FrameId>) {
-        let user: Vec<_> = self.frames.user(account.user_stack).rev().collect();
-        let calls: Vec<Call<'_>> = user
-            .iter()
-            .map(|&(id, location)| Call { frame: profile.frame_at(id), location })
-            .collect();
-        let verdict = self.classifier.classify(self.code, &calls);
-        let caller = verdict.caller.map(|at| user[at].0);
-        (verdict, caller)
     }
 
     /// The outermost timed function on the stack of a thread that was waiting as the trace began.

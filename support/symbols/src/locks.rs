@@ -258,6 +258,13 @@ impl Classifier {
         kinds.into_iter().filter_map(|(start, kind)| Some((start, kind?))).collect()
     }
 
+    /// The caller of a PostgreSQL lock. A backend that waits may be running a signal handler.
+    pub fn server_caller(&mut self, code: &Code, calls: &[Call<'_>]) -> Option<usize> {
+        let in_wait = |call: &Call<'_>| any(&self.server_internals, &call.frame.name);
+        let wait = calls.iter().position(in_wait).unwrap_or(0);
+        self.classify(code, &calls[wait..]).caller.map(|at| wait + at)
+    }
+
     /// `calls` are leaf first. The innermost lock function decides: a condition variable that takes
     /// its mutex again is waiting for a mutex. Frames beyond the program's own have no say.
     pub fn classify(&mut self, code: &Code, calls: &[Call<'_>]) -> Verdict {
@@ -309,6 +316,15 @@ mod tests {
             frames.iter().map(|frame| Call { frame, location: Location::Unknown }).collect();
         let verdict = Classifier::default().classify(&Code::default(), &calls);
         (verdict.kind, verdict.caller)
+    }
+
+    #[test]
+    fn a_signal_handler_is_not_the_caller_of_a_server_lock() {
+        let frames =
+            ["on_alarm", "__restore_rt", "epoll_wait", "WaitLatch", "ProcSleep", "heap_update"]
+                .map(|name| Frame::new(name, FrameKind::User));
+        let calls = frames.each_ref().map(|frame| Call { frame, location: Location::Unknown });
+        assert_eq!(Classifier::default().server_caller(&Code::default(), &calls), Some(5));
     }
 
     #[test]

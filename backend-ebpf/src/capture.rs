@@ -249,7 +249,8 @@ impl Capture for EbpfCapture {
         self.stop();
         let walks = self.read_out().inspect_err(|error| self.note_error(error)).unwrap_or_default();
         let Self { request, probes, functions, inbox, mut profile, window, .. } = *self;
-        drop(probes);
+        // Detaching can take seconds, which the report need not wait for.
+        drop(std::thread::Builder::new().spawn(move || drop(probes)));
         let Inbox { unwinder, kernel_stacks, servers, glossary, threads, ledger, .. } = inbox;
         servers.into_notices().into_iter().for_each(|notice| profile.notice(notice));
         let captured = Captured {

@@ -22,6 +22,11 @@ typedef long long s64;
 #define MAX_SERVERS 64
 #define FILE_NAME_BYTES 48
 #define QUERY_BYTES 1024
+#define MAX_ARRIVALS 200000
+#define ADDRESS_BYTES 112
+#define AF_UNIX 1
+#define AF_INET 2
+#define AF_INET6 10
 /* For each CPU, where probes can be interrupted or preempted. */
 #define SPARE_SCRATCHES 2
 
@@ -41,6 +46,9 @@ enum watch {
 	WATCH_WAKERS = 8,
 	WATCH_TIMELINE = 16,
 	WATCH_QUERIES = 32,
+	WATCH_UNIX_QUEUES = 64,
+	WATCH_TCP_QUEUES = 128,
+	WATCH_ACCEPTORS = 256,
 };
 
 /* Constant once loaded, so the verifier removes what a plan does not use. */
@@ -56,7 +64,7 @@ struct config {
 	u32 ring_bytes;
 	u32 cpus;
 	u32 watch;
-	u32 unused;
+	u32 port; /* of the TCP listeners, or zero for all */
 	u32 binary_count;
 	s32 binary_fds[MAX_BINARIES];
 };
@@ -102,6 +110,8 @@ struct control {
 	u32 own_tgid;
 	u64 servers_known;
 	u64 timeline_min; /* shorter waits are only added up */
+	u64 closing_time; /* unlike `window_end`, never zero */
+	u64 hooks_calls;  /* accept queues are watched from system calls */
 	u64 last_id;
 	u64 cache_line_gap[7];
 	struct landmark landmarks[MAX_LANDMARKS];
@@ -121,6 +131,16 @@ enum state {
 	STATE_LOCK,	/* not split at the wake-up */
 	STATE_UNKNOWN,	/* a switch was missed, so the thread did either */
 	STATE_CPU_TIME, /* in `counts`: nanoseconds rather than samples */
+	/* In the keys of the rest, `cause` is the id of a listener. */
+	STATE_ACCEPTED,
+	STATE_UNACCEPTED,
+	STATE_ACCEPTED_OLD, /* the same two, queued before the window */
+	STATE_UNACCEPTED_OLD,
+	STATE_ARRIVED_UNSEEN, /* accepted, after an unknown time */
+	STATE_LEFT_UNSEEN,    /* in `counts`, as are the rest */
+	STATE_CHARGE_WAITING, /* see acceptors.h */
+	STATE_CHARGE_RUNNING,
+	STATE_CHARGE_SAMPLE,
 	STATE_COUNT,
 };
 
@@ -203,6 +223,14 @@ struct member {
 	u32 held;
 };
 
+/* A connection in an accept queue. */
+struct arrival {
+	u64 since;
+	u64 queue; /* key into `listeners` */
+	u64 listener_sock;
+	u64 listener; /* its id, if the target holds it */
+};
+
 struct counters {
 	u64 walked;
 	u64 copied;
@@ -272,6 +300,9 @@ enum record_kind {
 	RECORD_CAUSE,
 	RECORD_WAKER,
 	RECORD_SINGLE_WAIT,
+	RECORD_LISTENER,
+	RECORD_ACCEPT,
+	RECORD_FULL_QUEUE,
 };
 
 struct thread_record {
@@ -435,4 +466,36 @@ struct waker_record {
 	u64 user_stack;
 	u64 kernel_stack;
 	u8 process[NAME_BYTES];
+};
+
+struct queue_state {
+	u32 is_known;
+	u32 depth;
+	u32 backlog;
+	u32 drops; /* TCP's, since the socket was made */
+};
+
+/* Sent when the listener is first seen, and again when it is last. */
+struct listener_record {
+	u32 kind;
+	u16 family;
+	u16 port;
+	u64 id;
+	u64 file_inode; /* of a unix socket's path */
+	struct queue_state queue;
+	u8 address[ADDRESS_BYTES];
+};
+
+struct accept_record {
+	u64 kind;
+	struct key key;
+	u64 since;
+	u64 end;
+	struct queue_state queue; /* without this connection */
+};
+
+/* A unix connect found no room. */
+struct full_queue_record {
+	u64 kind;
+	u8 address[ADDRESS_BYTES];
 };

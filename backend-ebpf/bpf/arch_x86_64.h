@@ -29,12 +29,16 @@ INLINE bool arch_begin_walk(struct scratch *s, struct task_struct *task)
 
 enum system_call {
 	CALL_NONE = -1,
+	CALL_CONNECT = 42,
+	CALL_ACCEPT = 43,
+	CALL_LISTEN = 50,
 	CALL_SEMOP = 65,
 	CALL_FCNTL = 72,
 	CALL_FLOCK = 73,
 	CALL_FUTEX = 202,
 	CALL_RESTART = 219,
 	CALL_SEMTIMEDOP = 220,
+	CALL_ACCEPT4 = 288,
 	CALL_FUTEX_WAITV = 449,
 	CALL_FUTEX_WAIT = 455,
 };
@@ -45,19 +49,34 @@ struct entry {
 	u64 sp;
 	s32 call;
 	u64 arguments[3];
+	s64 result; /* once the call is over */
 };
 
-INLINE struct entry arch_entry(struct scratch *s, struct task_struct *task)
+INLINE struct entry entry_from(u64 *raw)
 {
-	u64 *raw = s->raw_registers;
-
-	read_kernel(raw, PT_WORDS * 8, task_user_registers(task));
 	return (struct entry){
 		.pc = raw[RIP],
 		.sp = raw[RSP],
 		.call = (u16)raw[CS] == USER32_CS ? CALL_NONE : raw[ORIG_RAX],
 		.arguments = { raw[RDI], raw[RSI], raw[RDX] },
+		.result = raw[RAX],
 	};
+}
+
+INLINE struct entry arch_entry(struct scratch *s, struct task_struct *task)
+{
+	read_kernel(s->raw_registers, PT_WORDS * 8, task_user_registers(task));
+	return entry_from(s->raw_registers);
+}
+
+INLINE struct entry arch_own_entry(void)
+{
+	return entry_from(task_user_registers(current_task()));
+}
+
+INLINE s32 arch_call_number(u64 *registers)
+{
+	return registers[ORIG_RAX];
 }
 
 /* The stack pointer in a uprobe. At a function's entry or its `ret` the return address lies there. */

@@ -59,6 +59,7 @@ static struct task_struct *(*const current_task)(void) = (void *)158;
 static u64 (*const attach_cookie)(void *context) = (void *)174;
 static void *(*const task_user_registers)(void *task) = (void *)175;
 static long (*const loop)(u32 times, void *step, void *context, u64 flags) = (void *)181;
+static long (*const function_result)(void *context, u64 *result) = (void *)184;
 
 #define LOOP_GO_ON 0
 #define LOOP_STOP 1

@@ -46,6 +46,7 @@ struct qstr {
 
 struct dentry {
 	struct qstr d_name;
+	struct inode *d_inode;
 };
 
 struct path {
@@ -55,6 +56,7 @@ struct path {
 struct file {
 	struct inode *f_inode;
 	struct path f_path;
+	void *private_data;
 };
 
 struct fdtable {
@@ -229,6 +231,14 @@ INLINE u64 as_number(void *pointer)
 INLINE bool has_user_stack(struct task_struct *task)
 {
 	return !(task->flags & (PF_KTHREAD | PF_IO_WORKER)) && task->mm && task->mm->start_code;
+}
+
+/* The address of the task's file `fd`, or zero. */
+INLINE u64 open_file(struct task_struct *task, u32 fd)
+{
+	struct fdtable *table = task->files->fdt;
+
+	return fd < table->max_fds ? kernel_word(WORD_OF(as_number(table), fdtable, fd) + fd * 8ULL) : 0;
 }
 
 INLINE u64 name_word(struct task_struct *task, int index)

@@ -1,6 +1,7 @@
 /* What is kept of a wait that begins at a switch, or that a sweep finds. Both functions give the
  * key that should get the thread's stacks, or null if none is wanted. */
 #pragma once
+#include "acceptors.h"
 #include "kernel_stack.h"
 #include "span.h"
 #include "user_lock.h"
@@ -30,6 +31,8 @@ INLINE bool is_own_user_lock(struct scratch *s, struct task_struct *task, struct
 
 INLINE struct key *describe_own_wait(struct scratch *s, struct task_struct *task, struct thread *thread, u64 now)
 {
+	if (watches(WATCH_ACCEPTORS))
+		return posts_of(task) ? &thread->key : NULL;
 	if (!wants_state(STATE_LOCK)) {
 		if (!needs_stacks(thread->key.state))
 			return NULL;
@@ -54,6 +57,9 @@ INLINE struct key *describe_own_wait(struct scratch *s, struct task_struct *task
 /* Another thread's memory is out of reach, so a server's state is left for user space to read. */
 INLINE struct key *describe_found_wait(struct scratch *s, struct task_struct *task, struct thread *thread, u64 now)
 {
+	if (watches(WATCH_ACCEPTORS))
+		return posts_of(task) ? &thread->key : NULL;
+
 	bool is_server = server_of(task);
 
 	begin_cause(s, thread, now);

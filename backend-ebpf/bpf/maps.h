@@ -73,6 +73,11 @@ INLINE bool watches(u32 any_of)
 	return config.watch & any_of;
 }
 
+INLINE bool follows_switches(void)
+{
+	return config.wanted_states || watches(WATCH_ACCEPTORS);
+}
+
 /* While the hooks are being attached, and from the window's end on, the entries stay as they are. */
 INLINE bool is_frozen(u64 now)
 {

@@ -31,6 +31,15 @@ struct frame_scan {
 	u64 in_loopback;
 };
 
+/* The state of a pass over an accept queue. */
+struct queue_walk {
+	u64 listener_sock;
+	u64 id;
+	u64 owner;
+	u64 node;
+	u64 now;
+};
+
 struct scratch {
 	struct walk walk;
 	u64 raw_registers[RAW_REGISTERS];
@@ -40,6 +49,9 @@ struct scratch {
 	struct thread found;
 	struct waits_record waits;
 	struct waker_record waker;
+	struct listener_record listener;
+	struct accept_record accept;
+	struct queue_walk queue_walk;
 
 	struct cause_record cause;
 	u8 query[QUERY_BYTES];
@@ -55,7 +67,7 @@ struct scratch {
 };
 
 /* One for each CPU, shared by the probes that run with interrupts off; one for the
- * sweep; and for lockwait the spare ones. A per-CPU map would not allow values of this size. */
+ * sweep; and for lockwait and accept-latency the spare ones. A per-CPU map would not allow values of this size. */
 DEFINE_MAP(scratches, MAP_ARRAY, 0, 1, u32, struct scratch);
 
 INLINE struct scratch *scratch_at(u32 index)

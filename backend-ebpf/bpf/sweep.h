@@ -108,7 +108,7 @@ int xprof_adopt(struct bpf_iter__task *context)
 
 	*entry = (struct thread){};
 	describe(task, entry, now);
-	if (config.wanted_states && state != STATE_ON_CPU) {
+	if (follows_switches() && state != STATE_ON_CPU) {
 		begin_wait(task, entry, state, shared->rescan_since ?: now);
 
 		struct key *key = describe_found_wait(s, task, entry, now);

@@ -137,7 +137,7 @@ INLINE void count_missed_switch(struct thread *thread, u64 now)
 	struct key key = { .thread = thread->key.thread, .user_stack = STACK_LOST, .state = STATE_UNKNOWN };
 	u64 ns = within_window(thread->since, now);
 
-	if (ns && !wants_state(STATE_LOCK))
+	if (ns && !wants_state(STATE_LOCK) && !watches(WATCH_ACCEPTORS))
 		add_count(&key, ns);
 	if (thread->key.state == STATE_LOCK)
 		COUNT(unfinished, 1);

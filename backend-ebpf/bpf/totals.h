@@ -184,6 +184,23 @@ GLOBAL long book_wait(u32 scratch_index, u64 since, u64 woken_at, u64 end)
 	return 0;
 }
 
+/* Adds a connection to the totals under `s->waits.key`. */
+GLOBAL long add_unsent(u32 scratch_index, u64 ns)
+{
+	struct scratch *s = scratch_at(scratch_index);
+
+	if (!s)
+		return 0;
+	s->waits.kind = RECORD_WAITS;
+	if (ns < config.min_ns) {
+		COUNT(short_waits, 1);
+		COUNT(short_ns, ns);
+	} else {
+		add_wait(&s->waits, ns ?: 1, 0);
+	}
+	return 0;
+}
+
 INLINE void end_wait(struct thread *thread, u64 now)
 {
 	struct scratch *s = cpu_scratch();

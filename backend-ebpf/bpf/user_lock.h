@@ -50,9 +50,7 @@ INLINE void note_futex(struct scratch *s, struct task_struct *task, enum lock lo
 
 INLINE void note_file(struct scratch *s, struct task_struct *task, enum lock lock, u32 fd)
 {
-	struct fdtable *table = task->files->fdt;
-	u64 file = fd < table->max_fds ? kernel_word(WORD_OF(as_number(table), fdtable, fd) + fd * 8ULL) : 0;
-	u64 dentry = WORD_OF(file, file, f_path.dentry);
+	u64 dentry = WORD_OF(open_file(task, fd), file, f_path.dentry);
 
 	s->cause.lock = lock;
 	read_kernel_string(s->cause.file, FILE_NAME_BYTES, (void *)WORD_OF(dentry, dentry, d_name.name));

@@ -1,6 +1,7 @@
 /* The probes. The arguments of a BTF tracepoint arrive as an array of words. */
 #include "contention.h"
 #include "functions.h"
+#include "queue_hooks.h"
 #include "sweep.h"
 #include "waker.h"
 
@@ -18,6 +19,7 @@ INLINE void switch_out(u64 *args, struct thread *thread, u64 now)
 
 	if (!s)
 		return;
+	charge(s, task, thread, now);
 	if (thread->key.state != STATE_ON_CPU)
 		catch_up(thread, 1, now);
 	if (watches(WATCH_SPANS))
@@ -46,8 +48,10 @@ INLINE void switch_out(u64 *args, struct thread *thread, u64 now)
 	}
 }
 
-INLINE void switch_in(struct thread *thread, u64 now)
+INLINE void switch_in(struct task_struct *task, struct thread *thread, u64 now)
 {
+	if (watches(WATCH_ACCEPTORS))
+		charge(cpu_scratch(), task, thread, now);
 	if (thread->key.state == STATE_ON_CPU)
 		count_missed_switch(thread, now);
 	else
@@ -72,7 +76,7 @@ int xprof_switch(u64 *args)
 	if (is_frozen(now))
 		coming->ran_after_window = true;
 	else
-		switch_in(coming, now);
+		switch_in((void *)args[2], coming, now);
 	return 0;
 }
 
@@ -107,9 +111,11 @@ int xprof_sample(void *context)
 
 	if (!thread || !s || is_frozen(now) || !within_window(0, now))
 		return 0;
-	if (thread->key.state != STATE_ON_CPU)
+	if (thread->key.state != STATE_ON_CPU) {
+		charge(s, task, thread, now);
 		catch_up(thread, 0, now);
-	if (!refresh(task, thread, now))
+	}
+	if (watches(WATCH_ACCEPTORS) ? !weigh_sample(task, NULL) : !refresh(task, thread, now))
 		return 0;
 
 	struct key key = {
@@ -119,8 +125,13 @@ int xprof_sample(void *context)
 		.state = STATE_ON_CPU,
 		.cause = own_server_state(s, task, thread, now),
 	};
-	add_count(&key, 1);
-	return 0;
+	if (!watches(WATCH_ACCEPTORS))
+		return add_count(&key, 1);
+	key.state = STATE_CHARGE_SAMPLE;
+	weigh_sample(task, &key);
+	/* Charges leave a ticket unspent, since each listener needs it. */
+	key.state = STATE_ON_CPU;
+	return has_ticket(&key) ? add_count(&key, 0) : 0;
 }
 
 /* Runs in the parent with interrupts off, so unlike sched_process_fork it is never skipped. */
@@ -137,6 +148,8 @@ int xprof_fork(u64 *args)
 		delete_by_address(&members, child->signal);
 		if (config.filters & FILTER_TREE && config.follow_children && in_tree(parent))
 			join_tree(child);
+		if (watches(WATCH_ACCEPTORS))
+			inherit_posts(parent, child);
 	}
 	if (is_frozen(now))
 		return 0;
@@ -146,7 +159,7 @@ int xprof_fork(u64 *args)
 
 	if (!thread)
 		return 0;
-	if (config.wanted_states)
+	if (follows_switches())
 		begin_wait(child, thread, STATE_RUNNABLE, now);
 
 	struct thread *forker = lookup_by_address(&threads, parent);
@@ -180,7 +193,11 @@ int xprof_free(u64 *args)
 
 	if (!is_frozen(monotonic_ns()))
 		delete_by_address(&threads, task);
+	if (watches(WATCH_ACCEPTORS))
+		delete_by_address(&charges, task);
 	if (task->pid == task->tgid) {
+		if (watches(WATCH_ACCEPTORS))
+			delete_by_address(&posts, task->signal);
 		delete_by_address(&spaces, task->signal);
 		delete_by_address(&members, task->signal);
 	}

@@ -34,10 +34,17 @@ impl<T: Hash + Eq> Announced<T> {
 
     /// A ticket is good for one use.
     pub fn resolve(&mut self, id: u64) -> Ref {
-        let known =
-            if abi::is_ticket(id) { self.ids.remove(&id) } else { self.ids.get(&id).copied() };
-        match known {
-            Some(index) => Ref::Known(index),
+        let reference = self.peek(id);
+        if abi::is_ticket(id) {
+            self.ids.remove(&id);
+        }
+        reference
+    }
+
+    /// Leaves a ticket unspent.
+    pub fn peek(&self, id: u64) -> Ref {
+        match self.ids.get(&id) {
+            Some(&index) => Ref::Known(index),
             None if id == 0 => Ref::None,
             None => Ref::Pending(id),
         }

@@ -6,8 +6,8 @@ use std::os::fd::AsFd;
 use std::time::Duration;
 
 use xprof_core::{
-    Capture, Failure, LossKind, Nanos, Pid, Profile, ProfileBuilder, Progress, Request, Run, Walks,
-    Window,
+    Accept, Capture, Failure, LossKind, Nanos, Pid, Plan, Profile, ProfileBuilder, Progress,
+    Request, Run, Walks, Window,
 };
 use xprof_host::{machine, process};
 use xprof_symbols::functions::Function;
@@ -17,8 +17,10 @@ use crate::control::Span;
 use crate::inbox::Inbox;
 use crate::kernel_stacks::KernelStacks;
 use crate::ledger::Ledger;
+use crate::listeners::Listeners;
 use crate::maps::{Maps, Tables};
 use crate::probes::{Probes, failure};
+use crate::queue_hooks::{self, Hooks};
 use crate::servers::Servers;
 use crate::sideband::Sideband;
 use crate::user_stacks::Unwinder;
@@ -35,6 +37,8 @@ pub struct EbpfCapture {
     request: Request,
     probes: Probes,
     functions: Vec<Function>,
+    /// None unless accept queues are watched.
+    pub queue_hooks: Option<Hooks>,
     tables: Tables,
     inbox: Inbox,
     profile: ProfileBuilder,
@@ -66,6 +70,7 @@ impl EbpfCapture {
             unwinder: Unwinder::new(control, sideband, teacher),
             kernel_stacks,
             servers: Servers::new(servers, &request.plan, request.detail),
+            listeners: Listeners::new(&request),
             glossary: Default::default(),
             threads: Default::default(),
             ledger: Ledger {
@@ -77,6 +82,7 @@ impl EbpfCapture {
             request,
             probes,
             functions,
+            queue_hooks: None,
             tables,
             inbox,
             profile,
@@ -92,12 +98,13 @@ impl EbpfCapture {
         let counters = capture.tables.counters().map_err(failure("read the counters"))?;
         capture.walks_before_window = Walks { in_kernel: counters.walked, copied: counters.copied };
         capture.window = capture.inbox.unwinder.control.open_window(capture.request.duration);
+        capture.inbox.listeners.window_start = capture.window.start;
         Ok(capture)
     }
 
     /// The hooks are attached before the sweeps that cover what came before them.
     fn arm(&mut self, watch: u32) -> Result<(), Failure> {
-        self.probes.sweep("xprof_introduce")?.run(|| {})?;
+        self.probes.sweep("xprof_introduce", "task")?.run(|| {})?;
         hooks::attach(&mut self.probes, &self.request, &self.functions, &mut self.profile)?;
         if watch & (abi::WATCH_KERNEL_LOCKS | abi::WATCH_WAKERS) != 0 {
             let landmarks = landmarks::find(self.inbox.kernel_stacks.symbols());
@@ -111,13 +118,57 @@ impl EbpfCapture {
             }
             self.sweep("xprof_enlist")?;
         }
-        self.sweep("xprof_survey")?;
+        if matches!(self.request.plan, Plan::AcceptLatency { .. }) {
+            self.watch_queues()?;
+        } else {
+            self.sweep("xprof_survey")?;
+        }
         self.inbox.unwinder.control.thaw();
         self.sweep("xprof_adopt")
     }
 
     fn sweep(&mut self, name: &str) -> Result<(), Failure> {
-        self.probes.sweep(name)?.run(|| self.inbox.read_backlog(&self.tables.threads))
+        self.sweep_over(name, "task")
+    }
+
+    fn sweep_over(&mut self, name: &str, over: &str) -> Result<(), Failure> {
+        self.probes.sweep(name, over)?.run(|| self.inbox.read_backlog(&self.tables.threads))
+    }
+
+    fn watch_queues(&mut self) -> Result<(), Failure> {
+        let hooks = queue_hooks::attach(
+            &mut self.probes,
+            &self.request.plan,
+            &self.inbox.unwinder.control,
+        )?;
+        if hooks == Hooks::AllCalls {
+            self.profile.notice(format!("{}.", requirements::ALL_CALLS_PAY));
+        }
+        self.queue_hooks = Some(hooks);
+        self.sweep_over("xprof_listeners", "task_file")
+    }
+
+    /// Reports the connections that are still queued. An accept can cut a walk short, so the walks
+    /// are repeated while they find more. What is left then has gone from its queue unseen.
+    fn empty_queues(&mut self) -> Result<(), Failure> {
+        let mut left = None;
+        while left != Some(0) {
+            self.sweep_over("xprof_listeners", "task_file")?;
+            let (sockets, mut count) = (&self.inbox.listeners.sockets, 0);
+            let is_wanted = |id| sockets.get(&id).is_some_and(|socket| socket.is_wanted);
+            self.tables
+                .arrivals
+                .for_each(|_, arrival| count += u64::from(is_wanted(arrival.listener)))
+                .map_err(failure("read the queued connections"))?;
+            if left.replace(count).is_some_and(|before| count >= before) {
+                self.profile.lose(LossKind::UnseenAccept, count, Nanos::ZERO);
+                break;
+            }
+        }
+        if self.request.detail.blame {
+            self.sweep("xprof_last_charges")?;
+        }
+        Ok(())
     }
 
     /// A process that forks and exits can slip past one scan, but hardly past two.
@@ -238,9 +289,19 @@ impl Capture for EbpfCapture {
         self.progress
     }
 
+    fn events(&mut self) -> Vec<Accept> {
+        self.inbox.listeners.events.as_mut().map(std::mem::take).unwrap_or_default()
+    }
+
     fn stop(&mut self) {
         if !std::mem::replace(&mut self.stopped, true) {
             self.window = self.inbox.unwinder.control.close_window(self.window);
+            if self.queue_hooks.is_some()
+                && let Err(failure) = self.empty_queues()
+            {
+                self.profile
+                    .notice(format!("Queued connections are missing: xprof {}.", failure.cause));
+            }
             self.inbox.read_backlog(&self.tables.threads);
         }
     }
@@ -251,13 +312,16 @@ impl Capture for EbpfCapture {
         let Self { request, probes, functions, inbox, mut profile, window, .. } = *self;
         // Detaching can take seconds, which the report need not wait for.
         drop(std::thread::Builder::new().spawn(move || drop(probes)));
-        let Inbox { unwinder, kernel_stacks, servers, glossary, threads, ledger, .. } = inbox;
+        let Inbox {
+            unwinder, kernel_stacks, servers, listeners, glossary, threads, ledger, ..
+        } = inbox;
         servers.into_notices().into_iter().for_each(|notice| profile.notice(notice));
         let captured = Captured {
             ledger,
             threads,
             kernel_stacks,
             glossary,
+            listeners,
             code: unwinder.code,
             functions,
             window,

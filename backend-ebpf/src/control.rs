@@ -32,6 +32,7 @@ impl Control {
     pub fn new(map: BorrowedFd<'_>) -> io::Result<Self> {
         let control = Self(Shared::map(map, size_of::<control>())?);
         control.set_window(Span { start: Nanos::MAX, end: Nanos::ZERO });
+        control.set_closing_time(Nanos::MAX);
         Ok(control)
     }
 
@@ -57,6 +58,14 @@ impl Control {
         self.0.word(offset_of!(control, timeline_min)).store(length.0, SeqCst);
     }
 
+    pub fn hook_calls(&self) {
+        self.0.word(offset_of!(control, hooks_calls)).store(1, SeqCst);
+    }
+
+    fn set_closing_time(&self, end: Nanos) {
+        self.0.word(offset_of!(control, closing_time)).store(end.0, SeqCst);
+    }
+
     fn set_window(&self, span: Span) {
         self.0.word(offset_of!(control, window_end)).store(span.end.0, SeqCst);
         self.0.word(offset_of!(control, window_start)).store(span.start.0, SeqCst);
@@ -66,6 +75,7 @@ impl Control {
     pub fn open_window(&self, duration: Option<Nanos>) -> Span {
         let start = machine::now();
         let span = Span { start, end: start + duration.unwrap_or(Nanos::MAX) };
+        self.set_closing_time(span.end);
         self.set_window(span);
         span
     }
@@ -74,6 +84,7 @@ impl Control {
     pub fn close_window(&self, planned: Span) -> Span {
         self.set_window(Span { end: Nanos::ZERO, ..planned });
         let end = machine::now().min(planned.end);
+        self.set_closing_time(end);
         sys::wait_for_running_probes();
         Span { end, ..planned }
     }

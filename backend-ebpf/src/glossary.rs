@@ -2,7 +2,7 @@
 
 use xprof_core::Pid;
 
-use crate::abi::{key, waker_record};
+use crate::abi::{self, key, waker_record};
 use crate::announced::{Announced, Ref};
 use crate::causes::Cause;
 use crate::user_stacks::UserStacks;
@@ -15,6 +15,8 @@ pub struct Account {
     pub state: u32,
     pub cause: Ref,
     pub waker: Ref,
+    /// Its id, or zero.
+    pub listener: u64,
 }
 
 #[derive(Debug, PartialEq, Eq, Hash)]
@@ -35,19 +37,28 @@ pub struct Glossary {
 impl Glossary {
     pub fn add_waker(&mut self, record: &waker_record) {
         let process = (record.in_interrupt == 0)
-            .then(|| (Pid(record.pid as u32), crate::abi::text(&record.process)));
+            .then(|| (Pid(record.pid as u32), abi::text(&record.process)));
         let user_stack = self.stacks.announced.resolve(record.user_stack);
         self.wakers
             .insert(record.id, Waker { process, user_stack, kernel_stack: record.kernel_stack });
     }
 
     pub fn account(&mut self, key: &key) -> Account {
+        let (state, stacks) = (key.state as u32, &mut self.stacks.announced);
+        let (cause, listener) =
+            if abi::is_about_queue(state) { (0, key.cause) } else { (key.cause, 0) };
         Account {
             thread: key.thread,
-            user_stack: self.stacks.announced.resolve(key.user_stack),
+            // One stack can be charged at several listeners. Its wait or sample then spends the ticket.
+            user_stack: if abi::is_charge(state) {
+                stacks.peek(key.user_stack)
+            } else {
+                stacks.resolve(key.user_stack)
+            },
             kernel_stack: key.kernel_stack,
-            state: key.state as u32,
-            cause: self.causes.resolve(key.cause),
+            state,
+            listener,
+            cause: self.causes.resolve(cause),
             waker: self.wakers.resolve(key.waker),
         }
     }

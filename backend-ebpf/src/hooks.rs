@@ -48,14 +48,16 @@ pub fn attach(
     if let Some(period) = plan.period() {
         probes.sample(period)?;
     }
-    if matches!(plan, Plan::OnCpu { .. }) {
+    let has_queues = matches!(plan, Plan::AcceptLatency { .. });
+    if matches!(plan, Plan::OnCpu { .. }) || has_queues && !detail.blame {
         return Ok(());
     }
     probes.hook("xprof_switch", "sched_switch")?;
-    if detail.blame || !plan.states().is_empty() {
+    let wants_wakers = detail.blame && !has_queues;
+    if wants_wakers || !plan.states().is_empty() {
         probes.hook("xprof_wakeup", "sched_wakeup")?;
     }
-    if detail.blame {
+    if wants_wakers {
         probes.hook("xprof_waking", "sched_waking")?;
     }
     if target.cgroup.is_some() {

@@ -10,6 +10,7 @@ use crate::causes::Cause;
 use crate::glossary::Glossary;
 use crate::kernel_stacks::KernelStacks;
 use crate::ledger::Ledger;
+use crate::listeners::Listeners;
 use crate::servers::Servers;
 use crate::sys::Table;
 use crate::threads::Threads;
@@ -23,6 +24,7 @@ pub struct Inbox {
     pub unwinder: Unwinder,
     pub kernel_stacks: KernelStacks,
     pub servers: Servers,
+    pub listeners: Listeners,
     pub glossary: Glossary,
     pub threads: Threads,
     pub ledger: Ledger,
@@ -37,7 +39,8 @@ impl Inbox {
 
     /// Returns a time up to which all records have been handled.
     pub fn read_round(&mut self, entries: &Table<u64, thread>) -> Nanos {
-        let Self { ring, unwinder, kernel_stacks, servers, glossary, threads, ledger } = self;
+        let Self { ring, unwinder, kernel_stacks, servers, listeners, glossary, threads, ledger } =
+            self;
         let began = machine::now();
         let mut handled = None;
         unwinder.catch_up(began);
@@ -79,6 +82,17 @@ impl Inbox {
                 Some(Record::Count(record)) => {
                     ledger.add_count(glossary.account(&record.key), record.amount)
                 }
+                Some(Record::Listener(record)) => listeners.add_socket(&record),
+                Some(Record::Accept(record)) => {
+                    listeners.add_connection(
+                        &record,
+                        glossary.account(&record.key),
+                        threads,
+                        ledger,
+                    );
+                    handled = Some(Nanos(record.end));
+                }
+                Some(Record::FullQueue(record)) => listeners.add_full_queue(&record.address),
                 None => {}
             }
             if let Some(handled) = handled.filter(|_| machine::now() - began > ROUND) {

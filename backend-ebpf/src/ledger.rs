@@ -68,10 +68,14 @@ impl Ledger {
 
     fn add_wait(&mut self, account: Account, start: Nanos, length: Nanos) {
         if length > Nanos::ZERO {
-            self.add(account, &single_wait(length));
-            self.timeline
-                .iter_mut()
-                .for_each(|timeline| timeline.add(Wait { length, start, account }));
+            self.add_timed(account, start, &single_wait(length));
+        }
+    }
+
+    fn add_timed(&mut self, account: Account, start: Nanos, wait: &Tally) {
+        self.add(account, wait);
+        if let Some(timeline) = &mut self.timeline {
+            timeline.add(Wait { length: wait.total_ns, start, account });
         }
     }
 
@@ -83,6 +87,25 @@ impl Ledger {
     pub fn add_single(&mut self, account: Account, wait: &single_wait_record) {
         self.add_wait(account, Nanos(wait.start), Nanos(wait.asleep));
         self.add_wait(runnable(account), Nanos(wait.woken_at), Nanos(wait.runnable));
+    }
+
+    /// False if it is too short to report. `latency` is None if it is not known.
+    pub fn add_connection(
+        &mut self,
+        account: Account,
+        start: Nanos,
+        latency: Option<Nanos>,
+        min: Nanos,
+    ) -> bool {
+        match latency {
+            Some(length) if length < min => {
+                self.too_short.merge(&Tally::untimed(1, length));
+                return false;
+            }
+            Some(length) => self.add_timed(account, start, &Tally::of(length)),
+            None => self.add(account, &Tally::untimed(1, Nanos::ZERO)),
+        }
+        true
     }
 
     pub fn add_count(&mut self, account: Account, count: u64) {

@@ -7,7 +7,7 @@ use aya::Ebpf;
 use aya::maps::{Map, MapData, PerCpuArray, RingBuf};
 use bytemuck::{Pod, Zeroable};
 
-use crate::abi::{counters, key, member, server, thread, wait_totals};
+use crate::abi::{arrival, counters, key, member, server, thread, wait_totals};
 use crate::control::Control;
 use crate::sys::Table;
 use crate::teacher::Teacher;
@@ -29,6 +29,7 @@ pub struct Tables {
     pub roots: Table<u32, u32>,
     pub waits: Table<key, wait_totals>,
     pub counts: Table<key, u64>,
+    pub arrivals: Table<u64, arrival>,
     counters: PerCpuArray<MapData, counters>,
 }
 
@@ -64,6 +65,7 @@ impl Maps {
                 roots: table(ebpf, "roots")?,
                 waits: table(ebpf, "waits")?,
                 counts: table(ebpf, "counts")?,
+                arrivals: table(ebpf, "arrivals")?,
                 counters: take(ebpf, "counters")?.try_into().map_err(io::Error::other)?,
             },
         })

@@ -6,9 +6,9 @@ use std::io::{self, Read};
 use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 
 use aya::programs::uprobe::{UProbeAttachPoint, UProbeScope};
-use aya::programs::{BtfTracePoint, Iter, PerfEvent, Program, ProgramError, UProbe};
+use aya::programs::{BtfTracePoint, Iter, PerfEvent, Program, ProgramError, TracePoint, UProbe};
 use aya::{Btf, Ebpf, EbpfLoader};
-use aya_obj::generated::perf_sw_ids;
+use aya_obj::generated::{perf_sw_ids, perf_type_id};
 use xprof_core::{Failure, Nanos};
 use xprof_host::machine;
 
@@ -20,6 +20,9 @@ static OBJECT: &[u8] = aya::include_bytes_aligned!("../objects/xprof.x86_64.o");
 
 /// The end of a verifier's log says what it objected to.
 const LOG_LINES: usize = 30;
+/// What is watched by probes that others can interrupt.
+const INTERRUPTIBLE: u32 =
+    abi::WATCH_KERNEL_LOCKS | abi::WATCH_FUNCTIONS | abi::WATCH_UNIX_QUEUES | abi::WATCH_TCP_QUEUES;
 /// A sweep pauses after taking in this many threads.
 const SWEEP_STEP: usize = 128;
 
@@ -59,14 +62,14 @@ pub fn failure<E: Error + 'static>(action: &str) -> impl Fn(E) -> Failure {
 pub struct Probes {
     ebpf: Ebpf,
     btf: Btf,
-    samplers: Vec<OwnedFd>,
+    events: Vec<OwnedFd>,
 }
 
 impl Probes {
     pub fn load(config: &config, roots: usize) -> Result<(Self, Maps), Failure> {
         let btf = Btf::from_sys_fs().map_err(failure("read the kernel's BTF"))?;
-        let has_spans = config.watch & (abi::WATCH_KERNEL_LOCKS | abi::WATCH_FUNCTIONS) != 0;
-        let spares = if has_spans { config.cpus * abi::SPARE_SCRATCHES } else { 0 };
+        let spares =
+            if config.watch & INTERRUPTIBLE != 0 { config.cpus * abi::SPARE_SCRATCHES } else { 0 };
         let mut ebpf = EbpfLoader::new()
             .btf(Some(&btf))
             .override_global("config", bytemuck::bytes_of(config), true)
@@ -76,7 +79,7 @@ impl Probes {
             .load(OBJECT)
             .map_err(failure("create the BPF maps"))?;
         let maps = Maps::take(&mut ebpf).map_err(failure("open the BPF maps"))?;
-        Ok((Self { ebpf, btf, samplers: Vec::new() }, maps))
+        Ok((Self { ebpf, btf, events: Vec::new() }, maps))
     }
 
     /// Attaches the program `name` to a tracepoint.
@@ -85,6 +88,43 @@ impl Probes {
         let program: &mut BtfTracePoint = find(&mut self.ebpf, name).map_err(failure(&action))?;
         program.load(tracepoint, &self.btf).map_err(failure(&action))?;
         program.attach().map_err(failure(&action))?;
+        Ok(())
+    }
+
+    /// Attaches the program `name` to the entry or the exit of a kernel function.
+    pub fn hook_function(&mut self, name: &str, function: &str) -> Result<(), ProgramError> {
+        match self.ebpf.program_mut(name) {
+            Some(Program::FEntry(program)) => {
+                program.load(function, &self.btf).and_then(|()| program.attach()).map(drop)
+            }
+            Some(Program::FExit(program)) => {
+                program.load(function, &self.btf).and_then(|()| program.attach()).map(drop)
+            }
+            _ => Err(ProgramError::UnexpectedProgramType),
+        }
+    }
+
+    pub fn unhook_function(&mut self, name: &str) {
+        // It fails only for a program that was not loaded.
+        let _ = match self.ebpf.program_mut(name) {
+            Some(Program::FEntry(program)) => program.unload(),
+            Some(Program::FExit(program)) => program.unload(),
+            _ => Ok(()),
+        };
+    }
+
+    /// Attaches the program `name` to the trace event with that number, on all CPUs.
+    pub fn hook_event(&mut self, name: &str, number: u64) -> Result<(), ProgramError> {
+        let program: &mut TracePoint = find(&mut self.ebpf, name)?;
+        if program.fd().is_err() {
+            program.load()?;
+        }
+        let any_cpu = machine::online_cpus()?.first().copied().unwrap_or(0);
+        let event = sys::perf_event(perf_sw_ids::PERF_COUNT_SW_DUMMY, any_cpu, |attr| {
+            (attr.type_, attr.config) = (perf_type_id::PERF_TYPE_TRACEPOINT as u32, number);
+        })?;
+        sys::attach_to_event(event.as_fd(), program.fd()?.as_fd())?;
+        self.events.push(event);
         Ok(())
     }
 
@@ -123,17 +163,17 @@ impl Probes {
             });
             let event =
                 event.and_then(|event| sys::attach_to_event(event.as_fd(), fd).map(|()| event));
-            self.samplers.push(event.map_err(failure(&format!("sample CPU {cpu}")))?);
+            self.events.push(event.map_err(failure(&format!("sample CPU {cpu}")))?);
         }
         Ok(())
     }
 
-    /// Starts the iterator `name` on all threads.
-    pub fn sweep(&mut self, name: &str) -> Result<Sweep, Failure> {
+    /// Starts the iterator `name` on every "task" or "task_file".
+    pub fn sweep(&mut self, name: &str, over: &str) -> Result<Sweep, Failure> {
         let action = "list the threads";
         let program: &mut Iter = find(&mut self.ebpf, name).map_err(failure(action))?;
         if program.fd().is_err() {
-            program.load("task", &self.btf).map_err(failure(action))?;
+            program.load(over, &self.btf).map_err(failure(action))?;
         }
         let link =
             program.attach().and_then(|id| program.take_link(id)).map_err(failure(action))?;

@@ -5,11 +5,13 @@ use std::io::{BufRead, BufReader};
 use std::path::Path;
 
 use xprof_core::{
-    Detail, Failure, Finding, LockScope, Nanos, Pid, Plan, Request, Target, Tree, Verdict,
+    Detail, Failure, Finding, LockScope, Nanos, Pid, Plan, Request, SocketFamily, Target, Tree,
+    Verdict,
 };
 use xprof_host::{cgroup, machine, process};
 
 use crate::capture::EbpfCapture;
+use crate::queue_hooks::Hooks;
 use crate::settings::KEPT_NAME_BYTES;
 
 const OLDEST_KERNEL: (u32, u32) = (6, 1);
@@ -19,6 +21,8 @@ const CAP_SYS_PTRACE: u32 = 19;
 const CAP_SYS_ADMIN: u32 = 21;
 const CAP_PERFMON: u32 = 38;
 const CAP_BPF: u32 = 39;
+pub const ALL_CALLS_PAY: &str = "Every system call of the machine passes a probe, because neither kernel \
+     functions nor the tracepoints of single calls can be hooked";
 
 fn capable(capability: u32) -> bool {
     machine::capabilities() >> capability & 1 == 1
@@ -120,10 +124,6 @@ fn basics() -> Vec<Finding> {
 
 /// What will be less than exact, or why the request cannot be served at all.
 pub fn shortcomings(Request { plan, target, .. }: &Request) -> Result<Vec<String>, Failure> {
-    if matches!(plan, Plan::AcceptLatency { .. }) {
-        let cause = format!("the eBPF backend cannot measure {}", plan.quantity());
-        return Err(Failure::new(cause, "use offcpu, which shows where threads wait"));
-    }
     let mut notices = Vec::new();
     for finding in basics() {
         match finding.verdict {
@@ -157,12 +157,36 @@ pub fn shortcomings(Request { plan, target, .. }: &Request) -> Result<Vec<String
 }
 
 /// xprof never traces itself, so this attaches every hook of the plan and traces nothing.
-fn try_out(plan: Plan, ready: &str) -> Result<Verdict, Failure> {
+fn try_out(plan: Plan) -> Result<EbpfCapture, Failure> {
     let own = Tree { roots: vec![Pid(std::process::id())], follow_children: false, held: false };
     let target = Target { tree: Some(own), exec: Some(b"xprof".into()), ..Target::default() };
-    let detail = Detail { blame: matches!(plan, Plan::LockWait { .. }), ..Detail::default() };
-    EbpfCapture::start(Request { plan, detail, target, duration: None, host: machine::host() })?;
-    Ok(Verdict::Works(format!("load and attach: {ready} are ready")))
+    let detail = Detail { blame: !matches!(plan, Plan::Wall { .. }), ..Detail::default() };
+    let host = machine::host();
+    EbpfCapture::start(Request { plan, detail, target, duration: None, events: false, host })
+}
+
+fn ready(what: &str) -> Verdict {
+    Verdict::Works(format!("load and attach: {what} are ready"))
+}
+
+fn queue_probes() -> Verdict {
+    let families = vec![SocketFamily::Unix, SocketFamily::Tcp];
+    let plan =
+        Plan::AcceptLatency { families, port: None, path: None, hz: Some(1), min_ns: Nanos::ZERO };
+    match try_out(plan).map(|capture| capture.queue_hooks) {
+        Ok(Some(Hooks::Functions)) => {
+            Verdict::Works("accept-latency hooks kernel functions".into())
+        }
+        Ok(Some(Hooks::OwnCalls)) => Verdict::Works(
+            "accept-latency hooks system calls, since BPF may not attach to kernel functions"
+                .into(),
+        ),
+        Ok(_) => Verdict::Limited(Failure::new(
+            ALL_CALLS_PAY,
+            "run with CAP_SYS_ADMIN or mount tracefs, on a kernel built with CONFIG_FTRACE_SYSCALLS=y",
+        )),
+        Err(failure) => Verdict::Limited(failure),
+    }
 }
 
 pub fn diagnose() -> Vec<Finding> {
@@ -170,7 +194,8 @@ pub fn diagnose() -> Vec<Finding> {
     findings.push(Finding { topic: "cgroups", verdict: cgroups() });
     if !findings.iter().any(|finding| matches!(finding.verdict, Verdict::Broken(_))) {
         let wall = Plan::Wall { hz: 1, min_ns: Nanos::ZERO };
-        let verdict = try_out(wall, "oncpu, offcpu and wall").unwrap_or_else(Verdict::Broken);
+        let verdict =
+            try_out(wall).map_or_else(Verdict::Broken, |_| ready("oncpu, offcpu and wall"));
         findings.push(Finding { topic: "probes", verdict });
         let lockwait = Plan::LockWait {
             scope: LockScope::Both,
@@ -178,8 +203,10 @@ pub fn diagnose() -> Vec<Finding> {
             idle: false,
             min_ns: Nanos::ZERO,
         };
-        let verdict = try_out(lockwait, "lockwait and --blame").unwrap_or_else(Verdict::Limited);
+        let verdict =
+            try_out(lockwait).map_or_else(Verdict::Limited, |_| ready("lockwait and --blame"));
         findings.push(Finding { topic: "lock probes", verdict });
+        findings.push(Finding { topic: "queue probes", verdict: queue_probes() });
         findings.push(Finding { topic: "uprobes", verdict: uprobes() });
     }
     findings

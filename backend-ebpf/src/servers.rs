@@ -27,7 +27,7 @@ pub struct Servers {
 impl Servers {
     pub fn new(table: Table<u64, abi::server>, plan: &Plan, detail: Detail) -> Self {
         let (examined, known, events, notices) = Default::default();
-        let wants_events = !matches!(plan, Plan::OnCpu { .. });
+        let wants_events = !matches!(plan, Plan::OnCpu { .. } | Plan::AcceptLatency { .. });
         Self {
             table,
             wants_events,

@@ -3,7 +3,7 @@
 use std::os::fd::AsRawFd;
 
 use bytemuck::Zeroable;
-use xprof_core::{Failure, Plan, Request};
+use xprof_core::{Failure, Plan, Request, SocketFamily};
 use xprof_host::{cgroup, machine};
 
 use crate::abi::{self, config};
@@ -15,6 +15,7 @@ const RING_BYTES_PER_CPU: u32 = 512 << 10;
 pub const KEPT_NAME_BYTES: usize = abi::NAME_BYTES as usize - 1;
 
 fn watch(Request { plan, detail, .. }: &Request) -> u32 {
+    let has_queues = matches!(plan, Plan::AcceptLatency { .. });
     let wanted = [
         (
             abi::WATCH_KERNEL_LOCKS,
@@ -22,7 +23,10 @@ fn watch(Request { plan, detail, .. }: &Request) -> u32 {
         ),
         (abi::WATCH_USER_LOCKS, matches!(plan, Plan::LockWait { scope, .. } if scope.has_user())),
         (abi::WATCH_FUNCTIONS, !plan.functions().is_empty()),
-        (abi::WATCH_WAKERS, detail.blame),
+        (abi::WATCH_WAKERS, detail.blame && !has_queues),
+        (abi::WATCH_ACCEPTORS, detail.blame && has_queues),
+        (abi::WATCH_UNIX_QUEUES, plan.watches(SocketFamily::Unix)),
+        (abi::WATCH_TCP_QUEUES, plan.watches(SocketFamily::Tcp)),
         (abi::WATCH_TIMELINE, detail.timeline),
         (abi::WATCH_QUERIES, detail.queries),
     ];
@@ -46,6 +50,9 @@ pub fn config(request: &Request) -> Result<config, Failure> {
         watch: watch(request),
         ..config::zeroed()
     };
+    if let Plan::AcceptLatency { port: Some(port), .. } = plan {
+        config.port = (*port).into();
+    }
     if let Some(tree) = &target.tree {
         config.filters |= abi::FILTER_TREE;
         config.follow_children = tree.follow_children.into();

@@ -1,5 +1,6 @@
 //! The system calls that aya does not offer.
 
+use std::ffi::CStr;
 use std::io;
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
 use std::ptr::NonNull;
@@ -143,7 +144,7 @@ impl<K: Pod, V: Pod> Table<K, V> {
     }
 }
 
-/// Opens a software perf event on one CPU, for all processes.
+/// Opens a perf event on one CPU, for all processes. It is a software one unless `fill` says otherwise.
 pub fn perf_event(
     id: perf_sw_ids,
     cpu: u32,
@@ -163,6 +164,19 @@ pub fn perf_event(
         let call = libc::SYS_perf_event_open;
         let fd = checked(libc::syscall(call, &attr, ALL_PROCESSES, cpu, NO_GROUP, CLOSE_ON_EXEC))?;
         Ok(OwnedFd::from_raw_fd(fd as i32))
+    }
+}
+
+/// Mounts a file system nowhere: only the descriptor leads to it.
+pub fn detached_mount(kind: &CStr) -> io::Result<OwnedFd> {
+    const CLOSE_ON_EXEC: u32 = 1;
+    const CREATE: u32 = 6;
+    // SAFETY: `kind` is the only memory passed, and each descriptor that comes back is ours.
+    unsafe {
+        let owned = |result| checked(result).map(|fd| OwnedFd::from_raw_fd(fd as i32));
+        let context = owned(libc::syscall(libc::SYS_fsopen, kind.as_ptr(), CLOSE_ON_EXEC))?;
+        checked(libc::syscall(libc::SYS_fsconfig, context.as_raw_fd(), CREATE, 0usize, 0usize, 0))?;
+        owned(libc::syscall(libc::SYS_fsmount, context.as_raw_fd(), CLOSE_ON_EXEC, 0))
     }
 }
 

@@ -30,6 +30,10 @@ impl Threads {
         self.ids.insert(record.id, self.threads.insert_full((thread, record.cgroup_id)).0);
     }
 
+    pub fn get(&self, id: u64) -> Option<&Thread> {
+        Some(&self.threads[*self.ids.get(&id)?].0)
+    }
+
     pub fn count(&self) -> usize {
         self.threads.len()
     }

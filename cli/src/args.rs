@@ -5,7 +5,7 @@ use std::path::PathBuf;
 
 use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand};
-use xprof_core::{Nanos, State};
+use xprof_core::{Nanos, SocketFamily, State};
 use xprof_formats::{Format, GroupBy, Unit};
 
 const HIGHEST_HZ: i64 = 20_000;
@@ -14,6 +14,7 @@ const EXAMPLES: &str = "Examples:
   xprof wall -o find.svg -- find /usr    all of one command's time, as a flame graph
   xprof offcpu --exec find               where every find waits, until Ctrl-C
   xprof lockwait --binary postgres       which locks PostgreSQL waits for
+  xprof accept-latency unix              how long connections wait to be accepted
   xprof oncpu -d 10s                     where the whole machine runs
   xprof report xprof.json -o out.svg     draw a saved recording";
 
@@ -62,6 +63,13 @@ pub enum Task {
         #[command(flatten)]
         options: Tracing,
     },
+    /// How long connections wait to be accepted, and what the server was doing meanwhile
+    AcceptLatency {
+        #[command(flatten)]
+        queues: Queues,
+        #[command(flatten)]
+        options: Tracing,
+    },
     /// Show or convert a saved recording; needs no privileges
     Report {
         /// A recording made with -o FILE.json, or - for standard input
@@ -79,7 +87,8 @@ impl Task {
             Self::Oncpu { options, .. }
             | Self::Offcpu { options, .. }
             | Self::Wall { options, .. }
-            | Self::Lockwait { options, .. } => Some(options),
+            | Self::Lockwait { options, .. }
+            | Self::AcceptLatency { options, .. } => Some(options),
             Self::Report { .. } | Self::Doctor => None,
         }
     }
@@ -107,6 +116,35 @@ pub struct Locks {
     /// Include idle waiting: condition variables, joins, barriers and parked workers
     #[arg(long)]
     pub idle: bool,
+}
+
+#[derive(Args)]
+pub struct Queues {
+    /// Only this family's listeners [default: both]
+    #[arg(value_parser = one_of([("unix", SocketFamily::Unix), ("tcp", SocketFamily::Tcp)]))]
+    pub family: Option<SocketFamily>,
+    /// Only TCP listeners on this port
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u16).range(1..))]
+    pub port: Option<u16>,
+    /// Only the unix listener at this path, or with the abstract name @NAME
+    #[arg(long, value_name = "P", value_parser = NonEmptyStringValueParser::new())]
+    pub path: Option<String>,
+    /// Print a line for each accept as it happens; the report then goes to -o
+    #[arg(long)]
+    pub events: bool,
+    /// Divide the time among the stacks that the accepting threads were in meanwhile
+    #[arg(long)]
+    pub blame: bool,
+    /// Samples a second for --blame [default: 997, or 99 for the whole machine]
+    #[arg(short = 'F', long, value_name = "HZ", requires = "blame")]
+    #[arg(value_parser = clap::value_parser!(u32).range(1..=HIGHEST_HZ))]
+    pub frequency: Option<u32>,
+    /// Leave out connections that waited less than this, such as 100us
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    pub min: Option<Nanos>,
+    /// Keep single connections in the recording: the longest 200,000
+    #[arg(long, conflicts_with = "blame")]
+    pub timeline: bool,
 }
 
 #[derive(Args, Default)]
@@ -169,11 +207,13 @@ pub struct Output {
     /// Write FILE.folded, FILE.svg or FILE.json (the recording); - is stdout. Repeatable
     #[arg(short, long, value_name = "FILE")]
     pub output: Vec<PathBuf>,
-    /// The format, whatever the file's name
+    /// The report's format, whatever the file's name; jsonl is for the lines of --events
     #[arg(long, value_parser = one_of([
-        ("folded", Format::Folded), ("svg", Format::Svg), ("json", Format::Recording), ("summary", Format::Summary),
+        ("folded", Form::Report(Format::Folded)), ("svg", Form::Report(Format::Svg)),
+        ("json", Form::Report(Format::Recording)), ("summary", Form::Report(Format::Summary)),
+        ("jsonl", Form::JsonLines),
     ]))]
-    pub format: Option<Format>,
+    pub format: Option<Form>,
     /// The unit of weights; count gives samples or waits
     #[arg(long, default_value = "us", value_parser = one_of([
         ("ns", Unit::Ns), ("us", Unit::Us), ("ms", Unit::Ms), ("count", Unit::Count),
@@ -182,6 +222,12 @@ pub struct Output {
     /// Add a root frame [KEY: value], and rank the groups in the summary
     #[arg(long, value_name = "KEY", value_delimiter = ',', value_parser = one_of(GroupBy::ALL.map(|key| (key.name(), key))))]
     pub group_by: Vec<GroupBy>,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Form {
+    Report(Format),
+    JsonLines,
 }
 
 fn one_of<T: Copy + Send + Sync + 'static, const N: usize>(

@@ -4,6 +4,7 @@ mod args;
 mod backends;
 mod command;
 mod doctor;
+mod events;
 mod message;
 mod output;
 mod plan;
@@ -29,6 +30,12 @@ enum Error {
     WithStatus(Failure, u8),
 }
 
+impl Error {
+    fn usage(cause: impl Into<String>, fix: impl Into<String>) -> Self {
+        Self::WithStatus(Failure::new(cause, fix), USAGE)
+    }
+}
+
 impl From<Failure> for Error {
     fn from(failure: Failure) -> Self {
         Self::Failed(failure)
@@ -40,17 +47,22 @@ fn main() -> ExitCode {
     let launches = task.tracing().is_some_and(|options| !options.target.command.is_empty());
     let outcome = match task {
         Task::Oncpu { rate, options } => {
-            trace::run(&options, &Waits::default(), |target| plan::oncpu(&rate, target))
+            trace::run(&options, &Waits::default(), false, |target| plan::oncpu(&rate, target))
         }
         Task::Offcpu { state, waits, options } => {
-            trace::run(&options, &waits, |_| plan::offcpu(&state, &waits))
+            trace::run(&options, &waits, false, |_| plan::offcpu(&state, &waits))
         }
         Task::Wall { rate, waits, options } => {
-            trace::run(&options, &waits, |target| plan::wall(&rate, &waits, target))
+            trace::run(&options, &waits, false, |target| plan::wall(&rate, &waits, target))
         }
-        Task::Lockwait { locks, waits, options } => {
-            plan::lockwait(&locks, &waits).and_then(|plan| trace::run(&options, &waits, |_| plan))
-        }
+        Task::Lockwait { locks, waits, options } => plan::lockwait(&locks, &waits)
+            .and_then(|plan| trace::run(&options, &waits, false, |_| plan)),
+        Task::AcceptLatency { queues, options } => plan::families(&queues).and_then(|families| {
+            let waits = Waits { min: queues.min, blame: queues.blame, timeline: queues.timeline };
+            trace::run(&options, &waits, queues.events, |target| {
+                plan::accept_latency(&queues, families, target)
+            })
+        }),
         Task::Report { file, output } => report::run(&file, &output),
         Task::Doctor => Ok(doctor::run()),
     };

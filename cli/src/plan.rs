@@ -1,21 +1,21 @@
 //! Turns a command's options into a plan.
 
-use xprof_core::{Detail, Failure, LockScope, Plan, State, Target};
+use xprof_core::{Detail, LockScope, Plan, SocketFamily, State, Target};
 use xprof_formats::GroupBy;
 
-use crate::args::{Locks, Rate, Tracing, Waits};
-use crate::{Error, USAGE};
+use crate::Error;
+use crate::args::{Locks, Queues, Rate, Tracing, Waits};
 
 /// Primes, so that samples do not fall in step with the target's own timers.
 const DEFAULT_HZ: u32 = 997;
 const WHOLE_MACHINE_HZ: u32 = 99;
 
-fn hz(rate: &Rate, target: &Target) -> u32 {
-    rate.frequency.unwrap_or(if target.is_whole_machine() { WHOLE_MACHINE_HZ } else { DEFAULT_HZ })
+fn hz(asked: Option<u32>, target: &Target) -> u32 {
+    asked.unwrap_or(if target.is_whole_machine() { WHOLE_MACHINE_HZ } else { DEFAULT_HZ })
 }
 
 pub fn oncpu(rate: &Rate, target: &Target) -> Plan {
-    Plan::OnCpu { hz: hz(rate, target) }
+    Plan::OnCpu { hz: hz(rate.frequency, target) }
 }
 
 pub fn offcpu(wanted: &[State], waits: &Waits) -> Plan {
@@ -24,7 +24,7 @@ pub fn offcpu(wanted: &[State], waits: &Waits) -> Plan {
 }
 
 pub fn wall(rate: &Rate, waits: &Waits, target: &Target) -> Plan {
-    Plan::Wall { hz: hz(rate, target), min_ns: waits.min.unwrap_or_default() }
+    Plan::Wall { hz: hz(rate.frequency, target), min_ns: waits.min.unwrap_or_default() }
 }
 
 pub fn lockwait(locks: &Locks, waits: &Waits) -> Result<Plan, Error> {
@@ -35,14 +35,40 @@ pub fn lockwait(locks: &Locks, waits: &Waits) -> Result<Plan, Error> {
         _ => LockScope::Both,
     };
     if locks.idle && !scope.has_user() {
-        let failure = Failure::new(
+        return Err(Error::usage(
             "--idle applies to user locks, which are not being traced",
             "add --user, or leave --idle out",
-        );
-        return Err(Error::WithStatus(failure, USAGE));
+        ));
     }
     let (functions, min_ns) = (locks.function.clone(), waits.min.unwrap_or_default());
     Ok(Plan::LockWait { scope, functions, idle: locks.idle, min_ns })
+}
+
+/// `--port` and `--path` each leave only their own family, or together both.
+pub fn families(queues: &Queues) -> Result<Vec<SocketFamily>, Error> {
+    let selected =
+        [(SocketFamily::Unix, queues.path.is_some()), (SocketFamily::Tcp, queues.port.is_some())];
+    let implied: Vec<_> =
+        selected.iter().filter(|family| family.1).map(|family| family.0).collect();
+    match queues.family {
+        None if implied.is_empty() => Ok(selected.map(|family| family.0).into()),
+        None => Ok(implied),
+        Some(named) if implied.iter().all(|&family| family == named) => Ok(vec![named]),
+        Some(_) => Err(Error::usage(
+            "--port selects TCP listeners and --path unix ones, but the other family was named",
+            "leave unix or tcp out",
+        )),
+    }
+}
+
+pub fn accept_latency(queues: &Queues, families: Vec<SocketFamily>, target: &Target) -> Plan {
+    Plan::AcceptLatency {
+        families,
+        port: queues.port,
+        path: queues.path.clone(),
+        hz: queues.blame.then(|| hz(queues.frequency, target)),
+        min_ns: queues.min.unwrap_or_default(),
+    }
 }
 
 pub fn detail(waits: &Waits, options: &Tracing) -> Detail {

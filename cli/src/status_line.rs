@@ -14,7 +14,7 @@ const CLEAR_TO_END: &str = "\x1b[K";
 
 pub struct StatusLine {
     enabled: bool,
-    /// A launched command writes to the terminal too. Then the line keeps to the right edge and
+    /// A launched command, or `--events`, writes to the terminal too. Then the line keeps to the right edge and
     /// leaves the cursor where it was, so that the command's output and prompts stay readable.
     shares_terminal: bool,
     drawn: Option<(Instant, usize)>,

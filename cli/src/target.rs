@@ -17,9 +17,10 @@ pub fn resolve(selection: &Selection) -> Result<Target, Error> {
     let has_tree = held || !roots.is_empty();
     if selection.no_children && !has_tree && selection.exec.is_none() && selection.binary.is_none()
     {
-        let failure =
-            Failure::new("--no-children has no process to apply to", "add --pid or -- COMMAND");
-        return Err(Error::WithStatus(failure, USAGE));
+        return Err(Error::usage(
+            "--no-children has no process to apply to",
+            "add --pid or -- COMMAND",
+        ));
     }
     Ok(Target {
         tree: has_tree.then_some(Tree { roots, follow_children: !selection.no_children, held }),

@@ -6,8 +6,9 @@ use xprof_core::{Capture, Failure, Plan, Request, Target};
 use xprof_host::launch::{self, Running};
 use xprof_host::{machine, signals, user};
 
-use crate::args::{Tracing, Waits};
+use crate::args::{Form, Tracing, Waits};
 use crate::command::{self, Ending};
+use crate::events::Events;
 use crate::output::Outputs;
 use crate::status_line::StatusLine;
 use crate::{Error, USAGE, backends, message, plan, target};
@@ -19,27 +20,27 @@ const TICK: Duration = Duration::from_millis(20);
 pub fn run(
     options: &Tracing,
     waits: &Waits,
+    events: bool,
     plan_for: impl FnOnce(&Target) -> Plan,
 ) -> Result<u8, Error> {
     signals::install();
     let words = &options.target.command;
-    let outputs = Outputs::for_trace(&options.output)?;
+    let outputs = Outputs::for_trace(&options.output, events)?;
     let mut target = target::resolve(&options.target)?;
     let plan = plan_for(&target);
     let detail = plan::detail(waits, options);
     outputs.suit(&plan, detail).map_err(|failure| Error::WithStatus(failure, USAGE))?;
     if detail.timeline && !outputs.keep_recording() {
-        let failure = Failure::new(
+        return Err(Error::usage(
             "only the recording holds a --timeline, and none is being saved",
             "add -o FILE.json",
-        );
-        return Err(Error::WithStatus(failure, USAGE));
+        ));
     }
     if !plan.functions().is_empty() {
         target.programs = target::programs(&options.target)?;
     }
     let (duration, host) = (options.duration, machine::host());
-    let mut request = Request { plan: plan.clone(), detail, target, duration, host };
+    let mut request = Request { plan: plan.clone(), detail, target, duration, events, host };
     let (backend, notices) = backends::choose(&options.backend, &request)?;
     outputs.check()?;
     let target = &mut request.target;
@@ -48,8 +49,10 @@ pub fn run(
     let mut held = None;
     if let Some(((program, arguments), tree)) = words.split_first().zip(target.tree.as_mut()) {
         let invoker = user::invoker().filter(|_| !options.target.as_root);
-        let how =
-            launch::Options { run_as: invoker.as_ref(), stdout_to_stderr: outputs.use_stdout() };
+        let how = launch::Options {
+            run_as: invoker.as_ref(),
+            stdout_to_stderr: events || outputs.use_stdout(),
+        };
         let process = launch::hold(program, arguments, &how).map_err(|error| {
             Failure::new(
                 format!("cannot make a process for the command: {error}"),
@@ -69,6 +72,8 @@ pub fn run(
         (None, Some(_)) => "until it ends, or Ctrl-C".into(),
         (None, None) => "until Ctrl-C".into(),
     };
+    let as_json = options.output.format == Some(Form::JsonLines);
+    let mut events = events.then(|| Events::start(as_json)).transpose()?;
     let mut capture = backend.start(request)?;
 
     message::line(&format!("tracing {} of {subject} {until}", plan.quantity()));
@@ -86,28 +91,40 @@ pub fn run(
     let held = held.filter(|_| signals::stop_requested().is_none());
     let mut running = held.map(|held| command::release(held, words)).transpose()?;
 
-    let mut status_line = StatusLine::new(running.is_some());
-    follow(&mut *capture, running.as_mut(), &mut status_line);
+    let mut status_line = StatusLine::new(running.is_some() || events.is_some());
+    follow(&mut *capture, running.as_mut(), events.as_mut(), &mut status_line);
     capture.stop();
+    if let Some(events) = &mut events {
+        events.print(&capture.events());
+        events.settle();
+    }
     let ending = running.map(Ending::begin);
     status_line.show("naming frames...");
     let mut profile = capture.finish(&signals::hurry_requested);
     profile.run.target = subject;
+    events.iter().for_each(|events| events.account_for(&mut profile));
     drop(status_line);
 
     let written = outputs.write(&profile, &notices);
     let status = ending.map_or(0, Ending::status);
-    written.map(|()| status).map_err(Error::from)
+    written.and(events.map_or(Ok(()), Events::finish)).map(|()| status).map_err(Error::from)
 }
 
 /// Returns when the window should close.
 fn follow(
     capture: &mut dyn Capture,
     mut command: Option<&mut Running>,
+    mut events: Option<&mut Events>,
     status_line: &mut StatusLine,
 ) {
     while signals::stop_requested().is_none() {
         let progress = capture.poll(TICK);
+        if let Some(events) = &mut events {
+            events.print(&capture.events());
+            if events.has_failed() {
+                return;
+            }
+        }
         if progress.done || command.as_mut().is_some_and(|command| command.exit_status().is_some())
         {
             return;

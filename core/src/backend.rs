@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use crate::{Detail, Host, Nanos, Plan, Profile, Target};
+use crate::{Accept, Detail, Host, Nanos, Plan, Profile, Target};
 
 /// Something that went wrong, in words for the user.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -49,6 +49,8 @@ pub struct Request {
     pub target: Target,
     /// The window closes by itself after this long.
     pub duration: Option<Nanos>,
+    /// Each accept is wanted as it happens.
+    pub events: bool,
     pub host: Host,
 }
 
@@ -83,6 +85,9 @@ pub trait Backend {
 pub trait Capture {
     /// Does the tracer's pending work, waiting at most about `timeout` for some.
     fn poll(&mut self, timeout: Duration) -> Progress;
+
+    /// The accepts since the last call, if the request asked for them.
+    fn events(&mut self) -> Vec<Accept>;
 
     /// Closes the window, if the duration has not done so. The target is not needed afterwards.
     fn stop(&mut self);

@@ -6,8 +6,8 @@ use std::hash::Hash;
 use indexmap::{IndexMap, IndexSet};
 
 use crate::{
-    Context, Frame, FrameId, FrameKind, Label, Loss, LossKind, Marker, Module, ModuleId, Nanos,
-    Profile, QueryId, Run, Sample, SampleId, SingleWait, StackId, Tally, Thread, ThreadId,
+    Context, Frame, FrameId, FrameKind, Label, Listener, Loss, LossKind, Marker, Module, ModuleId,
+    Nanos, Profile, QueryId, Run, Sample, SampleId, SingleWait, StackId, Tally, Thread, ThreadId,
 };
 
 /// All that tells one sample from another.
@@ -28,6 +28,7 @@ pub struct ProfileBuilder {
     queries: IndexSet<String>,
     samples: IndexMap<Subject, Tally>,
     timeline: Vec<SingleWait>,
+    listeners: Vec<Listener>,
     losses: BTreeMap<LossKind, Tally>,
     notices: IndexSet<String>,
 }
@@ -77,6 +78,10 @@ impl ProfileBuilder {
         self.timeline.push(wait);
     }
 
+    pub fn add_listener(&mut self, listener: Listener) {
+        self.listeners.push(listener);
+    }
+
     pub fn lose(&mut self, kind: LossKind, count: u64, time: Nanos) {
         if count > 0 || time > Nanos::ZERO {
             self.losses.entry(kind).or_default().merge(&Tally::untimed(count, time));
@@ -106,6 +111,7 @@ impl ProfileBuilder {
             threads: self.threads.into_iter().collect(),
             queries: self.queries.into_iter().collect(),
             timeline: self.timeline,
+            listeners: self.listeners,
             samples: self.samples.into_iter().map(sample).collect(),
             losses: self.losses.into_iter().map(loss).collect(),
             notices: self.notices.into_iter().collect(),

@@ -6,6 +6,7 @@
 mod backend;
 mod builder;
 mod label;
+mod listener;
 mod loss;
 mod plan;
 mod profile;
@@ -16,6 +17,7 @@ mod units;
 pub use backend::{Backend, Capture, Failure, Finding, Progress, Request, Support, Verdict};
 pub use builder::{ProfileBuilder, Subject};
 pub use label::{Label, State};
+pub use listener::{Accept, Listener};
 pub use loss::{Loss, LossKind};
 pub use plan::{Detail, LockScope, Plan, SocketFamily};
 pub use profile::{

@@ -24,6 +24,9 @@ pub enum LossKind {
     Idle,
     Unfinished,
     NotInTimeline,
+    UnseenArrival,
+    UnseenAccept,
+    NotInEvents,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -35,6 +38,8 @@ pub struct Loss {
 }
 
 const KEEP_UP: &str = "narrow the target, or give xprof more CPU: nice -n -10 xprof ...";
+const FUNCTION_HOOKS: &str = "32-bit programs and some uses of io_uring are seen only where the kernel \
+     lets BPF attach to its functions; see xprof doctor";
 
 impl LossKind {
     /// What happened, and what to do about it.
@@ -102,6 +107,17 @@ impl LossKind {
             Self::NotInTimeline => (
                 "waits are in the totals but not in the timeline, which keeps the longest",
                 "trace for less time, or use --min",
+            ),
+            Self::UnseenArrival => (
+                "connections are counted without a time, because their arrival was not seen",
+                FUNCTION_HOOKS,
+            ),
+            Self::UnseenAccept => {
+                ("connections are missing, because their accept was not seen", FUNCTION_HOOKS)
+            }
+            Self::NotInEvents => (
+                "accepts are in the totals but have no event line: they came too fast",
+                "send the events to a file, or use --min",
             ),
         }
     }

@@ -18,11 +18,13 @@ pub enum Plan {
     /// Times waits for locks, and calls of the named `functions`.
     #[serde(rename = "lockwait")]
     LockWait { scope: LockScope, functions: Vec<String>, idle: bool, min_ns: Nanos },
-    /// Times connections from becoming acceptable until they are accepted.
+    /// Times connections from becoming acceptable until they are accepted. `port` narrows the TCP
+    /// listeners and `path` the unix ones. Blame samples the acceptors at `hz`.
     AcceptLatency {
-        family: Option<SocketFamily>,
+        families: Vec<SocketFamily>,
         port: Option<u16>,
         path: Option<String>,
+        hz: Option<u32>,
         min_ns: Nanos,
     },
 }
@@ -102,6 +104,7 @@ impl Plan {
     pub fn hz(&self) -> Option<u32> {
         match *self {
             Self::OnCpu { hz } | Self::Wall { hz, .. } => Some(hz),
+            Self::AcceptLatency { hz, .. } => hz,
             _ => None,
         }
     }
@@ -118,6 +121,11 @@ impl Plan {
             Self::Wall { .. } => &State::ALL,
             _ => &[],
         }
+    }
+
+    /// Whether it watches that family's accept queues.
+    pub fn watches(&self, family: SocketFamily) -> bool {
+        matches!(self, Self::AcceptLatency { families, .. } if families.contains(&family))
     }
 
     /// The patterns of the functions whose calls it times.

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Detail, Label, Loss, Nanos, Pid, Plan, Tally, Tid};
+use crate::{Detail, Label, Listener, Loss, Nanos, Pid, Plan, Tally, Tid};
 
 macro_rules! index {
     ($($name:ident),*) => {$(
@@ -31,6 +31,8 @@ pub struct Profile {
     /// In order of their starts.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub timeline: Vec<SingleWait>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub listeners: Vec<Listener>,
     pub losses: Vec<Loss>,
     /// What else the reader should know about this profile.
     pub notices: Vec<String>,
@@ -165,9 +167,13 @@ pub struct Context {
     pub query: Option<QueryId>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub waker: Option<Waker>,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub queued_before_start: bool,
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub never_accepted: bool,
 }
 
-/// Who ended a wait.
+/// Who ended a wait, or kept a connection waiting.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Waker {
     /// A process's name, or `[timer]`, `[interrupt]` or `[lost]`.

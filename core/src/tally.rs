@@ -25,6 +25,14 @@ impl Tally {
         Self { count, total_ns, ..Self::default() }
     }
 
+    /// One event, in a bucket that is at most a sixteenth as wide as the event is long.
+    pub fn of(length: Nanos) -> Self {
+        let width = 1 << length.0.checked_ilog2().unwrap_or(0).saturating_sub(4);
+        let from = Nanos(length.0 - length.0 % width);
+        let histogram = vec![Bucket(from, from + Nanos(width), 1)];
+        Self { count: 1, total_ns: length, min_ns: length, max_ns: length, histogram }
+    }
+
     pub fn merge(&mut self, other: &Self) {
         if !other.histogram.is_empty() {
             let first = self.histogram.is_empty();
@@ -94,6 +102,15 @@ mod tests {
         even.merge(&wait(5000, 4096));
         assert!((1200..2048).contains(&at(&[&even], 50.0).unwrap()));
         assert_eq!(at(&[&Tally::untimed(3, Nanos(9))], 50.0), None);
+    }
+
+    #[test]
+    fn fine_buckets_keep_percentiles_within_a_sixteenth() {
+        let mut sum = Tally::default();
+        (0..100).for_each(|at| sum.merge(&Tally::of(Nanos(if at < 60 { 1100 } else { 2000 }))));
+        let [p50, p90] = [50.0, 90.0].map(|p| percentile(&[&sum], p).unwrap().0);
+        assert!(p50.abs_diff(1100) <= 1100 / 16 && p90.abs_diff(2000) <= 2000 / 16, "{p50} {p90}");
+        assert_eq!(Tally::of(Nanos::ZERO).histogram, [Bucket(Nanos(0), Nanos(1), 1)]);
     }
 
     #[test]

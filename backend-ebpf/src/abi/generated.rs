@@ -1,4 +1,4 @@
-// Generated from bpf/abi.h by scripts/build-bpf; source digest ff0453a412433f8b10043bd55bcc2d8d
+// Generated from bpf/abi.h by scripts/build-bpf; source digest 7ca0316ca98dd3df46dd99245a8cb229
 
 pub const NAME_BYTES: u32 = 16;
 pub const MAX_USER_FRAMES: u32 = 512;
@@ -13,6 +13,11 @@ pub const MAX_HIDDEN_CALLS: u32 = 32;
 pub const MAX_SERVERS: u32 = 64;
 pub const FILE_NAME_BYTES: u32 = 48;
 pub const QUERY_BYTES: u32 = 1024;
+pub const MAX_ARRIVALS: u32 = 200000;
+pub const ADDRESS_BYTES: u32 = 112;
+pub const AF_UNIX: u32 = 1;
+pub const AF_INET: u32 = 2;
+pub const AF_INET6: u32 = 10;
 pub const SPARE_SCRATCHES: u32 = 2;
 pub const EVENT_CLASS_SHIFT: u32 = 24;
 pub const EVENT_CLASS_LWLOCK: u32 = 1;
@@ -43,6 +48,9 @@ pub const WATCH_FUNCTIONS: watch = 4;
 pub const WATCH_WAKERS: watch = 8;
 pub const WATCH_TIMELINE: watch = 16;
 pub const WATCH_QUERIES: watch = 32;
+pub const WATCH_UNIX_QUEUES: watch = 64;
+pub const WATCH_TCP_QUEUES: watch = 128;
+pub const WATCH_ACCEPTORS: watch = 256;
 pub type watch = ::std::os::raw::c_uint;
 #[repr(C)]
 #[derive(bytemuck::Pod, bytemuck::Zeroable, Debug, Copy, Clone, Hash, PartialEq, Eq)]
@@ -58,7 +66,7 @@ pub struct config {
     pub ring_bytes: u32,
     pub cpus: u32,
     pub watch: u32,
-    pub unused: u32,
+    pub port: u32,
     pub binary_count: u32,
     pub binary_fds: [i32; 64usize],
 }
@@ -93,6 +101,8 @@ pub struct control {
     pub own_tgid: u32,
     pub servers_known: u64,
     pub timeline_min: u64,
+    pub closing_time: u64,
+    pub hooks_calls: u64,
     pub last_id: u64,
     pub cache_line_gap: [u64; 7usize],
     pub landmarks: [landmark; 12usize],
@@ -107,7 +117,16 @@ pub const STATE_STOPPED: state = 5;
 pub const STATE_LOCK: state = 6;
 pub const STATE_UNKNOWN: state = 7;
 pub const STATE_CPU_TIME: state = 8;
-pub const STATE_COUNT: state = 9;
+pub const STATE_ACCEPTED: state = 9;
+pub const STATE_UNACCEPTED: state = 10;
+pub const STATE_ACCEPTED_OLD: state = 11;
+pub const STATE_UNACCEPTED_OLD: state = 12;
+pub const STATE_ARRIVED_UNSEEN: state = 13;
+pub const STATE_LEFT_UNSEEN: state = 14;
+pub const STATE_CHARGE_WAITING: state = 15;
+pub const STATE_CHARGE_RUNNING: state = 16;
+pub const STATE_CHARGE_SAMPLE: state = 17;
+pub const STATE_COUNT: state = 18;
 pub type state = ::std::os::raw::c_uint;
 #[repr(C)]
 #[derive(bytemuck::Pod, bytemuck::Zeroable, Debug, Copy, Clone, Hash, PartialEq, Eq)]
@@ -180,6 +199,14 @@ pub struct member {
 }
 #[repr(C)]
 #[derive(bytemuck::Pod, bytemuck::Zeroable, Debug, Copy, Clone, Hash, PartialEq, Eq)]
+pub struct arrival {
+    pub since: u64,
+    pub queue: u64,
+    pub listener_sock: u64,
+    pub listener: u64,
+}
+#[repr(C)]
+#[derive(bytemuck::Pod, bytemuck::Zeroable, Debug, Copy, Clone, Hash, PartialEq, Eq)]
 pub struct counters {
     pub walked: u64,
     pub copied: u64,
@@ -188,8 +215,8 @@ pub struct counters {
     pub totals_added: u64,
     pub short_waits: u64,
     pub short_ns: u64,
-    pub lost_events: [u64; 9usize],
-    pub lost_amount: [u64; 9usize],
+    pub lost_events: [u64; 18usize],
+    pub lost_amount: [u64; 18usize],
 }
 pub const RULE_NONE: rule_kind = 0;
 pub const RULE_OUTERMOST: rule_kind = 1;
@@ -232,6 +259,9 @@ pub const RECORD_PROGRAM: record_kind = 7;
 pub const RECORD_CAUSE: record_kind = 8;
 pub const RECORD_WAKER: record_kind = 9;
 pub const RECORD_SINGLE_WAIT: record_kind = 10;
+pub const RECORD_LISTENER: record_kind = 11;
+pub const RECORD_ACCEPT: record_kind = 12;
+pub const RECORD_FULL_QUEUE: record_kind = 13;
 pub type record_kind = ::std::os::raw::c_uint;
 #[repr(C)]
 #[derive(bytemuck::Pod, bytemuck::Zeroable, Debug, Copy, Clone, Hash, PartialEq, Eq)]
@@ -378,4 +408,38 @@ pub struct waker_record {
     pub user_stack: u64,
     pub kernel_stack: u64,
     pub process: [u8; 16usize],
+}
+#[repr(C)]
+#[derive(bytemuck::Pod, bytemuck::Zeroable, Debug, Copy, Clone, Hash, PartialEq, Eq)]
+pub struct queue_state {
+    pub is_known: u32,
+    pub depth: u32,
+    pub backlog: u32,
+    pub drops: u32,
+}
+#[repr(C)]
+#[derive(bytemuck::Pod, bytemuck::Zeroable, Debug, Copy, Clone, Hash, PartialEq, Eq)]
+pub struct listener_record {
+    pub kind: u32,
+    pub family: u16,
+    pub port: u16,
+    pub id: u64,
+    pub file_inode: u64,
+    pub queue: queue_state,
+    pub address: [u8; 112usize],
+}
+#[repr(C)]
+#[derive(bytemuck::Pod, bytemuck::Zeroable, Debug, Copy, Clone, Hash, PartialEq, Eq)]
+pub struct accept_record {
+    pub kind: u64,
+    pub key: key,
+    pub since: u64,
+    pub end: u64,
+    pub queue: queue_state,
+}
+#[repr(C)]
+#[derive(bytemuck::Pod, bytemuck::Zeroable, Debug, Copy, Clone, Hash, PartialEq, Eq)]
+pub struct full_queue_record {
+    pub kind: u64,
+    pub address: [u8; 112usize],
 }

@@ -19,6 +19,9 @@ pub enum Record<'a> {
     Cause(cause_record, &'a [u8]),
     Waker(waker_record),
     SingleWait(single_wait_record),
+    Listener(listener_record),
+    Accept(accept_record),
+    FullQueue(full_queue_record),
 }
 
 /// Takes a `T` off the front of `bytes`.
@@ -57,6 +60,9 @@ impl<'a> Record<'a> {
             RECORD_CAUSE => Self::Cause(take(bytes)?, bytes),
             RECORD_WAKER => Self::Waker(take(bytes)?),
             RECORD_SINGLE_WAIT => Self::SingleWait(take(bytes)?),
+            RECORD_LISTENER => Self::Listener(take(bytes)?),
+            RECORD_ACCEPT => Self::Accept(take(bytes)?),
+            RECORD_FULL_QUEUE => Self::FullQueue(take(bytes)?),
             _ => return None,
         })
     }
@@ -76,6 +82,23 @@ pub fn text(name: &[u8]) -> String {
 
 pub fn is_ticket(id: u64) -> bool {
     id >> TICKET_BIT == 1
+}
+
+/// Then a key's `cause` is a listener.
+pub fn is_about_queue(state: u32) -> bool {
+    state >= STATE_ACCEPTED
+}
+
+pub fn is_unaccepted(state: u32) -> bool {
+    matches!(state, STATE_UNACCEPTED | STATE_UNACCEPTED_OLD)
+}
+
+pub fn is_old(state: u32) -> bool {
+    matches!(state, STATE_ACCEPTED_OLD | STATE_UNACCEPTED_OLD)
+}
+
+pub fn is_charge(state: u32) -> bool {
+    matches!(state, STATE_CHARGE_WAITING | STATE_CHARGE_RUNNING | STATE_CHARGE_SAMPLE)
 }
 
 pub fn state_number(state: State) -> u32 {

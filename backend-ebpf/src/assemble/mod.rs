@@ -3,12 +3,14 @@
 mod frames;
 mod futexes;
 mod kernel_locks;
+mod queues;
 mod subjects;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
 use frames::Frames;
 use indexmap::IndexMap;
+use queues::Queues;
 use subjects::{Judge, Omitted};
 use xprof_core::{
     Context, Label, LossKind, Marker, Nanos, Plan, ProfileBuilder, Request, SampleId, SingleWait,
@@ -23,6 +25,7 @@ use crate::control::Span;
 use crate::glossary::{Account, Glossary};
 use crate::kernel_stacks::KernelStacks;
 use crate::ledger::Ledger;
+use crate::listeners::Listeners;
 use crate::threads::Threads;
 
 pub struct Captured {
@@ -30,6 +33,7 @@ pub struct Captured {
     pub threads: Threads,
     pub kernel_stacks: KernelStacks,
     pub glossary: Glossary,
+    pub listeners: Listeners,
     pub code: Code,
     pub functions: Vec<Function>,
     pub window: Span,
@@ -51,8 +55,16 @@ pub fn assemble(
     profile: &mut ProfileBuilder,
     hurry: &dyn Fn() -> bool,
 ) {
-    let Captured { ledger, mut threads, kernel_stacks, glossary, mut code, functions, window } =
-        captured;
+    let Captured {
+        ledger,
+        mut threads,
+        kernel_stacks,
+        glossary,
+        listeners,
+        mut code,
+        functions,
+        window,
+    } = captured;
     let mut accounts: Vec<(Account, Tally)> = ledger.accounts.into_iter().collect();
     accounts.sort_unstable_by_key(|(account, _)| *account);
     let names = name_used(&accounts, &glossary, &mut code, profile, hurry);
@@ -68,7 +80,11 @@ pub fn assemble(
     };
 
     let mut running = BTreeMap::<Option<ThreadId>, Running>::new();
-    let (mut samples, mut waits) = (HashMap::new(), 0);
+    let (queued, accounts) =
+        accounts.into_iter().partition(|entry| abi::is_about_queue(entry.0.state));
+    let mut samples =
+        Queues { listeners: &listeners, threads: &mut threads, frames: &judge.frames, profile }
+            .add(queued);
     for (account, tally) in accounts {
         let thread = threads.intern(account.thread, profile);
         if account.state == abi::STATE_CPU_TIME {
@@ -81,8 +97,7 @@ pub fn assemble(
                     tally.count
             }
             Ok(subject) => {
-                samples.insert(account, add(profile, subject, &tally));
-                waits += tally.count;
+                _ = samples.insert(account, (add(profile, subject, &tally), tally.count))
             }
             Err(Omitted::Idle) => profile.lose(LossKind::Idle, tally.count, tally.total_ns),
             Err(Omitted::NotAsked) => {}
@@ -93,8 +108,9 @@ pub fn assemble(
     }
     profile.lose(LossKind::BelowMinimum, ledger.too_short.count, ledger.too_short.total_ns);
     let Some(timeline) = ledger.timeline else { return };
+    let mut waits: u64 = samples.values().map(|(_, count)| count).sum();
     for wait in timeline.into_waits() {
-        if let Some(&sample) = samples.get(&wait.account) {
+        if let Some(&(sample, _)) = samples.get(&wait.account) {
             profile.add_to_timeline(SingleWait(sample, wait.start - window.start, wait.length));
             waits -= 1;
         }

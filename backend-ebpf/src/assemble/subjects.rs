@@ -75,6 +75,7 @@ impl Judge<'_> {
                 .map(|event| event.name.clone()),
             query: cause.and_then(|cause| cause.query.clone()).map(|query| profile.query(query)),
             waker: self.waker(account.waker, profile),
+            ..Context::default()
         };
         let label = lock.map_or_else(|| abi::label(account.state), |lock| Label::Lock(lock.name));
         let flaw = if label == Label::Unknown { Some(LossKind::MissedSwitch) } else { stack.flaw };

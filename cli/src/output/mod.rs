@@ -8,7 +8,8 @@ use std::path::{Path, PathBuf};
 use xprof_core::{Detail, Failure, Plan, Profile};
 use xprof_formats::{Format, View, summary};
 
-use crate::{Error, USAGE, args, message};
+use crate::args::{self, Form};
+use crate::{Error, message};
 
 /// Where a trace on a terminal is saved, so that it is never lost for want of an `-o`.
 const DEFAULT_RECORDING: &str = "xprof.json";
@@ -42,38 +43,63 @@ fn format_of(path: &Path) -> Result<Format, Error> {
         _ => {
             let cause =
                 format!("the name {} does not end in a format that xprof writes", path.display());
-            Err(Error::WithStatus(
-                Failure::new(cause, "end it in .folded, .svg or .json, or add --format"),
-                USAGE,
-            ))
+            Err(Error::usage(cause, "end it in .folded, .svg or .json, or add --format"))
         }
     }
 }
 
+fn report_format(options: &args::Output) -> Option<Format> {
+    match options.format? {
+        Form::Report(format) => Some(format),
+        Form::JsonLines => None,
+    }
+}
+
 impl Outputs {
-    pub fn for_report(options: &args::Output) -> Result<Self, Error> {
+    /// Only those that `-o` names.
+    fn named(options: &args::Output, format: Option<Format>) -> Result<Self, Error> {
         let mut list = Vec::new();
         for path in &options.output {
             list.push(match path.to_str() {
-                Some("-" | "/dev/stdout") => {
-                    (Place::Stdout, options.format.unwrap_or(Format::Folded))
-                }
-                _ => {
-                    (Place::File(path.clone()), options.format.map_or_else(|| format_of(path), Ok)?)
-                }
+                Some("-" | "/dev/stdout") => (Place::Stdout, format.unwrap_or(Format::Folded)),
+                _ => (Place::File(path.clone()), format.map_or_else(|| format_of(path), Ok)?),
             });
-        }
-        if list.is_empty() {
-            let usual = if io::stdout().is_terminal() { Format::Summary } else { Format::Folded };
-            list.push((Place::Stdout, options.format.unwrap_or(usual)));
         }
         let view = View { unit: options.unit, group_by: options.group_by.clone(), width: None };
         Ok(Self { list, view, rescues: false })
     }
 
-    pub fn for_trace(options: &args::Output) -> Result<Self, Error> {
-        let mut outputs = Self { rescues: true, ..Self::for_report(options)? };
-        if options.output.is_empty() && outputs.shows_summary() && io::stdout().is_terminal() {
+    pub fn for_report(options: &args::Output) -> Result<Self, Error> {
+        if options.format == Some(Form::JsonLines) {
+            return Err(Error::usage(
+                "--format jsonl is for the lines of accept-latency --events",
+                "add --events, or use --format json for the recording",
+            ));
+        }
+        let mut outputs = Self::named(options, report_format(options))?;
+        if outputs.list.is_empty() {
+            let usual = if io::stdout().is_terminal() { Format::Summary } else { Format::Folded };
+            outputs.list.push((Place::Stdout, report_format(options).unwrap_or(usual)));
+        }
+        Ok(outputs)
+    }
+
+    /// With `events`, stdout is theirs.
+    pub fn for_trace(options: &args::Output, events: bool) -> Result<Self, Error> {
+        let format = report_format(options);
+        let mut outputs =
+            if events { Self::named(options, format) } else { Self::for_report(options) }?;
+        outputs.rescues = true;
+        if events && (outputs.use_stdout() || outputs.list.is_empty() && format.is_some()) {
+            return Err(Error::usage(
+                "--events takes standard output, so the report cannot go there",
+                "add -o FILE for the report; for events in JSON use --format jsonl",
+            ));
+        }
+        if options.output.is_empty()
+            && (events || outputs.shows_summary())
+            && io::stdout().is_terminal()
+        {
             outputs.list.push((Place::DefaultRecording, Format::Recording));
         }
         Ok(outputs)

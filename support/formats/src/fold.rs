@@ -58,10 +58,15 @@ pub fn roots(profile: &Profile, view: &View, sample: &Sample) -> Vec<String> {
     view.group_by.iter().map(group).chain([text::root_frame(process)]).collect()
 }
 
-/// The frames after the stack: the wait event, if there is one, and the label.
+/// The frames after the stack: the wait event or the marks, if there are any, and the label.
 pub fn labels(sample: &Sample) -> Vec<String> {
     let event = sample.context.wait_event.iter().map(|event| format!("[wait: {event}]"));
-    event.chain([sample.label.to_string()]).map(|label| text::frame(&label)).collect()
+    let marks = [
+        (sample.context.queued_before_start, "[queued before start]"),
+        (sample.context.never_accepted, "[never accepted]"),
+    ];
+    let marks = marks.into_iter().filter(|mark| mark.0).map(|mark| mark.1.into());
+    event.chain(marks).chain([sample.label.to_string()]).map(|label| text::frame(&label)).collect()
 }
 
 /// What the reader of folded text should be told about its weights.

@@ -4,6 +4,7 @@
 
 mod fold;
 mod folded;
+mod listeners;
 pub mod recording;
 pub mod summary;
 mod svg;
@@ -14,6 +15,7 @@ mod view;
 use std::io::{self, Write};
 
 pub use fold::caveats;
+pub use listeners::event_line;
 pub use text::printable;
 pub use view::{GroupBy, Unit, View};
 use xprof_core::Profile;

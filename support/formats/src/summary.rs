@@ -3,11 +3,11 @@
 use std::cmp::Reverse;
 use std::collections::HashSet;
 
-use xprof_core::{FrameKind, Loss, Nanos, Plan, Profile, StackId};
+use xprof_core::{FrameKind, Label, Loss, Nanos, Plan, Profile, StackId};
 
 use crate::fold::{Line, fold, labels, roots};
 use crate::table::table;
-use crate::{GroupBy, View, text};
+use crate::{GroupBy, View, listeners, text};
 
 const TOP_STACKS: usize = 8;
 const SHOWN_FRAMES: usize = 10;
@@ -25,6 +25,10 @@ fn finish(lines: Vec<String>) -> String {
 pub fn full(profile: &Profile, view: &View) -> String {
     let title = format!("{} of {}", profile.run.plan.quantity(), profile.run.target);
     let mut lines = vec![text::shortened(&title, view.width), headline(profile)];
+    for paragraph in listeners::paragraphs(profile) {
+        lines.push(String::new());
+        lines.extend(paragraph);
+    }
     if !profile.samples.is_empty() {
         for table in tables(profile, view) {
             lines.push(String::new());
@@ -43,7 +47,15 @@ pub fn full(profile: &Profile, view: &View) -> String {
 pub fn brief(profile: &Profile, told: &[String]) -> String {
     let notices = profile.notices.iter().filter(|notice| !told.contains(notice));
     let notices = notices.map(|notice| format!("note: {notice}"));
-    finish([headline(profile)].into_iter().chain(gaps(profile)).chain(notices).collect())
+    let listeners = listeners::paragraphs(profile).into_iter().flatten();
+    finish(
+        [headline(profile)]
+            .into_iter()
+            .chain(listeners)
+            .chain(gaps(profile))
+            .chain(notices)
+            .collect(),
+    )
 }
 
 fn headline(profile: &Profile) -> String {
@@ -71,7 +83,8 @@ fn tables(profile: &Profile, view: &View) -> Vec<Vec<String>> {
     };
     let mut tables = match (&profile.run.plan, &view.group_by[..]) {
         (Plan::LockWait { .. }, []) => vec![by(&[GroupBy::Lock]), by(&[GroupBy::Caller])],
-        (Plan::LockWait { .. }, keys) => vec![by(keys)],
+        (Plan::AcceptLatency { .. }, []) => Vec::new(),
+        (Plan::LockWait { .. } | Plan::AcceptLatency { .. }, keys) => vec![by(keys)],
         (_, []) => vec![states(profile)],
         (_, keys) => vec![states(profile), by(keys)],
     };
@@ -107,7 +120,12 @@ fn top_stacks(profile: &Profile, view: &View) -> Vec<String> {
         lines.push(format!("  {share:>5.1}% {time:>10}  {labels} {roots}, {}x", tally.count));
         lines.extend(stack_lines(profile, sample.stack));
         if let Some(waker) = &sample.context.waker {
-            lines.push(format!("    ended by {}", text::frame(&waker.process)));
+            let link = if matches!(sample.label, Label::Listener(_)) {
+                "meanwhile in"
+            } else {
+                "ended by"
+            };
+            lines.push(format!("    {link} {}", text::frame(&waker.process)));
             lines.extend(stack_lines(profile, waker.stack));
         }
     }

@@ -18,7 +18,7 @@ use crate::text::KERNEL_SUFFIX;
 use crate::{Unit, View, text};
 
 /// Each kind of label, the name of its colour, and the colour. The last is for all others.
-const COLOURS: [(&str, &str, [u8; 3]); 8] = [
+const COLOURS: [(&str, &str, [u8; 3]); 9] = [
     ("on-cpu", "red", [245, 135, 105]),
     ("runnable", "yellow", [240, 210, 85]),
     ("sleep", "blue", [135, 180, 240]),
@@ -26,15 +26,16 @@ const COLOURS: [(&str, &str, [u8; 3]); 8] = [
     ("blocked", "purple", [195, 150, 235]),
     ("stopped", "brown", [200, 170, 135]),
     ("lock", "orange", [250, 170, 80]),
+    ("listener", "teal", [110, 205, 205]),
     ("unknown", "grey", [190, 190, 190]),
 ];
 const GREY: usize = COLOURS.len() - 1;
 /// Stands for the unit while inferno draws exact amounts.
 const EXACT: char = '\x1f';
 
-/// One of the characters 1 to 8.
+/// A control character from 14 on, clear of tab and newline.
 fn tag(colour: usize) -> char {
-    char::from(colour as u8 + 1)
+    char::from(colour as u8 + 14)
 }
 
 fn colour_of(kind: &str) -> usize {

@@ -14,6 +14,13 @@ pub fn printable(text: &str) -> String {
     text.replace(is_unsafe, "?")
 }
 
+/// JSON in which the characters that serde_json leaves alone are escaped too.
+pub fn json_line(value: &impl serde::Serialize) -> String {
+    let escaped =
+        |c: char| if is_unsafe(c) { format!("\\u{:04x}", u32::from(c)) } else { c.into() };
+    serde_json::to_string(value).unwrap_or_default().chars().map(escaped).collect::<String>() + "\n"
+}
+
 /// A name as one frame of a folded line.
 pub fn frame(name: &str) -> String {
     if name.trim().is_empty() { "?".into() } else { printable(name).replace(';', ":") }

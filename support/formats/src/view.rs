@@ -31,11 +31,20 @@ pub enum GroupBy {
     Lock,
     Caller,
     Query,
+    Listener,
 }
 
 impl GroupBy {
-    pub const ALL: [Self; 7] =
-        [Self::Pid, Self::Thread, Self::State, Self::Cgroup, Self::Lock, Self::Caller, Self::Query];
+    pub const ALL: [Self; 8] = [
+        Self::Pid,
+        Self::Thread,
+        Self::State,
+        Self::Cgroup,
+        Self::Lock,
+        Self::Caller,
+        Self::Query,
+        Self::Listener,
+    ];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -46,6 +55,7 @@ impl GroupBy {
             Self::Lock => "lock",
             Self::Caller => "caller",
             Self::Query => "query",
+            Self::Listener => "listener",
         }
     }
 
@@ -57,8 +67,8 @@ impl GroupBy {
             Self::Pid => thread.map(|thread| thread.pid.to_string()),
             Self::Thread => thread.map(|thread| format!("{} {}", thread.name, thread.tid)),
             Self::Cgroup => thread.and_then(|thread| thread.cgroup.clone()),
-            Self::Lock => match &sample.label {
-                Label::Lock(name) => Some(name.clone()),
+            Self::Lock | Self::Listener => match &sample.label {
+                Label::Lock(name) | Label::Listener(name) => Some(name.clone()),
                 _ => None,
             },
             Self::Caller => {
@@ -80,6 +90,12 @@ impl View {
             let fix = match key {
                 GroupBy::Lock | GroupBy::Caller if !matches!(plan, Plan::LockWait { .. }) => {
                     "trace with xprof lockwait"
+                }
+                GroupBy::Listener if !matches!(plan, Plan::AcceptLatency { .. }) => {
+                    "trace with xprof accept-latency"
+                }
+                GroupBy::Query if matches!(plan, Plan::AcceptLatency { .. }) => {
+                    "trace with xprof lockwait, offcpu or wall"
                 }
                 GroupBy::Query if !detail.queries => {
                     "trace with --group-by query: statements are read only then"

@@ -1,0 +1,352 @@
+/* Where connections are seen to come and go. TCP's arrivals have a tracepoint. The rest is seen
+ * from kernel functions where BPF may attach to those, and otherwise from system calls. */
+#pragma once
+#include "queue.h"
+
+#define EAGAIN 11
+#define IORING_OP_ACCEPT 13
+
+#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+
+struct io_kiocb {
+	struct file *file;
+	u8 opcode;
+};
+
+struct io_uring_cqe {
+	s32 res;
+};
+
+struct bpf_iter__task_file {
+	struct bpf_iter_meta *meta;
+	struct task_struct *task;
+	struct file *file;
+};
+
+#pragma clang attribute pop
+
+GLOBAL long note_listening(u64 sock)
+{
+	struct thread *thread = sock ? own_entry(monotonic_ns()) : NULL;
+	struct scratch *s = thread ? claim_scratch() : NULL;
+
+	if (s) {
+		hold_listener(current_task(), queue_of(sock), adopt_listener(s, sock, thread->key.thread), false);
+		release_scratch(s);
+	}
+	return 0;
+}
+
+INLINE void close_tcp_listener(u64 sock, u64 now)
+{
+	note_listening(sock);
+
+	struct scratch *s = within_window(0, now) ? claim_scratch() : NULL;
+
+	if (s) {
+		walk_queue(s, sock, now);
+		release_scratch(s);
+	}
+}
+
+/* A connection is cloned from its listener just before it joins the queue: at the last packet of
+ * the handshake, with TCP_DEFER_ACCEPT at its first data, and with Fast Open at its SYN. */
+SEC("tp_btf/inet_sock_set_state")
+int xprof_tcp_state(u64 *args)
+{
+	int from = args[1], to = args[2];
+
+	if (from != TCP_LISTEN && to != TCP_FIN_WAIT1 && to != TCP_LAST_ACK)
+		return 0;
+
+	u64 sock = as_number((void *)args[0]);
+
+	if (from != TCP_LISTEN) {
+		if (map_lookup(&arrivals, &sock))
+			forget_arrival(sock, monotonic_ns());
+	} else if (watched_socket(sock) == sock) {
+		u64 listener = cloned_from(sock);
+
+		if (to == TCP_SYN_RECV)
+			note_arrival(sock, listener, listener, monotonic_ns());
+		else if (to == TCP_CLOSE)
+			close_tcp_listener(sock, monotonic_ns());
+	}
+	return 0;
+}
+
+/* A unix listener that closes drops the empty packets that stand for its queued connections. */
+SEC("tp_btf/kfree_skb")
+int xprof_dropped(u64 *args)
+{
+	struct sk_buff *packet = (void *)args[0];
+
+	if (packet->len)
+		return 0;
+
+	u64 connection = WORD_OF(as_number(packet), sk_buff, sk), now = monotonic_ns();
+	struct arrival arrival = {};
+
+	if (!is_unix(connection) || is_grafted(connection) || !take_arrival(connection, &arrival, now))
+		return 0;
+
+	struct listener *listener = listener_with_id(arrival.queue, arrival.listener);
+	struct thread *closer = listener ? NULL : own_entry(now);
+	struct scratch *s = arrival.queue == queue_of(connection) ? claim_scratch() : NULL;
+
+	if (!s)
+		return 0;
+	if (listener) {
+		book_never_accepted(s, listener->id, listener->owner, arrival.since, now);
+	} else if (closer) {
+		u64 id = new_id();
+
+		announce_listener(s, connection, id);
+		book_never_accepted(s, id, closer->key.thread, arrival.since, now);
+	}
+	release_scratch(s);
+	return 0;
+}
+
+INLINE void begin_connect(u64 client)
+{
+	struct task_struct *task = current_task();
+	struct attempt attempt = { monotonic_ns(), as_number(task), task->nvcsw, false };
+
+	map_update(&attempts, &client, &attempt, UPDATE_ANY);
+}
+
+/* A connect that finds the queue full waits or fails. Only its argument tells the listener. */
+GLOBAL long note_full_queue(u64 address, u64 length)
+{
+	struct full_queue_record record = { .kind = RECORD_FULL_QUEUE };
+	u64 bytes = (u32)length - FAMILY_BYTES;
+
+	PIN(bytes);
+	if (bytes > ADDRESS_BYTES || !in_window(monotonic_ns()))
+		return 0;
+	if (hooks_calls())
+		read_user(record.address, bytes, address + FAMILY_BYTES);
+	else
+		read_kernel(record.address, bytes, (void *)(address + FAMILY_BYTES));
+	return send(&record, sizeof(record), ROOM_REPEATED_COPY, false);
+}
+
+/* The note is made before the claim, so that the server finds one or the other. */
+INLINE void note_connected(u64 client, struct attempt *attempt)
+{
+	u64 connection = WORD_OF(client, unix_sock, peer);
+	u64 since = attempt && !has_slept(attempt) ? attempt->since : monotonic_ns();
+	u64 listener = TYPE_HAS(unix_sock, listener) ? WORD_OF(connection, unix_sock, listener) : 0;
+	struct arrival arrival = {};
+
+	if (state_of(connection) != TCP_ESTABLISHED || (attempt ? attempt->claimed : is_grafted(connection)))
+		return;
+	note_arrival(connection, queue_of(connection), listener, since);
+	if (attempt && __sync_lock_test_and_set(&attempt->claimed, 1))
+		take_arrival(connection, &arrival, since);
+}
+
+GLOBAL long end_connect(u64 client, s64 result, u64 address, u64 length)
+{
+	struct attempt *attempt = map_lookup(&attempts, &client);
+
+	if (result == -EAGAIN || (attempt && has_slept(attempt)))
+		note_full_queue(address, length);
+	if (hooks_calls() && result == 0)
+		note_connected(client, attempt);
+	return map_delete(&attempts, &client);
+}
+
+/* ---- From kernel functions. None of them blocks before its hook, but for the last. ---- */
+
+INLINE u64 sock_of(u64 *args, int index)
+{
+	return WORD_OF(as_number((void *)args[index]), socket, sk);
+}
+
+INLINE s32 result_of(u64 *args)
+{
+	u64 result = 0;
+
+	function_result(args, &result);
+	return result;
+}
+
+/* The listener of the accept call that the running thread is in, or zero. */
+INLINE u64 accepting_from(struct entry entry)
+{
+	return entry.call == CALL_ACCEPT || entry.call == CALL_ACCEPT4 ? socket_at(entry.arguments[0]) : 0;
+}
+
+SEC("fentry/security_sock_graft")
+int xprof_graft(u64 *args)
+{
+	u64 connection = watched_socket(as_number((void *)args[0]));
+
+	if (connection)
+		note_accept(connection, accepting_from(arch_own_entry()));
+	return 0;
+}
+
+SEC("fexit/security_unix_stream_connect")
+int xprof_unix_arrival(u64 *args)
+{
+	u64 listener = as_number((void *)args[1]);
+
+	if (result_of(args) == 0)
+		note_arrival(as_number((void *)args[2]), queue_of(listener), listener, monotonic_ns());
+	return 0;
+}
+
+SEC("fexit/unix_listen")
+int xprof_unix_listen(u64 *args)
+{
+	return note_listening(watched_socket(sock_of(args, 0))), 0;
+}
+
+SEC("fexit/inet_csk_listen_start")
+int xprof_tcp_listen(u64 *args)
+{
+	return note_listening(watched_socket(as_number((void *)args[0]))), 0;
+}
+
+SEC("fentry/unix_stream_connect")
+int xprof_connecting(u64 *args)
+{
+	return begin_connect(sock_of(args, 0)), 0;
+}
+
+SEC("fexit/unix_stream_connect")
+int xprof_connected(u64 *args)
+{
+	return end_connect(sock_of(args, 0), result_of(args), as_number((void *)args[1]), args[2]), 0;
+}
+
+/* ---- From system calls: by a tracepoint for each, or by the two that all calls pass. ---- */
+
+INLINE int enter_call(void)
+{
+	struct entry entry = arch_own_entry();
+	u64 sock = entry.call == CALL_CONNECT ? socket_at(entry.arguments[0]) : 0;
+
+	if (is_unix(sock))
+		begin_connect(sock);
+	return 0;
+}
+
+INLINE int leave_call(void)
+{
+	struct entry entry = arch_own_entry();
+
+	if (entry.call == CALL_CONNECT) {
+		u64 sock = socket_at(entry.arguments[0]);
+
+		if (is_unix(sock))
+			end_connect(sock, entry.result, entry.arguments[1], entry.arguments[2]);
+	} else if (entry.call == CALL_LISTEN) {
+		note_listening(socket_at(entry.arguments[0]));
+	} else if (entry.result >= 0) {
+		u64 connection = socket_at(entry.result);
+
+		if (connection)
+			note_accept(connection, accepting_from(entry));
+	}
+	return 0;
+}
+
+SEC("tracepoint")
+int xprof_call_in(void *context)
+{
+	return enter_call();
+}
+
+SEC("tracepoint")
+int xprof_call_out(void *context)
+{
+	return leave_call();
+}
+
+SEC("tp_btf/sys_enter")
+int xprof_any_call_in(u64 *args)
+{
+	return (s32)args[1] == CALL_CONNECT ? enter_call() : 0;
+}
+
+SEC("tp_btf/sys_exit")
+int xprof_any_call_out(u64 *args)
+{
+	s32 call = arch_call_number((u64 *)args[0]);
+	bool is_watched = call == CALL_ACCEPT || call == CALL_ACCEPT4 || call == CALL_LISTEN ||
+			  (call == CALL_CONNECT && watches(WATCH_UNIX_QUEUES));
+
+	return is_watched ? leave_call() : 0;
+}
+
+/* A multishot request's completions come without it. If the result of one is the descriptor of a
+ * connection that is still noted as queued, it is that of an accept. */
+INLINE int complete_request(u64 request, s32 result)
+{
+	if (result < 0 || (request && (u8)WORD_OF(request, io_kiocb, opcode) != IORING_OP_ACCEPT))
+		return 0;
+
+	u64 connection = socket_at(result);
+
+	if (connection)
+		note_accept(connection, 0);
+	return 0;
+}
+
+SEC("tp_btf/io_uring_complete")
+int xprof_completion(u64 *args)
+{
+	return complete_request(args[1], WORD_OF(as_number((void *)args[2]), io_uring_cqe, res));
+}
+
+/* Older kernels pass the parts of the completion one by one. */
+SEC("tp_btf/io_uring_complete")
+int xprof_old_completion(u64 *args)
+{
+	return complete_request(args[1], args[3]);
+}
+
+/* ---- Sweeps ---- */
+
+/* Runs over all open files, before the window and after it. */
+SEC("iter/task_file")
+int xprof_listeners(struct bpf_iter__task_file *context)
+{
+	struct task_struct *task = context->task;
+	struct file *file = context->file;
+	struct scratch *s = sweep_scratch();
+	u64 sock = task && file ? socket_of_file(as_number(file)) : 0;
+
+	if (!task || !s || !sock || state_of(sock) != TCP_LISTEN)
+		return 0;
+
+	u64 now = monotonic_ns();
+
+	if (is_target(task) && visible_tid(task)) {
+		struct listener *known = live_listener(queue_of(sock));
+
+		if (!known)
+			describe(task, &s->found, now);
+		hold_listener(task, queue_of(sock), known ? known->id : adopt_listener(s, sock, s->found.key.thread), false);
+	}
+	if (!within_window(0, now) || live_listener(queue_of(sock)))
+		walk_queue(s, sock, now);
+	seq_write(context->meta->seq, &now, 1);
+	return 0;
+}
+
+/* Charges the stretches that are open at the window's end. */
+SEC("iter/task")
+int xprof_last_charges(struct bpf_iter__task *context)
+{
+	struct task_struct *task = context->task;
+	struct thread *thread = task ? lookup_by_address(&threads, task) : NULL;
+
+	if (task && thread)
+		charge(sweep_scratch(), task, thread, closing_time());
+	return 0;
+}

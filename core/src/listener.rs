@@ -1,0 +1,34 @@
+//! Accept queues.
+
+use serde::{Deserialize, Serialize};
+
+use crate::{Nanos, Pid, Tally, Tid};
+
+/// The sockets that listen at one address.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Listener {
+    pub name: String,
+    /// Of all its connections, including those counted in the next two.
+    pub tally: Tally,
+    pub never_accepted: u64,
+    pub queued_before_start: u64,
+    /// The most connections that were queued on one of the sockets, and that socket's backlog.
+    pub peak_depth: u64,
+    pub backlog: Option<u64>,
+    /// How often a connection found no room.
+    pub overflows: u64,
+}
+
+/// One accept, as it happens.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+pub struct Accept {
+    pub time_unix_us: u64,
+    pub process: String,
+    pub pid: Pid,
+    pub tid: Tid,
+    /// None if the connection's arrival was not seen.
+    pub latency_ns: Option<Nanos>,
+    pub listener: String,
+    /// Then the latency is a lower bound.
+    pub queued_before_start: bool,
+}

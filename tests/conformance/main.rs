@@ -1,7 +1,9 @@
 //! What every backend must do, tested through the command line alone. Each module is one
 //! capability. XPROF_TEST_BACKEND names the backend; `scripts/test` provides what the cases need.
 
+mod accept_latency;
 mod blame;
+mod busy_servers;
 mod failures;
 mod functions;
 mod kernel_locks;
@@ -31,6 +33,8 @@ fn main() -> std::process::ExitCode {
         postgres::cases(),
         blame::cases(),
         timeline::cases(),
+        accept_latency::cases(),
+        busy_servers::cases(),
         running::cases(),
         outputs::cases(),
         failures::cases(),

@@ -1,8 +1,13 @@
 //! What may only be tried on a machine of our own: `scripts/test --guests` runs it in QEMU.
 
+#[path = "../conformance/accept_latency.rs"]
+mod accept_latency;
 mod locks;
+mod queues;
 mod whole_machine;
 
 fn main() -> std::process::ExitCode {
-    xprof_tests::run_suite([whole_machine::cases(), locks::cases()].into_iter().flatten().collect())
+    let modules =
+        [whole_machine::cases(), locks::cases(), queues::cases(), accept_latency::cases()];
+    xprof_tests::run_suite(modules.into_iter().flatten().collect())
 }

@@ -24,6 +24,12 @@ pub enum Need {
     Perf,
     /// A program written in Go: age.
     Go,
+    /// With wrk.
+    Nginx,
+    /// Multipath TCP.
+    Multipath,
+    /// io_uring.
+    Ring,
     /// The whole machine is the test's to trace and to change.
     Guest,
 }
@@ -72,6 +78,10 @@ fn is_on_disk(path: &Path) -> bool {
         .contains(&system.f_type)
 }
 
+fn sysctl(name: &str) -> Option<String> {
+    std::fs::read_to_string(Path::new("/proc/sys").join(name)).ok()
+}
+
 impl Need {
     fn unmet(self) -> Option<&'static str> {
         let (met, reason) = match self {
@@ -94,6 +104,16 @@ impl Need {
                 "needs perf",
             ),
             Self::Go => (Path::new("/usr/bin/age").exists(), "needs Debian's age"),
+            Self::Nginx => (
+                ["/usr/sbin/nginx", "/usr/bin/wrk"].iter().all(|path| Path::new(path).exists()),
+                "needs Debian's nginx and wrk",
+            ),
+            Self::Multipath => {
+                (sysctl("net/mptcp/enabled").as_deref() == Some("1\n"), "needs multipath TCP")
+            }
+            Self::Ring => {
+                (sysctl("kernel/io_uring_disabled").as_deref() != Some("2\n"), "needs io_uring")
+            }
             Self::Guest => {
                 (std::env::var_os("XPROF_GUEST").is_some(), "needs scripts/test --guests")
             }

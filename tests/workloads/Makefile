@@ -2,13 +2,14 @@
 OUT ?= ../../target/tmp/workloads
 FLAGS = -O2 -fomit-frame-pointer -fno-optimize-sibling-calls -pthread -Wall -Wextra -Werror
 
-PLAIN = chain edges kernel_locks loader locks mixed paths shapes states storm
+PLAIN = chain edges kernel_locks loader locks mixed paths queues shapes states storm
 LAYOUTS = lld no-pie static static-pie debug exported stripped
 PRODUCTS = $(PLAIN) $(LAYOUTS:%=chain-%) apple.so pear.so names-cpp names-rust names-rust-v0 \
 	calls locks-cpp locks-lld locks-static
 
 all: $(PRODUCTS:%=$(OUT)/%)
 $(PRODUCTS:%=$(OUT)/%): truth.h Makefile | $(OUT)
+$(OUT)/queues: ring.h
 $(OUT):
 	mkdir -p $@
 

@@ -79,6 +79,13 @@ pub fn assemble(
         classifier: Default::default(),
     };
 
+    if matches!(request.plan, Plan::AcceptLatency { .. })
+        && !listeners.sockets.values().any(|socket| socket.is_wanted)
+    {
+        profile.notice(
+            "The target had no listening socket of the kind asked for; ss -lnp lists them.",
+        );
+    }
     let mut running = BTreeMap::<Option<ThreadId>, Running>::new();
     let (queued, accounts) =
         accounts.into_iter().partition(|entry| abi::is_about_queue(entry.0.state));

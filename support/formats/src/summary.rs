@@ -117,14 +117,13 @@ fn top_stacks(profile: &Profile, view: &View) -> Vec<String> {
     for (_, Line { sample, tally }) in ranked.iter().take(TOP_STACKS) {
         let (time, share) = (tally.total_ns, tally.total_ns.percent_of(total));
         let (labels, roots) = (labels(sample).join(" "), roots(profile, view, sample).join(" "));
-        lines.push(format!("  {share:>5.1}% {time:>10}  {labels} {roots}, {}x", tally.count));
+        // Blame divides a connection's time among several lines.
+        let is_part = matches!(sample.label, Label::Listener(_)) && sample.context.waker.is_some();
+        let count = if is_part { String::new() } else { format!(", {}x", tally.count) };
+        lines.push(format!("  {share:>5.1}% {time:>10}  {labels} {roots}{count}"));
         lines.extend(stack_lines(profile, sample.stack));
         if let Some(waker) = &sample.context.waker {
-            let link = if matches!(sample.label, Label::Listener(_)) {
-                "meanwhile in"
-            } else {
-                "ended by"
-            };
+            let link = if is_part { "meanwhile in" } else { "ended by" };
             lines.push(format!("    {link} {}", text::frame(&waker.process)));
             lines.extend(stack_lines(profile, waker.stack));
         }

@@ -1,0 +1,328 @@
+//! `accept-latency`. The guest suite runs these too, because its kernel allows other hooks.
+
+use serde_json::Value;
+use xprof_tests::{
+    MS, Process, Report, Sandbox, assert_contains, assert_near, assert_share, cases,
+};
+
+cases![
+    Root:
+        bursts_are_timed_on_every_kind_of_socket,
+        a_sleeping_handler_is_blamed,
+        a_running_handler_is_blamed,
+        workers_share_a_listener,
+        each_reuseport_worker_answers_for_its_own_queue,
+        accepts_under_epoll,
+        waiting_for_room_is_not_time_in_the_queue,
+        a_deferred_connection_waits_from_its_data,
+        a_reset_connection_is_still_accepted,
+        connections_cross_the_window,
+        a_stuck_server_is_shown_where_it_hangs,
+        a_closing_listener_leaves_its_connections_unaccepted,
+        an_inherited_listener_is_found_as_it_closes,
+        only_the_target_and_the_selected_listener_count,
+        another_network_namespace_is_seen,
+        events_come_as_they_happen,
+        short_waits_can_be_left_out;
+    Root, Multipath: multipath_tcp_is_timed;
+    Root, Ring: accepts_through_io_uring_are_timed, direct_descriptors_are_timed_or_counted
+];
+
+const FAMILIES: [&str; 2] = ["unix", "tcp"];
+
+/// An emulator makes the calls themselves slow, which the workload's clock includes.
+fn percent() -> f64 {
+    if std::env::var_os("XPROF_GUEST").is_some() { 10.0 } else { 1.0 }
+}
+
+pub fn server(sandbox: &Sandbox, mode: &str, kind: &str) -> Process {
+    sandbox.ready(&[&sandbox.workload("queues"), mode, kind])
+}
+
+pub fn run_wrapped(
+    sandbox: &Sandbox,
+    wrapper: &[&str],
+    server: Process,
+    options: &[&str],
+) -> Report {
+    let pid = server.pid();
+    let trace =
+        sandbox.start_wrapped(wrapper, &[&["accept-latency", "--pid", &pid], options].concat());
+    let truth = server.run_on();
+    let mut report = trace.finish();
+    report.truth = truth;
+    report
+}
+
+fn run(sandbox: &Sandbox, mode: &str, kind: &str, options: &[&str]) -> Report {
+    run_wrapped(sandbox, &[], server(sandbox, mode, kind), options)
+}
+
+/// The count and the total are the server's own, in the stacks and in the summary.
+#[track_caller]
+pub fn assert_true(what: &str, report: &Report) {
+    assert_near(what, report.total(), report.truth.sum("latency"), percent());
+    assert_eq!(report.number("/listeners/0/tally/total_ns"), report.total());
+    assert_eq!(report.number("/listeners/0/tally/count"), report.truth.all("latency").len() as f64);
+    assert_eq!(report.losses().iter().find(|loss| loss.0.starts_with("unseen")), None);
+}
+
+fn bursts_are_timed_on_every_kind_of_socket(sandbox: &Sandbox) {
+    for kind in ["unix", "seqpacket", "abstract", "tcp", "tcp6"] {
+        let report = run(sandbox, "slow", kind, &[]);
+        let (pid, port) = (report.truth.sum("ready"), report.truth.all("port"));
+        let name = match kind {
+            "tcp" => format!("tcp:127.0.0.1:{}", port[0]),
+            "tcp6" => format!("tcp:[::1]:{}", port[0]),
+            "abstract" => format!("unix:@xprof-{pid}.sock"),
+            _ => format!("unix:xprof-{pid}.sock"),
+        };
+        assert_true(kind, &report);
+        assert_eq!(
+            report.under(&format!("_start;..;serve;take;accept;[listener: {name}]")),
+            report.total()
+        );
+        let longest = report.truth.all("latency").into_iter().fold(0.0, f64::max);
+        assert_near(
+            "the longest",
+            report.number("/listeners/0/tally/max_ns"),
+            longest,
+            5.0 * percent(),
+        );
+        assert_contains(&report.stderr, &format!("{name}\n  count 32, mean "));
+        assert_contains(&report.stderr, ", backlog 64, overflows 0\n");
+    }
+}
+
+fn multipath_tcp_is_timed(sandbox: &Sandbox) {
+    assert_true("multipath", &run(sandbox, "slow", "mptcp", &[]));
+}
+
+fn blame(sandbox: &Sandbox, mode: &str, kind: &str, handler: &str) -> Report {
+    let report = run(sandbox, mode, kind, &["--blame"]);
+    assert_true(mode, &report);
+    let blamed = report.under(&format!("[listener: *;--;..;{handler};..;_start;xp*"));
+    assert_share(handler, blamed, report.total(), 90.0);
+    report.assert_none("bystander");
+    let counts = report.again(sandbox, &["--unit", "count"]);
+    assert_eq!(counts.total(), report.number("/listeners/0/tally/count"));
+    report
+}
+
+pub fn a_sleeping_handler_is_blamed(sandbox: &Sandbox) {
+    for kind in FAMILIES {
+        blame(sandbox, "slow", kind, "slow_handler").assert_none("housekeeping");
+        blame(sandbox, "late", kind, "slow_handler");
+    }
+}
+
+fn a_running_handler_is_blamed(sandbox: &Sandbox) {
+    FAMILIES.iter().for_each(|kind| _ = blame(sandbox, "busy", kind, "busy_handler"));
+}
+
+fn workers_share_a_listener(sandbox: &Sandbox) {
+    for kind in FAMILIES {
+        let report = blame(sandbox, "prefork", kind, "slow_handler");
+        assert_eq!(report.again(sandbox, &["--group-by", "pid"]).roots().len(), 4);
+        report.assert_none("await_children");
+    }
+}
+
+fn each_reuseport_worker_answers_for_its_own_queue(sandbox: &Sandbox) {
+    let report = run(sandbox, "reuseport", "tcp", &["--blame"]);
+    assert_near("both sockets", report.total(), report.truth.sum("latency"), 3.0 * percent());
+    assert_share("the slow one", report.under("--;..;slow_handler"), report.total(), 90.0);
+    assert_eq!(report.number("/listeners/0/tally/count"), 32.0);
+}
+
+fn accepts_under_epoll(sandbox: &Sandbox) {
+    FAMILIES.iter().for_each(|kind| assert_true(kind, &run(sandbox, "polling", kind, &[])));
+}
+
+pub fn accepts_through_io_uring_are_timed(sandbox: &Sandbox) {
+    for (mode, kind) in
+        [("ring", "unix"), ("ring", "tcp"), ("multishot", "unix"), ("multishot", "tcp")]
+    {
+        let report = run(sandbox, mode, kind, &[]);
+        assert_true(mode, &report);
+        assert_eq!(report.under("run_ring;..;[listener: *"), report.total());
+    }
+}
+
+/// They must not pass for connections that were never accepted.
+fn direct_descriptors_are_timed_or_counted(sandbox: &Sandbox) {
+    let sees_all = sandbox.xprof(&["doctor"]).stdout.contains("hooks kernel functions");
+    for kind in FAMILIES {
+        let report = run(sandbox, "direct", kind, &[]);
+        report.assert_none("[never accepted]");
+        assert_eq!(report.number("/listeners/0/tally/count"), if sees_all { 8.0 } else { 0.0 });
+        assert_eq!(
+            report.stderr.contains("8 connections are missing"),
+            !sees_all,
+            "{}",
+            report.stderr
+        );
+    }
+}
+
+pub fn waiting_for_room_is_not_time_in_the_queue(sandbox: &Sandbox) {
+    for (kind, least_overflows, most) in [("unix", 6.0, 6.0), ("tcp", 2.0, 20.0)] {
+        let report = run(sandbox, "full", kind, &[]);
+        assert_true(kind, &report);
+        assert_contains(&report.stderr, "peak queue depth 3, backlog 2 (full)");
+        let overflows = report.number("/listeners/0/overflows");
+        assert!((least_overflows..=most).contains(&overflows), "{kind}: {overflows}");
+    }
+}
+
+fn a_deferred_connection_waits_from_its_data(sandbox: &Sandbox) {
+    assert_true("deferred", &run(sandbox, "deferred", "tcp", &[]));
+}
+
+fn a_reset_connection_is_still_accepted(sandbox: &Sandbox) {
+    assert_true("reset", &run(sandbox, "reset", "tcp", &[]));
+}
+
+pub fn connections_cross_the_window(sandbox: &Sandbox) {
+    for kind in FAMILIES {
+        let mut server = server(sandbox, "edges", kind);
+        let trace = sandbox.start(&["accept-latency", "--pid", &server.pid(), "-d", "1500ms"]);
+        server.go();
+        let (report, truth) = (trace.finish(), server.await_stdout("arrived"));
+        let told = |name| report.since_start(truth.sum(name));
+        let spanning = report.under("[queued before start];[never accepted];[listener: *");
+        assert_eq!(spanning, 2.0 * report.window());
+        let began_before = report.under("accept;[queued before start];[listener: *");
+        assert_near("began before", began_before, told("accepted"), 3.0 * percent());
+        let ends_after = report.under("xp*;[never accepted];[listener: *");
+        assert_near("ends after", ends_after, report.window() - told("arrived"), 3.0 * percent());
+        assert_contains(&report.stderr, "  3 never accepted");
+        assert_contains(&report.stderr, "  3 queued before start");
+        assert_eq!(report.losses(), []);
+    }
+}
+
+fn a_stuck_server_is_shown_where_it_hangs(sandbox: &Sandbox) {
+    for kind in FAMILIES {
+        let server = server(sandbox, "stuck", kind);
+        let report =
+            sandbox.trace(&["accept-latency", "--blame", "--pid", &server.pid(), "-d", "300ms"]);
+        assert_eq!(
+            report.under("[never accepted];[listener: *;--;..;pause;hang;stuck"),
+            report.window()
+        );
+    }
+}
+
+pub fn a_closing_listener_leaves_its_connections_unaccepted(sandbox: &Sandbox) {
+    for kind in FAMILIES {
+        let report = run(sandbox, "closing", kind, &[]);
+        assert_near(
+            kind,
+            report.under("[never accepted]"),
+            report.truth.sum("latency"),
+            3.0 * percent(),
+        );
+        assert_eq!((report.number("/listeners/0/never_accepted"), report.losses()), (20.0, vec![]));
+    }
+}
+
+fn an_inherited_listener_is_found_as_it_closes(sandbox: &Sandbox) {
+    let heir = sandbox.copy_as("/bin/sleep".as_ref(), "activated");
+    for kind in FAMILIES {
+        let server = server(sandbox, "activated", kind);
+        let trace = sandbox.start(&["accept-latency", "--binary", &heir]);
+        server.run_on();
+        let report = trace.interrupt();
+        let waited = report.under(&format!("activated;[never accepted];[listener: {kind}:*"));
+        assert!((300.0 * MS..report.window()).contains(&waited), "{waited}");
+    }
+}
+
+fn only_the_target_and_the_selected_listener_count(sandbox: &Sandbox) {
+    let program = sandbox.workload("queues");
+    let servers = ["unix", "unix", "abstract", "tcp", "tcp"]
+        .map(|kind| sandbox.ready(&[&program, "stuck", kind]));
+    let _other = server(sandbox, "stuck", "unix");
+    let file = format!("xprof-{}.sock", servers[0].pid());
+    let name = format!("@xprof-{}.sock", servers[2].pid());
+    let port = servers[3].await_stdout("ready").sum("port").to_string();
+    std::os::unix::fs::symlink(&file, sandbox.path("link")).unwrap();
+    for (options, count, end) in [
+        (&[][..], 5, ""),
+        (&["unix"], 3, ".sock"),
+        (&["tcp"], 2, ""),
+        (&["--port", &port], 1, &port),
+        (&["--path", &file], 1, &file),
+        (&["--path", "link"], 1, &file),
+        (&["--path", &name], 1, &name),
+        (&["--path", &name, "--port", &port], 2, ""),
+        (&["--path", "/nowhere"], 0, ""),
+    ] {
+        let report = sandbox
+            .trace(&[&["accept-latency", "--exec", &program.name, "-d", "50ms"], options].concat());
+        assert_eq!(
+            (report.0.len(), report.with(&format!("*{end}]")).0.len()),
+            (count, count),
+            "{options:?}"
+        );
+        assert_eq!(
+            report.stderr.contains("had no listening socket"),
+            count == 0,
+            "{}",
+            report.stderr
+        );
+    }
+}
+
+fn another_network_namespace_is_seen(sandbox: &Sandbox) {
+    let inside = r#"ip link set lo up && exec "$0" slow "$1""#;
+    for kind in ["abstract", "tcp"] {
+        let server = sandbox.ready(&[
+            "unshare",
+            "--net",
+            "sh",
+            "-c",
+            inside,
+            &sandbox.workload("queues"),
+            kind,
+        ]);
+        assert_true(kind, &run_wrapped(sandbox, &[], server, &[]));
+    }
+}
+
+fn events_come_as_they_happen(sandbox: &Sandbox) {
+    let mut waiting = server(sandbox, "edges", "unix");
+    let pid = waiting.pid();
+    let trace = sandbox.start(&["accept-latency", "--events", "--pid", &pid]);
+    waiting.go();
+    let line = trace.process.await_stdout("\n").0;
+    let (milliseconds, rest) =
+        line.split_once(&format!("[{pid}] ")).unwrap().1.split_once(' ').unwrap();
+    assert_eq!(rest, format!("unix:xprof-{pid}.sock [queued before start]\n"));
+    let report = trace.interrupt();
+    assert_near(
+        "the event",
+        milliseconds.parse::<f64>().unwrap() * MS,
+        report.under("accept"),
+        0.01,
+    );
+
+    let server = server(sandbox, "slow", "tcp");
+    let trace =
+        sandbox.start(&["accept-latency", "--events", "--format", "jsonl", "--pid", &server.pid()]);
+    server.run_on();
+    let report = trace.finish();
+    let events = report.truth.0.lines().map(|line| serde_json::from_str::<Value>(line).unwrap());
+    let times: Vec<f64> = events.map(|event| event["latency_ns"].as_f64().unwrap()).collect();
+    assert_eq!((times.len(), times.iter().sum::<f64>()), (32, report.total()));
+}
+
+fn short_waits_can_be_left_out(sandbox: &Sandbox) {
+    let report = run(sandbox, "slow", "unix", &["--min", "70ms", "--timeline"]);
+    let all = report.total() + report.loss("below-minimum");
+    assert_near("with what was left out", all, report.truth.sum("latency"), percent());
+    assert!(report.number("/listeners/0/tally/min_ns") >= 70.0 * MS);
+    let timeline = report.recording["timeline"].as_array().unwrap();
+    assert_eq!(timeline.iter().map(|wait| wait[2].as_f64().unwrap()).sum::<f64>(), report.total());
+}

@@ -1,0 +1,159 @@
+//! `accept-latency` under load.
+
+use std::fs;
+use std::io::{Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::os::unix::net::UnixStream;
+use std::thread::sleep;
+use std::time::Duration;
+
+use xprof_tests::{Process, Sandbox, assert_contains, assert_near, assert_share, cases};
+
+use crate::accept_latency::{assert_true, run_wrapped, server};
+
+cases![
+    Root:
+        a_full_buffer_loses_no_connection,
+        events_end_when_their_reader_does,
+        the_tracepoints_of_all_calls_serve_with_a_notice;
+    Root, Nginx: nginx_counts_the_same_connections_and_memory_stays_flat
+];
+
+const CONNECTIONS: f64 = 100_000.0;
+
+fn nginx(sandbox: &Sandbox, listen: &str, location: &str) -> Process {
+    let program = sandbox.copy("/usr/sbin/nginx");
+    let name = &program.name;
+    let folders = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
+        .map(|kind| format!("{kind}_temp_path .;"));
+    let settings = format!(
+        "daemon off; user root; worker_processes 2; pid {name}.pid; error_log stderr notice; events {{}}
+         http {{ access_log off; {} server {{ listen {listen};
+           location / {{ {location}; }} location /status {{ stub_status; }} }} }}",
+        folders.join(" ")
+    );
+    fs::write(sandbox.path(&format!("{name}.conf")), settings).unwrap();
+    let folder = sandbox.path("");
+    let nginx = sandbox.spawn(&[
+        &program,
+        "-e",
+        "stderr",
+        "-p",
+        folder.to_str().unwrap(),
+        "-c",
+        &format!("{name}.conf"),
+    ]);
+    nginx.await_stderr("start worker process ");
+    nginx
+}
+
+/// nginx's own count, which includes this connection.
+fn accepted(mut stream: impl Read + Write) -> f64 {
+    stream.write_all(b"GET /status HTTP/1.0\r\n\r\n").unwrap();
+    let answer = std::io::read_to_string(stream).unwrap();
+    answer.split_once("requests\n").unwrap().1.split_whitespace().next().unwrap().parse().unwrap()
+}
+
+/// The bytes of a tracer's heap and of its BPF maps.
+fn memory(tracer: &Process) -> f64 {
+    let folder = format!("/proc/{}", tracer.pid());
+    let field = |text: String, name| {
+        text.split_once(name)?.1.split_whitespace().next()?.parse::<f64>().ok()
+    };
+    let files = fs::read_dir(format!("{folder}/fdinfo")).unwrap().flatten();
+    let maps = files.filter_map(|file| field(fs::read_to_string(file.path()).ok()?, "memlock:"));
+    1024.0 * field(fs::read_to_string(format!("{folder}/status")).unwrap(), "RssAnon:").unwrap()
+        + maps.sum::<f64>()
+}
+
+/// wrk opens a connection for each request to a proxy, which opens one to a server on a unix socket.
+fn nginx_counts_the_same_connections_and_memory_stays_flat(sandbox: &Sandbox) {
+    let address = TcpListener::bind("127.0.0.1:0").unwrap().local_addr().unwrap();
+    let socket = sandbox.path("app.sock");
+    let names = [format!("tcp:{address}"), format!("unix:{}", socket.display())];
+    let servers = [
+        nginx(sandbox, &address.to_string(), &format!("proxy_pass http://{}", names[1])),
+        nginx(sandbox, &names[1], "return 204"),
+    ];
+    let traces =
+        servers.each_ref().map(|nginx| sandbox.start(&["accept-latency", "--pid", &nginx.pid()]));
+    let counts = || {
+        [
+            accepted(TcpStream::connect(address).unwrap()),
+            accepted(UnixStream::connect(&socket).unwrap()),
+        ]
+    };
+    let load_until = |count: f64| {
+        while counts()[1] < count {
+            sandbox.run(&[
+                "wrk",
+                "-t1",
+                "-c32",
+                "-d2s",
+                "-H",
+                "Connection: close",
+                &format!("http://{address}/"),
+            ]);
+        }
+        traces.each_ref().map(|trace| memory(&trace.process))
+    };
+    let before = load_until(CONNECTIONS / 10.0);
+    let after = load_until(counts()[1] + CONNECTIONS);
+    // The proxy is still passing on wrk's last requests.
+    sleep(Duration::from_millis(500));
+    let counts = counts();
+    for (at, trace) in traces.into_iter().enumerate() {
+        let report = trace.interrupt();
+        assert_near(&names[at], report.number("/listeners/0/tally/count"), counts[at], 0.0);
+        let whole =
+            report.under(&format!("_start;..;ngx_event_accept;accept4;[listener: {}]", names[at]));
+        assert_share("under the accepting call", whole, report.total(), 99.0);
+        assert_near("memory", after[at], before[at], 2.0);
+    }
+}
+
+/// xprof is stopped for the whole flood.
+fn a_full_buffer_loses_no_connection(sandbox: &Sandbox) {
+    let server = server(sandbox, "flood", "unix");
+    let trace = sandbox.start(&["accept-latency", "--events", "--pid", &server.pid()]);
+    trace.process.signal(libc::SIGSTOP);
+    server.run_on();
+    trace.process.signal(libc::SIGCONT);
+    let report = trace.finish();
+    assert_eq!(report.number("/listeners/0/tally/count"), 150_000.0);
+    let unprinted = 150_000 - report.truth.0.lines().count();
+    assert_contains(
+        &report.stderr,
+        &format!(" {unprinted} accepts are in the totals but have no event line"),
+    );
+}
+
+fn events_end_when_their_reader_does(sandbox: &Sandbox) {
+    let program = sandbox.workload("queues");
+    let mut server = sandbox.ready(&[&program, "slow", "unix"]);
+    // Nothing else ends a trace of a name.
+    let arguments = ["accept-latency", "--events", "-o", "kept.folded", "--exec", &program.name];
+    let pipeline = sandbox.wrapped(&["sh", "-c", r#""$@" | head -n 1"#, "-"], &arguments);
+    pipeline.await_stderr("tracing ");
+    server.go();
+    assert_eq!(pipeline.finish().stdout.lines().count(), 1);
+    assert_contains(&sandbox.read("kept.folded"), "take;accept;[listener: unix:");
+}
+
+/// Without CAP_SYS_ADMIN xprof cannot mount tracefs.
+fn the_tracepoints_of_all_calls_serve_with_a_notice(sandbox: &Sandbox) {
+    let hide =
+        r#"mount -t tmpfs none /sys/kernel/tracing && exec setpriv --bounding-set -sys_admin "$@""#;
+    let wrapper = ["unshare", "--mount", "sh", "-c", hide, "-"];
+    let sees_all = sandbox.xprof(&["doctor"]).stdout.contains("hooks kernel functions");
+    for kind in ["unix", "tcp"] {
+        let report = run_wrapped(sandbox, &wrapper, server(sandbox, "full", kind), &[]);
+        assert_true(kind, &report);
+        assert_eq!(
+            report.stderr.contains("Every system call of the machine"),
+            !sees_all,
+            "{}",
+            report.stderr
+        );
+    }
+}

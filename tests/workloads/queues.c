@@ -1,0 +1,439 @@
+/* Servers whose connections wait to be accepted: `queues MODE SOCKET-KIND`. A client sends the
+ * time at which it connected, so that the server can tell each `latency`. */
+#include "ring.h"
+#include <errno.h>
+#include <netinet/in.h>
+#include <netinet/tcp.h>
+#include <stddef.h>
+#include <sys/epoll.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+#include <sys/wait.h>
+
+#define BURSTS 4
+#define BURST 8
+#define WORKERS 4
+#define IPPROTO_MULTIPATH 262
+
+static const char *kind;
+static union {
+	struct sockaddr any;
+	struct sockaddr_un local;
+	struct sockaddr_in v4;
+	struct sockaddr_in6 v6;
+} address;
+static socklen_t address_bytes = sizeof(struct sockaddr_un);
+static int listener;
+
+static int is(const char *name)
+{
+	return !strcmp(kind, name);
+}
+
+static void choose_address(void)
+{
+	if (is("tcp") || is("mptcp")) {
+		address.v4 = (struct sockaddr_in){ .sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK) };
+	} else if (is("tcp6")) {
+		address.v6 = (struct sockaddr_in6){ .sin6_family = AF_INET6, .sin6_addr = in6addr_loopback };
+	} else {
+		char *name = address.local.sun_path + is("abstract");
+
+		address.any.sa_family = AF_UNIX;
+		sprintf(name, "xprof-%d.sock", getpid());
+		address_bytes = name + strlen(name) - (char *)&address;
+	}
+}
+
+static int new_socket(int flags)
+{
+	int type = is("seqpacket") ? SOCK_SEQPACKET : SOCK_STREAM;
+	int fd = socket(address.any.sa_family, type | flags, is("mptcp") ? IPPROTO_MULTIPATH : 0);
+
+	MUST(fd >= 0);
+	return fd;
+}
+
+static void set_option(int fd, int level, int option, int value)
+{
+	MUST(setsockopt(fd, level, option, &value, sizeof(value)) == 0);
+}
+
+static void bind_and_listen(int fd, int backlog)
+{
+	listener = fd;
+	MUST(bind(listener, &address.any, address_bytes) == 0 && listen(listener, backlog) == 0);
+	if (address.any.sa_family != AF_UNIX) {
+		MUST(getsockname(listener, &address.any, &address_bytes) == 0);
+		tell("port", ntohs(address.v4.sin_port));
+	}
+}
+
+static void open_shop(int backlog)
+{
+	bind_and_listen(new_socket(0), backlog);
+	await_go();
+}
+
+static int connected(void)
+{
+	int fd = new_socket(0);
+
+	MUST(connect(fd, &address.any, address_bytes) == 0);
+	return fd;
+}
+
+static void send_time(int fd, long long time)
+{
+	MUST(write(fd, &time, sizeof(time)) == sizeof(time));
+}
+
+/* The client has closed before the server accepts. */
+static void visit(void)
+{
+	long long start = now();
+	int fd = connected();
+
+	send_time(fd, start);
+	close(fd);
+}
+
+static pid_t in_child(void (*body)(void))
+{
+	pid_t child = fork();
+
+	if (!child) {
+		body();
+		_exit(0);
+	}
+	return child;
+}
+
+static void await_children(void)
+{
+	int status;
+
+	while (wait(&status) > 0)
+		MUST(status == 0);
+}
+
+static void send_bursts(void)
+{
+	close(listener);
+	for (int burst = 0; burst < BURSTS; burst++) {
+		nap(300 * MS);
+		for (int i = 0; i < BURST; i++)
+			visit();
+	}
+}
+
+static void receive(int fd, long long accepted)
+{
+	long long start;
+
+	MUST(read(fd, &start, sizeof(start)) == sizeof(start));
+	tell("latency", accepted > start ? accepted - start : 0);
+	close(fd);
+}
+
+FRAME void take(void)
+{
+	int fd = accept(listener, NULL, NULL);
+
+	receive(fd, now());
+}
+
+FRAME void slow_handler(void)
+{
+	nap(20 * MS);
+}
+
+FRAME void busy_handler(void)
+{
+	spin(20 * MS);
+}
+
+/* It takes longer than all the handlers, but nothing is queued meanwhile. */
+FRAME void housekeeping(void)
+{
+	nap(100 * MS);
+}
+
+FRAME void *bystander(void *unused)
+{
+	for (;;)
+		nap(5 * MS);
+	return unused;
+}
+
+FRAME void serve(void (*handler)(void))
+{
+	start_thread(bystander);
+	in_child(send_bursts);
+	for (int burst = 0; burst < BURSTS; burst++) {
+		for (int i = 0; i < BURST; i++)
+			take(), handler();
+		housekeeping();
+	}
+	await_children();
+}
+
+static void slow(void)
+{
+	open_shop(64);
+	serve(slow_handler);
+}
+
+static void busy(void)
+{
+	open_shop(64);
+	serve(busy_handler);
+}
+
+/* The listener is made only once the trace is running. */
+static void late(void)
+{
+	await_go();
+	bind_and_listen(new_socket(0), 64);
+	serve(slow_handler);
+}
+
+FRAME void work(void)
+{
+	for (int i = 0; i < BURSTS * BURST / WORKERS; i++)
+		take(), slow_handler(), slow_handler();
+}
+
+/* The workers are already blocked in accept as the trace starts. */
+static void prefork(void)
+{
+	bind_and_listen(new_socket(0), 64);
+	for (int i = 0; i < WORKERS; i++)
+		in_child(work);
+	nap(100 * MS);
+	await_go();
+	in_child(send_bursts);
+	await_children();
+}
+
+static void (*own_handler)(void);
+
+FRAME void work_until_quiet(void)
+{
+	struct timeval patience = { .tv_sec = 2 };
+
+	setsockopt(listener, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience));
+	for (int fd; (fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC)) >= 0; own_handler())
+		receive(fd, now());
+}
+
+FRAME void quick_handler(void)
+{
+}
+
+/* Each worker has a socket of its own, and one of them is slow. */
+static void reuseport(void)
+{
+	await_go();
+	for (int i = 0; i < 2; i++) {
+		int fd = new_socket(0);
+
+		set_option(fd, SOL_SOCKET, SO_REUSEPORT, 1);
+		bind_and_listen(fd, 64);
+		own_handler = i ? slow_handler : quick_handler;
+		in_child(work_until_quiet);
+	}
+	in_child(send_bursts);
+	await_children();
+}
+
+static void polling(void)
+{
+	struct epoll_event event = { .events = EPOLLIN | EPOLLET };
+	int poller = epoll_create1(0);
+
+	bind_and_listen(new_socket(SOCK_NONBLOCK), 64);
+	epoll_ctl(poller, EPOLL_CTL_ADD, listener, &event);
+	await_go();
+	in_child(send_bursts);
+	for (int taken = 0; taken < BURSTS * BURST;) {
+		epoll_wait(poller, &event, 1, -1);
+		for (int fd; (fd = accept4(listener, NULL, NULL, 0)) >= 0; taken++)
+			receive(fd, now()), slow_handler();
+	}
+	await_children();
+}
+
+static void through_ring(struct io_uring_sqe request)
+{
+	open_shop(64);
+	open_ring();
+	request.opcode = IORING_OP_ACCEPT;
+	request.fd = listener;
+	for (int i = 0; i < BURST; i++)
+		visit();
+	nap(200 * MS);
+
+	long long accepted[BURST];
+	int fds[BURST];
+
+	for (int i = 0; i < BURST; i++) {
+		MUST((fds[i] = run_ring(i && request.ioprio ? NULL : &request)) >= 0);
+		accepted[i] = now();
+	}
+	for (int i = 0; i < BURST && !request.file_index; i++)
+		receive(fds[i], accepted[i]);
+}
+
+static void ring_single(void)
+{
+	through_ring((struct io_uring_sqe){});
+}
+
+static void ring_multishot(void)
+{
+	through_ring((struct io_uring_sqe){ .ioprio = IORING_ACCEPT_MULTISHOT });
+}
+
+/* The connections get no descriptors. */
+static void ring_direct(void)
+{
+	through_ring((struct io_uring_sqe){ .file_index = 1 });
+}
+
+/* Its time in connect, waiting for room, is not time in the queue. */
+static void visit_when_there_is_room(void)
+{
+	int fd = connected();
+
+	send_time(fd, now());
+}
+
+/* A backlog of 2 holds 3. TCP's clients try again after a second. */
+static void full(void)
+{
+	open_shop(2);
+	for (int i = 0; i < 3; i++)
+		visit();
+	for (int i = 0; i < 2; i++)
+		in_child(visit_when_there_is_room);
+	for (int i = 0; i < 4 && address.any.sa_family == AF_UNIX; i++)
+		MUST(connect(new_socket(SOCK_NONBLOCK), &address.any, address_bytes) && errno == EAGAIN);
+	for (int i = 0; i < 5; i++)
+		nap(300 * MS), take();
+	await_children();
+}
+
+/* The connection becomes acceptable only with its data. */
+static void deferred(void)
+{
+	open_shop(64);
+	set_option(listener, IPPROTO_TCP, TCP_DEFER_ACCEPT, 5);
+
+	int fd = connected();
+
+	nap(300 * MS);
+	send_time(fd, now());
+	nap(300 * MS);
+	take();
+}
+
+/* The kernel keeps a reset connection in the queue. */
+static void reset(void)
+{
+	struct linger abruptly = { .l_onoff = 1 };
+
+	open_shop(64);
+
+	long long start = now();
+	int fd = connected();
+
+	setsockopt(fd, SOL_SOCKET, SO_LINGER, &abruptly, sizeof(abruptly));
+	close(fd);
+	nap(300 * MS);
+	MUST(accept(listener, NULL, NULL) >= 0);
+	tell("latency", now() - start);
+}
+
+FRAME void hang(void)
+{
+	pause();
+}
+
+/* Of three connections older than the trace, one is accepted. Then a fourth comes. */
+static void edges(void)
+{
+	bind_and_listen(new_socket(0), 64);
+	for (int i = 0; i < 3; i++)
+		visit();
+	nap(200 * MS);
+	await_go();
+	nap(300 * MS);
+	MUST(accept(listener, NULL, NULL) >= 0);
+	stamp("accepted");
+	visit();
+	stamp("arrived");
+	hang();
+}
+
+static void stuck(void)
+{
+	bind_and_listen(new_socket(0), 64);
+	visit();
+	tell("ready", getpid());
+	hang();
+}
+
+/* Ten listeners follow each other, most likely at one place in the kernel's memory. */
+static void closing(void)
+{
+	await_go();
+	for (int round = 0; round < 10; round++) {
+		bind_and_listen(new_socket(0), 64);
+
+		long long start = now();
+
+		visit(), visit();
+		nap(50 * MS);
+		tell("latency", 2 * (now() - start));
+		close(listener);
+		unlink(address.local.sun_path);
+		nap(30 * MS);
+	}
+}
+
+/* The program gets its listener across an exec, and exits without accepting. */
+static void activated(void)
+{
+	open_shop(64);
+	visit();
+	execl("./activated", "activated", "0.3", NULL);
+}
+
+/* More connections than the buffer holds, and quickly. */
+static void flood(void)
+{
+	open_shop(64);
+	for (int i = 0; i < 150000; i++)
+		close(connected()), close(accept(listener, NULL, NULL));
+}
+
+int main(int argc, char **argv)
+{
+	const struct mode modes[] = {
+		{ "slow", slow },	    { "busy", busy },
+		{ "late", late },	    { "prefork", prefork },
+		{ "reuseport", reuseport }, { "polling", polling },
+		{ "ring", ring_single },    { "multishot", ring_multishot },
+		{ "direct", ring_direct },  { "full", full },
+		{ "deferred", deferred },   { "reset", reset },
+		{ "edges", edges },	    { "stuck", stuck },
+		{ "closing", closing },	    { "activated", activated },
+		{ "flood", flood },	    {},
+	};
+
+	MUST(argc == 3);
+	kind = argv[2];
+	choose_address();
+	return run_mode(modes, argc, argv);
+}

@@ -91,6 +91,22 @@ install_postgres() {
     micromamba create -q -y -p "$prefix" --override-channels -c conda-forge "postgresql=$1" >/dev/null
 }
 
+# Into the build folder: installing the package would start a server on port 80.
+unpack_nginx() {
+    local folder=$TARGET_DIR/nginx package
+    command -v apt-get >/dev/null || return 1
+    # Older releases keep the program in the second.
+    for package in nginx nginx-light; do
+        [ ! -x "$folder/usr/sbin/nginx" ] || return 0
+        say "downloading $package"
+        update_package_lists
+        mkdir -p "$folder"
+        (cd "$folder" && apt-get download -qq -o "APT::Sandbox::User=$(id -un)" "$package" &&
+            dpkg -x "$package"_*.deb .)
+    done
+    [ -x "$folder/usr/sbin/nginx" ]
+}
+
 # cargo_through RUNNER ARG..: builds as this user, and runs each test program by way of RUNNER,
 # which is given as the items of a TOML array.
 cargo_through() {

@@ -128,19 +128,25 @@ INLINE void book_never_accepted(struct scratch *s, u64 id, u64 owner, u64 since,
 		book_connection(s, since, now < closing_time() ? now : closing_time());
 }
 
+/* A function of its own, to keep its records off its callers' stack. A switch in the middle of it
+ * leaves a busy entry alone. */
+GLOBAL long refresh_own(struct thread *thread, u64 now)
+{
+	if (!thread)
+		return false;
+	set_phase(&thread->span, SPAN_BUSY);
+	if (!refresh(current_task(), thread, now))
+		return false;
+	set_phase(&thread->span, SPAN_NONE);
+	return true;
+}
+
 /* The running thread's entry, brought up to date, if it is traced. */
 INLINE struct thread *own_entry(u64 now)
 {
-	struct task_struct *task = current_task();
-	struct thread *thread = find_or_track(task, &now);
+	struct thread *thread = find_or_track(current_task(), &now);
 
-	if (!thread)
-		return NULL;
-	set_phase(&thread->span, SPAN_BUSY);
-	if (!refresh(task, thread, now))
-		return NULL;
-	set_phase(&thread->span, SPAN_NONE);
-	return thread;
+	return thread && refresh_own(thread, now) ? thread : NULL;
 }
 
 GLOBAL long book_accept(struct scratch *s, struct thread *thread, struct arrival *arrival, u64 was_noted, u64 now)

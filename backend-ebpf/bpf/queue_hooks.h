@@ -84,10 +84,15 @@ int xprof_dropped(u64 *args)
 	if (packet->len)
 		return 0;
 
-	u64 connection = WORD_OF(as_number(packet), sk_buff, sk), now = monotonic_ns();
-	struct arrival arrival = {};
+	u64 connection = WORD_OF(as_number(packet), sk_buff, sk);
 
-	if (!is_unix(connection) || is_grafted(connection) || !take_arrival(connection, &arrival, now))
+	if (!is_unix(connection) || is_grafted(connection))
+		return 0;
+
+	struct arrival arrival = {};
+	u64 now = monotonic_ns();
+
+	if (!take_arrival(connection, &arrival, now))
 		return 0;
 
 	struct listener *listener = listener_with_id(arrival.queue, arrival.listener);

@@ -5,7 +5,7 @@ use std::fs::{self, File};
 use std::io::BufReader;
 use std::thread::{self, JoinHandle};
 
-use xprof_core::{Frame, FrameId, FrameKind, Marker, ProfileBuilder};
+use xprof_core::{Frame, FrameId, FrameKind, Marker, Plan, ProfileBuilder};
 use xprof_symbols::names::KernelSymbols;
 
 use crate::abi::{self, kernel_stack_record};
@@ -19,6 +19,9 @@ const PROBE_ENTRIES: [&str; 5] = [
     "__bpf_trace_task_rename",
     "__bpf_trace_cgroup_migrate",
 ];
+/// The starts of the names on the way into any probe of accept-latency.
+const QUEUE_PROBE_ENTRIES: [&str; 6] =
+    ["bpf_", "__bpf_", "__traceiter_", "trace_call_bpf", "perf_call_bpf", "perf_syscall_"];
 
 fn read_symbols() -> KernelSymbols {
     let text = File::open("/proc/kallsyms").map(|file| BufReader::with_capacity(1 << 16, file));
@@ -65,6 +68,7 @@ impl KernelStacks {
 
     pub fn name_all(
         mut self,
+        plan: &Plan,
         profile: &mut ProfileBuilder,
     ) -> (HashMap<u64, KernelFrames>, KernelSymbols) {
         self.symbols();
@@ -77,6 +81,11 @@ impl KernelStacks {
             let truncated = pcs.len() >= abi::MAX_KERNEL_FRAMES as usize;
             let mut names = hidden_names(&symbols, calls.as_chunks().0, pcs.first().copied());
             names.extend(visible_names(&symbols, record.origin.into(), pcs));
+            if matches!(plan, Plan::AcceptLatency { .. }) {
+                let is_entry =
+                    |name: &String| QUEUE_PROBE_ENTRIES.iter().any(|start| name.starts_with(start));
+                names.drain(..names.iter().rposition(is_entry).map_or(0, |at| at + 1));
+            }
             let inside_probe = names.iter().any(|name| is_tracepoint_glue(name));
             let mut frames = Vec::from_iter(truncated.then(|| profile.marker(Marker::Truncated)));
             frames.extend(

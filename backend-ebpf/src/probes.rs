@@ -21,8 +21,16 @@ static OBJECT: &[u8] = aya::include_bytes_aligned!("../objects/xprof.x86_64.o");
 /// The end of a verifier's log says what it objected to.
 const LOG_LINES: usize = 30;
 /// What is watched by probes that others can interrupt.
-const INTERRUPTIBLE: u32 =
-    abi::WATCH_KERNEL_LOCKS | abi::WATCH_FUNCTIONS | abi::WATCH_UNIX_QUEUES | abi::WATCH_TCP_QUEUES;
+const INTERRUPTIBLE: u32 = abi::WATCH_KERNEL_LOCKS | abi::WATCH_FUNCTIONS | QUEUES;
+const QUEUES: u32 = abi::WATCH_UNIX_QUEUES | abi::WATCH_TCP_QUEUES;
+/// Each with what needs it. Even an empty hash map takes 16 bytes for each entry that it may hold.
+const OPTIONAL_MAPS: [(&str, u32); 5] = [
+    ("listeners", QUEUES),
+    ("arrivals", QUEUES),
+    ("attempts", abi::WATCH_UNIX_QUEUES),
+    ("posts", abi::WATCH_ACCEPTORS),
+    ("charges", abi::WATCH_ACCEPTORS),
+];
 /// A sweep pauses after taking in this many threads.
 const SWEEP_STEP: usize = 128;
 
@@ -70,7 +78,11 @@ impl Probes {
         let btf = Btf::from_sys_fs().map_err(failure("read the kernel's BTF"))?;
         let spares =
             if config.watch & INTERRUPTIBLE != 0 { config.cpus * abi::SPARE_SCRATCHES } else { 0 };
-        let mut ebpf = EbpfLoader::new()
+        let mut loader = EbpfLoader::new();
+        for (name, _) in OPTIONAL_MAPS.iter().filter(|map| config.watch & map.1 == 0) {
+            loader.map_max_entries(name, 1);
+        }
+        let mut ebpf = loader
             .btf(Some(&btf))
             .override_global("config", bytemuck::bytes_of(config), true)
             .map_max_entries("ring", config.ring_bytes)

@@ -22,7 +22,7 @@ cases![
 const CONNECTIONS: f64 = 100_000.0;
 
 fn nginx(sandbox: &Sandbox, listen: &str, location: &str) -> Process {
-    let program = sandbox.copy("/usr/sbin/nginx");
+    let program = sandbox.copy(xprof_tests::nginx_path());
     let name = &program.name;
     let folders = ["client_body", "proxy", "fastcgi", "uwsgi", "scgi"]
         .map(|kind| format!("{kind}_temp_path .;"));

@@ -14,7 +14,7 @@ pub use folded::{Folded, Line};
 pub use postgres::{Postgres, Release};
 pub use process::{Process, Truth};
 pub use run::{Outcome, Report, Trace};
-pub use sandbox::{Cgroup, NOBODY, Program, Sandbox};
+pub use sandbox::{Cgroup, NOBODY, Program, Sandbox, nginx_path};
 pub use suite::{Case, Need, run_suite};
 
 /// Nanoseconds.

@@ -27,6 +27,10 @@ pub(crate) fn workloads_folder() -> PathBuf {
     target_folder().join("tmp/workloads")
 }
 
+pub fn nginx_path() -> PathBuf {
+    target_folder().join("nginx/usr/sbin/nginx")
+}
+
 pub(crate) fn cgroup_mount() -> Option<PathBuf> {
     let usual = ["/sys/fs/cgroup", "/sys/fs/cgroup/unified"].map(PathBuf::from);
     usual.into_iter().find(|mount| mount.join("cgroup.subtree_control").exists())

@@ -9,7 +9,7 @@ use std::process::{Command, ExitCode};
 
 use libtest_mimic::{Arguments, Trial};
 
-use crate::sandbox::{cgroup_mount, target_folder, workloads_folder};
+use crate::sandbox::{cgroup_mount, nginx_path, target_folder, workloads_folder};
 use crate::{Release, Sandbox};
 
 #[derive(Clone, Copy, Debug)]
@@ -105,8 +105,8 @@ impl Need {
             ),
             Self::Go => (Path::new("/usr/bin/age").exists(), "needs Debian's age"),
             Self::Nginx => (
-                ["/usr/sbin/nginx", "/usr/bin/wrk"].iter().all(|path| Path::new(path).exists()),
-                "needs Debian's nginx and wrk",
+                nginx_path().exists() && Path::new("/usr/bin/wrk").exists(),
+                "needs nginx and wrk: use scripts/test",
             ),
             Self::Multipath => {
                 (sysctl("net/mptcp/enabled").as_deref() == Some("1\n"), "needs multipath TCP")

@@ -1,4 +1,4 @@
-// Generated from bpf/abi.h by scripts/build-bpf; source digest 7ca0316ca98dd3df46dd99245a8cb229
+// Generated from bpf/abi.h by scripts/build-bpf; source digest 645961e01a613e345b1c4baa6865dec2
 
 pub const NAME_BYTES: u32 = 16;
 pub const MAX_USER_FRAMES: u32 = 512;

@@ -68,7 +68,7 @@ pub fn assemble(
     let mut accounts: Vec<(Account, Tally)> = ledger.accounts.into_iter().collect();
     accounts.sort_unstable_by_key(|(account, _)| *account);
     let names = name_used(&accounts, &glossary, &mut code, profile, hurry);
-    let (kernel, symbols) = kernel_stacks.name_all(profile);
+    let (kernel, symbols) = kernel_stacks.name_all(&request.plan, profile);
     let mut judge = Judge {
         plan: &request.plan,
         glossary: &glossary,

@@ -3,6 +3,7 @@
 use std::io;
 
 use xprof_core::{Failure, Plan, SocketFamily};
+use xprof_host::machine;
 
 use crate::control::Control;
 use crate::probes::{Probes, failure};
@@ -55,15 +56,15 @@ pub fn attach(probes: &mut Probes, plan: &Plan, control: &Control) -> Result<Hoo
     if plan.watches(SocketFamily::Unix) {
         probes.hook("xprof_dropped", "kfree_skb")?;
     }
-    let by_functions =
-        needed(&FUNCTIONS, plan).try_for_each(|(name, place)| probes.hook_function(name, place));
-    let hooks = match by_functions {
-        Ok(()) => Hooks::Functions,
-        Err(_) => {
-            FUNCTIONS.iter().for_each(|hook| probes.unhook_function(hook.0));
-            control.hook_calls();
-            attach_to_calls(probes, plan)?
-        }
+    // With ftrace turned off, the kernel attaches to functions without complaint and never calls.
+    let by_functions = machine::sysctl("kernel/ftrace_enabled") != Some(0)
+        && needed(&FUNCTIONS, plan).all(|(name, place)| probes.hook_function(name, place).is_ok());
+    let hooks = if by_functions {
+        Hooks::Functions
+    } else {
+        FUNCTIONS.iter().for_each(|hook| probes.unhook_function(hook.0));
+        control.hook_calls();
+        attach_to_calls(probes, plan)?
     };
     if plan.watches(SocketFamily::Tcp) {
         probes.hook("xprof_tcp_state", "inet_sock_set_state")?;

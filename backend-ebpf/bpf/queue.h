@@ -172,16 +172,18 @@ GLOBAL long book_accept(struct scratch *s, struct thread *thread, struct arrival
 	return book_connection(s, was_noted ? arrival->since : now, now);
 }
 
-/* The running thread has been given `connection`. With `listener_sock` zero that may not have been
- * by an accept, and it counts only if its arrival was noted. */
-GLOBAL long note_accept(u64 connection, u64 listener_sock)
+/* The running thread has been given `connection`. Outside an accept call that may not have been
+ * from a queue, and it counts only if its arrival was noted. */
+GLOBAL long note_accept(u64 connection)
 {
+	struct entry entry = arch_own_entry();
+	bool in_call = entry.call == CALL_ACCEPT || entry.call == CALL_ACCEPT4;
 	struct arrival arrival = {};
 	u64 now = monotonic_ns();
 	bool was_noted = (hooks_calls() && is_unix(connection) && claim_attempt(connection, &arrival, now)) ||
 			 take_arrival(connection, &arrival, now);
 
-	if (!within_window(0, now) || (!was_noted && !listener_sock))
+	if (!within_window(0, now) || (!was_noted && !in_call))
 		return 0;
 
 	struct thread *thread = in_window(now) ? own_entry(now) : NULL;
@@ -196,7 +198,8 @@ GLOBAL long note_accept(u64 connection, u64 listener_sock)
 		count_lost(STATE_ACCEPTED, was_noted ? within_window(arrival.since, now) : 1);
 		return 0;
 	}
-	arrival.listener_sock = listener_sock ?: arrival.listener_sock;
+	if (in_call)
+		arrival.listener_sock = socket_at(entry.arguments[0]) ?: arrival.listener_sock;
 	if (thread)
 		book_accept(s, thread, &arrival, was_noted, now);
 	else if (known)

@@ -163,7 +163,8 @@ GLOBAL long end_connect(u64 client, s64 result, u64 address, u64 length)
 	return map_delete(&attempts, &client);
 }
 
-/* ---- From kernel functions. None of them blocks before its hook, but for the last. ---- */
+/* ---- From kernel functions. A call that is already blocked would miss an exit probe, so
+ * accepts and arrivals are taken from functions that run after the wait. ---- */
 
 INLINE u64 sock_of(u64 *args, int index)
 {
@@ -178,19 +179,13 @@ INLINE s32 result_of(u64 *args)
 	return result;
 }
 
-/* The listener of the accept call that the running thread is in, or zero. */
-INLINE u64 accepting_from(struct entry entry)
-{
-	return entry.call == CALL_ACCEPT || entry.call == CALL_ACCEPT4 ? socket_at(entry.arguments[0]) : 0;
-}
-
 SEC("fentry/security_sock_graft")
 int xprof_graft(u64 *args)
 {
 	u64 connection = watched_socket(as_number((void *)args[0]));
 
 	if (connection)
-		note_accept(connection, accepting_from(arch_own_entry()));
+		note_accept(connection);
 	return 0;
 }
 
@@ -255,7 +250,7 @@ INLINE int leave_call(void)
 		u64 connection = socket_at(entry.result);
 
 		if (connection)
-			note_accept(connection, accepting_from(entry));
+			note_accept(connection);
 	}
 	return 0;
 }
@@ -298,7 +293,7 @@ INLINE int complete_request(u64 request, s32 result)
 	u64 connection = socket_at(result);
 
 	if (connection)
-		note_accept(connection, 0);
+		note_accept(connection);
 	return 0;
 }
 

@@ -1,13 +1,14 @@
 //! The CPU time that tracing adds to a context switch, beside libbpf-tools' offcputime.
 //! `scripts/bench` runs it; docs/performance.md has the method and the figures.
 
-use std::fs;
+mod rounds;
+
 use std::thread::sleep;
 use std::time::Duration;
 
+use rounds::{ROUNDS, cpu_time, in_rotation, spread};
 use xprof_tests::{Process, Sandbox, Truth, assert_near, assert_share};
 
-const ROUNDS: usize = 15;
 const EXCHANGES: &str = "200000";
 /// offcputime does not say when it is armed. Every run waits this long, so that all are alike.
 const SETTLE: Duration = Duration::from_millis(700);
@@ -16,14 +17,6 @@ const SETTLE: Duration = Duration::from_millis(700);
 enum Tracer {
     Xprof,
     Offcputime,
-}
-
-/// The CPU time of all of a process's threads.
-fn cpu_time(process: &Process) -> f64 {
-    let threads = fs::read_dir(format!("/proc/{}/task", process.pid())).unwrap().flatten();
-    let stats =
-        threads.filter_map(|thread| fs::read_to_string(thread.path().join("schedstat")).ok());
-    stats.map(|stat| stat.split(' ').next().unwrap().parse::<f64>().unwrap()).sum()
 }
 
 /// Runs the storm, and gives the CPU time of one switch, the tracer's own included.
@@ -66,28 +59,11 @@ fn measure(sandbox: &Sandbox, tracer: Option<Tracer>, at_storm: bool) -> f64 {
     }
 }
 
-/// The median, with the lower and upper quartiles.
-fn spread(values: impl Iterator<Item = f64>, decimals: usize) -> String {
-    let mut values: Vec<f64> = values.collect();
-    values.sort_by(f64::total_cmp);
-    let [low, median, high] = [1, 2, 3].map(|quarter| values[quarter * (values.len() - 1) / 4]);
-    format!("{median:.decimals$} ({low:.decimals$} to {high:.decimals$})")
-}
-
 fn main() {
     let sandbox = Sandbox::default();
     let (xprof, peer) = (Some(Tracer::Xprof), Some(Tracer::Offcputime));
     let setups = [(None, false), (xprof, true), (peer, true), (xprof, false), (peer, false)];
-    let round = |number: usize| {
-        eprintln!("round {} of {ROUNDS}", number + 1);
-        let mut costs = [0.0; 5];
-        // The order rotates, so that no set-up always follows the same one.
-        for at in (number..number + setups.len()).map(|at| at % setups.len()) {
-            costs[at] = measure(&sandbox, setups[at].0, setups[at].1);
-        }
-        costs
-    };
-    let rounds: Vec<[f64; 5]> = (0..ROUNDS).map(round).collect();
+    let rounds = in_rotation(setups, |(tracer, at_storm)| measure(&sandbox, tracer, at_storm));
     let added = |at: usize| spread(rounds.iter().map(|costs| costs[at] - costs[0]), 0);
     let ratio = spread(rounds.iter().map(|costs| (costs[1] - costs[0]) / (costs[2] - costs[0])), 2);
     println!("CPU for one switch in ns: median (quartiles) of {ROUNDS} rounds");

@@ -140,14 +140,11 @@ fn events_end_when_their_reader_does(sandbox: &Sandbox) {
     assert_contains(&sandbox.read("kept.folded"), "take;accept;[listener: unix:");
 }
 
-/// Without CAP_SYS_ADMIN xprof cannot mount tracefs.
 fn the_tracepoints_of_all_calls_serve_with_a_notice(sandbox: &Sandbox) {
-    let hide =
-        r#"mount -t tmpfs none /sys/kernel/tracing && exec setpriv --bounding-set -sys_admin "$@""#;
-    let wrapper = ["unshare", "--mount", "sh", "-c", hide, "-"];
     let sees_all = sandbox.xprof(&["doctor"]).stdout.contains("hooks kernel functions");
     for kind in ["unix", "tcp"] {
-        let report = run_wrapped(sandbox, &wrapper, server(sandbox, "full", kind), &[]);
+        let report =
+            run_wrapped(sandbox, &Sandbox::WITHOUT_TRACEFS, server(sandbox, "full", kind), &[]);
         assert_true(kind, &report);
         assert_eq!(
             report.stderr.contains("Every system call of the machine"),

@@ -142,6 +142,16 @@ impl Sandbox {
         "-",
     ];
 
+    /// Likewise, so that it finds no tracefs and lacks the capability to mount one.
+    pub const WITHOUT_TRACEFS: [&str; 6] = [
+        "unshare",
+        "--mount",
+        "sh",
+        "-c",
+        r#"mount -t tmpfs none /sys/kernel/tracing && exec setpriv --bounding-set -sys_admin "$@""#,
+        "-",
+    ];
+
     /// Starts a workload, and returns once it is waiting for `go`.
     pub fn ready(&self, words: &[&str]) -> Process {
         let process = self.spawn(words);

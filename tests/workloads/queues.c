@@ -410,12 +410,48 @@ static void activated(void)
 	execl("./activated", "activated", "0.3", NULL);
 }
 
-/* More connections than the buffer holds, and quickly. */
+static void call_in(void)
+{
+	close(connected());
+	close(accept(listener, NULL, NULL));
+}
+
+/* More connections than the buffer holds. */
 static void flood(void)
 {
 	open_shop(64);
 	for (int i = 0; i < 150000; i++)
-		close(connected()), close(accept(listener, NULL, NULL));
+		call_in();
+}
+
+static void time_turns(void (*turn)(void), int turns)
+{
+	open_shop(64);
+
+	long long start = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+
+	for (int i = 0; i < turns; i++)
+		turn();
+	tell("cpu", clock_ns(CLOCK_THREAD_CPUTIME_ID) - start);
+	tell("turns", turns);
+	tell("accepts", turn == call_in ? turns : 0);
+	tell("done", 0);
+	hang();
+}
+
+static void ask_for_parent(void)
+{
+	getppid();
+}
+
+static void calls(void)
+{
+	time_turns(ask_for_parent, 1000000);
+}
+
+static void churn(void)
+{
+	time_turns(call_in, 10000);
 }
 
 int main(int argc, char **argv)
@@ -429,7 +465,8 @@ int main(int argc, char **argv)
 		{ "deferred", deferred },   { "reset", reset },
 		{ "edges", edges },	    { "stuck", stuck },
 		{ "closing", closing },	    { "activated", activated },
-		{ "flood", flood },	    {},
+		{ "flood", flood },	    { "calls", calls },
+		{ "churn", churn },	    {},
 	};
 
 	MUST(argc == 3);

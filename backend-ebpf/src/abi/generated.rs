@@ -1,4 +1,4 @@
-// Generated from bpf/abi.h by scripts/build-bpf; source digest 645961e01a613e345b1c4baa6865dec2
+// Generated from bpf/abi.h by scripts/build-bpf; source digest f45b03f9caa1c2ea3c7869cc7637154d
 
 pub const NAME_BYTES: u32 = 16;
 pub const MAX_USER_FRAMES: u32 = 512;

@@ -1,0 +1,39 @@
+//! What the benchmarks share.
+
+use std::fs;
+
+use xprof_tests::Process;
+
+pub const ROUNDS: usize = 15;
+
+/// Each round's cost of each set-up. The order rotates, so that none always comes first.
+pub fn in_rotation<T: Copy, const N: usize>(
+    setups: [T; N],
+    measure: impl Fn(T) -> f64,
+) -> Vec<[f64; N]> {
+    let round = |number: usize| {
+        eprintln!("round {} of {ROUNDS}", number + 1);
+        let mut costs = [0.0; N];
+        for at in (number..number + N).map(|at| at % N) {
+            costs[at] = measure(setups[at]);
+        }
+        costs
+    };
+    (0..ROUNDS).map(round).collect()
+}
+
+/// The CPU time of all of a process's threads.
+pub fn cpu_time(process: &Process) -> f64 {
+    let threads = fs::read_dir(format!("/proc/{}/task", process.pid())).unwrap().flatten();
+    let stats =
+        threads.filter_map(|thread| fs::read_to_string(thread.path().join("schedstat")).ok());
+    stats.map(|stat| stat.split(' ').next().unwrap().parse::<f64>().unwrap()).sum()
+}
+
+/// The median, with the lower and upper quartiles.
+pub fn spread(values: impl Iterator<Item = f64>, decimals: usize) -> String {
+    let mut values: Vec<f64> = values.collect();
+    values.sort_by(f64::total_cmp);
+    let [low, median, high] = [1, 2, 3].map(|quarter| values[quarter * (values.len() - 1) / 4]);
+    format!("{median:.decimals$} ({low:.decimals$} to {high:.decimals$})")
+}

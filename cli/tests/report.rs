@@ -6,6 +6,7 @@ use std::process::{Command, Stdio};
 
 const V1: &str = include_str!("fixtures/v1.json");
 const LOCKS: &str = include_str!("fixtures/v1-lockwait.json");
+const QUEUES: &str = include_str!("fixtures/v1-accept-latency.json");
 const FOLDED: &str = "\
 [lost];[runnable] 399
 shop;[truncated];</title><script>?[2J;[sleep] 1600
@@ -82,7 +83,7 @@ fn groups_become_root_frames() {
 #[test]
 fn a_recording_survives_being_written_again() {
     let parse = |text: &str| serde_json::from_str::<serde_json::Value>(text).unwrap();
-    for recording in [V1, LOCKS] {
+    for recording in [V1, LOCKS, QUEUES] {
         assert_eq!(parse(&report_of(recording, &["--format", "json"])), parse(recording));
     }
 }
@@ -135,8 +136,37 @@ fn the_lock_summary_has_tables_by_lock_and_caller() {
 }
 
 #[test]
+fn marks_stand_before_the_listener() {
+    assert_eq!(
+        report_of(QUEUES, &[]),
+        "app;[queued before start];[never accepted];[listener: unix:/run/a:b.sock];--;handler;main;app 1000000\n\
+         app;main;accept4;[listener: unix:/run/a:b.sock];--;handler;main;app 500000\n"
+    );
+    assert!(report_of(QUEUES, &["--format", "svg"]).contains("listener 100.0% (teal)"));
+}
+
+#[test]
+fn each_listener_has_a_paragraph() {
+    assert_in_order(
+        &report_of(QUEUES, &["--format", "summary"]),
+        &[
+            "\nunix:/run/a;b.sock\n  count 3, mean 500.0 ms, p50 250.",
+            ", p90 1.00 s, p99 1.00 s, max 1.00 s\n  peak queue depth 3, backlog 2 (full), overflows 7\n",
+            "  1 never accepted",
+            "  1 queued before start",
+            &format!("under  268.4 ms         2 {}\n", "#".repeat(40)),
+            "    under  536.9 ms         0\n",
+            &format!("    under    1.07 s         1 {}\n", "#".repeat(20)),
+            "With no connection: tcp:[::1]:80\n",
+            "meanwhile in app\n      user: handler < main\n",
+            "4 connections are missing",
+        ],
+    );
+}
+
+#[test]
 fn grouping_by_what_was_not_recorded_is_refused() {
-    for key in ["lock", "caller", "query"] {
+    for key in ["lock", "caller", "query", "listener"] {
         let (status, _, stderr) = xprof(&["report", "-", "--group-by", key], V1.as_bytes());
         assert!(status == 1 && stderr.contains(&format!("has no {key} to group by")), "{stderr}");
     }
@@ -212,6 +242,15 @@ fn absurd_numbers_do_not_panic() {
             "{format}"
         );
     }
+    for number in ["973078528", "1006632960", "1500000000", " 2]", " 3,"] {
+        let huge = number.replace(number.trim_matches([' ', ']', ',']), &u64::MAX.to_string());
+        let recording = QUEUES.replace("[0, 2]", "[0,2]").replace(number, &huge);
+        assert_eq!(
+            xprof(&["report", "-", "--format", "summary"], recording.as_bytes()).0,
+            0,
+            "{number}"
+        );
+    }
 }
 
 #[test]
@@ -226,6 +265,14 @@ fn usage_errors_give_status_2() {
         &["wall", "--pid", "0"],
         &["wall", "--pid", "2147483647", "--", "true"],
         &["wall", "true"],
+        &["wall", "--format", "jsonl", "--", "true"],
+        &["accept-latency", "udp", "--", "true"],
+        &["accept-latency", "unix", "--port", "80", "--", "true"],
+        &["accept-latency", "--port", "0", "--", "true"],
+        &["accept-latency", "--events", "-o", "-", "--", "true"],
+        &["accept-latency", "--events", "--format", "svg", "--", "true"],
+        &["accept-latency", "--blame", "--timeline", "-o", "x.json", "--", "true"],
+        &["accept-latency", "-F", "99", "--", "true"],
         &["lockwait", "--kernel", "--idle", "--", "true"],
         &["lockwait", "--function", "", "--", "true"],
         &["offcpu", "--timeline", "--", "true"],

@@ -482,6 +482,7 @@ struct listener_record {
 	u16 port;
 	u64 id;
 	u64 file_inode; /* of a unix socket's path */
+	u64 file_device;
 	struct queue_state queue;
 	u8 address[ADDRESS_BYTES];
 };

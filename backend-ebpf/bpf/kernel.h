@@ -47,6 +47,11 @@ struct qstr {
 struct dentry {
 	struct qstr d_name;
 	struct inode *d_inode;
+	struct super_block *d_sb;
+};
+
+struct super_block {
+	u32 s_dev;
 };
 
 struct path {

@@ -149,6 +149,18 @@ INLINE struct thread *own_entry(u64 now)
 	return thread && refresh_own(thread, now) ? thread : NULL;
 }
 
+GLOBAL long note_listening(u64 sock)
+{
+	struct thread *thread = sock ? own_entry(monotonic_ns()) : NULL;
+	struct scratch *s = thread ? claim_scratch() : NULL;
+
+	if (s) {
+		hold_listener(current_task(), queue_of(sock), adopt_listener(s, sock, thread->key.thread), false);
+		release_scratch(s);
+	}
+	return 0;
+}
+
 GLOBAL long book_accept(struct scratch *s, struct thread *thread, struct arrival *arrival, u64 was_noted, u64 now)
 {
 	if (!s || !thread || !arrival)
@@ -205,58 +217,5 @@ GLOBAL long note_accept(u64 connection)
 	else if (known)
 		book_never_accepted(s, known->id, known->owner, arrival.since, now);
 	release_scratch(s);
-	return 0;
-}
-
-/* Notes a connection that is older than the hooks. It may be accepted at any moment. */
-INLINE void note_old_arrival(u64 connection, struct queue_walk *walk)
-{
-	struct arrival *arrival = map_lookup(&arrivals, &connection), unused = {};
-
-	if (arrival && (arrival->listener || !walk->id))
-		return;
-	note_arrival(connection, queue_of(walk->listener_sock), walk->listener_sock, 0);
-	if (is_grafted(connection))
-		take_arrival(connection, &unused, 0);
-}
-
-static long visit_connection(u32 index, struct scratch **context)
-{
-	struct scratch *s = *context;
-	struct queue_walk *walk = &s->queue_walk;
-	u64 listener = walk->listener_sock, node = walk->node;
-	bool in_unix = is_unix(listener);
-	u64 connection = in_unix ? WORD_OF(node, sk_buff, sk) : WORD_OF(node, request_sock, sk);
-	struct arrival arrival = {};
-
-	/* The queue is not locked, so a node may be gone. */
-	if (!connection || node == listener + OFFSET(sock, sk_receive_queue) ||
-	    (in_unix ? queue_of(connection) != queue_of(listener) : port_of(connection) != port_of(listener)))
-		return LOOP_STOP;
-	walk->node = in_unix ? WORD_OF(node, sk_buff, next) : WORD_OF(node, request_sock, dl_next);
-	if (!within_window(0, walk->now))
-		note_old_arrival(connection, walk);
-	else if (take_arrival(connection, &arrival, walk->now) && walk->id)
-		book_never_accepted(s, walk->id, walk->owner, arrival.since, walk->now);
-	return LOOP_GO_ON;
-}
-
-/* Before the window it notes the queued connections. Later it reports them as never accepted. */
-GLOBAL long walk_queue(struct scratch *s, u64 sock, u64 now)
-{
-	struct listener *listener = live_listener(queue_of(sock));
-	struct scratch *context = s;
-
-	if (!s)
-		return 0;
-	s->queue_walk = (struct queue_walk){ .listener_sock = sock, .now = now };
-	if (listener) {
-		s->queue_walk.id = listener->id;
-		s->queue_walk.owner = listener->owner;
-		announce_listener(s, sock, listener->id);
-	}
-	s->queue_walk.node = is_unix(sock) ? WORD_OF(sock, sock, sk_receive_queue.next) :
-					     WORD_OF(sock, inet_connection_sock, icsk_accept_queue.rskq_accept_head);
-	loop(MAX_ARRIVALS, visit_connection, &context, 0);
 	return 0;
 }

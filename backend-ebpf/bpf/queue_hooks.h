@@ -1,9 +1,9 @@
 /* Where connections are seen to come and go. TCP's arrivals have a tracepoint. The rest is seen
  * from kernel functions where BPF may attach to those, and otherwise from system calls. */
 #pragma once
-#include "queue.h"
+#include "queue_walks.h"
+#include "unix_connect.h"
 
-#define EAGAIN 11
 #define IORING_OP_ACCEPT 13
 
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
@@ -17,37 +17,7 @@ struct io_uring_cqe {
 	s32 res;
 };
 
-struct bpf_iter__task_file {
-	struct bpf_iter_meta *meta;
-	struct task_struct *task;
-	struct file *file;
-};
-
 #pragma clang attribute pop
-
-GLOBAL long note_listening(u64 sock)
-{
-	struct thread *thread = sock ? own_entry(monotonic_ns()) : NULL;
-	struct scratch *s = thread ? claim_scratch() : NULL;
-
-	if (s) {
-		hold_listener(current_task(), queue_of(sock), adopt_listener(s, sock, thread->key.thread), false);
-		release_scratch(s);
-	}
-	return 0;
-}
-
-INLINE void close_tcp_listener(u64 sock, u64 now)
-{
-	note_listening(sock);
-
-	struct scratch *s = within_window(0, now) ? claim_scratch() : NULL;
-
-	if (s) {
-		walk_queue(s, sock, now);
-		release_scratch(s);
-	}
-}
 
 /* A connection is cloned from its listener just before it joins the queue: at the last packet of
  * the handshake, with TCP_DEFER_ACCEPT at its first data, and with Fast Open at its SYN. */
@@ -111,56 +81,6 @@ int xprof_dropped(u64 *args)
 	}
 	release_scratch(s);
 	return 0;
-}
-
-INLINE void begin_connect(u64 client)
-{
-	struct task_struct *task = current_task();
-	struct attempt attempt = { monotonic_ns(), as_number(task), task->nvcsw, false };
-
-	map_update(&attempts, &client, &attempt, UPDATE_ANY);
-}
-
-/* A connect that finds the queue full waits or fails. Only its argument tells the listener. */
-GLOBAL long note_full_queue(u64 address, u64 length)
-{
-	struct full_queue_record record = { .kind = RECORD_FULL_QUEUE };
-	u64 bytes = (u32)length - FAMILY_BYTES;
-
-	PIN(bytes);
-	if (bytes > ADDRESS_BYTES || !in_window(monotonic_ns()))
-		return 0;
-	if (hooks_calls())
-		read_user(record.address, bytes, address + FAMILY_BYTES);
-	else
-		read_kernel(record.address, bytes, (void *)(address + FAMILY_BYTES));
-	return send(&record, sizeof(record), ROOM_REPEATED_COPY, false);
-}
-
-/* The note is made before the claim, so that the server finds one or the other. */
-INLINE void note_connected(u64 client, struct attempt *attempt)
-{
-	u64 connection = WORD_OF(client, unix_sock, peer);
-	u64 since = attempt && !has_slept(attempt) ? attempt->since : monotonic_ns();
-	u64 listener = TYPE_HAS(unix_sock, listener) ? WORD_OF(connection, unix_sock, listener) : 0;
-	struct arrival arrival = {};
-
-	if (state_of(connection) != TCP_ESTABLISHED || (attempt ? attempt->claimed : is_grafted(connection)))
-		return;
-	note_arrival(connection, queue_of(connection), listener, since);
-	if (attempt && __sync_lock_test_and_set(&attempt->claimed, 1))
-		take_arrival(connection, &arrival, since);
-}
-
-GLOBAL long end_connect(u64 client, s64 result, u64 address, u64 length)
-{
-	struct attempt *attempt = map_lookup(&attempts, &client);
-
-	if (result == -EAGAIN || (attempt && has_slept(attempt)))
-		note_full_queue(address, length);
-	if (hooks_calls() && result == 0)
-		note_connected(client, attempt);
-	return map_delete(&attempts, &client);
 }
 
 /* ---- From kernel functions. A call that is already blocked would miss an exit probe, so
@@ -308,45 +228,4 @@ SEC("tp_btf/io_uring_complete")
 int xprof_old_completion(u64 *args)
 {
 	return complete_request(args[1], args[3]);
-}
-
-/* ---- Sweeps ---- */
-
-/* Runs over all open files, before the window and after it. */
-SEC("iter/task_file")
-int xprof_listeners(struct bpf_iter__task_file *context)
-{
-	struct task_struct *task = context->task;
-	struct file *file = context->file;
-	struct scratch *s = sweep_scratch();
-	u64 sock = task && file ? socket_of_file(as_number(file)) : 0;
-
-	if (!task || !s || !sock || state_of(sock) != TCP_LISTEN)
-		return 0;
-
-	u64 now = monotonic_ns();
-
-	if (is_target(task) && visible_tid(task)) {
-		struct listener *known = live_listener(queue_of(sock));
-
-		if (!known)
-			describe(task, &s->found, now);
-		hold_listener(task, queue_of(sock), known ? known->id : adopt_listener(s, sock, s->found.key.thread), false);
-	}
-	if (!within_window(0, now) || live_listener(queue_of(sock)))
-		walk_queue(s, sock, now);
-	seq_write(context->meta->seq, &now, 1);
-	return 0;
-}
-
-/* Charges the stretches that are open at the window's end. */
-SEC("iter/task")
-int xprof_last_charges(struct bpf_iter__task *context)
-{
-	struct task_struct *task = context->task;
-	struct thread *thread = task ? lookup_by_address(&threads, task) : NULL;
-
-	if (task && thread)
-		charge(sweep_scratch(), task, thread, closing_time());
-	return 0;
 }

@@ -206,6 +206,7 @@ INLINE void read_address(u64 sock, struct listener_record *record)
 		if (bytes <= ADDRESS_BYTES)
 			read_kernel(record->address, bytes, (void *)(address + OFFSET(unix_address, name) + FAMILY_BYTES));
 		record->file_inode = WORD_OF(WORD_OF(dentry, dentry, d_inode), inode, i_ino);
+		record->file_device = (u32)WORD_OF(WORD_OF(dentry, dentry, d_sb), super_block, s_dev);
 		return;
 	}
 	record->port = port_of(sock);

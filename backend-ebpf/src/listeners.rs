@@ -14,6 +14,8 @@ use crate::ledger::Ledger;
 use crate::threads::Threads;
 
 const UNIX: &str = "unix:";
+/// Of a device number inside the kernel.
+const MINOR_BITS: u32 = 20;
 
 #[derive(Default)]
 pub struct Socket {
@@ -82,7 +84,16 @@ fn name(record: &listener_record) -> String {
 /// Whether `wanted` is the name that the socket was bound to, or another way to its file.
 fn is_at_path(record: &listener_record, wanted: &str) -> bool {
     let bound = unix_address(&record.address);
-    let is_same_file = |file: std::fs::Metadata| file.ino() == record.file_inode;
+    let device = libc::makedev(
+        record.file_device as u32 >> MINOR_BITS,
+        record.file_device as u32 % (1 << MINOR_BITS),
+    );
+    // On overlayfs and btrfs the device that stat(2) gives is not the kernel's.
+    let has_same_name =
+        || std::fs::canonicalize(wanted).is_ok_and(|path| path.ends_with(file_name(&bound)));
+    let is_same_file = |file: std::fs::Metadata| {
+        file.ino() == record.file_inode && (file.dev() == device || has_same_name())
+    };
     bound == wanted
         || std::path::absolute(wanted).is_ok_and(|wanted| wanted == Path::new(&bound))
         || std::fs::metadata(wanted).is_ok_and(is_same_file)
@@ -197,6 +208,14 @@ mod tests {
         ] {
             assert_eq!(name(&record(family, address)), expected);
         }
+    }
+
+    #[test]
+    fn an_equal_inode_number_alone_is_not_the_same_file() {
+        let file_inode = std::fs::metadata("Cargo.toml").unwrap().ino();
+        let bound = |path| listener_record { file_inode, ..record(abi::AF_UNIX, path) };
+        assert!(is_at_path(&bound(b"/elsewhere/Cargo.toml"), "Cargo.toml"));
+        assert!(!is_at_path(&bound(b"/elsewhere/other"), "Cargo.toml"));
     }
 
     #[test]

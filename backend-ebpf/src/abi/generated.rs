@@ -1,4 +1,4 @@
-// Generated from bpf/abi.h by scripts/build-bpf; source digest f45b03f9caa1c2ea3c7869cc7637154d
+// Generated from bpf/abi.h by scripts/build-bpf; source digest 90b3c496ff1a57418d355a64b5ab48d5
 
 pub const NAME_BYTES: u32 = 16;
 pub const MAX_USER_FRAMES: u32 = 512;
@@ -425,6 +425,7 @@ pub struct listener_record {
     pub port: u16,
     pub id: u64,
     pub file_inode: u64,
+    pub file_device: u64,
     pub queue: queue_state,
     pub address: [u8; 112usize],
 }

@@ -1,5 +1,7 @@
 //! A running trace: arming it, keeping up with it, and reading it out.
 
+mod queues;
+
 use std::collections::HashSet;
 use std::io;
 use std::os::fd::AsFd;
@@ -20,7 +22,7 @@ use crate::ledger::Ledger;
 use crate::listeners::Listeners;
 use crate::maps::{Maps, Tables};
 use crate::probes::{Probes, failure};
-use crate::queue_hooks::{self, Hooks};
+use crate::queue_hooks::Hooks;
 use crate::servers::Servers;
 use crate::sideband::Sideband;
 use crate::user_stacks::Unwinder;
@@ -133,42 +135,6 @@ impl EbpfCapture {
 
     fn sweep_over(&mut self, name: &str, over: &str) -> Result<(), Failure> {
         self.probes.sweep(name, over)?.run(|| self.inbox.read_backlog(&self.tables.threads))
-    }
-
-    fn watch_queues(&mut self) -> Result<(), Failure> {
-        let hooks = queue_hooks::attach(
-            &mut self.probes,
-            &self.request.plan,
-            &self.inbox.unwinder.control,
-        )?;
-        if hooks == Hooks::AllCalls {
-            self.profile.notice(format!("{}.", requirements::ALL_CALLS_PAY));
-        }
-        self.queue_hooks = Some(hooks);
-        self.sweep_over("xprof_listeners", "task_file")
-    }
-
-    /// Reports the connections that are still queued. An accept can cut a walk short, so the walks
-    /// are repeated while they find more. What is left then has gone from its queue unseen.
-    fn empty_queues(&mut self) -> Result<(), Failure> {
-        let mut left = None;
-        while left != Some(0) {
-            self.sweep_over("xprof_listeners", "task_file")?;
-            let (sockets, mut count) = (&self.inbox.listeners.sockets, 0);
-            let is_wanted = |id| sockets.get(&id).is_some_and(|socket| socket.is_wanted);
-            self.tables
-                .arrivals
-                .for_each(|_, arrival| count += u64::from(is_wanted(arrival.listener)))
-                .map_err(failure("read the queued connections"))?;
-            if left.replace(count).is_some_and(|before| count >= before) {
-                self.profile.lose(LossKind::UnseenAccept, count, Nanos::ZERO);
-                break;
-            }
-        }
-        if self.request.detail.blame {
-            self.sweep("xprof_last_charges")?;
-        }
-        Ok(())
     }
 
     /// A process that forks and exits can slip past one scan, but hardly past two.

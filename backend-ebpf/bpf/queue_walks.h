@@ -1,0 +1,113 @@
+/* Walks over whole queues: before the window, after it, and when a TCP listener closes. */
+#pragma once
+#include "queue.h"
+
+struct bpf_iter__task_file {
+	struct bpf_iter_meta *meta;
+	struct task_struct *task;
+	struct file *file;
+} __attribute__((preserve_access_index));
+
+/* Notes a connection that is older than the hooks. It may be accepted at any moment. */
+INLINE void note_old_arrival(u64 connection, struct queue_walk *walk)
+{
+	struct arrival *arrival = map_lookup(&arrivals, &connection), unused = {};
+
+	if (arrival && (arrival->listener || !walk->id))
+		return;
+	note_arrival(connection, queue_of(walk->listener_sock), walk->listener_sock, 0);
+	if (is_grafted(connection))
+		take_arrival(connection, &unused, 0);
+}
+
+static long visit_connection(u32 index, struct scratch **context)
+{
+	struct scratch *s = *context;
+	struct queue_walk *walk = &s->queue_walk;
+	u64 listener = walk->listener_sock, node = walk->node;
+	bool in_unix = is_unix(listener);
+	u64 connection = in_unix ? WORD_OF(node, sk_buff, sk) : WORD_OF(node, request_sock, sk);
+	struct arrival arrival = {};
+
+	/* The queue is not locked, so a node may be gone. */
+	if (!connection || node == listener + OFFSET(sock, sk_receive_queue) ||
+	    (in_unix ? queue_of(connection) != queue_of(listener) : port_of(connection) != port_of(listener)))
+		return LOOP_STOP;
+	walk->node = in_unix ? WORD_OF(node, sk_buff, next) : WORD_OF(node, request_sock, dl_next);
+	if (!within_window(0, walk->now))
+		note_old_arrival(connection, walk);
+	else if (take_arrival(connection, &arrival, walk->now) && walk->id)
+		book_never_accepted(s, walk->id, walk->owner, arrival.since, walk->now);
+	return LOOP_GO_ON;
+}
+
+/* Before the window it notes the queued connections. Later it reports them as never accepted. */
+GLOBAL long walk_queue(struct scratch *s, u64 sock, u64 now)
+{
+	struct listener *listener = live_listener(queue_of(sock));
+	struct scratch *context = s;
+
+	if (!s)
+		return 0;
+	s->queue_walk = (struct queue_walk){ .listener_sock = sock, .now = now };
+	if (listener) {
+		s->queue_walk.id = listener->id;
+		s->queue_walk.owner = listener->owner;
+		announce_listener(s, sock, listener->id);
+	}
+	s->queue_walk.node = is_unix(sock) ? WORD_OF(sock, sock, sk_receive_queue.next) :
+					     WORD_OF(sock, inet_connection_sock, icsk_accept_queue.rskq_accept_head);
+	loop(MAX_ARRIVALS, visit_connection, &context, 0);
+	return 0;
+}
+
+INLINE void close_tcp_listener(u64 sock, u64 now)
+{
+	note_listening(sock);
+
+	struct scratch *s = within_window(0, now) ? claim_scratch() : NULL;
+
+	if (s) {
+		walk_queue(s, sock, now);
+		release_scratch(s);
+	}
+}
+
+/* Runs over all open files, before the window and after it. */
+SEC("iter/task_file")
+int xprof_listeners(struct bpf_iter__task_file *context)
+{
+	struct task_struct *task = context->task;
+	struct file *file = context->file;
+	struct scratch *s = sweep_scratch();
+	u64 sock = task && file ? socket_of_file(as_number(file)) : 0;
+
+	if (!task || !s || !sock || state_of(sock) != TCP_LISTEN)
+		return 0;
+
+	u64 now = monotonic_ns();
+
+	if (is_target(task) && visible_tid(task)) {
+		struct listener *known = live_listener(queue_of(sock));
+
+		if (!known)
+			describe(task, &s->found, now);
+		hold_listener(task, queue_of(sock), known ? known->id : adopt_listener(s, sock, s->found.key.thread), false);
+	}
+	if (!within_window(0, now) || live_listener(queue_of(sock)))
+		walk_queue(s, sock, now);
+	seq_write(context->meta->seq, &now, 1);
+	return 0;
+}
+
+/* Charges the stretches that are open at the window's end. */
+SEC("iter/task")
+int xprof_last_charges(struct bpf_iter__task *context)
+{
+	struct task_struct *task = context->task;
+	struct thread *thread = task ? lookup_by_address(&threads, task) : NULL;
+
+	if (task && thread)
+		charge(sweep_scratch(), task, thread, closing_time());
+	return 0;
+}

@@ -23,6 +23,8 @@ typedef long long s64;
 #define FILE_NAME_BYTES 48
 #define QUERY_BYTES 1024
 #define MAX_ARRIVALS 200000
+/* Blame for accept latency is reckoned in ticks of 2^TICK_SHIFT ns. */
+#define TICK_SHIFT 10
 #define ADDRESS_BYTES 112
 #define AF_UNIX 1
 #define AF_INET 2
@@ -141,6 +143,7 @@ enum state {
 	STATE_CHARGE_WAITING, /* see acceptors.h */
 	STATE_CHARGE_RUNNING,
 	STATE_CHARGE_SAMPLE,
+	STATE_CHARGE_FROM, /* `kernel_stack` holds the waiting that there had been before */
 	STATE_COUNT,
 };
 

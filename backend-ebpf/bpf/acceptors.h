@@ -1,6 +1,6 @@
 /* --blame for accept latency. Each stretch of a thread is charged with the time that connections
  * waited meanwhile, at each listener of its process. User space keeps the charges of the threads
- * that accept, and divides the measured latency in proportion to them. */
+ * that accept, and divides the measured latency by them. */
 #pragma once
 #include "listeners.h"
 
@@ -123,6 +123,11 @@ struct round {
 	u64 now;
 };
 
+INLINE u64 in_ns(u64 waiting)
+{
+	return waiting >> LENGTH_BITS << TICK_SHIFT;
+}
+
 static long charge_post(u64 index, struct round *round)
 {
 	struct post *post = &round->posts->list[index % MAX_POSTS];
@@ -134,11 +139,16 @@ static long charge_post(u64 index, struct round *round)
 
 	u64 total = waited(listener, round->now);
 
-	if (charged->id != post->id)
+	if (charged->id != post->id) {
+		struct key from = { .thread = round->s->waits.key.thread, .state = STATE_CHARGE_FROM, .cause = post->id };
+
 		*charged = (struct charged){ post->id, round->since <= post->since ? post->waited_before : total };
+		from.kernel_stack = (s64)charged->waited > 0 ? in_ns(charged->waited) : 0;
+		add_count(&from, 1);
+	}
 	if ((s64)(total - charged->waited) > 0) {
 		round->s->waits.key.cause = post->id;
-		add_count(&round->s->waits.key, (total - charged->waited) >> LENGTH_BITS << TICK_SHIFT);
+		add_count(&round->s->waits.key, in_ns(total - charged->waited));
 		charged->waited = total;
 	}
 	return LOOP_GO_ON;

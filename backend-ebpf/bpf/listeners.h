@@ -11,7 +11,6 @@
  * the departure times less that of the arrival times, in ticks. */
 #define LENGTH_BITS 18
 #define LENGTH_MASK ((1ULL << LENGTH_BITS) - 1)
-#define TICK_SHIFT 10
 
 struct listener {
 	u64 id;

@@ -149,18 +149,6 @@ INLINE struct thread *own_entry(u64 now)
 	return thread && refresh_own(thread, now) ? thread : NULL;
 }
 
-GLOBAL long note_listening(u64 sock)
-{
-	struct thread *thread = sock ? own_entry(monotonic_ns()) : NULL;
-	struct scratch *s = thread ? claim_scratch() : NULL;
-
-	if (s) {
-		hold_listener(current_task(), queue_of(sock), adopt_listener(s, sock, thread->key.thread), false);
-		release_scratch(s);
-	}
-	return 0;
-}
-
 GLOBAL long book_accept(struct scratch *s, struct thread *thread, struct arrival *arrival, u64 was_noted, u64 now)
 {
 	if (!s || !thread || !arrival)

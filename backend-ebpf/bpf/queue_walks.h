@@ -1,6 +1,9 @@
-/* Walks over whole queues: before the window, after it, and when a TCP listener closes. */
+/* Walks over whole queues: when a listener is first seen, when it closes, and after the window. */
 #pragma once
 #include "queue.h"
+
+/* After an exec, listeners are looked for among this many descriptors. */
+#define INHERITED_FDS 1024
 
 struct bpf_iter__task_file {
 	struct bpf_iter_meta *meta;
@@ -8,16 +11,23 @@ struct bpf_iter__task_file {
 	struct file *file;
 } __attribute__((preserve_access_index));
 
-/* Notes a connection that is older than the hooks. It may be accepted at any moment. */
+/* Notes a connection that is older than the hooks, or than what is known of its listener. It may be
+ * accepted at any moment. */
 INLINE void note_old_arrival(u64 connection, struct queue_walk *walk)
 {
+	u64 queue = queue_of(walk->listener_sock);
 	struct arrival *arrival = map_lookup(&arrivals, &connection), unused = {};
+	struct listener *listener = listener_with_id(queue, walk->id);
 
-	if (arrival && (arrival->listener || !walk->id))
-		return;
-	note_arrival(connection, queue_of(walk->listener_sock), walk->listener_sock, 0);
-	if (is_grafted(connection))
-		take_arrival(connection, &unused, 0);
+	if (arrival && listener && !arrival->listener) {
+		arrival->queue = queue;
+		arrival->listener = walk->id;
+		count_in(listener, arrival->since);
+	} else if (!arrival && !within_window(0, walk->now)) {
+		note_arrival(connection, queue, walk->listener_sock, 0);
+		if (is_grafted(connection))
+			take_arrival(connection, &unused, 0);
+	}
 }
 
 static long visit_connection(u32 index, struct scratch **context)
@@ -34,22 +44,22 @@ static long visit_connection(u32 index, struct scratch **context)
 	    (in_unix ? queue_of(connection) != queue_of(listener) : port_of(connection) != port_of(listener)))
 		return LOOP_STOP;
 	walk->node = in_unix ? WORD_OF(node, sk_buff, next) : WORD_OF(node, request_sock, dl_next);
-	if (!within_window(0, walk->now))
+	if (!walk->is_last)
 		note_old_arrival(connection, walk);
 	else if (take_arrival(connection, &arrival, walk->now) && walk->id)
 		book_never_accepted(s, walk->id, walk->owner, arrival.since, walk->now);
 	return LOOP_GO_ON;
 }
 
-/* Before the window it notes the queued connections. Later it reports them as never accepted. */
-GLOBAL long walk_queue(struct scratch *s, u64 sock, u64 now)
+/* The last walk reports the queued connections as never accepted. Others note them. */
+GLOBAL long walk_queue(struct scratch *s, u64 sock, u64 now, u64 is_last)
 {
 	struct listener *listener = live_listener(queue_of(sock));
 	struct scratch *context = s;
 
 	if (!s)
 		return 0;
-	s->queue_walk = (struct queue_walk){ .listener_sock = sock, .now = now };
+	s->queue_walk = (struct queue_walk){ .listener_sock = sock, .now = now, .is_last = is_last };
 	if (listener) {
 		s->queue_walk.id = listener->id;
 		s->queue_walk.owner = listener->owner;
@@ -61,6 +71,45 @@ GLOBAL long walk_queue(struct scratch *s, u64 sock, u64 now)
 	return 0;
 }
 
+/* The running thread holds `sock`, which may be a listener. */
+GLOBAL long note_listening(u64 sock)
+{
+	u64 now = monotonic_ns();
+	struct thread *thread = state_of(sock) == TCP_LISTEN ? own_entry(now) : NULL;
+	struct scratch *s = thread ? claim_scratch() : NULL;
+
+	if (!s)
+		return 0;
+
+	u64 id = adopt_listener(s, sock, thread->key.thread);
+
+	walk_queue(s, sock, now, false);
+	hold_listener(current_task(), queue_of(sock), id, false);
+	release_scratch(s);
+	return 0;
+}
+
+static long visit_descriptor(u32 fd, void *unused)
+{
+	u64 sock = socket_at(fd);
+
+	if (sock)
+		note_listening(sock);
+	return LOOP_GO_ON;
+}
+
+/* A program may be started with its listeners open, as by socket activation. */
+SEC("tp_btf/sched_process_exec")
+int xprof_inherit(u64 *args)
+{
+	struct task_struct *task = current_task();
+	u32 count = task->files->fdt->max_fds;
+
+	if (is_target(task))
+		loop(count < INHERITED_FDS ? count : INHERITED_FDS, visit_descriptor, NULL, 0);
+	return 0;
+}
+
 INLINE void close_tcp_listener(u64 sock, u64 now)
 {
 	note_listening(sock);
@@ -68,7 +117,7 @@ INLINE void close_tcp_listener(u64 sock, u64 now)
 	struct scratch *s = within_window(0, now) ? claim_scratch() : NULL;
 
 	if (s) {
-		walk_queue(s, sock, now);
+		walk_queue(s, sock, now, true);
 		release_scratch(s);
 	}
 }
@@ -95,7 +144,7 @@ int xprof_listeners(struct bpf_iter__task_file *context)
 		hold_listener(task, queue_of(sock), known ? known->id : adopt_listener(s, sock, s->found.key.thread), false);
 	}
 	if (!within_window(0, now) || live_listener(queue_of(sock)))
-		walk_queue(s, sock, now);
+		walk_queue(s, sock, now, within_window(0, now));
 	seq_write(context->meta->seq, &now, 1);
 	return 0;
 }

@@ -38,6 +38,7 @@ struct queue_walk {
 	u64 owner;
 	u64 node;
 	u64 now;
+	u64 is_last;
 };
 
 struct scratch {

@@ -1,12 +1,13 @@
 //! What is known of each listening socket, and of each accept as it is reported.
 
 use std::collections::{BTreeMap, HashMap, HashSet};
+use std::fs::Metadata;
 use std::net::{Ipv4Addr, Ipv6Addr};
 use std::os::unix::fs::MetadataExt;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use xprof_core::{Accept, Nanos, Plan, Request};
-use xprof_host::machine;
+use xprof_host::{machine, patience};
 
 use crate::abi::{self, accept_record, listener_record, queue_state};
 use crate::glossary::Account;
@@ -14,6 +15,8 @@ use crate::ledger::Ledger;
 use crate::threads::Threads;
 
 const UNIX: &str = "unix:";
+/// Overflows are counted under this many different names.
+const MOST_FULL_QUEUES: usize = 1024;
 /// Of a device number inside the kernel.
 const MINOR_BITS: u32 = 20;
 
@@ -21,21 +24,47 @@ const MINOR_BITS: u32 = 20;
 pub struct Socket {
     pub name: String,
     pub is_wanted: bool,
-    pub peak_depth: u64,
-    pub backlog: Option<u64>,
+    /// The greatest depth, and the backlog at that time.
+    pub peak: (u64, Option<u64>),
     /// The ids of the threads that have accepted from it.
     pub acceptors: HashSet<u64>,
-    first_drops: Option<u32>,
     pub drops: u64,
+    first_drops: Option<u32>,
+    backlog: Option<u64>,
+    was_full: bool,
+    /// When it was last emptied without accepting, and how many connections it held then.
+    unaccepted: (u64, u64),
+    /// Of a unix socket.
+    address: Option<listener_record>,
 }
 
 impl Socket {
     fn observe(&mut self, queue: &queue_state) {
         if queue.is_known != 0 {
             self.backlog = Some(queue.backlog.into());
+            self.reach(0);
             let first = *self.first_drops.get_or_insert(queue.drops);
             self.drops = self.drops.max(queue.drops.saturating_sub(first).into());
         }
+    }
+
+    fn reach(&mut self, depth: u64) {
+        self.peak = self.peak.max((depth, self.backlog));
+        self.was_full |= self.backlog.is_some_and(|backlog| depth > backlog);
+    }
+
+    fn see_leave(&mut self, record: &accept_record, is_accepted: bool) {
+        self.observe(&record.queue);
+        if is_accepted {
+            self.acceptors.insert(record.key.thread);
+            // The queue holds one more than its backlog. Another may have joined it already.
+            self.reach(u64::from(record.queue.depth.min(record.queue.backlog)) + 1);
+            return;
+        }
+        // A TCP socket can be shut down and listen again.
+        let is_same_queue = self.address.is_some() || self.unaccepted.0 == record.end;
+        self.unaccepted = (record.end, if is_same_queue { self.unaccepted.1 + 1 } else { 1 });
+        self.reach(self.unaccepted.1);
     }
 }
 
@@ -47,8 +76,6 @@ pub struct Listeners {
     pub events: Option<Vec<Accept>>,
     /// How often a unix connect found a queue full, by the name that it gave.
     full_queues: HashMap<String, u64>,
-    /// The last parts of the unix sockets' names.
-    file_names: HashSet<String>,
     wanted_path: Option<String>,
     min: Nanos,
 }
@@ -81,22 +108,34 @@ fn name(record: &listener_record) -> String {
     )
 }
 
+struct SocketFile {
+    real_path: PathBuf,
+    metadata: Metadata,
+}
+
+impl SocketFile {
+    fn at(path: &str) -> Option<Self> {
+        let path = PathBuf::from(path);
+        let look = move || Ok(Self { real_path: path.canonicalize()?, metadata: path.metadata()? });
+        patience::within(patience::BRIEF, look).ok()
+    }
+
+    /// On overlayfs and btrfs the device that stat(2) gives is not the kernel's, so the name must do.
+    fn is_of(&self, record: &listener_record) -> bool {
+        let device = record.file_device as u32;
+        let is_on_device =
+            self.metadata.dev() == libc::makedev(device >> MINOR_BITS, device % (1 << MINOR_BITS));
+        self.metadata.ino() == record.file_inode
+            && (is_on_device || self.real_path.ends_with(file_name(&unix_address(&record.address))))
+    }
+}
+
 /// Whether `wanted` is the name that the socket was bound to, or another way to its file.
 fn is_at_path(record: &listener_record, wanted: &str) -> bool {
     let bound = unix_address(&record.address);
-    let device = libc::makedev(
-        record.file_device as u32 >> MINOR_BITS,
-        record.file_device as u32 % (1 << MINOR_BITS),
-    );
-    // On overlayfs and btrfs the device that stat(2) gives is not the kernel's.
-    let has_same_name =
-        || std::fs::canonicalize(wanted).is_ok_and(|path| path.ends_with(file_name(&bound)));
-    let is_same_file = |file: std::fs::Metadata| {
-        file.ino() == record.file_inode && (file.dev() == device || has_same_name())
-    };
     bound == wanted
         || std::path::absolute(wanted).is_ok_and(|wanted| wanted == Path::new(&bound))
-        || std::fs::metadata(wanted).is_ok_and(is_same_file)
+        || SocketFile::at(wanted).is_some_and(|file| file.is_of(record))
 }
 
 impl Listeners {
@@ -116,32 +155,44 @@ impl Listeners {
             name: name(record),
             is_wanted: !is_unix
                 || self.wanted_path.as_ref().is_none_or(|path| is_at_path(record, path)),
+            address: is_unix.then_some(*record),
             ..Socket::default()
         });
         socket.observe(&record.queue);
-        self.file_names.extend(socket.name.strip_prefix(UNIX).map(|name| file_name(name).into()));
     }
 
     pub fn add_full_queue(&mut self, address: &[u8]) {
         let address = unix_address(address);
-        if self.file_names.contains(file_name(&address)) {
+        if self.full_queues.len() < MOST_FULL_QUEUES || self.full_queues.contains_key(&address) {
             *self.full_queues.entry(address).or_default() += 1;
         }
     }
 
-    /// Gives each count to the full listener of that name. A client may spell the folder
-    /// differently, so failing that it goes to the only full one with that file name.
-    pub fn overflows<'a>(&self, full: &[&'a str]) -> Vec<(&'a str, u64)> {
-        let find = |(address, &count): (&String, &u64)| {
-            let with = |test: &dyn Fn(&str) -> bool| -> Vec<&'a str> {
-                let passes = |name: &&str| name.strip_prefix(UNIX).is_some_and(test);
-                full.iter().copied().filter(passes).collect()
-            };
-            let exact = with(&|name| name == address);
-            let alike = with(&|name| file_name(name) == file_name(address));
-            exact.first().or(alike.first().filter(|_| alike.len() == 1)).map(|&name| (name, count))
-        };
-        self.full_queues.iter().filter_map(find).collect()
+    /// The listener that a client meant by `address`. If that is not its name and leads to no file
+    /// from here, it can only be guessed by its last part.
+    fn meant_by(&self, address: &str) -> Option<&Socket> {
+        let all = || self.sockets.values().filter_map(|socket| Some((socket, socket.address?)));
+        let name = UNIX.to_owned() + address;
+        if let Some((socket, _)) = all().find(|(socket, _)| socket.name == name) {
+            return Some(socket);
+        }
+        if let Some(file) = SocketFile::at(address).filter(|_| address.starts_with('/')) {
+            return all().find(|(_, record)| file.is_of(record)).map(|found| found.0);
+        }
+        let mut alike = all().filter(|(socket, record)| {
+            socket.was_full && file_name(&unix_address(&record.address)) == file_name(address)
+        });
+        alike
+            .next()
+            .map(|found| found.0)
+            .filter(|first| alike.all(|other| other.0.name == first.name))
+    }
+
+    /// The names of unix listeners, each with a number of connects that found no room.
+    pub fn overflows(&self) -> Vec<(&str, u64)> {
+        let named =
+            |(address, &count): (&String, &u64)| Some((&*self.meant_by(address)?.name, count));
+        self.full_queues.iter().filter_map(named).collect()
     }
 
     pub fn add_connection(
@@ -157,13 +208,7 @@ impl Listeners {
             if !socket.is_wanted {
                 return;
             }
-            socket.observe(&record.queue);
-            if is_accepted {
-                // The queue holds one more than its backlog. Another may have joined it already.
-                let depth = u64::from(record.queue.depth.min(record.queue.backlog)) + 1;
-                socket.peak_depth = socket.peak_depth.max(depth);
-                socket.acceptors.insert(account.thread);
-            }
+            socket.see_leave(record, is_accepted);
             name = &socket.name;
         }
         let (start, end) = (Nanos(record.since).max(self.window_start), Nanos(record.end));
@@ -218,17 +263,37 @@ mod tests {
         assert!(!is_at_path(&bound(b"/elsewhere/other"), "Cargo.toml"));
     }
 
-    #[test]
-    fn an_overflow_goes_to_one_full_listener_or_to_none() {
+    fn listening_at(paths: &[&str]) -> Listeners {
         let mut listeners = Listeners::default();
-        listeners.add_socket(&record(abi::AF_UNIX, b"/run/a.sock"));
-        listeners.add_full_queue(b"/var/run/a.sock");
-        listeners.add_full_queue(b"/run/b.sock");
-        assert_eq!(listeners.overflows(&["unix:/run/a.sock"]), [("unix:/run/a.sock", 1)]);
-        assert_eq!(listeners.overflows(&["unix:/run/a.sock", "unix:/tmp/a.sock"]), []);
-        assert_eq!(
-            listeners.overflows(&["unix:/run/a.sock", "unix:/var/run/a.sock"]),
-            [("unix:/var/run/a.sock", 1)]
-        );
+        for (id, path) in (1..).zip(paths) {
+            listeners.add_socket(&listener_record { id, ..record(abi::AF_UNIX, path.as_bytes()) });
+        }
+        listeners
+    }
+
+    #[test]
+    fn an_overflow_goes_to_the_listener_that_the_client_meant_or_to_none() {
+        let mut listeners = listening_at(&["/none/a.sock", "/gone/a.sock", "/none/null"]);
+        let fill =
+            |listeners: &mut Listeners, id| listeners.sockets.get_mut(&id).unwrap().was_full = true;
+        let meant = |listeners: &Listeners, address| {
+            listeners.meant_by(address).map(|socket| socket.name.clone())
+        };
+        assert_eq!(meant(&listeners, "a.sock"), None);
+        fill(&mut listeners, 1);
+        assert_eq!(meant(&listeners, "/gone/a.sock").unwrap(), "unix:/gone/a.sock");
+        assert_eq!(meant(&listeners, "a.sock").unwrap(), "unix:/none/a.sock");
+        fill(&mut listeners, 2);
+        fill(&mut listeners, 3);
+        assert_eq!([meant(&listeners, "a.sock"), meant(&listeners, "/dev/null")], [None, None]);
+    }
+
+    #[test]
+    fn the_peak_is_that_of_one_moment() {
+        let mut socket = Socket { backlog: Some(4), ..Socket::default() };
+        for end in [10, 10, 20, 20, 20, 30] {
+            socket.see_leave(&accept_record { end, ..Zeroable::zeroed() }, false);
+        }
+        assert_eq!((socket.peak, socket.was_full), ((3, Some(4)), false));
     }
 }

@@ -69,6 +69,7 @@ pub fn attach(probes: &mut Probes, plan: &Plan, control: &Control) -> Result<Hoo
     if plan.watches(SocketFamily::Tcp) {
         probes.hook("xprof_tcp_state", "inet_sock_set_state")?;
     }
+    probes.hook("xprof_inherit", "sched_process_exec")?;
     Ok(hooks)
 }
 

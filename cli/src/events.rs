@@ -11,26 +11,30 @@ use xprof_core::{Accept, Failure, Loss, LossKind, Nanos, Profile};
 use xprof_formats::event_line;
 use xprof_host::signals;
 
-/// With this much waiting for the reader, further events are left out.
-const MOST_UNWRITTEN_BYTES: usize = 16 << 20;
+use crate::message;
+
+/// With this many lines waiting for the reader, further events are left out.
+const MOST_UNWRITTEN: usize = 200_000;
+/// A pipe takes a write of up to this size whole or not at all, so no line is ever cut.
+const WHOLE_WRITE_BYTES: usize = 4096;
 
 pub struct Events {
     as_json: bool,
     lines: Sender<String>,
     writer: JoinHandle<io::Result<()>>,
-    unwritten_bytes: Arc<AtomicUsize>,
+    unwritten: Arc<AtomicUsize>,
     printed: u64,
 }
 
 impl Events {
     pub fn start(as_json: bool) -> Result<Self, Failure> {
         let (lines, to_write) = mpsc::channel::<String>();
-        let unwritten_bytes = Arc::new(AtomicUsize::new(0));
-        let unwritten = Arc::clone(&unwritten_bytes);
+        let unwritten = Arc::new(AtomicUsize::new(0));
+        let left = Arc::clone(&unwritten);
         let write = move |text: String| {
             io::stdout()
                 .write_all(text.as_bytes())
-                .map(|()| _ = unwritten.fetch_sub(text.len(), SeqCst))
+                .map(|()| _ = left.fetch_sub(text.lines().count(), SeqCst))
         };
         let writer = thread::Builder::new()
             .spawn(|| to_write.into_iter().try_for_each(write))
@@ -40,18 +44,24 @@ impl Events {
                     "free some memory or processes",
                 )
             })?;
-        Ok(Self { as_json, lines, writer, unwritten_bytes, printed: 0 })
+        Ok(Self { as_json, lines, writer, unwritten, printed: 0 })
     }
 
     pub fn print(&mut self, accepts: &[Accept]) {
-        if !accepts.is_empty() && self.unwritten_bytes.load(SeqCst) < MOST_UNWRITTEN_BYTES {
-            let text: String =
-                accepts.iter().map(|accept| event_line(accept, self.as_json)).collect();
-            self.unwritten_bytes.fetch_add(text.len(), SeqCst);
-            self.printed += accepts.len() as u64;
-            // If the writer has ended, `finish` says why.
-            let _ = self.lines.send(text);
+        if accepts.is_empty() || self.unwritten.load(SeqCst) >= MOST_UNWRITTEN {
+            return;
         }
+        self.unwritten.fetch_add(accepts.len(), SeqCst);
+        self.printed += accepts.len() as u64;
+        let mut pieces = Vec::<String>::new();
+        for line in accepts.iter().map(|accept| event_line(accept, self.as_json)) {
+            match pieces.last_mut().filter(|piece| piece.len() + line.len() <= WHOLE_WRITE_BYTES) {
+                Some(piece) => piece.push_str(&line),
+                None => pieces.push(line),
+            }
+        }
+        // If the writer has ended, `finish` says why.
+        let _ = pieces.into_iter().try_for_each(|piece| self.lines.send(piece));
     }
 
     pub fn has_failed(&self) -> bool {
@@ -60,9 +70,7 @@ impl Events {
 
     /// Waits a moment for a reader that keeps up, so that what follows on stderr comes after.
     pub fn settle(&self) {
-        for _ in
-            (0..100).take_while(|_| self.unwritten_bytes.load(SeqCst) > 0 && !self.has_failed())
-        {
+        for _ in (0..100).take_while(|_| self.unwritten.load(SeqCst) > 0 && !self.has_failed()) {
             thread::sleep(Duration::from_millis(2));
         }
     }
@@ -79,9 +87,17 @@ impl Events {
 
     /// Waits for the reader to take the rest, unless the user is in a hurry.
     pub fn finish(self) -> Result<(), Failure> {
+        let unwritten = || self.unwritten.load(SeqCst);
+        if unwritten() > 0 && !self.has_failed() {
+            message::line(&format!(
+                "waiting for the reader to take {} more events; a second Ctrl-C gives up",
+                unwritten()
+            ));
+        }
         drop(self.lines);
         while !self.writer.is_finished() {
-            if signals::hurry_requested() {
+            if signals::hurry_requested() && unwritten() > 0 {
+                message::line(&format!("note: {} events were not written", unwritten()));
                 return Ok(());
             }
             thread::sleep(Duration::from_millis(2));

@@ -157,7 +157,7 @@ fn each_listener_has_a_paragraph() {
             &format!("under  268.4 ms         2 {}\n", "#".repeat(40)),
             "    under  536.9 ms         0\n",
             &format!("    under    1.07 s         1 {}\n", "#".repeat(20)),
-            "With no connection: tcp:[::1]:80\n",
+            "With no wait to report: tcp:[::1]:80\n",
             "meanwhile in app\n      user: handler < main\n",
             "4 connections are missing",
         ],

@@ -4,6 +4,7 @@
 //! This crate is internal to xprof; its interface may change in any version.
 
 mod backend;
+mod blame;
 mod builder;
 mod label;
 mod listener;
@@ -15,6 +16,7 @@ mod target;
 mod units;
 
 pub use backend::{Backend, Capture, Failure, Finding, Progress, Request, Support, Verdict};
+pub use blame::shares;
 pub use builder::{ProfileBuilder, Subject};
 pub use label::{Label, State};
 pub use listener::{Accept, Listener};

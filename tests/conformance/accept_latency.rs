@@ -19,7 +19,10 @@ cases![
         connections_cross_the_window,
         a_stuck_server_is_shown_where_it_hangs,
         a_closing_listener_leaves_its_connections_unaccepted,
-        an_inherited_listener_is_found_as_it_closes,
+        a_slow_start_with_an_inherited_listener_is_blamed,
+        time_without_a_worker_is_blamed_on_none,
+        a_listener_is_found_even_as_it_closes,
+        overflows_count_whatever_follows_them,
         only_the_target_and_the_selected_listener_count,
         another_network_namespace_is_seen,
         events_come_as_they_happen,
@@ -241,16 +244,50 @@ pub fn a_closing_listener_leaves_its_connections_unaccepted(sandbox: &Sandbox) {
     }
 }
 
-fn an_inherited_listener_is_found_as_it_closes(sandbox: &Sandbox) {
-    let heir = sandbox.copy_as("/bin/sleep".as_ref(), "activated");
+fn a_slow_start_with_an_inherited_listener_is_blamed(sandbox: &Sandbox) {
+    let heir = sandbox.copy_as(&sandbox.built("queues"), "activated");
     for kind in FAMILIES {
         let server = server(sandbox, "activated", kind);
-        let trace = sandbox.start(&["accept-latency", "--binary", &heir]);
+        let trace = sandbox.start(&["accept-latency", "--blame", "--binary", &heir]);
+        let truth = server.run_on();
+        let report = trace.interrupt();
+        assert_near(kind, report.total(), truth.sum("latency"), percent());
+        assert_share(
+            "the start",
+            report.under("--;..;slow_start;heir"),
+            report.total(),
+            handlers_share(),
+        );
+    }
+}
+
+fn time_without_a_worker_is_blamed_on_none(sandbox: &Sandbox) {
+    for kind in FAMILIES {
+        let report = run(sandbox, "respawn", kind, &["--blame"]);
+        assert_true(kind, &report);
+        assert_share("nobody", report.under("--;[no known acceptor]"), report.total(), 80.0);
+        report.under("--;..;slow_handler");
+    }
+}
+
+fn a_listener_is_found_even_as_it_closes(sandbox: &Sandbox) {
+    for kind in FAMILIES {
+        let (name, program) = (sandbox.unique_name(), sandbox.workload("queues"));
+        let server =
+            sandbox.ready(&["env", &format!("NEW_NAME={name}"), &program, "renamed", kind]);
+        let trace = sandbox.start(&["accept-latency", "--exec", &name]);
         server.run_on();
         let report = trace.interrupt();
-        let waited = report.under(&format!("activated;[never accepted];[listener: {kind}:*"));
+        let waited = report.under(&format!("{name};[never accepted];[listener: {kind}:*"));
         assert!((300.0 * MS..report.window()).contains(&waited), "{waited}");
     }
+}
+
+fn overflows_count_whatever_follows_them(sandbox: &Sandbox) {
+    assert_eq!(
+        run(sandbox, "grown", "unix", &["--min", "1m"]).number("/listeners/0/overflows"),
+        10.0
+    );
 }
 
 fn only_the_target_and_the_selected_listener_count(sandbox: &Sandbox) {

@@ -15,6 +15,7 @@ cases![
     Root:
         a_full_buffer_loses_no_connection,
         events_end_when_their_reader_does,
+        events_that_a_stalled_reader_never_gets_are_counted,
         the_tracepoints_of_all_calls_serve_with_a_notice;
     Root, Nginx: nginx_counts_the_same_connections_and_memory_stays_flat
 ];
@@ -138,6 +139,30 @@ fn events_end_when_their_reader_does(sandbox: &Sandbox) {
     server.go();
     assert_eq!(pipeline.finish().stdout.lines().count(), 1);
     assert_contains(&sandbox.read("kept.folded"), "take;accept;[listener: unix:");
+}
+
+fn events_that_a_stalled_reader_never_gets_are_counted(sandbox: &Sandbox) {
+    sandbox.run(&["mkfifo", "pipe"]);
+    let mut server = server(sandbox, "churn", "unix");
+    let xprof = sandbox.wrapped(
+        &["sh", "-c", r#"exec "$@" >pipe"#, "-"],
+        &["accept-latency", "--events", "--pid", &server.pid()],
+    );
+    let reader = fs::File::open(sandbox.path("pipe")).unwrap();
+    xprof.await_stderr("tracing ");
+    server.go();
+    server.await_stdout("done");
+    xprof.signal(libc::SIGINT);
+    xprof.await_stderr("waiting for the reader");
+    sleep(Duration::from_millis(300));
+    xprof.signal(libc::SIGINT);
+    let stderr = xprof.finish().expect_status(0).stderr;
+    let text = std::io::read_to_string(reader).unwrap();
+    assert!(text.ends_with(".sock\n"));
+    assert_contains(
+        &stderr,
+        &format!("note: {} events were not written", 10_000 - text.lines().count()),
+    );
 }
 
 fn the_tracepoints_of_all_calls_serve_with_a_notice(sandbox: &Sandbox) {

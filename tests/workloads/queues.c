@@ -6,6 +6,7 @@
 #include <netinet/tcp.h>
 #include <stddef.h>
 #include <sys/epoll.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/un.h>
 #include <sys/wait.h>
@@ -13,6 +14,7 @@
 #define BURSTS 4
 #define BURST 8
 #define WORKERS 4
+#define INHERITED_FD 20
 #define IPPROTO_MULTIPATH 262
 
 static const char *kind;
@@ -402,12 +404,60 @@ static void closing(void)
 	}
 }
 
-/* The program gets its listener across an exec, and exits without accepting. */
+/* As with socket activation, another program starts with the listener, and a connection is queued. */
 static void activated(void)
 {
 	open_shop(64);
 	visit();
-	execl("./activated", "activated", "0.3", NULL);
+	MUST(dup2(listener, INHERITED_FD) == INHERITED_FD);
+	execl("./activated", "activated", "heir", kind, NULL);
+}
+
+FRAME void slow_start(void)
+{
+	nap(500 * MS);
+}
+
+static void heir(void)
+{
+	listener = INHERITED_FD;
+	slow_start();
+	take();
+}
+
+/* It gets the listener too late for any hook, and closes it without accepting. */
+static void renamed(void)
+{
+	open_shop(64);
+	visit();
+	prctl(PR_SET_NAME, getenv("NEW_NAME"));
+	nap(300 * MS);
+	close(listener);
+}
+
+static void accept_one(void)
+{
+	take(), slow_handler();
+}
+
+/* For most of the wait there is no worker. */
+static void respawn(void)
+{
+	open_shop(64);
+	visit(), visit();
+	nap(600 * MS);
+	for (int i = 0; i < 2; i++)
+		in_child(accept_one), await_children();
+}
+
+/* Ten connects are refused, and then the backlog grows. */
+static void grown(void)
+{
+	open_shop(0);
+	visit();
+	for (int i = 0; i < 10; i++)
+		MUST(connect(new_socket(SOCK_NONBLOCK), &address.any, address_bytes) && errno == EAGAIN);
+	listen(listener, 64);
 }
 
 static void call_in(void)
@@ -466,7 +516,9 @@ int main(int argc, char **argv)
 		{ "edges", edges },	    { "stuck", stuck },
 		{ "closing", closing },	    { "activated", activated },
 		{ "flood", flood },	    { "calls", calls },
-		{ "churn", churn },	    {},
+		{ "churn", churn },	    { "heir", heir },
+		{ "renamed", renamed },	    { "respawn", respawn },
+		{ "grown", grown },	    {},
 	};
 
 	MUST(argc == 3);

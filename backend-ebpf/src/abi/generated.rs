@@ -1,4 +1,4 @@
-// Generated from bpf/abi.h by scripts/build-bpf; source digest 90b3c496ff1a57418d355a64b5ab48d5
+// Generated from bpf/abi.h by scripts/build-bpf; source digest 83897ec413a4ecd5782417bb53cab514
 
 pub const NAME_BYTES: u32 = 16;
 pub const MAX_USER_FRAMES: u32 = 512;
@@ -14,6 +14,7 @@ pub const MAX_SERVERS: u32 = 64;
 pub const FILE_NAME_BYTES: u32 = 48;
 pub const QUERY_BYTES: u32 = 1024;
 pub const MAX_ARRIVALS: u32 = 200000;
+pub const TICK_SHIFT: u32 = 10;
 pub const ADDRESS_BYTES: u32 = 112;
 pub const AF_UNIX: u32 = 1;
 pub const AF_INET: u32 = 2;
@@ -126,7 +127,8 @@ pub const STATE_LEFT_UNSEEN: state = 14;
 pub const STATE_CHARGE_WAITING: state = 15;
 pub const STATE_CHARGE_RUNNING: state = 16;
 pub const STATE_CHARGE_SAMPLE: state = 17;
-pub const STATE_COUNT: state = 18;
+pub const STATE_CHARGE_FROM: state = 18;
+pub const STATE_COUNT: state = 19;
 pub type state = ::std::os::raw::c_uint;
 #[repr(C)]
 #[derive(bytemuck::Pod, bytemuck::Zeroable, Debug, Copy, Clone, Hash, PartialEq, Eq)]
@@ -215,8 +217,8 @@ pub struct counters {
     pub totals_added: u64,
     pub short_waits: u64,
     pub short_ns: u64,
-    pub lost_events: [u64; 18usize],
-    pub lost_amount: [u64; 18usize],
+    pub lost_events: [u64; 19usize],
+    pub lost_amount: [u64; 19usize],
 }
 pub const RULE_NONE: rule_kind = 0;
 pub const RULE_OUTERMOST: rule_kind = 1;

@@ -98,7 +98,10 @@ pub fn is_old(state: u32) -> bool {
 }
 
 pub fn is_charge(state: u32) -> bool {
-    matches!(state, STATE_CHARGE_WAITING | STATE_CHARGE_RUNNING | STATE_CHARGE_SAMPLE)
+    matches!(
+        state,
+        STATE_CHARGE_WAITING | STATE_CHARGE_RUNNING | STATE_CHARGE_SAMPLE | STATE_CHARGE_FROM
+    )
 }
 
 pub fn state_number(state: State) -> u32 {

@@ -1,5 +1,6 @@
 //! Turns a finished capture's ledger into named samples, and its gaps into losses.
 
+mod acceptors;
 mod frames;
 mod futexes;
 mod kernel_locks;
@@ -89,9 +90,14 @@ pub fn assemble(
     let mut running = BTreeMap::<Option<ThreadId>, Running>::new();
     let (queued, accounts) =
         accounts.into_iter().partition(|entry| abi::is_about_queue(entry.0.state));
-    let mut samples =
-        Queues { listeners: &listeners, threads: &mut threads, frames: &judge.frames, profile }
-            .add(queued);
+    let mut samples = Queues {
+        blames: request.detail.blame,
+        listeners: &listeners,
+        threads: &mut threads,
+        frames: &judge.frames,
+        profile,
+    }
+    .add(queued);
     for (account, tally) in accounts {
         let thread = threads.intern(account.thread, profile);
         if account.state == abi::STATE_CPU_TIME {

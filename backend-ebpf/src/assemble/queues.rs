@@ -1,13 +1,12 @@
-//! Turns the accounts of accept queues into samples and listeners, and shares out the blame.
+//! Turns the accounts of accept queues into samples and listeners.
 
-use std::collections::{BTreeMap, HashMap, HashSet};
+use std::collections::{BTreeMap, HashMap};
 
-use indexmap::IndexMap;
 use xprof_core::{
-    Context, Label, Listener, LossKind, Marker, Nanos, ProfileBuilder, SampleId, Subject, Tally,
-    Waker, divide,
+    Context, Label, Listener, LossKind, Nanos, ProfileBuilder, SampleId, Subject, Tally, divide,
 };
 
+use super::acceptors::{self, Blame};
 use super::frames::Frames;
 use crate::abi;
 use crate::glossary::Account;
@@ -17,6 +16,7 @@ use crate::threads::Threads;
 type Entry = (Account, Tally);
 
 pub struct Queues<'a> {
+    pub blames: bool,
     pub listeners: &'a Listeners,
     pub threads: &'a mut Threads,
     pub frames: &'a Frames<'a>,
@@ -42,11 +42,7 @@ impl Queues<'_> {
                 self.add_socket(socket, entries, listener, &mut samples);
             }
         }
-        let is_full =
-            |listener: &Listener| listener.backlog.is_some_and(|most| listener.peak_depth > most);
-        let full: Vec<&str> =
-            by_name.iter().filter(|pair| is_full(pair.1)).map(|pair| *pair.0).collect();
-        for (name, count) in self.listeners.overflows(&full) {
+        for (name, count) in self.listeners.overflows() {
             by_name.entry(name).and_modify(|listener| listener.overflows += count);
         }
         by_name.into_values().for_each(|listener| self.profile.add_listener(listener));
@@ -60,10 +56,22 @@ impl Queues<'_> {
         listener: &mut Listener,
         samples: &mut HashMap<Account, (SampleId, u64)>,
     ) {
-        let (charges, connections): (Vec<Entry>, _) =
+        let (charges, connections): (Vec<Entry>, Vec<Entry>) =
             entries.into_iter().partition(|entry| abi::is_charge(entry.0.state));
-        let blame = self.blame(socket, &charges);
-        let mut never_accepted = 0;
+        let mut measured = Tally::default();
+        let timed = connections.iter().filter(|entry| entry.0.state != abi::STATE_LEFT_UNSEEN);
+        timed.for_each(|entry| measured.merge(&entry.1));
+        let blame = match self.blames {
+            true => acceptors::blame(
+                &charges,
+                &measured,
+                &socket.acceptors,
+                self.threads,
+                self.frames,
+                self.profile,
+            ),
+            false => Blame::new(),
+        };
         for (account, mut tally) in connections {
             match account.state {
                 abi::STATE_LEFT_UNSEEN => {
@@ -82,7 +90,7 @@ impl Queues<'_> {
                 ..Context::default()
             };
             listener.tally.merge(&tally);
-            never_accepted += u64::from(context.never_accepted) * tally.count;
+            listener.never_accepted += u64::from(context.never_accepted) * tally.count;
             listener.queued_before_start += u64::from(context.queued_before_start) * tally.count;
             let stack = self.frames.join(account.user_stack, account.kernel_stack, self.profile);
             let subject = Subject {
@@ -98,13 +106,9 @@ impl Queues<'_> {
                 self.add_divided(&subject, stack.flaw, &tally, &blame);
             }
         }
-        listener.never_accepted += never_accepted;
         listener.overflows += socket.drops;
-        let peak = socket.peak_depth.max(never_accepted);
-        if peak > listener.peak_depth || listener.backlog.is_none() {
-            (listener.peak_depth, listener.backlog) =
-                (peak.max(listener.peak_depth), socket.backlog);
-        }
+        (listener.peak_depth, listener.backlog) =
+            socket.peak.max((listener.peak_depth, listener.backlog));
     }
 
     fn add_divided(
@@ -112,7 +116,7 @@ impl Queues<'_> {
         subject: &Subject,
         flaw: Option<LossKind>,
         tally: &Tally,
-        blame: &IndexMap<Waker, u64>,
+        blame: &Blame,
     ) {
         let weights: Vec<u64> = blame.values().copied().collect();
         let parts =
@@ -124,52 +128,5 @@ impl Queues<'_> {
                 super::add(self.profile, (subject, flaw), &Tally::untimed(count.0, time));
             }
         }
-    }
-
-    /// The stacks of the socket's acceptors, each with the time that connections waited meanwhile.
-    /// If no thread accepted, all that could have are blamed.
-    fn blame(&mut self, socket: &Socket, charges: &[Entry]) -> IndexMap<Waker, u64> {
-        let acceptors: HashSet<_> =
-            socket.acceptors.iter().filter_map(|&id| Some(self.threads.get(id)?.tid)).collect();
-        let mut blame = IndexMap::<Waker, u64>::new();
-        // For each process name, the charge for running and the samples to divide it among.
-        let mut running = BTreeMap::<&str, (Nanos, IndexMap<Waker, u64>)>::new();
-        for (account, tally) in charges {
-            let thread = self.threads.get(account.thread);
-            let Some(thread) =
-                thread.filter(|thread| acceptors.is_empty() || acceptors.contains(&thread.tid))
-            else {
-                continue;
-            };
-            let weights = match account.state {
-                abi::STATE_CHARGE_WAITING => &mut blame,
-                abi::STATE_CHARGE_SAMPLE => &mut running.entry(&thread.process).or_default().1,
-                _ => {
-                    running.entry(&thread.process).or_default().0 += tally.total_ns;
-                    continue;
-                }
-            };
-            let frames =
-                self.frames.join(account.user_stack, account.kernel_stack, self.profile).frames;
-            let waker = Waker {
-                process: thread.process.clone(),
-                pid: None,
-                stack: self.profile.stack(frames),
-            };
-            *weights.entry(waker).or_default() += tally.total_ns.0;
-        }
-        for (process, (time, mut samples)) in running {
-            if samples.is_empty() {
-                let marker = self.profile.marker(Marker::Unsampled);
-                let stack = self.profile.stack(vec![marker]);
-                samples.insert(Waker { process: process.into(), pid: None, stack }, 1);
-            }
-            let parts = divide(time, &samples.values().copied().collect::<Vec<_>>());
-            for (waker, part) in samples.into_keys().zip(parts) {
-                *blame.entry(waker).or_default() += part.0;
-            }
-        }
-        blame.retain(|_, weight| *weight > 0);
-        blame
     }
 }

@@ -27,7 +27,7 @@ pub(crate) fn paragraphs(profile: &Profile) -> Vec<Vec<String>> {
         let more = if more > 0 { format!(", and {more} more") } else { String::new() };
         (!names.is_empty()).then(|| vec![format!("{title}: {}{more}", names.join(", "))])
     };
-    let others = [names("With less waiting", &rest), names("With no connection", &idle)];
+    let others = [names("With less waiting", &rest), names("With no wait to report", &idle)];
     busy.into_iter().map(paragraph).chain(others.into_iter().flatten()).collect()
 }
 

@@ -197,7 +197,7 @@ struct span {
 	u64 witness; /* stays the same for as long as the wait can be going on */
 	u64 exec_id;
 	u8 phase;
-	u8 lock; /* LOCK_KERNEL, LOCK_FUNCTION or LOCK_UNSEEN */
+	u8 lock; /* LOCK_KERNEL to LOCK_INTERRUPTED */
 	u16 nested;
 	u32 flags; /* of a kernel lock */
 };
@@ -217,6 +217,8 @@ struct thread {
 	u32 tid;
 	u32 announced;
 	u32 ran_after_window;
+	u64 lock_hash; /* of the user lock that it waits for */
+	u64 goes_on;   /* that wait is not over when the thread next runs */
 };
 
 /* A process of the tree under --pid or a command. */
@@ -404,6 +406,7 @@ enum lock {
 	LOCK_KERNEL,
 	LOCK_FUNCTION,
 	LOCK_UNSEEN, /* began before the trace; only its stacks can tell if it is a lock wait */
+	LOCK_INTERRUPTED, /* the part of a user lock's wait before a signal */
 	LOCK_FUTEX,
 	LOCK_FUTEX_BITSET,
 	LOCK_FUTEX_PI,

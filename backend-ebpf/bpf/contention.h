@@ -7,6 +7,8 @@
 
 /* No switch shows that an interrupt's span has lost its end, so its age has to. */
 #define LONGEST_INTERRUPT_NS 100000000
+/* For this long after a signal, spinning is taken to lie inside the wait that it interrupted. */
+#define HANDLER_NS 10000000
 #define INTERRUPT_NAME "[interrupt]"
 
 INLINE void *interrupt_key(void)
@@ -77,6 +79,8 @@ INLINE void begin_contention(struct scratch *s, u64 *args, struct thread *thread
 	u32 flags = args[1];
 
 	if (thread && continues_span(s, thread, address, flags))
+		return;
+	if (thread && is_interrupted(&thread->span) && is_spinning_lock(flags) && now - thread->span.ended_at < HANDLER_NS)
 		return;
 
 	long bytes = walk_own_kernel_stack(s, args);

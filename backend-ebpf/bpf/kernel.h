@@ -13,6 +13,8 @@
 #define TASK_RTLOCK_WAIT 0x1000
 #define TASK_FROZEN 0x8000
 
+#define JOBCTL_STOP_PENDING (1 << 17)
+#define JOBCTL_TRAP_STOP (1 << 19)
 #define JOBCTL_TRAP_FREEZE (1 << 23)
 
 #define PF_EXITING 0x4
@@ -129,7 +131,16 @@ struct css_set {
 	struct cgroup *dfl_cgrp;
 };
 
+typedef struct {
+	unsigned long sig[1];
+} sigset_t;
+
+struct sigpending {
+	sigset_t signal;
+};
+
 struct signal_struct {
+	struct sigpending shared_pending;
 	int nr_threads;
 };
 
@@ -165,6 +176,8 @@ struct task_struct {
 	struct task_struct *group_leader;
 	struct pid *thread_pid;
 	struct signal_struct *signal;
+	struct sigpending pending;
+	sigset_t blocked;
 	struct files_struct *files;
 	struct css_set *cgroups;
 	struct sighand_struct *sighand;
@@ -269,6 +282,14 @@ INLINE enum state sleep_state(struct task_struct *task, u32 bits)
 	if (bits & (TASK_UNINTERRUPTIBLE | TASK_RTLOCK_WAIT) && !(bits & TASK_NOLOAD))
 		return STATE_BLOCKED;
 	return STATE_SLEEP;
+}
+
+/* The thread's flag for this would be simpler, but its bit differs between kernels. */
+INLINE bool has_signal(struct task_struct *task)
+{
+	u64 pending = task->pending.signal.sig[0] | task->signal->shared_pending.signal.sig[0];
+
+	return pending & ~task->blocked.sig[0] || task->jobctl & (JOBCTL_STOP_PENDING | JOBCTL_TRAP_STOP | JOBCTL_TRAP_FREEZE);
 }
 
 /* What some other thread is doing right now. */

@@ -59,6 +59,11 @@ INLINE bool is_open(struct span *span, enum lock lock)
 	return span->phase == SPAN_OPEN && span->lock == lock;
 }
 
+INLINE bool is_interrupted(struct span *span)
+{
+	return span->phase == SPAN_ENDED && span->lock == LOCK_INTERRUPTED;
+}
+
 /* Whether the thread's time belongs to a span. One that began unseen gives way to any other wait. */
 INLINE bool is_taken(struct span *span)
 {
@@ -148,7 +153,7 @@ INLINE void review_span(struct scratch *s, struct thread *thread, u64 now, bool 
 		else if (dead)
 			end_span(span, now);
 	}
-	if (span->phase == SPAN_ENDED)
+	if (span->phase == SPAN_ENDED && (dead || !is_interrupted(span)))
 		book_span(s, thread, now);
 }
 

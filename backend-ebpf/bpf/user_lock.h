@@ -7,6 +7,7 @@
 
 #define FUTEX_COMMAND_MASK 0x7f
 enum { FUTEX_WAIT = 0, FUTEX_LOCK_PI = 6, FUTEX_WAIT_BITSET = 9, FUTEX_WAIT_REQUEUE_PI = 11, FUTEX_LOCK_PI2 = 13 };
+enum { ERESTARTSYS = 512, ERESTART_RESTARTBLOCK = 516 };
 enum { F_SETLKW = 7, F_OFD_SETLKW = 38 };
 /* Of `uaddr` in struct futex_waitv. */
 #define WAITV_ADDRESS_OFFSET 8
@@ -56,13 +57,22 @@ INLINE void note_file(struct scratch *s, struct task_struct *task, enum lock loc
 	read_kernel_string(s->cause.file, FILE_NAME_BYTES, (void *)WORD_OF(dentry, dentry, d_name.name));
 }
 
-/* Fills in the cause, and says whether `task`, which is asleep, may be waiting for a lock. */
-INLINE bool read_user_lock(struct scratch *s, struct task_struct *task)
+INLINE bool will_restart(struct entry entry)
 {
-	if (!has_user_stack(task))
+	return entry.result <= -ERESTARTSYS && entry.result >= -ERESTART_RESTARTBLOCK;
+}
+
+/* Fills in the cause, and says whether `task`, which is off the CPU, may be waiting for a lock. */
+INLINE bool read_user_lock(struct scratch *s, struct task_struct *task, enum state state)
+{
+	if (!has_user_stack(task) || (state != STATE_SLEEP && state != STATE_STOPPED))
 		return false;
 
 	struct entry entry = arch_entry(s, task);
+
+	if (state == STATE_STOPPED && !will_restart(entry))
+		return false;
+
 	u64 address = entry.arguments[0];
 	u32 second = entry.arguments[1], value = entry.arguments[2];
 	enum lock futex = LOCK_NONE;

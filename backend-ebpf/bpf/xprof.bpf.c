@@ -22,7 +22,7 @@ INLINE void switch_out(u64 *args, struct thread *thread, u64 now)
 	charge(s, task, thread, now);
 	if (thread->key.state != STATE_ON_CPU)
 		catch_up(thread, 1, now);
-	if (watches(WATCH_SPANS))
+	if (watches(WATCH_SPANS | WATCH_USER_LOCKS))
 		review_span(s, thread, now, dead);
 	/* A probe that is being preempted holds on to the entry. */
 	if (thread->span.phase != SPAN_BUSY && !refresh(task, thread, now))
@@ -54,7 +54,7 @@ INLINE void switch_in(struct task_struct *task, struct thread *thread, u64 now)
 		charge(cpu_scratch(), task, thread, now);
 	if (thread->key.state == STATE_ON_CPU)
 		count_missed_switch(thread, now);
-	else
+	else if (!set_aside(task, thread, now))
 		end_wait(thread, now);
 	thread->key.state = STATE_ON_CPU;
 	thread->since = now;

@@ -11,14 +11,6 @@ use xprof_symbols::names::KernelSymbols;
 use crate::abi::{self, kernel_stack_record};
 
 const SWITCH: &str = "__schedule";
-/// The kernel's way into the probes of xprof that a sample can interrupt.
-const PROBE_ENTRIES: [&str; 5] = [
-    "__bpf_trace_sched_process_exec",
-    "__bpf_trace_sched_process_free",
-    "__bpf_trace_vm_unmapped_area",
-    "__bpf_trace_task_rename",
-    "__bpf_trace_cgroup_migrate",
-];
 /// The starts of the names on the way into any probe of accept-latency.
 const QUEUE_PROBE_ENTRIES: [&str; 6] =
     ["bpf_", "__bpf_", "__traceiter_", "trace_call_bpf", "perf_call_bpf", "perf_syscall_"];
@@ -146,7 +138,7 @@ fn visible_names(symbols: &KernelSymbols, origin: u32, pcs: &[u64]) -> Vec<Strin
     let own = match origin {
         abi::ORIGIN_SWITCH => names.iter().position(|name| name == SWITCH).or_else(after_glue),
         abi::ORIGIN_PROBE => after_glue(),
-        _ => names.iter().rposition(|name| PROBE_ENTRIES.contains(&name.as_str())).map(|at| at + 1),
+        _ => names.iter().rposition(|name| is_tracepoint_glue(name)).map(|at| at + 1),
     };
     names.drain(..own.unwrap_or(0));
     names
@@ -155,6 +147,17 @@ fn visible_names(symbols: &KernelSymbols, origin: u32, pcs: &[u64]) -> Vec<Strin
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_sample_inside_a_probe_ends_at_the_tracepoint() {
+        let symbols = KernelSymbols::parse(
+            &b"100 T bprm_execve\n200 T bpf_trace_run3\n300 T helper\n400 T end\n"[..],
+        );
+        assert_eq!(
+            visible_names(&symbols, abi::ORIGIN_SAMPLE, &[0x310, 0x210, 0x110]),
+            ["bprm_execve"]
+        );
+    }
 
     #[test]
     fn hidden_frames_are_chained_past_stale_words() {

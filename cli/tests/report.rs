@@ -105,6 +105,8 @@ fn the_summary_ranks_states_and_stacks_and_explains_losses() {
         ],
     );
     assert!(!summary.contains('\x1b'));
+    let by_count = report(&["--format", "summary", "--unit", "count"]);
+    assert_in_order(&by_count, &["36.4%     4.0 ms", "18.2%    14.0 ms", "9.1%     1.6 ms"]);
 }
 
 #[test]

@@ -60,7 +60,7 @@ impl LossKind {
             Self::NoUnwindRule => (
                 "under [truncated]: code with neither unwind data nor frame pointers",
                 "see the frame after [truncated]; build it with -fasynchronous-unwind-tables, \
-                 or have a JIT keep frame pointers",
+                 or have a JIT keep frame pointers. A coroutine's stack may just begin there",
             ),
             Self::UnreadableFile => (
                 "under [truncated]: a program or library could not be read",
@@ -101,8 +101,8 @@ impl LossKind {
             ),
             Self::Unfinished => (
                 "waits or calls are missing, because their end was not seen",
-                "a timed function that is left by longjmp or an exception has no end; time its \
-                 caller instead",
+                "a timed function that is left by longjmp, an exception, exec or a thread's exit \
+                 has no end; time its caller instead",
             ),
             Self::NotInTimeline => (
                 "waits are in the totals but not in the timeline, which keeps the longest",

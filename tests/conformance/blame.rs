@@ -5,6 +5,7 @@ use xprof_tests::{Line, Sandbox, assert_near, assert_share, cases};
 cases![
     Root:
         a_mutex_wait_is_split_between_its_holders,
+        signals_do_not_split_a_lock_wait,
         a_timer_is_not_blamed_on_the_thread_that_it_stopped,
         a_waker_outside_the_target_is_named,
         a_loopback_packet_is_blamed_on_its_sender;
@@ -21,6 +22,16 @@ fn a_mutex_wait_is_split_between_its_holders(sandbox: &Sandbox) {
     });
     assert_near("the whole wait", report.under("victim"), long + short, 3.0);
     report.assert_none("idler;..;[lock: condvar*");
+}
+
+fn signals_do_not_split_a_lock_wait(sandbox: &Sandbox) {
+    for scope in [&["--user"][..], &[]] {
+        let command = ["--blame", "--", &sandbox.workload("locks"), "signalled"];
+        let report = sandbox.trace(&[&["lockwait"], scope, &command].concat());
+        let released = report.under("wait_mutex;..;[lock: mutex ledger];--;..;release_ledger");
+        assert_near("the whole wait", released, report.truth.sum("wait_mutex"), 3.0);
+        assert_eq!(report.again(sandbox, &["--unit", "count"]).under("[lock: mutex ledger]"), 1.0);
+    }
 }
 
 /// The timer's interrupt lands on a busy thread of the same program, on the same CPU.

@@ -12,6 +12,7 @@ cases![
         debian_agrees_with_pg_stat_activity,
         debian_shows_old_waits_and_their_statements,
         statements_are_grouped_and_read_only_on_request,
+        the_deadlock_timer_does_not_take_the_blame,
         a_server_that_starts_later_is_recognised,
         an_unknown_version_gets_no_names;
     Root, Postgres18: conda_forge_agrees_with_pg_stat_activity, conda_forge_shows_old_waits_and_their_statements
@@ -142,6 +143,24 @@ fn statements_are_grouped_and_read_only_on_request(sandbox: &Sandbox) {
     sandbox
         .xprof(&["report", &plain.recording_file, "--group-by", "query"])
         .expect_refusal(1, "has no query");
+}
+
+fn the_deadlock_timer_does_not_take_the_blame(sandbox: &Sandbox) {
+    let server = Postgres::start(sandbox, Release::Debian, &["deadlock_timeout=500ms"]);
+    let trace =
+        sandbox.start(&["lockwait", "--blame", "--group-by", "query", "--pid", &server.pid()]);
+    let [mut holder, waiter] = block(&server);
+    holder.type_in("SELECT pg_sleep(1); COMMIT;\n");
+    waiter.await_stdout("done");
+    let report = trace.interrupt();
+    let waited = report.under("[lock: Lock:transactionid]");
+    assert_share(
+        "blamed on the commit",
+        report.under("[lock: Lock:transactionid];--;..;LockReleaseAll"),
+        waited,
+        99.0,
+    );
+    assert!(waited >= 1e9, "{waited}");
 }
 
 fn a_server_that_starts_later_is_recognised(sandbox: &Sandbox) {

@@ -107,8 +107,14 @@ fn cpp_locks(sandbox: &Sandbox) {
         ("wait_mutex", "mutex shop::ledger"),
         ("wait_reader", "rwlock shop::catalogue (read)"),
         ("wait_writer", "rwlock shop::catalogue (write)"),
+        ("wait_semaphore", "semaphore shop::tickets"),
     ];
-    let idle = [("wait_condition", "condvar shop::news"), ("wait_future", "condvar 0x*")];
+    let idle = [
+        ("wait_condition", "condvar shop::news"),
+        ("wait_future", "condvar 0x*"),
+        ("wait_latch", "barrier shop::opening"),
+        ("wait_barrier", "barrier *"),
+    ];
     check(sandbox, &Sandbox::WITHOUT_DEBUG_FILES, &[&sandbox.workload("locks-cpp")], &locks, &idle);
 }
 

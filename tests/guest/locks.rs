@@ -61,6 +61,9 @@ fn user_locks_functions_and_blame_work_on_an_old_kernel(sandbox: &Sandbox) {
         sandbox.trace(&["lockwait", "--blame", "--", &sandbox.workload("locks"), "holders"]);
     let blamed = report.under("victim;..;[lock: mutex ledger];--;..;long_holder");
     assert_near("the long holder", blamed, report.truth.sum("long_holder"), 15.0);
+    let report =
+        sandbox.trace(&["lockwait", "--user", "--", &sandbox.workload("locks"), "signalled"]);
+    assert_eq!(report.again(sandbox, &["--unit", "count"]).under("[lock: mutex ledger]"), 1.0);
     let report = sandbox.trace(&[
         "lockwait",
         "--blame",

@@ -56,13 +56,7 @@ impl Folded {
             assert!(frames.len() > 1 && frames.iter().all(|frame| !frame.is_empty()), "{stack}");
             let labelled = stack.split(";--;").next().unwrap().ends_with(']');
             assert!(labelled && !stack.contains(char::is_control), "{stack}");
-            // A sample may hit another tracer's probe.
-            let probes = if stack.ends_with("[on-cpu]") {
-                "__bpf_trace_sched_process_exec"
-            } else {
-                "bpf_trace"
-            };
-            assert!(!stack.contains(probes) && !stack.contains("@GLIBC"), "{stack}");
+            assert!(!stack.contains("bpf_trace") && !stack.contains("@GLIBC"), "{stack}");
             Line {
                 frames,
                 weight: weight.parse::<u64>().unwrap_or_else(|_| panic!("{stack} {weight}")) as f64,

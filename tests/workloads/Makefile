@@ -35,7 +35,7 @@ $(OUT)/locks-lld $(OUT)/locks-static: $(OUT)/locks-%: locks.c
 	gcc $(FLAGS) $(FLAGS_$*) $< -o $@
 
 $(OUT)/names-cpp $(OUT)/locks-cpp: $(OUT)/%-cpp: %.cc
-	g++ $(FLAGS) $< -o $@
+	g++ -std=c++20 $(FLAGS) $< -o $@
 
 $(OUT)/calls: calls.cc
 	g++ $(FLAGS) -foptimize-sibling-calls $< -o $@

@@ -317,11 +317,42 @@ static void edges(void)
 	pause();
 }
 
+static void on_signal(int number)
+{
+	(void)number;
+}
+
+FRAME void release_ledger(void)
+{
+	pthread_mutex_unlock(&ledger);
+}
+
+/* One wait, which two signals and a stop interrupt. */
+static void signalled(void)
+{
+	signal(SIGUSR1, on_signal);
+	pthread_mutex_lock(&ledger);
+
+	pthread_t waiter = start_thread(wait_mutex);
+
+	for (int i = 0; i < 2; i++)
+		nap(HOLD), pthread_kill(waiter, SIGUSR1);
+	if (!fork()) {
+		nap(HOLD), kill(getppid(), SIGSTOP);
+		nap(HOLD), kill(getppid(), SIGCONT);
+		_exit(0);
+	}
+	wait(NULL);
+	nap(HOLD);
+	release_ledger();
+	pthread_join(waiter, NULL);
+}
+
 int main(int argc, char **argv)
 {
 	const struct mode modes[] = {
 		{ "glibc", glibc },	{ "calls", calls }, { "restarted", restarted },
-		{ "holders", holders }, { "edges", edges }, {},
+		{ "holders", holders }, { "edges", edges }, { "signalled", signalled }, {},
 	};
 
 	return run_mode(modes, argc, argv);

@@ -1,8 +1,11 @@
 // The locks of the C++ library. See locks.c.
 #include "truth.h"
+#include <barrier>
 #include <condition_variable>
 #include <future>
+#include <latch>
 #include <mutex>
+#include <semaphore>
 #include <shared_mutex>
 #include <thread>
 
@@ -11,6 +14,9 @@ std::mutex ledger, guard;
 std::shared_mutex catalogue;
 std::condition_variable news;
 std::promise<void> delivery;
+std::counting_semaphore<> tickets(0);
+std::latch opening(1);
+std::barrier gate(2);
 }
 
 #define WAITER(name, call)                  \
@@ -26,6 +32,9 @@ WAITER(wait_reader, std::shared_lock held(shop::catalogue))
 WAITER(wait_writer, std::unique_lock held(shop::catalogue))
 WAITER(wait_condition, std::unique_lock held(shop::guard); shop::news.wait(held))
 WAITER(wait_future, shop::delivery.get_future().wait())
+WAITER(wait_semaphore, shop::tickets.acquire())
+WAITER(wait_latch, shop::opening.wait())
+WAITER(wait_barrier, shop::gate.arrive_and_wait())
 
 template <typename Release> void against(void (*waiter)(), Release release)
 {
@@ -46,4 +55,7 @@ int main()
 	against(wait_writer, [] { shop::catalogue.unlock_shared(); });
 	against(wait_condition, [] { shop::news.notify_one(); });
 	against(wait_future, [] { shop::delivery.set_value(); });
+	against(wait_semaphore, [] { shop::tickets.release(); });
+	against(wait_latch, [] { shop::opening.count_down(); });
+	against(wait_barrier, [] { shop::gate.arrive_and_wait(); });
 }

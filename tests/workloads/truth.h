@@ -58,8 +58,8 @@ INLINE long long spin(long long ns)
 	long long start = clock_ns(CLOCK_THREAD_CPUTIME_ID), used;
 
 	do {
-		for (volatile int turn = 0; turn < 20000; turn = turn + 1)
-			;
+		for (volatile int turn = 0; turn < 20000;)
+			turn = turn + 1;
 	} while ((used = clock_ns(CLOCK_THREAD_CPUTIME_ID) - start) < ns);
 	return used;
 }

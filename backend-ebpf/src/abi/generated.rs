@@ -1,4 +1,4 @@
-// Generated from bpf/abi.h by scripts/build-bpf; source digest 83897ec413a4ecd5782417bb53cab514
+// Generated from bpf/abi.h by scripts/build-bpf; source digest 6d16e8336d39e5d1ef55b789a13485ed
 
 pub const NAME_BYTES: u32 = 16;
 pub const MAX_USER_FRAMES: u32 = 512;
@@ -191,6 +191,8 @@ pub struct thread {
     pub tid: u32,
     pub announced: u32,
     pub ran_after_window: u32,
+    pub lock_hash: u64,
+    pub goes_on: u64,
 }
 #[repr(C)]
 #[derive(bytemuck::Pod, bytemuck::Zeroable, Debug, Copy, Clone, Hash, PartialEq, Eq)]
@@ -356,14 +358,15 @@ pub const LOCK_NONE: lock = 0;
 pub const LOCK_KERNEL: lock = 1;
 pub const LOCK_FUNCTION: lock = 2;
 pub const LOCK_UNSEEN: lock = 3;
-pub const LOCK_FUTEX: lock = 4;
-pub const LOCK_FUTEX_BITSET: lock = 5;
-pub const LOCK_FUTEX_PI: lock = 6;
-pub const LOCK_FUTEX_REQUEUE: lock = 7;
-pub const LOCK_FUTEX_RESTARTED: lock = 8;
-pub const LOCK_SYSV: lock = 9;
-pub const LOCK_FLOCK: lock = 10;
-pub const LOCK_FCNTL: lock = 11;
+pub const LOCK_INTERRUPTED: lock = 4;
+pub const LOCK_FUTEX: lock = 5;
+pub const LOCK_FUTEX_BITSET: lock = 6;
+pub const LOCK_FUTEX_PI: lock = 7;
+pub const LOCK_FUTEX_REQUEUE: lock = 8;
+pub const LOCK_FUTEX_RESTARTED: lock = 9;
+pub const LOCK_SYSV: lock = 10;
+pub const LOCK_FLOCK: lock = 11;
+pub const LOCK_FCNTL: lock = 12;
 pub type lock = ::std::os::raw::c_uint;
 pub const NAMED_NOT: lock_name = 0;
 pub const NAMED_MMAP_LOCK: lock_name = 1;

@@ -113,9 +113,10 @@ fn states(profile: &Profile) -> Vec<String> {
 fn top_stacks(profile: &Profile, view: &View) -> Vec<String> {
     let mut ranked: Vec<(String, Line)> = fold(profile, view).into_iter().collect();
     ranked.sort_by_key(|(_, line)| Reverse(view.unit.exact(&line.tally)));
-    let (total, mut lines) = (profile.total(), Vec::new());
-    for (_, Line { sample, tally }) in ranked.iter().take(TOP_STACKS) {
-        let (time, share) = (tally.total_ns, tally.total_ns.percent_of(total));
+    let amount = |line: &Line| Nanos(view.unit.exact(&line.tally));
+    let (total, mut lines) = (ranked.iter().map(|(_, line)| amount(line)).sum(), Vec::new());
+    for (_, line @ Line { sample, tally }) in ranked.iter().take(TOP_STACKS) {
+        let (time, share) = (tally.total_ns, amount(line).percent_of(total));
         let (labels, roots) = (labels(sample).join(" "), roots(profile, view, sample).join(" "));
         // Blame divides a connection's time among several lines.
         let is_part = matches!(sample.label, Label::Listener(_)) && sample.context.waker.is_some();
@@ -131,7 +132,8 @@ fn top_stacks(profile: &Profile, view: &View) -> Vec<String> {
     if let Some(rest) = ranked.get(TOP_STACKS..).filter(|rest| !rest.is_empty()) {
         let time: Nanos = rest.iter().map(|(_, line)| line.tally.total_ns).sum();
         let others = counted(rest.len(), "other stack", "other stacks");
-        lines.push(format!("  {:>5.1}% {time:>10}  {others}", time.percent_of(total)));
+        let share = rest.iter().map(|(_, line)| amount(line)).sum::<Nanos>().percent_of(total);
+        lines.push(format!("  {share:>5.1}% {time:>10}  {others}"));
     }
     lines.iter().map(|line| text::shortened(line, view.width)).collect()
 }

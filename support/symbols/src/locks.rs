@@ -47,7 +47,8 @@ impl Kind {
     }
 }
 
-/// Names have lost their leading underscores by the time they are matched.
+/// Names have lost their leading underscores by the time they are matched. After inlining, C++20's
+/// types are left only as template arguments.
 const KINDS: [(Kind, &[&str]); 9] = [
     (
         Kind::Mutex,
@@ -86,7 +87,7 @@ const KINDS: [(Kind, &[&str]); 9] = [
             "sem_timedwait*",
             "sem_clockwait*",
             "new_sem_wait*",
-            "std::__atomic_semaphore::*",
+            "std::__*atomic_semaphore::*",
             "std::counting_semaphore*",
         ],
     ),
@@ -114,7 +115,14 @@ const KINDS: [(Kind, &[&str]); 9] = [
     (Kind::Join, &["pthread_*join*", "thrd_join", "std::thread::join"]),
     (
         Kind::Barrier,
-        &["pthread_barrier_wait", "std::latch::*", "std::barrier*", "std::sync::barrier::*"],
+        &[
+            "pthread_barrier_wait",
+            "std::latch::*",
+            "std::barrier*",
+            "std::__*<*std::latch::*",
+            "std::__*tree_barrier<*",
+            "std::sync::barrier::*",
+        ],
     ),
     (Kind::Park, &["std::thread::*park*", "std::sys::*Parker*", "std::sync::mpmc::*"]),
 ];

@@ -20,6 +20,13 @@ fn after_quoted(text: &str, backslashes: bool) -> &str {
     chars.as_str()
 }
 
+/// Backslashes escape here too if the string continues an `E` one, or `standard_conforming_strings`
+/// is off. Where that would move its end, nothing after it is safe to show.
+fn after_plain_string(text: &str) -> &str {
+    let rest = after_quoted(text, false);
+    if rest.len() == after_quoted(text, true).len() { rest } else { "" }
+}
+
 /// Block comments nest.
 fn after_comment(mut text: &str) -> &str {
     let mut depth = 0;
@@ -66,7 +73,7 @@ fn after_literal<'a>(text: &'a str, before: &str) -> Option<&'a str> {
     }
     let quoted = prefixed(&["", "B", "b", "X", "x", "N", "n", "U&", "u&"]);
     quoted
-        .map(|quoted| after_quoted(quoted, false))
+        .map(after_plain_string)
         .or_else(|| after_dollar_quoted(text))
         .or_else(|| after_number(unsigned))
 }
@@ -108,7 +115,9 @@ mod tests {
         for (statement, plain) in [
             ("UPDATE t1 SET a = a + -12 WHERE b=3;", "UPDATE t1 SET a = a + ? WHERE b=?"),
             ("select a-1, 1.5e-3, .5, 0x1F, 1_000, $1, $2", "select a-?, ?, ?, ?, ?, $1, $2"),
-            (r"select 'it''s', E'a\'b', 'c\', x'1f', U&'d'", "select ?, ?, ?, ?, ?"),
+            (r"select 'it''s', E'a\'b', 'c\d', x'1f', U&'d'", "select ?, ?, ?, ?, ?"),
+            (r"set b='it\'s secret' where a='x'", "set b=?"),
+            ("set b=E'x'\n'it\\'s secret' where a=1", "set b=? ?"),
             ("do $$ it's $$, $a$ $$ 7 $a$ a$b$", "do ?, ? a$b$"),
             ("select \"col 'x' 1\", date'2020-01-01'", "select \"col 'x' 1\", date?"),
             ("/* user 'é' /* 7 */ x */ select -- 8\n\t naïve1", "select naïve1"),

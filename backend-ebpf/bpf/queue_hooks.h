@@ -25,13 +25,19 @@ SEC("tp_btf/inet_sock_set_state")
 int xprof_tcp_state(u64 *args)
 {
 	int from = args[1], to = args[2];
+	/* Of two CPUs that finish the same handshake, one throws its clone away. */
+	bool is_discarded = from == TCP_SYN_RECV && to == TCP_CLOSE;
 
-	if (from != TCP_LISTEN && to != TCP_FIN_WAIT1 && to != TCP_LAST_ACK)
+	if (from != TCP_LISTEN && to != TCP_FIN_WAIT1 && to != TCP_LAST_ACK && !is_discarded)
 		return 0;
 
 	u64 sock = as_number((void *)args[0]);
 
-	if (from != TCP_LISTEN) {
+	if (is_discarded) {
+		struct arrival unused = {};
+
+		take_arrival(sock, &unused, monotonic_ns());
+	} else if (from != TCP_LISTEN) {
 		if (map_lookup(&arrivals, &sock))
 			forget_arrival(sock, monotonic_ns());
 	} else if (watched_socket(sock) == sock) {

@@ -38,7 +38,7 @@ pub struct Loss {
 }
 
 const KEEP_UP: &str = "narrow the target, or give xprof more CPU: nice -n -10 xprof ...";
-const FUNCTION_HOOKS: &str = "32-bit programs and some uses of io_uring are seen only where the kernel \
+const FUNCTION_HOOKS: &str = "a few are normal under load; 32-bit programs and some uses of io_uring are seen only where the kernel \
      lets BPF attach to its functions; see xprof doctor";
 
 impl LossKind {

@@ -1,4 +1,4 @@
-// Generated from bpf/abi.h by scripts/build-bpf; source digest 6d16e8336d39e5d1ef55b789a13485ed
+// Generated from bpf/abi.h by scripts/build-bpf; source digest fc5a82525c571639af8571a4536f7d46
 
 pub const NAME_BYTES: u32 = 16;
 pub const MAX_USER_FRAMES: u32 = 512;

@@ -226,8 +226,6 @@ impl EbpfCapture {
             "xprof_wakeup",
             "xprof_fork",
             "xprof_contend",
-            "xprof_tcp_state",
-            "xprof_dropped",
         ]);
         profile.lose(LossKind::Unfinished, counters.unfinished, Nanos::ZERO);
         profile.lose(LossKind::MissedProbe, skipped, Nanos::ZERO);

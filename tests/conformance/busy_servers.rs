@@ -14,6 +14,7 @@ use crate::accept_latency::{assert_true, run_wrapped, server};
 cases![
     Root:
         a_full_buffer_loses_no_connection,
+        a_discarded_twin_is_not_a_lost_connection,
         events_end_when_their_reader_does,
         events_that_a_stalled_reader_never_gets_are_counted,
         the_tracepoints_of_all_calls_serve_with_a_notice;
@@ -127,6 +128,14 @@ fn a_full_buffer_loses_no_connection(sandbox: &Sandbox) {
         &report.stderr,
         &format!(" {unprinted} accepts are in the totals but have no event line"),
     );
+}
+
+fn a_discarded_twin_is_not_a_lost_connection(sandbox: &Sandbox) {
+    let inside = ["unshare", "--net", "sh", "-c", r#"ip link set lo up && exec "$0""#];
+    let twins = sandbox.workload("twins");
+    let report = sandbox.trace(&[&["accept-latency", "--"], &inside[..], &[&twins]].concat());
+    assert_eq!(report.number("/listeners/0/tally/count"), report.truth.sum("accepts"));
+    assert!(!report.stderr.contains("connections are missing"), "{}", report.stderr);
 }
 
 fn events_end_when_their_reader_does(sandbox: &Sandbox) {

@@ -26,6 +26,8 @@ static union {
 } address;
 static socklen_t address_bytes = sizeof(struct sockaddr_un);
 static int listener;
+/* A pipe on which a server says that it is ready for the next burst, if it does. */
+static int pace[2];
 
 static int is(const char *name)
 {
@@ -123,7 +125,10 @@ static void send_bursts(void)
 {
 	close(listener);
 	for (int burst = 0; burst < BURSTS; burst++) {
-		nap(300 * MS);
+		char byte;
+
+		MUST(!pace[0] || !burst || read(pace[0], &byte, 1) == 1);
+		nap(pace[0] && burst ? 50 * MS : 300 * MS);
 		for (int i = 0; i < BURST; i++)
 			visit();
 	}
@@ -170,12 +175,14 @@ FRAME void *bystander(void *unused)
 
 FRAME void serve(void (*handler)(void))
 {
+	MUST(pipe(pace) == 0);
 	start_thread(bystander);
 	in_child(send_bursts);
 	for (int burst = 0; burst < BURSTS; burst++) {
 		for (int i = 0; i < BURST; i++)
 			take(), handler();
 		housekeeping();
+		MUST(write(pace[1], "", 1) == 1);
 	}
 	await_children();
 }

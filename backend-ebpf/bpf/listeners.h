@@ -31,11 +31,16 @@ INLINE u64 closing_time(void)
 	return shared ? shared->closing_time : 0;
 }
 
-INLINE u64 ticks(u64 time)
+INLINE u64 until_closing(u64 time)
 {
 	u64 end = closing_time();
 
-	return within_window(0, time < end ? time : end) >> TICK_SHIFT << LENGTH_BITS;
+	return time < end ? time : end;
+}
+
+INLINE u64 ticks(u64 time)
+{
+	return within_window(0, until_closing(time)) >> TICK_SHIFT << LENGTH_BITS;
 }
 
 INLINE void count_in(struct listener *listener, u64 time)

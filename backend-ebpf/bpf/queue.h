@@ -125,7 +125,7 @@ INLINE void book_never_accepted(struct scratch *s, u64 id, u64 owner, u64 since,
 {
 	s->accept = (struct accept_record){ .key = { .thread = owner, .state = STATE_UNACCEPTED, .cause = id } };
 	if (within_window(0, now))
-		book_connection(s, since, now < closing_time() ? now : closing_time());
+		book_connection(s, since, until_closing(now));
 }
 
 /* A function of its own, to keep its records off its callers' stack. A switch in the middle of it
@@ -186,10 +186,11 @@ GLOBAL long note_accept(u64 connection)
 	if (!within_window(0, now) || (!was_noted && !in_call))
 		return 0;
 
-	struct thread *thread = in_window(now) ? own_entry(now) : NULL;
+	bool before_end = now < closing_time();
+	struct thread *thread = before_end ? own_entry(now) : NULL;
 	struct listener *known = listener_with_id(arrival.queue, arrival.listener);
 
-	if (in_window(now) ? !thread : !known || arrival.since >= closing_time())
+	if (before_end ? !thread : !known || arrival.since >= closing_time())
 		return 0;
 
 	struct scratch *s = claim_scratch();

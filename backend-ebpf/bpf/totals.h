@@ -134,17 +134,22 @@ INLINE bool wants_state(u64 state)
 	return config.wanted_states >> state & 1;
 }
 
+/* Counts a wait that --min leaves out, and says whether this is one. */
+INLINE bool leave_out_short(u64 ns)
+{
+	if (ns >= config.min_ns)
+		return false;
+	COUNT(short_waits, 1);
+	COUNT(short_ns, ns);
+	return true;
+}
+
 /* One part of a wait, less what lies before the window or what --state and --min omit. */
 INLINE u64 reportable(u64 state, u64 from, u64 to)
 {
 	u64 ns = wants_state(state) ? within_window(from, to) : 0;
 
-	if (ns && ns < config.min_ns) {
-		COUNT(short_waits, 1);
-		COUNT(short_ns, ns);
-		return 0;
-	}
-	return ns;
+	return ns && leave_out_short(ns) ? 0 : ns;
 }
 
 INLINE bool send_single_wait(struct single_wait_record *wait)
@@ -192,12 +197,8 @@ GLOBAL long add_unsent(u32 scratch_index, u64 ns)
 	if (!s)
 		return 0;
 	s->waits.kind = RECORD_WAITS;
-	if (ns < config.min_ns) {
-		COUNT(short_waits, 1);
-		COUNT(short_ns, ns);
-	} else {
+	if (!leave_out_short(ns))
 		add_wait(&s->waits, ns ?: 1, 0);
-	}
 	return 0;
 }
 

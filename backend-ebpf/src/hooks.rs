@@ -34,6 +34,7 @@ pub fn find_functions(
 pub fn attach(
     probes: &mut Probes,
     request: &Request,
+    watch: u32,
     functions: &[Function],
     profile: &mut ProfileBuilder,
 ) -> Result<(), Failure> {
@@ -48,12 +49,13 @@ pub fn attach(
     if let Some(period) = plan.period() {
         probes.sample(period)?;
     }
-    let has_queues = matches!(plan, Plan::AcceptLatency { .. });
-    if matches!(plan, Plan::OnCpu { .. }) || has_queues && !detail.blame {
+    if matches!(plan, Plan::OnCpu { .. })
+        || matches!(plan, Plan::AcceptLatency { .. }) && !detail.blame
+    {
         return Ok(());
     }
     probes.hook("xprof_switch", "sched_switch")?;
-    let wants_wakers = detail.blame && !has_queues;
+    let wants_wakers = watch & abi::WATCH_WAKERS != 0;
     if wants_wakers || !plan.states().is_empty() {
         probes.hook("xprof_wakeup", "sched_wakeup")?;
     }
@@ -66,7 +68,7 @@ pub fn attach(
     if target.exec.is_some() {
         probes.hook("xprof_rename", "task_rename")?;
     }
-    if matches!(plan, Plan::LockWait { scope, .. } if scope.has_kernel()) {
+    if watch & abi::WATCH_KERNEL_LOCKS != 0 {
         probes.hook("xprof_contend", "contention_begin")?;
         probes.hook("xprof_acquire", "contention_end")?;
     }

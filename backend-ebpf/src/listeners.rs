@@ -176,7 +176,9 @@ impl Listeners {
         if let Some((socket, _)) = all().find(|(socket, _)| socket.name == name) {
             return Some(socket);
         }
-        if let Some(file) = SocketFile::at(address).filter(|_| address.starts_with('/')) {
+        if address.starts_with('/')
+            && let Some(file) = SocketFile::at(address)
+        {
             return all().find(|(_, record)| file.is_of(record)).map(|found| found.0);
         }
         let mut alike = all().filter(|(socket, record)| {

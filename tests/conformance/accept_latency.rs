@@ -60,10 +60,7 @@ pub fn run_wrapped(
     let pid = server.pid();
     let trace =
         sandbox.start_wrapped(wrapper, &[&["accept-latency", "--pid", &pid], options].concat());
-    let truth = server.run_on();
-    let mut report = trace.finish();
-    report.truth = truth;
-    report
+    trace.finish_after(server)
 }
 
 fn run(sandbox: &Sandbox, mode: &str, kind: &str, options: &[&str]) -> Report {

@@ -17,10 +17,7 @@ cases![
 fn run(sandbox: &Sandbox, mode: &str, options: &[&str]) -> Report {
     let workload = sandbox.ready(&[&sandbox.workload("kernel_locks"), mode]);
     let trace = sandbox.start(&[&["lockwait", "--pid", &workload.pid()], options].concat());
-    let truth = workload.run_on();
-    let mut report = trace.finish();
-    report.truth = truth;
-    report
+    trace.finish_after(workload)
 }
 
 fn a_memory_storm_waits_for_mmap_lock(sandbox: &Sandbox) {

@@ -111,6 +111,12 @@ impl Trace<'_> {
         }
     }
 
+    /// Lets the traced workload run to its end, and keeps what it told.
+    pub fn finish_after(self, workload: Process) -> Report {
+        let truth = workload.run_on();
+        Report { truth, ..self.finish() }
+    }
+
     pub fn interrupt(self) -> Report {
         self.process.signal(libc::SIGINT);
         self.finish()

@@ -1,4 +1,4 @@
-// Generated from bpf/abi.h by scripts/build-bpf; source digest fc5a82525c571639af8571a4536f7d46
+// Generated from bpf/abi.h by scripts/build-bpf; source digest 332c685593a58ccfabddf97f41caaea9
 
 pub const NAME_BYTES: u32 = 16;
 pub const MAX_USER_FRAMES: u32 = 512;

@@ -58,20 +58,8 @@ impl Queues<'_> {
     ) {
         let (charges, connections): (Vec<Entry>, Vec<Entry>) =
             entries.into_iter().partition(|entry| abi::is_charge(entry.0.state));
-        let mut measured = Tally::default();
-        let timed = connections.iter().filter(|entry| entry.0.state != abi::STATE_LEFT_UNSEEN);
-        timed.for_each(|entry| measured.merge(&entry.1));
-        let blame = match self.blames {
-            true => acceptors::blame(
-                &charges,
-                &measured,
-                &socket.acceptors,
-                self.threads,
-                self.frames,
-                self.profile,
-            ),
-            false => Blame::new(),
-        };
+        let blame =
+            if self.blames { self.blame(socket, &charges, &connections) } else { Blame::new() };
         for (account, mut tally) in connections {
             match account.state {
                 abi::STATE_LEFT_UNSEEN => {
@@ -109,6 +97,20 @@ impl Queues<'_> {
         listener.overflows += socket.drops;
         (listener.peak_depth, listener.backlog) =
             socket.peak.max((listener.peak_depth, listener.backlog));
+    }
+
+    fn blame(&mut self, socket: &Socket, charges: &[Entry], connections: &[Entry]) -> Blame {
+        let mut measured = Tally::default();
+        let timed = connections.iter().filter(|entry| entry.0.state != abi::STATE_LEFT_UNSEEN);
+        timed.for_each(|entry| measured.merge(&entry.1));
+        acceptors::blame(
+            charges,
+            &measured,
+            &socket.acceptors,
+            self.threads,
+            self.frames,
+            self.profile,
+        )
     }
 
     fn add_divided(

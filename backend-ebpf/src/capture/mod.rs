@@ -107,7 +107,7 @@ impl EbpfCapture {
     /// The hooks are attached before the sweeps that cover what came before them.
     fn arm(&mut self, watch: u32) -> Result<(), Failure> {
         self.probes.sweep("xprof_introduce", "task")?.run(|| {})?;
-        hooks::attach(&mut self.probes, &self.request, &self.functions, &mut self.profile)?;
+        hooks::attach(&mut self.probes, &self.request, watch, &self.functions, &mut self.profile)?;
         if watch & (abi::WATCH_KERNEL_LOCKS | abi::WATCH_WAKERS) != 0 {
             let landmarks = landmarks::find(self.inbox.kernel_stacks.symbols());
             if !self.inbox.unwinder.control.set_landmarks(&landmarks) || landmarks.is_empty() {

@@ -3,13 +3,12 @@
 use std::collections::HashMap;
 
 use bytemuck::Zeroable;
-use xprof_core::{Bucket, Label, Nanos, Plan, Tally};
+use xprof_core::{Bucket, Label, Nanos, Plan, Tally, Timeline, Wait};
 
 use crate::abi::{self, counters, key, single_wait_record, thread, wait_totals};
 use crate::announced::Ref;
 use crate::control::Span;
 use crate::glossary::{Account, Glossary};
-use crate::timeline::{Timeline, Wait};
 
 /// No thread has this id.
 const NOBODY: u64 = 0;
@@ -20,7 +19,7 @@ pub struct Ledger {
     pub accounts: HashMap<Account, Tally>,
     /// Waits that `--min` left out.
     pub too_short: Tally,
-    pub timeline: Option<Timeline>,
+    pub timeline: Option<Timeline<Account>>,
 }
 
 fn bucket(index: u32, count: u64) -> Bucket {

@@ -27,7 +27,6 @@ mod sideband;
 mod sys;
 mod teacher;
 mod threads;
-mod timeline;
 mod tracefs;
 mod user_stacks;
 

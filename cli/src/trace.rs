@@ -93,7 +93,7 @@ pub fn run(
 
     let mut status_line = StatusLine::new(running.is_some() || events.is_some());
     follow(&mut *capture, running.as_mut(), events.as_mut(), &mut status_line);
-    capture.stop();
+    let traced = capture.stop(&signals::hurry_requested);
     if let Some(events) = &mut events {
         events.print(&capture.events());
         events.settle();
@@ -107,7 +107,11 @@ pub fn run(
 
     let written = outputs.write(&profile, &notices);
     let status = ending.map_or(0, Ending::status);
-    written.and(events.map_or(Ok(()), Events::finish)).map(|()| status).map_err(Error::from)
+    let written = written.and(events.map_or(Ok(()), Events::finish));
+    if let (Err(failure), Err(_)) = (&traced, &written) {
+        message::failure(failure);
+    }
+    written.and(traced).map(|()| status).map_err(Error::from)
 }
 
 /// Returns when the window should close.

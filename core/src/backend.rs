@@ -90,8 +90,9 @@ pub trait Capture {
     fn events(&mut self) -> Vec<Accept>;
 
     /// Closes the window, if the duration has not done so. The target is not needed afterwards.
-    fn stop(&mut self);
+    /// If the tracer failed on the way, `finish` still gives what it had captured.
+    fn stop(&mut self, hurry: &dyn Fn() -> bool) -> Result<(), Failure>;
 
-    /// Stops, and names what was captured. It skips slow work once `hurry` returns true.
+    /// After `stop`, names what was captured. It skips slow work once `hurry` returns true.
     fn finish(self: Box<Self>, hurry: &dyn Fn() -> bool) -> Profile;
 }

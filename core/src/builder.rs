@@ -19,6 +19,9 @@ pub struct Subject {
     pub context: Context,
 }
 
+/// A subject, and what is wrong with its stack if anything is.
+pub type Flawed = (Subject, Option<LossKind>);
+
 #[derive(Default)]
 pub struct ProfileBuilder {
     modules: IndexSet<Module>,
@@ -66,7 +69,10 @@ impl ProfileBuilder {
         &self.frames[id.0 as usize]
     }
 
-    pub fn add(&mut self, subject: Subject, tally: &Tally) -> SampleId {
+    pub fn add(&mut self, (subject, flaw): Flawed, tally: &Tally) -> SampleId {
+        if let Some(kind) = flaw.or(subject.thread.is_none().then_some(LossKind::StackLost)) {
+            self.lose(kind, tally.count, tally.total_ns);
+        }
         let entry = self.samples.entry(subject);
         let id = SampleId(entry.index() as u32);
         entry.or_default().merge(tally);

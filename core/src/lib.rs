@@ -6,6 +6,7 @@
 mod backend;
 mod blame;
 mod builder;
+mod cpu_time;
 mod label;
 mod listener;
 mod loss;
@@ -13,11 +14,13 @@ mod plan;
 mod profile;
 mod tally;
 mod target;
+mod timeline;
 mod units;
 
 pub use backend::{Backend, Capture, Failure, Finding, Progress, Request, Support, Verdict};
 pub use blame::shares;
-pub use builder::{ProfileBuilder, Subject};
+pub use builder::{Flawed, ProfileBuilder, Subject};
+pub use cpu_time::CpuTime;
 pub use label::{Label, State};
 pub use listener::{Accept, Listener};
 pub use loss::{Loss, LossKind};
@@ -28,4 +31,5 @@ pub use profile::{
 };
 pub use tally::{Bucket, Tally, percentile};
 pub use target::{Binary, Target, Tree};
+pub use timeline::{Timeline, Wait};
 pub use units::{Nanos, Pid, Tid, divide};

@@ -15,8 +15,8 @@ pub struct Listener {
     /// The most connections that were queued on one of the sockets, and that socket's backlog.
     pub peak_depth: u64,
     pub backlog: Option<u64>,
-    /// How often a connection found no room.
-    pub overflows: u64,
+    /// How often a connection found no room, if the tracer can tell.
+    pub overflows: Option<u64>,
 }
 
 /// One accept, as it happens.

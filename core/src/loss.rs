@@ -27,6 +27,12 @@ pub enum LossKind {
     UnseenArrival,
     UnseenAccept,
     NotInEvents,
+    NoFramePointer,
+    ExitedUnnamed,
+    EarlierWait,
+    Dropped,
+    DroppedRecords,
+    ProbeError,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -38,6 +44,7 @@ pub struct Loss {
 }
 
 const KEEP_UP: &str = "narrow the target, or give xprof more CPU: nice -n -10 xprof ...";
+const LESS_TO_RECORD: &str = "narrow the target, lower -F, or leave out --blame and --timeline";
 const FUNCTION_HOOKS: &str = "a few are normal under load; 32-bit programs and some uses of io_uring are seen only where the kernel \
      lets BPF attach to its functions; see xprof doctor";
 
@@ -118,6 +125,27 @@ impl LossKind {
             Self::NotInEvents => (
                 "accepts are in the totals but have no event line: they came too fast",
                 "send the events to a file, or use --min",
+            ),
+            Self::NoFramePointer => (
+                "under [truncated]: the chain of frame pointers broke off",
+                "build the program and its libraries with -fno-omit-frame-pointer, or Rust with \
+                 -C force-frame-pointers",
+            ),
+            Self::ExitedUnnamed => (
+                "under [truncated]: the process had exited or changed before the tracer named its frames",
+                "trace a process that stays alive for a second after its work",
+            ),
+            Self::EarlierWait => (
+                "under [truncated]: threads that waited throughout have a kernel stack alone",
+                "start xprof before the wait begins, or attach a debugger for the user stack",
+            ),
+            Self::Dropped => ("under [lost]: the tracer dropped its stacks", LESS_TO_RECORD),
+            Self::DroppedRecords => {
+                ("records or variables were dropped by the tracer", LESS_TO_RECORD)
+            }
+            Self::ProbeError => (
+                "times a probe failed, and its event was left out",
+                "a few are normal while processes start or exit; report many with the note below",
             ),
         }
     }

@@ -7,16 +7,10 @@ mod kernel_locks;
 mod queues;
 mod subjects;
 
-use std::collections::BTreeMap;
-
 use frames::Frames;
-use indexmap::IndexMap;
 use queues::Queues;
 use subjects::{Judge, Omitted};
-use xprof_core::{
-    Context, Label, LossKind, Marker, Nanos, Plan, ProfileBuilder, Request, SampleId, SingleWait,
-    Subject, Tally, ThreadId, divide,
-};
+use xprof_core::{CpuTime, LossKind, Nanos, Plan, ProfileBuilder, Request, SingleWait, Tally};
 use xprof_symbols::functions::Function;
 use xprof_symbols::names::{self, Names};
 use xprof_symbols::{Code, Static};
@@ -38,16 +32,6 @@ pub struct Captured {
     pub code: Code,
     pub functions: Vec<Function>,
     pub window: Span,
-}
-
-/// A subject, and what is wrong with its stack if anything is.
-type Flawed = (Subject, Option<LossKind>);
-
-/// A thread's measured CPU time, and the samples to divide it among.
-#[derive(Default)]
-struct Running {
-    time: Nanos,
-    samples: IndexMap<Flawed, u64>,
 }
 
 pub fn assemble(
@@ -77,7 +61,8 @@ pub fn assemble(
         code: &code,
         symbols: &symbols,
         functions: &functions,
-        classifier: Default::default(),
+        vocabulary: Default::default(),
+        jumps: Default::default(),
     };
 
     if matches!(request.plan, Plan::AcceptLatency { .. })
@@ -87,7 +72,7 @@ pub fn assemble(
             "The target had no listening socket of the kind asked for; ss -lnp lists them.",
         );
     }
-    let mut running = BTreeMap::<Option<ThreadId>, Running>::new();
+    let mut running = CpuTime::default();
     let (queued, accounts) =
         accounts.into_iter().partition(|entry| abi::is_about_queue(entry.0.state));
     let mut samples = Queues {
@@ -101,24 +86,19 @@ pub fn assemble(
     for (account, tally) in accounts {
         let thread = threads.intern(account.thread, profile);
         if account.state == abi::STATE_CPU_TIME {
-            running.entry(thread).or_default().time += tally.total_ns;
+            running.ran(thread, tally.total_ns);
             continue;
         }
         match judge.subject(&account, thread, profile) {
             Ok(subject) if account.state == abi::STATE_ON_CPU => {
-                *running.entry(thread).or_default().samples.entry(subject).or_default() +=
-                    tally.count
+                running.sampled(subject, tally.count)
             }
-            Ok(subject) => {
-                _ = samples.insert(account, (add(profile, subject, &tally), tally.count))
-            }
+            Ok(subject) => _ = samples.insert(account, (profile.add(subject, &tally), tally.count)),
             Err(Omitted::Idle) => profile.lose(LossKind::Idle, tally.count, tally.total_ns),
             Err(Omitted::NotAsked) => {}
         }
     }
-    for (thread, running) in running {
-        add_cpu_time(profile, &request.plan, thread, running);
-    }
+    running.add_to(profile, &request.plan);
     profile.lose(LossKind::BelowMinimum, ledger.too_short.count, ledger.too_short.total_ns);
     let Some(timeline) = ledger.timeline else { return };
     let mut waits: u64 = samples.values().map(|(_, count)| count).sum();
@@ -151,37 +131,4 @@ fn name_used(
     let causes = accounts.filter_map(|account| glossary.causes.get(account.cause));
     let statics: Vec<Static> = causes.flat_map(|cause| cause.statics()).collect();
     names::name_all(code, locations, &statics, profile, hurry)
-}
-
-fn add(profile: &mut ProfileBuilder, (subject, flaw): Flawed, tally: &Tally) -> SampleId {
-    if let Some(kind) = flaw.or(subject.thread.is_none().then_some(LossKind::StackLost)) {
-        profile.lose(kind, tally.count, tally.total_ns);
-    }
-    profile.add(subject, tally)
-}
-
-fn add_cpu_time(
-    profile: &mut ProfileBuilder,
-    plan: &Plan,
-    thread: Option<ThreadId>,
-    running: Running,
-) {
-    let counts: Vec<u64> = running.samples.values().copied().collect();
-    let time = match (plan, plan.period()) {
-        (Plan::OnCpu { .. }, Some(period)) => Nanos(period.0.saturating_mul(counts.iter().sum())),
-        _ => running.time,
-    };
-    if counts.is_empty() {
-        let marker = profile.marker(Marker::Unsampled);
-        let subject = Subject {
-            thread,
-            stack: profile.stack(vec![marker]),
-            label: Label::OnCpu,
-            context: Context::default(),
-        };
-        add(profile, (subject, Some(LossKind::Unsampled)), &Tally::untimed(0, time));
-    }
-    for ((subject, count), part) in running.samples.into_iter().zip(divide(time, &counts)) {
-        add(profile, subject, &Tally::untimed(count, part));
-    }
 }

@@ -43,7 +43,9 @@ impl Queues<'_> {
             }
         }
         for (name, count) in self.listeners.overflows() {
-            by_name.entry(name).and_modify(|listener| listener.overflows += count);
+            by_name
+                .entry(name)
+                .and_modify(|listener| *listener.overflows.get_or_insert(0) += count);
         }
         by_name.into_values().for_each(|listener| self.profile.add_listener(listener));
         samples
@@ -88,13 +90,13 @@ impl Queues<'_> {
                 context,
             };
             if blame.is_empty() {
-                let sample = super::add(self.profile, (subject, stack.flaw), &tally);
+                let sample = self.profile.add((subject, stack.flaw), &tally);
                 samples.insert(account, (sample, tally.count));
             } else {
                 self.add_divided(&subject, stack.flaw, &tally, &blame);
             }
         }
-        listener.overflows += socket.drops;
+        *listener.overflows.get_or_insert(0) += socket.drops;
         (listener.peak_depth, listener.backlog) =
             socket.peak.max((listener.peak_depth, listener.backlog));
     }
@@ -127,7 +129,7 @@ impl Queues<'_> {
             if count.max(time) > Nanos::ZERO {
                 let mut subject = subject.clone();
                 subject.context.waker = Some(waker.clone());
-                super::add(self.profile, (subject, flaw), &Tally::untimed(count.0, time));
+                self.profile.add((subject, flaw), &Tally::untimed(count.0, time));
             }
         }
     }

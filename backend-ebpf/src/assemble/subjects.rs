@@ -7,7 +7,7 @@ use xprof_core::{
 };
 use xprof_symbols::Code;
 use xprof_symbols::functions::Function;
-use xprof_symbols::locks::{Call, Classifier};
+use xprof_symbols::locks::{Jumps, Vocabulary, kernel::LINUX};
 use xprof_symbols::names::KernelSymbols;
 
 use super::frames::Frames;
@@ -26,7 +26,8 @@ pub struct Judge<'a> {
     pub code: &'a Code,
     pub symbols: &'a KernelSymbols,
     pub functions: &'a [Function],
-    pub classifier: Classifier,
+    pub vocabulary: Vocabulary,
+    pub jumps: Jumps,
 }
 
 /// Why time is left out.
@@ -97,15 +98,17 @@ impl Judge<'_> {
         let kernel_names: Vec<&str> =
             kernel.iter().map(|&id| profile.frame_at(id).name.as_str()).collect();
         let user: Vec<_> = self.frames.user(account.user_stack).rev().collect();
-        let calls: Vec<Call<'_>> = user
+        let calls: Vec<_> = user
             .iter()
-            .map(|&(id, location)| Call { frame: profile.frame_at(id), location })
+            .map(|&(id, location)| {
+                self.jumps.call(&self.vocabulary, self.code, profile.frame_at(id), location)
+            })
             .collect();
         if let Some(event) = event.as_ref().filter(|event| event.is_lock) {
-            let caller = self.classifier.server_caller(self.code, &calls);
+            let caller = self.vocabulary.server_caller(&calls);
             return Ok(LockWait::new(event.name.clone(), caller.map(|at| user[at].0)));
         }
-        let verdict = self.classifier.classify(self.code, &calls);
+        let verdict = self.vocabulary.classify(&calls);
         let caller = verdict.caller.map(|at| user[at].0);
         match lock.as_ref().ok_or(Omitted::NotAsked)? {
             Lock::Named(name) => Ok(LockWait::new(name.clone(), caller)),
@@ -144,11 +147,11 @@ impl Judge<'_> {
                     .kernel
                     .get(&account.kernel_stack)
                     .is_some_and(|stack| stack.inside_probe);
-                let flags = flags.or_else(|| kernel_locks::flags_by_stack(&kernel_names));
-                let flags =
-                    flags.filter(|_| scope.has_kernel() && !is_tracers).ok_or(Omitted::NotAsked)?;
-                let caller = kernel_locks::caller(&kernel_names).map(|at| kernel[at]);
-                Ok(LockWait::new(kernel_locks::label(flags, lock, self.symbols), caller))
+                let words = flags.map(kernel_locks::words).or_else(|| LINUX.kind(&kernel_names));
+                let words =
+                    words.filter(|_| scope.has_kernel() && !is_tracers).ok_or(Omitted::NotAsked)?;
+                let caller = LINUX.caller(&kernel_names).map(|at| kernel[at]);
+                Ok(LockWait::new(kernel_locks::label(words, lock, self.symbols), caller))
             }
         }
     }

@@ -45,7 +45,6 @@ pub struct EbpfCapture {
     inbox: Inbox,
     profile: ProfileBuilder,
     window: Span,
-    stopped: bool,
     progress: Progress,
     walks_before_window: Walks,
     last_look: Nanos,
@@ -89,7 +88,6 @@ impl EbpfCapture {
             inbox,
             profile,
             window: Span { start: Nanos::MAX, end: Nanos::MAX },
-            stopped: false,
             progress: Progress::default(),
             walks_before_window: Walks::default(),
             last_look: Nanos::ZERO,
@@ -259,21 +257,19 @@ impl Capture for EbpfCapture {
         self.inbox.listeners.events.as_mut().map(std::mem::take).unwrap_or_default()
     }
 
-    fn stop(&mut self) {
-        if !std::mem::replace(&mut self.stopped, true) {
-            self.window = self.inbox.unwinder.control.close_window(self.window);
-            if self.queue_hooks.is_some()
-                && let Err(failure) = self.empty_queues()
-            {
-                self.profile
-                    .notice(format!("Queued connections are missing: xprof {}.", failure.cause));
-            }
-            self.inbox.read_backlog(&self.tables.threads);
+    fn stop(&mut self, _: &dyn Fn() -> bool) -> Result<(), Failure> {
+        self.window = self.inbox.unwinder.control.close_window(self.window);
+        if self.queue_hooks.is_some()
+            && let Err(failure) = self.empty_queues()
+        {
+            self.profile
+                .notice(format!("Queued connections are missing: xprof {}.", failure.cause));
         }
+        self.inbox.read_backlog(&self.tables.threads);
+        Ok(())
     }
 
     fn finish(mut self: Box<Self>, hurry: &dyn Fn() -> bool) -> Profile {
-        self.stop();
         let walks = self.read_out().inspect_err(|error| self.note_error(error)).unwrap_or_default();
         let Self { request, probes, functions, inbox, mut profile, window, .. } = *self;
         // Detaching can take seconds, which the report need not wait for.

@@ -17,7 +17,7 @@ pub(crate) fn paragraphs(profile: &Profile) -> Vec<Vec<String>> {
     let (mut busy, idle): (Vec<&Listener>, Vec<_>) = profile
         .listeners
         .iter()
-        .partition(|listener| listener.tally.count > 0 || listener.overflows > 0);
+        .partition(|listener| listener.tally.count > 0 || listener.overflows > Some(0));
     busy.sort_by_key(|listener| Reverse(listener.tally.total_ns));
     let rest = busy.split_off(busy.len().min(MOST_SHOWN));
     let names = |title: &str, listeners: &[&Listener]| {
@@ -49,6 +49,7 @@ fn paragraph(listener: &Listener) -> Vec<String> {
         Some(backlog) => backlog.to_string(),
         None => "unknown".into(),
     };
+    let overflows = overflows.map_or("unknown".into(), |count| count.to_string());
     let mut lines = vec![
         name.clone(),
         figures,

@@ -12,7 +12,7 @@ use crate::{GroupBy, View, listeners, text};
 const TOP_STACKS: usize = 8;
 const SHOWN_FRAMES: usize = 10;
 /// Every wait ends in these, so they tell nothing.
-const SCHEDULER: [&str; 2] = ["__schedule", "schedule"];
+const SCHEDULER: [&str; 4] = ["__schedule", "schedule", "sched_switch", "mi_switch"];
 
 fn counted(count: usize, one: &str, many: &str) -> String {
     format!("{count} {}", if count == 1 { one } else { many })

@@ -7,15 +7,31 @@
 //!
 //! This crate is internal to xprof; its interface may change in any version.
 
-mod code;
-mod elf;
-pub mod functions;
+mod demangle;
 pub mod locks;
+
+pub use demangle::bare_name;
+
+// The rest is for a tracer that gives raw addresses, which only Linux has.
+#[cfg(target_os = "linux")]
+mod code;
+#[cfg(target_os = "linux")]
+mod elf;
+#[cfg(target_os = "linux")]
+pub mod functions;
+#[cfg(target_os = "linux")]
 mod mappings;
+#[cfg(target_os = "linux")]
 mod module;
+#[cfg(target_os = "linux")]
 pub mod names;
+#[cfg(target_os = "linux")]
 pub mod postgres;
+#[cfg(target_os = "linux")]
 pub mod unwind;
 
-pub use code::{Code, Location, Moment, Static};
-pub use mappings::{Mapping, Mappings, Source};
+#[cfg(target_os = "linux")]
+pub use {
+    code::{Code, Location, Moment, Static},
+    mappings::{Mapping, Mappings, Source},
+};

@@ -4,6 +4,7 @@ pub(crate) mod ends;
 mod x86_64;
 
 use std::collections::BTreeMap;
+use std::fs::File;
 use std::ops::Range;
 use std::path::Path;
 use std::sync::Arc;
@@ -13,10 +14,10 @@ use wildmatch::WildMatch;
 use xprof_core::{Binary, Failure};
 use xprof_host::root::Root;
 
+use crate::demangle::bare_name;
 use crate::elf::Elf;
 use crate::module::{Content, Loaded};
 use crate::names::debug_file;
-use crate::names::demangle::bare_name;
 use ends::Links;
 
 const GO_SECTIONS: [&str; 3] = [".go.buildinfo", ".note.go.buildid", ".gopclntab"];
@@ -38,6 +39,17 @@ pub struct Function {
     pub departures: Vec<u64>,
 }
 
+fn has_any_section<'a>(file: &Elf<'a, &'a ReadCache<&'a File>>, names: &[&str]) -> bool {
+    names.iter().any(|name| file.section_by_name(name).is_some())
+}
+
+/// Go and exceptions read return addresses, and so crash under a probe that replaces one.
+pub fn reads_return_addresses(binary: &Binary) -> bool {
+    Elf::parse(&ReadCache::new(&binary.file)).is_ok_and(|file| {
+        has_any_section(&file, &GO_SECTIONS) || has_any_section(&file, &[".gcc_except_table"])
+    })
+}
+
 struct Program {
     loaded: Box<Loaded>,
     links: Links,
@@ -56,7 +68,7 @@ impl Program {
         };
         let cache = ReadCache::new(&binary.file);
         let file = Elf::parse(&cache).map_err(|_| unreadable())?;
-        if GO_SECTIONS.iter().any(|section| file.section_by_name(section).is_some()) {
+        if has_any_section(&file, &GO_SECTIONS) {
             return Err(Failure::new(
                 format!(
                     "{name} is a Go program, whose stacks move: probing its returns can crash it"

@@ -11,7 +11,8 @@ use object::{Object, ReadCache};
 use xprof_host::patience;
 use xprof_host::root::Root;
 
-use super::{debug_file, demangle};
+use super::debug_file;
+use crate::demangle;
 use crate::elf::{Elf, read_section};
 
 /// A section's bytes, shared without copying them again.

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::demangle::bare_name;
+use crate::demangle::bare_name;
 
 /// Kallsyms gives no sizes. Beyond this distance the address is in something that it does not list.
 const LARGEST_SYMBOL: u64 = 128 << 10;

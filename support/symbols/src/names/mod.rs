@@ -2,7 +2,6 @@
 //! `module+0xoffset`: never the nearest symbol.
 
 pub(crate) mod debug_file;
-pub(crate) mod demangle;
 mod dwarf;
 mod kallsyms;
 mod module_names;

@@ -5,9 +5,9 @@ use std::ops::Range;
 use xprof_core::{Frame, FrameKind, ModuleId, ProfileBuilder};
 
 use super::debug_file::{self, hex};
-use super::demangle::bare_name;
 use super::dwarf::Dwarf;
 use super::symbol_table::SymbolTable;
+use crate::demangle::bare_name;
 use crate::module::{Content, Loaded, Module};
 
 pub struct ModuleNames<'a> {

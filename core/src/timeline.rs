@@ -3,24 +3,28 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use xprof_core::Nanos;
-
-use crate::glossary::Account;
+use crate::Nanos;
 
 const MOST_WAITS: usize = 200_000;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct Wait {
+pub struct Wait<T> {
     pub length: Nanos,
     pub start: Nanos,
-    pub account: Account,
+    /// The total that it is part of.
+    pub account: T,
 }
 
-#[derive(Default)]
-pub struct Timeline(BinaryHeap<Reverse<Wait>>);
+pub struct Timeline<T>(BinaryHeap<Reverse<Wait<T>>>);
 
-impl Timeline {
-    pub fn add(&mut self, wait: Wait) {
+impl<T: Ord> Default for Timeline<T> {
+    fn default() -> Self {
+        Self(BinaryHeap::new())
+    }
+}
+
+impl<T: Ord> Timeline<T> {
+    pub fn add(&mut self, wait: Wait<T>) {
         if self.0.len() < MOST_WAITS {
             self.0.push(Reverse(wait));
         } else if let Some(mut shortest) = self.0.peek_mut().filter(|shortest| shortest.0 < wait) {
@@ -36,7 +40,7 @@ impl Timeline {
             .map_or(Nanos::ZERO, |shortest| shortest.0.length)
     }
 
-    pub fn into_waits(self) -> impl Iterator<Item = Wait> {
+    pub fn into_waits(self) -> impl Iterator<Item = Wait<T>> {
         self.0.into_iter().map(|wait| wait.0)
     }
 }

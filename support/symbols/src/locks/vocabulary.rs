@@ -1,13 +1,6 @@
-//! What a user stack says about a wait: which kind of lock it is, and who asked for it.
-
-use std::collections::HashMap;
+//! What the names on a user stack say about a wait: which kind of lock it is, and who asked for it.
 
 use wildmatch::WildMatch;
-use xprof_core::{Frame, FrameKind};
-
-use crate::functions::ends::{self, Links};
-use crate::module::{Content, Loaded};
-use crate::{Code, Location};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
@@ -104,6 +97,7 @@ const KINDS: [(Kind, &[&str]); 9] = [
         Kind::Condvar,
         &[
             "pthread_cond_*wait*",
+            "cond_wait_*",
             "cnd_*wait",
             "std::condition_variable*",
             "std::__atomic_futex_unsigned*",
@@ -112,7 +106,7 @@ const KINDS: [(Kind, &[&str]); 9] = [
             "parking_lot*Condvar*::wait*",
         ],
     ),
-    (Kind::Join, &["pthread_*join*", "thrd_join", "std::thread::join"]),
+    (Kind::Join, &["pthread_*join*", "join_common", "thrd_join", "std::thread::join"]),
     (
         Kind::Barrier,
         &[
@@ -128,7 +122,8 @@ const KINDS: [(Kind, &[&str]); 9] = [
 ];
 
 /// Other functions between a program and its wait.
-const INTERNALS: [&str; 28] = [
+const INTERNALS: [&str; 29] = [
+    "umtx_op*",
     "syscall*",
     "internal_syscall*",
     "futex*",
@@ -177,12 +172,18 @@ const SERVER_INTERNALS: [&str; 14] = [
     "heap_acquire_tuplock",
 ];
 
-const LIBRARIES: [&str; 5] = ["libc.so*", "libc-*", "libpthread*", "libstdc++*", "libc++*"];
+const LIBRARIES: [&str; 7] =
+    ["libc.so*", "libc-*", "libpthread*", "libthr.so*", "libsys.so*", "libstdc++*", "libc++*"];
 
 /// One frame of a stack.
+#[derive(Clone, Copy)]
 pub struct Call<'a> {
-    pub frame: &'a Frame,
-    pub location: Location,
+    /// None if it has no symbol.
+    pub name: Option<&'a str>,
+    /// The name of its file, without the folder.
+    pub file: &'a str,
+    /// What its code tells, where it has no name.
+    pub kind: Option<Kind>,
 }
 
 pub struct Verdict {
@@ -207,91 +208,62 @@ fn plain(name: &str) -> &str {
     name.trim_start_matches(['_', '<'])
 }
 
-pub struct Classifier {
+impl Call<'_> {
+    fn plain_name(&self) -> &str {
+        plain(self.name.unwrap_or_default())
+    }
+}
+
+pub struct Vocabulary {
     kinds: Vec<(Kind, Vec<WildMatch>)>,
     internals: Vec<WildMatch>,
     server_internals: Vec<WildMatch>,
     libraries: Vec<WildMatch>,
-    /// For each library, the kinds of the functions that its lock functions end by jumping to.
-    continuations: HashMap<u32, HashMap<u64, Kind>>,
 }
 
-impl Default for Classifier {
+impl Default for Vocabulary {
     fn default() -> Self {
         Self {
             kinds: KINDS.iter().map(|(kind, patterns)| (*kind, compile(patterns))).collect(),
             internals: compile(&INTERNALS),
             server_internals: compile(&SERVER_INTERNALS),
             libraries: compile(&LIBRARIES),
-            continuations: HashMap::new(),
         }
     }
 }
 
-impl Classifier {
-    fn kind_by_name(&self, name: &str) -> Option<Kind> {
+impl Vocabulary {
+    pub fn kind_of(&self, name: &str) -> Option<Kind> {
         self.kinds.iter().find(|(_, patterns)| any(patterns, plain(name))).map(|(kind, _)| *kind)
     }
 
-    fn is_in_library(&self, code: &Code, location: Location) -> bool {
-        let Location::File { module, .. } = location else { return false };
-        let file = code.modules[module as usize].path.file_name().unwrap_or_default();
-        any(&self.libraries, &file.to_string_lossy())
+    /// Whether the file is a C or C++ library.
+    pub fn is_library(&self, file: &str) -> bool {
+        any(&self.libraries, file)
     }
 
-    /// glibc's `sem_wait`, `pthread_join` and others jump to a function that has no name without
-    /// debug symbols, and so leave no frame of their own.
-    fn kind_by_jump(&mut self, code: &Code, location: Location) -> Option<Kind> {
-        let Location::File { module, offset } = location else { return None };
-        let Content::Elf(loaded) = &code.modules[module as usize].content else { return None };
-        if !self.continuations.contains_key(&module) {
-            self.continuations.insert(module, self.find_continuations(loaded));
-        }
-        let start = ends::extent(loaded, loaded.image.address_of(offset)?)?.start;
-        self.continuations[&module].get(&start).copied()
-    }
-
-    fn find_continuations(&self, loaded: &Loaded) -> HashMap<u64, Kind> {
-        let mut kinds = HashMap::<u64, Option<Kind>>::new();
-        for (symbol, range) in loaded.image.symbols.functions() {
-            let Some(kind) = self.kind_by_name(&String::from_utf8_lossy(symbol)) else { continue };
-            for start in ends::find(loaded, &Links::default(), range)
-                .into_iter()
-                .flat_map(|ends| ends.followed)
-            {
-                // A helper of several kinds tells nothing.
-                kinds.entry(start).or_insert(Some(kind)).take_if(|known| *known != kind);
-            }
-        }
-        kinds.into_iter().filter_map(|(start, kind)| Some((start, kind?))).collect()
+    fn is_in_server(&self, call: &Call<'_>) -> bool {
+        call.name.is_some_and(|name| any(&self.server_internals, name))
     }
 
     /// The caller of a PostgreSQL lock. A backend that waits may be running a signal handler.
-    pub fn server_caller(&mut self, code: &Code, calls: &[Call<'_>]) -> Option<usize> {
-        let in_wait = |call: &Call<'_>| any(&self.server_internals, &call.frame.name);
-        let wait = calls.iter().position(in_wait).unwrap_or(0);
-        self.classify(code, &calls[wait..]).caller.map(|at| wait + at)
+    pub fn server_caller(&self, calls: &[Call<'_>]) -> Option<usize> {
+        let wait = calls.iter().position(|call| self.is_in_server(call)).unwrap_or(0);
+        self.classify(&calls[wait..]).caller.map(|at| wait + at)
     }
 
     /// `calls` are leaf first. The innermost lock function decides: a condition variable that takes
     /// its mutex again is waiting for a mutex. Frames beyond the program's own have no say.
-    pub fn classify(&mut self, code: &Code, calls: &[Call<'_>]) -> Verdict {
+    pub fn classify(&self, calls: &[Call<'_>]) -> Verdict {
         let (mut kind, mut caller) = (None, None);
         for (at, call) in calls.iter().enumerate() {
-            let (name, unnamed) = (&call.frame.name, call.frame.kind == FrameKind::Unnamed);
-            let in_library = self.is_in_library(code, call.location);
-            let own_kind = if unnamed && in_library {
-                self.kind_by_jump(code, call.location)
-            } else {
-                self.kind_by_name(name)
-            };
+            let own_kind = call.name.map_or(call.kind, |name| self.kind_of(name));
             kind = kind.or(own_kind);
-            let in_server = |call: &Call<'_>| any(&self.server_internals, &call.frame.name);
-            let is_internal = in_library
+            let is_internal = self.is_library(call.file)
                 || own_kind.is_some()
-                || any(&self.internals, plain(name))
-                || in_server(call)
-                || unnamed && calls.get(at + 1).is_some_and(in_server);
+                || any(&self.internals, call.plain_name())
+                || self.is_in_server(call)
+                || call.name.is_none() && calls.get(at + 1).is_some_and(|up| self.is_in_server(up));
             if !is_internal {
                 caller = Some(at);
                 break;
@@ -301,14 +273,13 @@ impl Classifier {
         Verdict {
             kind: kind.unwrap_or(Kind::Futex),
             caller,
-            by_c_library: calls.first().is_some_and(|leaf| leaf.frame.name != "syscall")
+            by_c_library: calls.first().is_some_and(|leaf| leaf.name != Some("syscall"))
                 && internals.iter().any(|call| {
-                    self.is_in_library(code, call.location)
-                        || plain(&call.frame.name).starts_with("pthread_")
+                    self.is_library(call.file) || call.plain_name().starts_with("pthread_")
                 }),
             by_parking_lot: internals
                 .iter()
-                .any(|call| plain(&call.frame.name).starts_with("parking_lot")),
+                .any(|call| call.plain_name().starts_with("parking_lot")),
         }
     }
 }
@@ -317,22 +288,20 @@ impl Classifier {
 mod tests {
     use super::*;
 
+    fn calls<'a>(leaf_first: &[&'a str]) -> Vec<Call<'a>> {
+        leaf_first.iter().map(|&name| Call { name: Some(name), file: "", kind: None }).collect()
+    }
+
     fn classified(leaf_first: &[&str]) -> (Kind, Option<usize>) {
-        let frames: Vec<Frame> =
-            leaf_first.iter().map(|&name| Frame::new(name, FrameKind::User)).collect();
-        let calls: Vec<Call<'_>> =
-            frames.iter().map(|frame| Call { frame, location: Location::Unknown }).collect();
-        let verdict = Classifier::default().classify(&Code::default(), &calls);
+        let verdict = Vocabulary::default().classify(&calls(leaf_first));
         (verdict.kind, verdict.caller)
     }
 
     #[test]
     fn a_signal_handler_is_not_the_caller_of_a_server_lock() {
-        let frames =
-            ["on_alarm", "__restore_rt", "epoll_wait", "WaitLatch", "ProcSleep", "heap_update"]
-                .map(|name| Frame::new(name, FrameKind::User));
-        let calls = frames.each_ref().map(|frame| Call { frame, location: Location::Unknown });
-        assert_eq!(Classifier::default().server_caller(&Code::default(), &calls), Some(5));
+        let names =
+            ["on_alarm", "__restore_rt", "epoll_wait", "WaitLatch", "ProcSleep", "heap_update"];
+        assert_eq!(Vocabulary::default().server_caller(&calls(&names)), Some(5));
     }
 
     #[test]

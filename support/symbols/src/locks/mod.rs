@@ -1,0 +1,10 @@
+//! What a stack says about a wait: which kind of lock it is, and who asked for it.
+
+#[cfg(target_os = "linux")]
+mod jumps;
+pub mod kernel;
+mod vocabulary;
+
+#[cfg(target_os = "linux")]
+pub use jumps::Jumps;
+pub use vocabulary::{Call, Kind, Verdict, Vocabulary};

@@ -3,11 +3,19 @@
 //! This crate is internal to xprof; its interface may change in any version.
 
 pub mod binary;
+#[cfg(target_os = "linux")]
 pub mod cgroup;
+#[cfg(any(target_os = "freebsd", test))]
+mod freebsd;
 pub mod launch;
 pub mod machine;
 pub mod patience;
 pub mod process;
+#[cfg(target_os = "linux")]
 pub mod root;
 pub mod signals;
+#[cfg(test)]
+mod sleeper;
+mod tie;
 pub mod user;
+pub mod waiting;

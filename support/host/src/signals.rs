@@ -12,6 +12,11 @@ use crate::machine;
 /// `timeout`, sudo and a terminal may each pass on the same signal; those count once.
 const ECHO_NS: u64 = 250_000_000;
 const QUIT_AT: u32 = 3;
+/// The origin of a signal from the terminal. The libc crate lacks FreeBSD's.
+#[cfg(target_os = "freebsd")]
+const SI_KERNEL: i32 = 0x10006;
+#[cfg(target_os = "linux")]
+const SI_KERNEL: i32 = libc::SI_KERNEL;
 
 static REQUESTS: AtomicU32 = AtomicU32::new(0);
 static LAST_AT: AtomicU64 = AtomicU64::new(0);
@@ -35,7 +40,7 @@ extern "C" fn on_signal(signal: i32, info: *mut libc::siginfo_t, _: *mut libc::c
     LAST_AT.store(now, SeqCst);
     if REQUESTS.load(SeqCst) == 0 {
         // SAFETY: the kernel passes a valid siginfo to a handler installed with SA_SIGINFO.
-        let by_kernel = unsafe { (*info).si_code } == libc::SI_KERNEL;
+        let by_kernel = unsafe { (*info).si_code } == SI_KERNEL;
         FROM_TERMINAL.store(by_kernel && signal == libc::SIGINT, SeqCst);
         FIRST.store(signal, SeqCst);
     }

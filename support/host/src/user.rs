@@ -14,10 +14,14 @@ pub struct Invoker {
     pub account: Option<(String, PathBuf)>,
 }
 
+pub fn is_root() -> bool {
+    geteuid().is_root()
+}
+
 /// None unless this process is root by way of sudo.
 pub fn invoker() -> Option<Invoker> {
     let number = |name| std::env::var(name).ok()?.parse::<u32>().ok();
-    let uid = number("SUDO_UID").filter(|&uid| uid != 0 && geteuid().is_root())?;
+    let uid = number("SUDO_UID").filter(|&uid| uid != 0 && is_root())?;
     let user = User::from_uid(Uid::from_raw(uid)).ok().flatten();
     let gid = number("SUDO_GID").or(user.as_ref().map(|user| user.gid.as_raw())).unwrap_or(uid);
     let name = user.as_ref().and_then(|user| CString::new(user.name.as_str()).ok());

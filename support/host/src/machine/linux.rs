@@ -1,23 +1,12 @@
-//! Facts about this machine and this process.
+//! What Linux says of itself in /proc and /sys.
 
 use std::sync::LazyLock;
-use std::time::{Duration, SystemTime};
 use std::{fs, io};
 
 use nix::sys::resource::{Resource, getrlimit, setrlimit};
-use nix::time::{ClockId, clock_gettime};
-use xprof_core::{Host, Nanos};
 
-pub fn host() -> Host {
-    let cpus = online_cpus().map_or(0, |cpus| cpus.len() as u32);
-    let Ok(names) = nix::sys::utsname::uname() else { return Host { cpus, ..Host::default() } };
-    Host {
-        name: names.nodename().to_string_lossy().into(),
-        os: names.sysname().to_string_lossy().into(),
-        kernel: names.release().to_string_lossy().into(),
-        arch: names.machine().to_string_lossy().into(),
-        cpus,
-    }
+pub(super) fn cpu_count() -> Option<u32> {
+    Some(online_cpus().ok()?.len() as u32)
 }
 
 pub fn online_cpus() -> io::Result<Vec<u32>> {
@@ -44,24 +33,12 @@ fn parse_cpu_list(text: &str) -> Option<Vec<u32>> {
 }
 
 /// How far a time namespace has moved this process's monotonic clock from the kernel's.
-static CLOCK_OFFSET: LazyLock<i64> = LazyLock::new(|| {
+pub(super) static CLOCK_OFFSET: LazyLock<i64> = LazyLock::new(|| {
     let text = fs::read_to_string("/proc/self/timens_offsets").unwrap_or_default();
     let line = text.lines().find_map(|line| line.strip_prefix("monotonic")).unwrap_or_default();
     let mut numbers = line.split_whitespace().map(|word| word.parse::<i64>().unwrap_or(0));
     numbers.next().unwrap_or(0) * 1_000_000_000 + numbers.next().unwrap_or(0)
 });
-
-/// The kernel's monotonic clock, which stamps all its events.
-pub fn now() -> Nanos {
-    let own = clock_gettime(ClockId::CLOCK_MONOTONIC).map_or(Duration::ZERO, Duration::from);
-    Nanos(Nanos::from(own).0.saturating_add_signed(-*CLOCK_OFFSET))
-}
-
-/// The time since 1970 at which the monotonic clock read `moment`.
-pub fn unix_time(moment: Nanos) -> Nanos {
-    let unix_now = SystemTime::UNIX_EPOCH.elapsed().map_or(Nanos::ZERO, Nanos::from);
-    unix_now + moment - now()
-}
 
 pub fn sysctl(path: &str) -> Option<i64> {
     fs::read_to_string(format!("/proc/sys/{path}")).ok()?.trim().parse().ok()

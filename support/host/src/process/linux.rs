@@ -9,7 +9,12 @@ use std::os::unix::fs::FileExt;
 
 use xprof_core::{Nanos, Pid, Tid};
 
+use super::Listed;
+use super::stat::Stat;
 use crate::{machine, patience};
+
+/// How much of a process's name the kernel keeps.
+pub const NAME_BYTES: usize = 15;
 
 /// The parts of /proc/TID/status that xprof uses.
 #[derive(Debug, PartialEq, Eq)]
@@ -38,8 +43,14 @@ fn parse_status(text: &str) -> Option<Status> {
     })
 }
 
-pub fn is_running(pid: Pid) -> bool {
-    status(Tid(pid.0)).is_some_and(|status| !status.exited)
+/// Every process that has not exited.
+pub fn all() -> Vec<Listed> {
+    let list = |pid| {
+        let stat = Stat::read(format!("/proc/{pid}/stat")).filter(|stat| !stat.exited())?;
+        let Stat { name, parent, is_kernel, .. } = stat;
+        Some(Listed { pid: Pid(pid), parent, name, is_kernel })
+    };
+    numbers_in("/proc").filter_map(list).collect()
 }
 
 /// When the process started, since 1970, to a clock tick.

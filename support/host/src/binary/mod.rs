@@ -1,5 +1,9 @@
 //! Finds the executables that `--binary` means, and those that a target runs.
 
+#[cfg_attr(target_os = "freebsd", path = "freebsd.rs")]
+#[cfg_attr(target_os = "linux", path = "linux.rs")]
+mod system;
+
 use std::collections::HashSet;
 use std::ffi::OsStr;
 use std::fs::{self, File};
@@ -10,8 +14,10 @@ use std::path::{Path, PathBuf};
 
 use xprof_core::{Binary, Failure, Pid};
 
-use crate::patience;
-use crate::process::numbers_in;
+use crate::{patience, process};
+
+/// A file's device and inode.
+type Identity = (u64, u64);
 
 /// What /proc appends to the path of a file that has been deleted or replaced.
 pub fn without_deleted(path: &[u8]) -> &Path {
@@ -48,16 +54,14 @@ pub fn find(wanted: &OsStr) -> Result<Vec<Binary>, Failure> {
 
 pub fn of_processes(pids: impl Iterator<Item = Pid>) -> Vec<Binary> {
     let mut found = Found::default();
-    found.add_processes(pids.map(|pid| pid.0), |_, _| true);
+    found.add_processes(pids, |_, _| true);
     found.binaries
 }
 
 /// If none is running, the executable of that name on PATH.
 pub fn of_processes_named(name: &OsStr) -> Vec<Binary> {
-    const KEPT_BYTES: usize = 15;
-    let kept = [&name.as_bytes()[..name.len().min(KEPT_BYTES)], b"\n"].concat();
-    let is_named = |pid: &u32| fs::read(format!("/proc/{pid}/comm")).is_ok_and(|comm| comm == kept);
-    let running = of_processes(numbers_in("/proc").filter(is_named).map(Pid));
+    let kept = &name.as_bytes()[..name.len().min(process::NAME_BYTES)];
+    let running = of_processes(system::processes_named(kept));
     if running.is_empty() { of_command(name) } else { running }
 }
 
@@ -77,6 +81,21 @@ pub fn of_command(word: &OsStr) -> Vec<Binary> {
 /// The file that a process or thread runs.
 pub fn open_running(id: u32) -> Option<Binary> {
     of_processes([Pid(id)].into_iter()).pop()
+}
+
+/// The processes that run one of these very files, under whatever name.
+pub fn processes_running(binaries: &[Binary]) -> Vec<Pid> {
+    let wanted: HashSet<Identity> =
+        binaries.iter().filter_map(|binary| binary.file.metadata().ok()).map(identity).collect();
+    let runs_one = |&pid: &Pid| {
+        patience::within(patience::BRIEF, move || system::identity_of_running(pid))
+            .is_ok_and(|running| wanted.contains(&running))
+    };
+    system::processes().filter(runs_one).collect()
+}
+
+fn identity(meta: fs::Metadata) -> Identity {
+    (meta.dev(), meta.ino())
 }
 
 fn open_executable(path: &Path) -> Result<File, Failure> {
@@ -99,26 +118,26 @@ fn open_executable(path: &Path) -> Result<File, Failure> {
 #[derive(Default)]
 struct Found {
     binaries: Vec<Binary>,
-    inodes: HashSet<(u64, u64)>,
+    inodes: HashSet<Identity>,
 }
 
 impl Found {
     fn add(&mut self, name: String, file: File) {
-        if file.metadata().is_ok_and(|meta| self.inodes.insert((meta.dev(), meta.ino()))) {
+        if file.metadata().is_ok_and(|meta| self.inodes.insert(identity(meta))) {
             self.binaries.push(Binary { name, file });
         }
     }
 
     fn add_running(&mut self, matches: impl Fn(&Path, bool) -> bool) {
-        self.add_processes(numbers_in("/proc").filter(|&pid| pid != std::process::id()), matches);
+        self.add_processes(system::processes().filter(|pid| pid.0 != std::process::id()), matches);
     }
 
     fn add_processes(
         &mut self,
-        pids: impl Iterator<Item = u32>,
+        pids: impl Iterator<Item = Pid>,
         matches: impl Fn(&Path, bool) -> bool,
     ) {
-        for (link, target) in pids.filter_map(executable_link) {
+        for (link, target) in pids.filter_map(system::executable) {
             let path = without_deleted(target.as_os_str().as_bytes());
             if matches(path, path != target)
                 && let Ok(file) = patience::within(patience::BRIEF, move || File::open(link))
@@ -129,10 +148,18 @@ impl Found {
     }
 }
 
-/// The /proc link to a process's executable, and what it says.
-fn executable_link(pid: u32) -> Option<(String, PathBuf)> {
-    let read = |link: String| fs::read_link(&link).ok().map(|target| (link, target));
-    read(format!("/proc/{pid}/exe")).or_else(|| {
-        numbers_in(&format!("/proc/{pid}/task")).find_map(|tid| read(format!("/proc/{tid}/exe")))
-    })
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::sleeper::Sleeper;
+
+    #[test]
+    fn processes_are_found_by_the_file_that_they_run() {
+        let sleeper = Sleeper::start();
+        let own = Pid(std::process::id());
+        let running = processes_running(&of_processes([sleeper.pid()].into_iter()));
+        assert!(running.contains(&sleeper.pid()) && !running.contains(&own));
+        assert!(processes_running(&of_processes([own].into_iter())).contains(&own));
+        assert_eq!(processes_running(&[]), []);
+    }
 }

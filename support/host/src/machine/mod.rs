@@ -1,0 +1,39 @@
+//! Facts about this machine and this process.
+
+#[cfg_attr(target_os = "freebsd", path = "freebsd.rs")]
+#[cfg_attr(target_os = "linux", path = "linux.rs")]
+mod system;
+
+use std::time::{Duration, SystemTime};
+
+use nix::time::{ClockId, clock_gettime};
+use xprof_core::{Host, Nanos};
+
+pub use system::*;
+
+pub fn host() -> Host {
+    let cpus = cpu_count().unwrap_or(0);
+    let Ok(names) = nix::sys::utsname::uname() else { return Host { cpus, ..Host::default() } };
+    Host {
+        name: names.nodename().to_string_lossy().into(),
+        os: names.sysname().to_string_lossy().into(),
+        kernel: names.release().to_string_lossy().into(),
+        arch: names.machine().to_string_lossy().into(),
+        cpus,
+    }
+}
+
+/// The kernel's monotonic clock, which on Linux stamps all its events.
+pub fn now() -> Nanos {
+    let own = clock_gettime(ClockId::CLOCK_MONOTONIC).map_or(Duration::ZERO, Duration::from);
+    let own = Nanos::from(own);
+    #[cfg(target_os = "linux")]
+    let own = Nanos(own.0.saturating_add_signed(-*CLOCK_OFFSET));
+    own
+}
+
+/// The time since 1970 at which the monotonic clock read `moment`.
+pub fn unix_time(moment: Nanos) -> Nanos {
+    let unix_now = SystemTime::UNIX_EPOCH.elapsed().map_or(Nanos::ZERO, Nanos::from);
+    unix_now + moment - now()
+}

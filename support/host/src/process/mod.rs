@@ -1,0 +1,42 @@
+//! Other processes.
+
+#[cfg(target_os = "linux")]
+pub(crate) mod stat;
+#[cfg_attr(target_os = "freebsd", path = "freebsd.rs")]
+#[cfg_attr(target_os = "linux", path = "linux.rs")]
+mod system;
+
+use xprof_core::{Pid, Tid};
+
+pub use system::*;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Listed {
+    pub pid: Pid,
+    pub parent: Pid,
+    /// Cut to [`NAME_BYTES`], unless it is the kernel's own.
+    pub name: Vec<u8>,
+    pub is_kernel: bool,
+}
+
+pub fn is_running(pid: Pid) -> bool {
+    status(Tid(pid.0)).is_some_and(|status| !status.exited)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::sleeper::{Sleeper, eventually};
+
+    #[test]
+    fn a_child_is_listed_until_it_is_a_zombie() {
+        let sleeper = Sleeper::start();
+        let pid = sleeper.pid();
+        let listed = || all().into_iter().find(|listed| listed.pid == pid);
+        let parent = Pid(std::process::id());
+        assert_eq!(listed(), Some(Listed { pid, parent, name: b"sleep".into(), is_kernel: false }));
+        sleeper.signal(libc::SIGKILL);
+        eventually(|| !is_running(pid));
+        assert_eq!(listed(), None);
+    }
+}

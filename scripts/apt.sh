@@ -1,0 +1,38 @@
+# shellcheck shell=bash
+# Packages of any Debian release, fetched and unpacked without being installed. This needs lib.sh,
+# and a temporary folder in $work.
+
+debian_mirror() {
+    local own
+    # shellcheck disable=SC2016 # apt expands this
+    own=$(apt-get indextargets --format '$(REPO_URI)' 'Origin: Debian' 'Label: Debian' | head -n 1)
+    printf '%s\n' "${own:-http://deb.debian.org/debian}"
+}
+
+# apt with state of its own, so that this machine's is left alone.
+private_apt() {
+    "$1" -qq -o "Dir::State=${work:?}/apt" -o "Dir::State::status=$work/apt/status" \
+        -o "Dir::Cache=$work/apt" -o "Dir::Etc::SourceList=$work/apt/sources.list" \
+        -o Dir::Etc::SourceParts=/dev/null -o Dir::Etc::PreferencesParts=/dev/null \
+        -o "APT::Sandbox::User=$(id -un)" -o APT::Architecture=amd64 "${@:2}"
+}
+
+use_suites() {
+    local name
+    install_packages debian-archive-keyring
+    mkdir -p "$work/apt/lists/partial" "$work/apt/archives/partial"
+    : >"$work/apt/status"
+    for name in "$@"; do
+        echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] $(debian_mirror) $name main"
+    done >"$work/apt/sources.list"
+    private_apt apt-get update
+}
+
+# unpack_with_dependencies FOLDER ARG..: unpacks all that `apt-get install ARG..` would install.
+unpack_with_dependencies() {
+    local package
+    private_apt apt-get install -y --download-only --no-install-recommends "${@:2}"
+    for package in "$work"/apt/archives/*.deb; do
+        dpkg -x "$package" "$1"
+    done
+}

@@ -32,6 +32,6 @@ pub fn executable(pid: Pid) -> Option<(PathBuf, PathBuf)> {
 pub fn identity_of_running(pid: Pid) -> io::Result<Identity> {
     // Only a ktrace file and the terminal may come before the executable. Thousands may follow.
     let room = 3 * size_of::<libc::kinfo_file>();
-    let files = sysctl::start(libc::KERN_PROC_FILEDESC, pid.0, room)?;
+    let (files, _) = sysctl::start(libc::KERN_PROC_FILEDESC, pid.0, room)?;
     Ok(answers::executable_identity(&files).ok_or(io::ErrorKind::NotFound)?)
 }

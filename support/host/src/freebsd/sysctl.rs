@@ -4,12 +4,13 @@ use std::ffi::{CStr, c_char, c_int};
 use std::{io, ptr};
 
 use libc::kinfo_proc;
+use nix::errno::Errno;
 
 const FIRST_ROOM: usize = 16 << 10;
-const MOST_ROOM: usize = 1 << 30;
+const MOST_ROOM: usize = 256 << 20;
 
-/// Up to `room` bytes of the answer.
-pub fn start(question: c_int, id: u32, room: usize) -> io::Result<Vec<u8>> {
+/// Up to `room` bytes of the answer, and whether that is all of it.
+pub fn start(question: c_int, id: u32, room: usize) -> io::Result<(Vec<u8>, bool)> {
     // To the kernel, -1 would mean this process.
     let id = c_int::try_from(id).map_err(|_| io::Error::from_raw_os_error(libc::ESRCH))?;
     let name = [libc::CTL_KERN, libc::KERN_PROC, question, id];
@@ -19,21 +20,18 @@ pub fn start(question: c_int, id: u32, room: usize) -> io::Result<Vec<u8>> {
         let answer = answer.as_mut_ptr().cast();
         libc::sysctl(name.as_ptr(), name.len() as u32, answer, &mut length, ptr::null(), 0)
     };
-    match io::Error::last_os_error() {
-        _ if result == 0 => answer.truncate(length),
-        // The kernel has filled the room, and had more to say.
-        error if error.raw_os_error() == Some(libc::ENOMEM) => {}
-        error => return Err(error),
+    if result != 0 && Errno::last() != Errno::ENOMEM {
+        return Err(io::Error::last_os_error());
     }
-    Ok(answer)
+    answer.truncate(length);
+    Ok((answer, result == 0))
 }
 
 /// Asking for the size first would not save the loop: processes come and go between the calls.
 pub fn whole(question: c_int, id: u32) -> io::Result<Vec<u8>> {
     let mut room = FIRST_ROOM;
     while room <= MOST_ROOM {
-        let answer = start(question, id, room)?;
-        if answer.len() < room {
+        if let (answer, true) = start(question, id, room)? {
             return Ok(answer);
         }
         room *= 4;

@@ -6,9 +6,17 @@ use std::path::PathBuf;
 use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand};
 use xprof_core::{Nanos, SocketFamily, State};
+use xprof_dtrace::Os;
 use xprof_formats::{Format, GroupBy, Unit};
 
 const HIGHEST_HZ: i64 = 20_000;
+
+const BACKENDS: [&str; 3] = ["auto", "ebpf", "dtrace"];
+
+const SCRIPT_EXAMPLE: &str = "Example:
+  xprof script offcpu --exec find --backend dtrace --os freebsd > offcpu.d
+  dtrace -s offcpu.d > capture.txt 2>&1      there, as root
+  xprof report capture.txt -o flame.svg      anywhere";
 
 const EXAMPLES: &str = "Examples:
   xprof wall -o find.svg -- find /usr    all of one command's time, as a flame graph
@@ -28,6 +36,34 @@ pub struct Arguments {
 
 #[derive(Subcommand)]
 pub enum Task {
+    #[command(flatten)]
+    Trace(Traced),
+    /// Show or convert a saved recording, or what a script printed; needs no privileges
+    Report {
+        /// A recording made with -o FILE.json, a script's output, or - for standard input
+        file: PathBuf,
+        #[command(flatten)]
+        output: Output,
+    },
+    /// Print a command's script, to run by hand or on another machine; needs no tracer
+    #[command(after_help = SCRIPT_EXAMPLE)]
+    Script {
+        /// The system that will run it [default: this one]
+        #[arg(long, global = true, value_parser = one_of([("freebsd", Os::FreeBSD), ("linux", Os::Linux)]))]
+        os: Option<Os>,
+        #[command(subcommand)]
+        traced: Traced,
+    },
+    /// What works on this machine, what does not, and the fix
+    Doctor {
+        /// The tracer to try
+        #[arg(long, default_value = "auto", value_parser = BACKENDS)]
+        backend: String,
+    },
+}
+
+#[derive(Subcommand)]
+pub enum Traced {
     /// Where threads run
     Oncpu {
         #[command(flatten)]
@@ -70,27 +106,21 @@ pub enum Task {
         #[command(flatten)]
         options: Tracing,
     },
-    /// Show or convert a saved recording; needs no privileges
-    Report {
-        /// A recording made with -o FILE.json, or - for standard input
-        file: PathBuf,
-        #[command(flatten)]
-        output: Output,
-    },
-    /// What works on this machine, what does not, and the fix
-    Doctor,
 }
 
-impl Task {
-    pub fn tracing(&self) -> Option<&Tracing> {
+impl Traced {
+    pub fn options(&self) -> &Tracing {
         match self {
             Self::Oncpu { options, .. }
             | Self::Offcpu { options, .. }
             | Self::Wall { options, .. }
             | Self::Lockwait { options, .. }
-            | Self::AcceptLatency { options, .. } => Some(options),
-            Self::Report { .. } | Self::Doctor => None,
+            | Self::AcceptLatency { options, .. } => options,
         }
+    }
+
+    pub fn events(&self) -> bool {
+        matches!(self, Self::AcceptLatency { queues, .. } if queues.events)
     }
 }
 
@@ -147,7 +177,7 @@ pub struct Queues {
     pub timeline: bool,
 }
 
-#[derive(Args, Default)]
+#[derive(Args)]
 pub struct Waits {
     /// Leave out waits shorter than this, such as 100us
     #[arg(long, value_name = "DURATION", value_parser = duration)]
@@ -166,7 +196,7 @@ pub struct Tracing {
     #[arg(short, long, value_parser = positive_duration)]
     pub duration: Option<Nanos>,
     /// The tracer to use
-    #[arg(long, default_value = "auto", value_parser = ["auto", "ebpf"])]
+    #[arg(long, default_value = "auto", value_parser = BACKENDS)]
     pub backend: String,
     #[command(flatten)]
     pub target: Selection,

@@ -1,27 +1,13 @@
 //! The backends of this build, and the choice among them.
 
-use xprof_core::{Backend, Failure, Request, Support};
+use xprof_core::{Backend, Failure};
 
-/// In the order that `auto` tries them.
-pub fn all() -> Vec<Box<dyn Backend>> {
-    vec![
+pub fn named(wanted: &str) -> Result<Box<dyn Backend>, Failure> {
+    match wanted {
         #[cfg(target_os = "linux")]
-        Box::new(xprof_ebpf::Ebpf),
-    ]
-}
-
-/// The first that can serve, and its shortcomings. If none can, why the first cannot.
-pub fn choose(wanted: &str, request: &Request) -> Result<(Box<dyn Backend>, Vec<String>), Failure> {
-    let mut refusal = None;
-    for backend in all().into_iter().filter(|backend| wanted == "auto" || wanted == backend.name())
-    {
-        match backend.check(request) {
-            Support::Exact => return Ok((backend, Vec::new())),
-            Support::Degraded(notices) => return Ok((backend, notices)),
-            Support::Unavailable(failure) => refusal = refusal.or(Some(failure)),
-        }
+        "auto" | "ebpf" => Ok(Box::new(xprof_ebpf::Ebpf)),
+        #[cfg(not(target_os = "linux"))]
+        "ebpf" => Err(Failure::new("--backend ebpf needs Linux", "leave --backend out")),
+        _ => Ok(Box::new(xprof_dtrace::Dtrace)),
     }
-    Err(refusal.unwrap_or_else(|| {
-        Failure::new("this build has no tracer for this system", "trace on Linux")
-    }))
 }

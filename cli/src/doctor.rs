@@ -5,25 +5,24 @@ use std::io::{self, Write};
 use xprof_core::{Finding, Verdict};
 use xprof_formats::printable;
 
-use crate::{FAILED, backends};
+use crate::{Error, FAILED, backends};
 
-/// Gives 0 if some backend can trace here.
-pub fn run() -> u8 {
-    let mut lines = vec![format!("xprof {}", env!("CARGO_PKG_VERSION"))];
-    let mut usable = false;
-    for backend in backends::all() {
-        let findings = backend.diagnose();
-        let works = !findings.iter().any(|finding| matches!(finding.verdict, Verdict::Broken(_)));
-        lines.push(format!(
+/// Gives 0 if the backend can trace here.
+pub fn run(wanted: &str) -> Result<u8, Error> {
+    let backend = backends::named(wanted)?;
+    let findings = backend.diagnose();
+    let works = !findings.iter().any(|finding| matches!(finding.verdict, Verdict::Broken(_)));
+    let mut lines = vec![
+        format!("xprof {}", env!("CARGO_PKG_VERSION")),
+        format!(
             "backend {}: {}",
             backend.name(),
             if works { "ready" } else { "cannot trace here" }
-        ));
-        lines.extend(findings.iter().flat_map(describe));
-        usable |= works;
-    }
+        ),
+    ];
+    lines.extend(findings.iter().flat_map(describe));
     let text: String = lines.iter().map(|line| printable(line) + "\n").collect();
-    if io::stdout().write_all(text.as_bytes()).is_ok() && usable { 0 } else { FAILED }
+    Ok(if io::stdout().write_all(text.as_bytes()).is_ok() && works { 0 } else { FAILED })
 }
 
 fn describe(Finding { topic, verdict }: &Finding) -> Vec<String> {

@@ -9,13 +9,14 @@ mod message;
 mod output;
 mod plan;
 mod report;
+mod script;
 mod status_line;
 mod target;
 mod trace;
 
 use std::process::ExitCode;
 
-use args::{Arguments, Task, Waits};
+use args::{Arguments, Task};
 use clap::Parser;
 use xprof_core::Failure;
 
@@ -44,27 +45,12 @@ impl From<Failure> for Error {
 
 fn main() -> ExitCode {
     let task = Arguments::parse().task;
-    let launches = task.tracing().is_some_and(|options| !options.target.command.is_empty());
+    let launches = matches!(&task, Task::Trace(it) if !it.options().target.command.is_empty());
     let outcome = match task {
-        Task::Oncpu { rate, options } => {
-            trace::run(&options, &Waits::default(), false, |target| plan::oncpu(&rate, target))
-        }
-        Task::Offcpu { state, waits, options } => {
-            trace::run(&options, &waits, false, |_| plan::offcpu(&state, &waits))
-        }
-        Task::Wall { rate, waits, options } => {
-            trace::run(&options, &waits, false, |target| plan::wall(&rate, &waits, target))
-        }
-        Task::Lockwait { locks, waits, options } => plan::lockwait(&locks, &waits)
-            .and_then(|plan| trace::run(&options, &waits, false, |_| plan)),
-        Task::AcceptLatency { queues, options } => plan::families(&queues).and_then(|families| {
-            let waits = Waits { min: queues.min, blame: queues.blame, timeline: queues.timeline };
-            trace::run(&options, &waits, queues.events, |target| {
-                plan::accept_latency(&queues, families, target)
-            })
-        }),
+        Task::Trace(traced) => trace::run(&traced),
         Task::Report { file, output } => report::run(&file, &output),
-        Task::Doctor => Ok(doctor::run()),
+        Task::Script { os, traced } => script::run(&traced, os),
+        Task::Doctor { backend } => doctor::run(&backend),
     };
     ExitCode::from(outcome.unwrap_or_else(|error| {
         let (failure, status) = match error {

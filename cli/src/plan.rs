@@ -4,7 +4,7 @@ use xprof_core::{Detail, LockScope, Plan, SocketFamily, State, Target};
 use xprof_formats::GroupBy;
 
 use crate::Error;
-use crate::args::{Locks, Queues, Rate, Tracing, Waits};
+use crate::args::{Locks, Queues, Traced, Waits};
 
 /// Primes, so that samples do not fall in step with the target's own timers.
 const DEFAULT_HZ: u32 = 997;
@@ -14,20 +14,32 @@ fn hz(asked: Option<u32>, target: &Target) -> u32 {
     asked.unwrap_or(if target.is_whole_machine() { WHOLE_MACHINE_HZ } else { DEFAULT_HZ })
 }
 
-pub fn oncpu(rate: &Rate, target: &Target) -> Plan {
-    Plan::OnCpu { hz: hz(rate.frequency, target) }
+pub fn of(traced: &Traced, target: &Target) -> Result<(Plan, Detail), Error> {
+    let asked = |waits: &Waits| (waits.blame, waits.timeline);
+    let (plan, (blame, timeline)) = match traced {
+        Traced::Oncpu { rate, .. } => {
+            (Plan::OnCpu { hz: hz(rate.frequency, target) }, (false, false))
+        }
+        Traced::Offcpu { state, waits, .. } => (offcpu(state, waits), asked(waits)),
+        Traced::Wall { rate, waits, .. } => {
+            let (hz, min_ns) = (hz(rate.frequency, target), waits.min.unwrap_or_default());
+            (Plan::Wall { hz, min_ns }, asked(waits))
+        }
+        Traced::Lockwait { locks, waits, .. } => (lockwait(locks, waits)?, asked(waits)),
+        Traced::AcceptLatency { queues, .. } => {
+            (accept_latency(queues, target)?, (queues.blame, queues.timeline))
+        }
+    };
+    let queries = traced.options().output.group_by.contains(&GroupBy::Query);
+    Ok((plan, Detail { blame, timeline, queries }))
 }
 
-pub fn offcpu(wanted: &[State], waits: &Waits) -> Plan {
+fn offcpu(wanted: &[State], waits: &Waits) -> Plan {
     let states = State::ALL.into_iter().filter(|state| wanted.is_empty() || wanted.contains(state));
     Plan::OffCpu { states: states.collect(), min_ns: waits.min.unwrap_or_default() }
 }
 
-pub fn wall(rate: &Rate, waits: &Waits, target: &Target) -> Plan {
-    Plan::Wall { hz: hz(rate.frequency, target), min_ns: waits.min.unwrap_or_default() }
-}
-
-pub fn lockwait(locks: &Locks, waits: &Waits) -> Result<Plan, Error> {
+fn lockwait(locks: &Locks, waits: &Waits) -> Result<Plan, Error> {
     let scope = match (locks.kernel, locks.user) {
         (true, false) => LockScope::Kernel,
         (false, true) => LockScope::User,
@@ -45,7 +57,7 @@ pub fn lockwait(locks: &Locks, waits: &Waits) -> Result<Plan, Error> {
 }
 
 /// `--port` and `--path` each leave only their own family, or together both.
-pub fn families(queues: &Queues) -> Result<Vec<SocketFamily>, Error> {
+fn families(queues: &Queues) -> Result<Vec<SocketFamily>, Error> {
     let selected =
         [(SocketFamily::Unix, queues.path.is_some()), (SocketFamily::Tcp, queues.port.is_some())];
     let implied: Vec<_> =
@@ -61,17 +73,12 @@ pub fn families(queues: &Queues) -> Result<Vec<SocketFamily>, Error> {
     }
 }
 
-pub fn accept_latency(queues: &Queues, families: Vec<SocketFamily>, target: &Target) -> Plan {
-    Plan::AcceptLatency {
-        families,
+fn accept_latency(queues: &Queues, target: &Target) -> Result<Plan, Error> {
+    Ok(Plan::AcceptLatency {
+        families: families(queues)?,
         port: queues.port,
         path: queues.path.clone(),
         hz: queues.blame.then(|| hz(queues.frequency, target)),
         min_ns: queues.min.unwrap_or_default(),
-    }
-}
-
-pub fn detail(waits: &Waits, options: &Tracing) -> Detail {
-    let queries = options.output.group_by.contains(&GroupBy::Query);
-    Detail { blame: waits.blame, timeline: waits.timeline, queries }
+    })
 }

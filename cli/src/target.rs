@@ -15,13 +15,7 @@ pub fn resolve(selection: &Selection) -> Result<Target, Error> {
     let roots: Vec<Pid> =
         selection.pid.iter().map(|&pid| running_process(Pid(pid))).collect::<Result<_, _>>()?;
     let has_tree = held || !roots.is_empty();
-    if selection.no_children && !has_tree && selection.exec.is_none() && selection.binary.is_none()
-    {
-        return Err(Error::usage(
-            "--no-children has no process to apply to",
-            "add --pid or -- COMMAND",
-        ));
-    }
+    check_no_children(selection)?;
     Ok(Target {
         tree: has_tree.then_some(Tree { roots, follow_children: !selection.no_children, held }),
         exec: selection.exec.as_deref().map(process_name).transpose()?,
@@ -29,6 +23,17 @@ pub fn resolve(selection: &Selection) -> Result<Target, Error> {
         cgroup: selection.cgroup.clone(),
         programs: Vec::new(),
     })
+}
+
+pub fn check_no_children(selection: &Selection) -> Result<(), Error> {
+    let Selection { pid, exec, binary, command, no_children, .. } = selection;
+    if *no_children && pid.is_empty() && command.is_empty() && exec.is_none() && binary.is_none() {
+        return Err(Error::usage(
+            "--no-children has no process to apply to",
+            "add --pid or -- COMMAND",
+        ));
+    }
+    Ok(())
 }
 
 /// The executables that the target runs, as far as its options tell.
@@ -64,7 +69,7 @@ fn running_process(pid: Pid) -> Result<Pid, Failure> {
 }
 
 /// Kernel threads have names like `kworker/0:1`, so only what is plainly a path is refused.
-fn process_name(name: &OsStr) -> Result<Vec<u8>, Error> {
+pub fn process_name(name: &OsStr) -> Result<Vec<u8>, Error> {
     let bytes = name.as_bytes();
     let failure = if bytes.is_empty() {
         Failure::new("--exec needs a name", "give it as ps -o comm shows it")

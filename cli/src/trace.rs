@@ -2,11 +2,11 @@
 
 use std::time::Duration;
 
-use xprof_core::{Capture, Failure, Plan, Request, Target};
+use xprof_core::{Capture, Failure, Request, Support, Target};
 use xprof_host::launch::{self, Running};
 use xprof_host::{machine, signals, user};
 
-use crate::args::{Form, Tracing, Waits};
+use crate::args::{Form, Traced};
 use crate::command::{self, Ending};
 use crate::events::Events;
 use crate::output::Outputs;
@@ -17,18 +17,13 @@ use crate::{Error, USAGE, backends, message, plan, target};
 const TICK: Duration = Duration::from_millis(20);
 
 /// Gives the exit status.
-pub fn run(
-    options: &Tracing,
-    waits: &Waits,
-    events: bool,
-    plan_for: impl FnOnce(&Target) -> Plan,
-) -> Result<u8, Error> {
+pub fn run(traced: &Traced) -> Result<u8, Error> {
+    let (options, events) = (traced.options(), traced.events());
     signals::install();
     let words = &options.target.command;
     let outputs = Outputs::for_trace(&options.output, events)?;
     let mut target = target::resolve(&options.target)?;
-    let plan = plan_for(&target);
-    let detail = plan::detail(waits, options);
+    let (plan, detail) = plan::of(traced, &target)?;
     outputs.suit(&plan, detail).map_err(|failure| Error::WithStatus(failure, USAGE))?;
     if detail.timeline && !outputs.keep_recording() {
         return Err(Error::usage(
@@ -41,7 +36,12 @@ pub fn run(
     }
     let (duration, host) = (options.duration, machine::host());
     let mut request = Request { plan: plan.clone(), detail, target, duration, events, host };
-    let (backend, notices) = backends::choose(&options.backend, &request)?;
+    let backend = backends::named(&options.backend)?;
+    let notices = match backend.check(&request) {
+        Support::Exact => Vec::new(),
+        Support::Degraded(notices) => notices,
+        Support::Unavailable(failure) => return Err(failure.into()),
+    };
     outputs.check()?;
     let target = &mut request.target;
 
@@ -93,7 +93,7 @@ pub fn run(
 
     let mut status_line = StatusLine::new(running.is_some() || events.is_some());
     follow(&mut *capture, running.as_mut(), events.as_mut(), &mut status_line);
-    let traced = capture.stop(&signals::hurry_requested);
+    let captured = capture.stop(&signals::hurry_requested);
     if let Some(events) = &mut events {
         events.print(&capture.events());
         events.settle();
@@ -108,10 +108,10 @@ pub fn run(
     let written = outputs.write(&profile, &notices);
     let status = ending.map_or(0, Ending::status);
     let written = written.and(events.map_or(Ok(()), Events::finish));
-    if let (Err(failure), Err(_)) = (&traced, &written) {
+    if let (Err(failure), Err(_)) = (&captured, &written) {
         message::failure(failure);
     }
-    written.and(traced).map(|()| status).map_err(Error::from)
+    written.and(captured).map(|()| status).map_err(Error::from)
 }
 
 /// Returns when the window should close.

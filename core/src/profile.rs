@@ -133,7 +133,7 @@ impl Marker {
 }
 
 /// A thread under one name. Renaming it, or an exec, makes another with the same tid.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Thread {
     pub pid: Pid,
     pub tid: Tid,

@@ -5,7 +5,7 @@ FLAGS = -O2 -fomit-frame-pointer -fno-optimize-sibling-calls -pthread -Wall -Wex
 PLAIN = chain edges kernel_locks loader locks mixed paths queues shapes states storm twins
 LAYOUTS = lld no-pie static static-pie debug exported stripped
 PRODUCTS = $(PLAIN) $(LAYOUTS:%=chain-%) apple.so pear.so names-cpp names-rust names-rust-v0 \
-	calls locks-cpp locks-lld locks-static
+	calls portable locks-cpp locks-lld locks-static
 
 all: $(PRODUCTS:%=$(OUT)/%)
 $(PRODUCTS:%=$(OUT)/%): truth.h Makefile | $(OUT)
@@ -36,6 +36,9 @@ $(OUT)/locks-lld $(OUT)/locks-static: $(OUT)/locks-%: locks.c
 
 $(OUT)/names-cpp $(OUT)/locks-cpp: $(OUT)/%-cpp: %.cc
 	g++ -std=c++20 $(FLAGS) $< -o $@
+
+$(OUT)/portable: portable.c
+	$(CC) $(FLAGS) -fno-omit-frame-pointer $< -o $@
 
 $(OUT)/calls: calls.cc
 	g++ $(FLAGS) -foptimize-sibling-calls $< -o $@

@@ -14,7 +14,11 @@
 
 #define MS 1000000LL
 /* A function that keeps its own frame and name. The Makefile turns tail calls off. */
+#ifdef __clang__
+#define FRAME __attribute__((noinline))
+#else
 #define FRAME __attribute__((noipa))
+#endif
 #define INLINE static inline __attribute__((always_inline))
 #define MUST(condition) ((condition) ? (void)0 : (perror(#condition), exit(99)))
 

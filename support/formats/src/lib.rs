@@ -4,6 +4,7 @@
 
 mod fold;
 mod folded;
+mod input;
 mod listeners;
 pub mod recording;
 pub mod summary;
@@ -15,6 +16,7 @@ mod view;
 use std::io::{self, Write};
 
 pub use fold::caveats;
+pub use input::Input;
 pub use listeners::event_line;
 pub use text::printable;
 pub use view::{GroupBy, Unit, View};

@@ -5,14 +5,13 @@
 
 use std::io::{self, Read, Write};
 
-use encoding_rs_io::DecodeReaderBytesBuilder;
 use serde::{Deserialize, Serialize};
 use xprof_core::{Failure, Profile};
 
+use crate::input::{Input, unreadable};
+
 const FORMAT: &str = "xprof";
 const VERSION: u64 = 1;
-/// A file that does not open a JSON object within this many bytes is not read any further.
-const SNIFFED_BYTES: u64 = 4096;
 
 #[derive(Serialize)]
 struct Recording<'a> {
@@ -33,20 +32,19 @@ pub(crate) fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
     writeln!(out)
 }
 
-/// `name` is for messages. A byte order mark, and UTF-16 with one, are accepted.
-pub fn read(input: impl Read, name: &str) -> Result<Profile, Failure> {
+/// `name` is for messages.
+pub fn read(input: Input<impl Read>, name: &str) -> Result<Profile, Failure> {
     let refuse = |why: String, fix: &str| Failure::new(format!("{name} {why}"), fix);
-    let foreign = |why: &str| refuse(why.into(), "give a file that xprof wrote with -o FILE.json");
+    let foreign = |why: &str| {
+        refuse(
+            why.into(),
+            "give a file that xprof wrote with -o FILE.json, or the output of an xprof script",
+        )
+    };
     let damaged =
         |why: String| refuse(format!("is damaged: {why}"), "copy it again, or record anew");
-    let unreadable =
-        |error| refuse(format!("cannot be read: {error}"), "check the path and its permissions");
 
-    let mut input =
-        DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(input);
-    let mut bytes = Vec::new();
-    input.by_ref().take(SNIFFED_BYTES).read_to_end(&mut bytes).map_err(unreadable)?;
-    match bytes.trim_ascii_start() {
+    match input.start().trim_ascii_start() {
         [] => return Err(foreign("is empty")),
         [0x1f, 0x8b, ..] => {
             return Err(refuse("is compressed".into(), "zcat FILE | xprof report -"));
@@ -54,7 +52,8 @@ pub fn read(input: impl Read, name: &str) -> Result<Profile, Failure> {
         [b'{', ..] => {}
         _ => return Err(foreign("is not an xprof recording")),
     }
-    input.read_to_end(&mut bytes).map_err(unreadable)?;
+    let mut bytes = Vec::new();
+    input.into_text().read_to_end(&mut bytes).map_err(|error| unreadable(name, &error))?;
     let text = String::from_utf8_lossy(&bytes);
 
     let header: Header = serde_json::from_str(&text).map_err(|error| damaged(error.to_string()))?;

@@ -77,6 +77,12 @@ pub fn proc_is_ours() -> bool {
         .is_ok_and(|link| link.as_os_str() == &*std::process::id().to_string())
 }
 
+/// Whether this process is in the machine's own pid namespace, whose inode number is fixed.
+pub fn has_machines_pids() -> bool {
+    const FIRST_NAMESPACE: &str = "pid:[4026531836]";
+    fs::read_link("/proc/self/ns/pid").map_or(true, |link| link.as_os_str() == FIRST_NAMESPACE)
+}
+
 /// The text of /proc/TID/maps.
 pub fn maps(tid: Tid) -> io::Result<Vec<u8>> {
     patience::within(patience::BRIEF, move || fs::read(format!("/proc/{tid}/maps")))

@@ -23,6 +23,7 @@ pub fn threads_of(pid: Pid) -> Vec<Waiting> {
             state: answers::waiting_state(thread.ki_stat as u8, process_flags, thread_flags)?,
             message: messages.into_iter().find(|message| !message.is_empty()),
             kernel_stack: stacks.remove(&tid).unwrap_or_default(),
+            arguments: None,
         })
     };
     threads.iter().filter_map(waiting).collect()

@@ -29,12 +29,27 @@ pub fn threads_of(pid: Pid) -> Vec<Waiting> {
 
 fn thread(pid: Pid, tid: Tid) -> Option<Waiting> {
     let path = |file| format!("/proc/{pid}/task/{tid}/{file}");
-    let (stat, stack) = (Stat::read(path("stat"))?, path("stack"));
-    let stack = patience::within(patience::BRIEF, move || fs::read_to_string(stack));
-    let kernel_stack = functions(&stack.unwrap_or_default());
+    let read =
+        |path| patience::within(patience::BRIEF, || fs::read_to_string(path)).unwrap_or_default();
+    let stat = Stat::read(path("stat"))?;
+    let kernel_stack = functions(&read(path("stack")));
     let state = state(stat.state, &kernel_stack)?;
     let name = String::from_utf8_lossy(&stat.name).into();
-    Some(Waiting { tid, name, state, message: None, kernel_stack })
+    Some(Waiting {
+        tid,
+        name,
+        state,
+        message: None,
+        kernel_stack,
+        arguments: arguments(&read(path("syscall"))),
+    })
+}
+
+/// From a line such as `202 0x5630 0x80 0x2 ...`, which starts with -1 outside a system call.
+fn arguments(line: &str) -> Option<[u64; 3]> {
+    let mut words = line.split(' ').skip(1).filter(|_| !line.starts_with('-'));
+    let mut next = || u64::from_str_radix(words.next()?.strip_prefix("0x")?, 16).ok();
+    Some([next()?, next()?, next()?])
 }
 
 fn state(letter: char, stack: &[String]) -> Option<State> {

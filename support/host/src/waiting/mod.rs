@@ -16,6 +16,8 @@ pub struct Waiting {
     pub message: Option<String>,
     /// Function names, leaf first. Empty if the kernel will not say.
     pub kernel_stack: Vec<String>,
+    /// The first arguments of its system call, which only Linux tells.
+    pub arguments: Option<[u64; 3]>,
 }
 
 /// The threads of a process that are neither running, runnable nor dead.

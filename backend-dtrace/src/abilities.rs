@@ -1,0 +1,125 @@
+//! What DTrace cannot do with a request, and what it does less well than it should.
+
+use xprof_core::{Detail, Failure, Plan, Request};
+
+use crate::Os;
+
+const HIGHEST_HZ: u32 = 5000;
+
+fn is_probe_name(name: &str) -> bool {
+    name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_.*?".contains(&byte))
+}
+
+/// Refuses, by name, an option that cannot be honoured.
+pub fn check(Request { plan, detail, target, .. }: &Request, os: Os) -> Result<(), Failure> {
+    let refuse = |what: &str, why: &str, fix: &str| {
+        let other = if os == Os::Linux { ", or use --backend ebpf" } else { "" };
+        Err(Failure::new(format!("DTrace cannot do {what}: {why}"), format!("{fix}{other}")))
+    };
+    if target.cgroup.is_some() {
+        return refuse("--cgroup", "it knows no cgroups", "select by --pid, --exec or --binary");
+    }
+    if detail.queries {
+        let why = "its script does not read PostgreSQL's memory";
+        return refuse("--group-by query", why, "group by caller");
+    }
+    if let Some(hz) = plan.hz().filter(|&hz| hz > HIGHEST_HZ) {
+        let why = format!("it samples at most {HIGHEST_HZ} times a second");
+        return refuse(&format!("-F {hz}"), &why, "lower -F");
+    }
+    if detail.blame && matches!(plan, Plan::AcceptLatency { .. }) {
+        let why = "D cannot go through a listener's threads";
+        return refuse("accept-latency --blame", why, "run xprof wall on the server");
+    }
+    if let Some(name) = plan.functions().iter().find(|name| !is_probe_name(name)) {
+        let why = "a probe's name may hold only letters, digits and _ . * ?";
+        return refuse(&format!("--function {name}"), why, "give the symbol as nm shows it");
+    }
+    if !plan.functions().is_empty() && target.tree.as_ref().is_some_and(|tree| tree.held) {
+        let why = "it probes functions only in a process that is already running";
+        return refuse("--function with a command", why, "start the program, and give --pid");
+    }
+    Ok(())
+}
+
+/// What holds for every trace of this plan, so also for a capture.
+pub fn notices(plan: &Plan, detail: Detail, os: Os) -> Vec<String> {
+    let has_waits = !matches!(plan, Plan::OnCpu { .. });
+    let is_queues = matches!(plan, Plan::AcceptLatency { .. });
+    let is_singly = detail.blame || detail.timeline;
+    let (user_locks, kernel_locks) = match plan {
+        Plan::LockWait { scope, .. } => (scope.has_user(), scope.has_kernel()),
+        _ => (false, false),
+    };
+    let all = [
+        (
+            true,
+            "DTrace follows frame pointers: code without them breaks a stack, and a leaf function \
+             may hide its caller.",
+        ),
+        (
+            true,
+            "DTrace names frames from the symbols of live processes, so a short-lived one may have \
+             none.",
+        ),
+        (
+            has_waits && !is_queues,
+            "DTrace has no user stack of a thread that waits throughout the trace.",
+        ),
+        (
+            has_waits && !is_singly,
+            "DTrace adds up short waits by powers of two, so their extremes and percentiles are \
+             estimates.",
+        ),
+        (
+            is_singly,
+            "For --blame and --timeline DTrace prints every wait, and drops some of a busy target's.",
+        ),
+        (
+            user_locks,
+            "DTrace knows user locks by address, and PostgreSQL's by their stack. A wait that no \
+             stack explains may be idle, and counts as idle if it lasts throughout.",
+        ),
+        (
+            kernel_locks && os == Os::Linux,
+            "On Linux DTrace sees a kernel lock only when a thread sleeps for it uninterruptibly, \
+             and without its name.",
+        ),
+        (
+            kernel_locks && os == Os::FreeBSD && detail.blame,
+            "lockstat does not tell who released a kernel lock.",
+        ),
+        (
+            !plan.functions().is_empty(),
+            "DTrace times --function only in processes that were running at the start, and not \
+             calls that had begun by then.",
+        ),
+        (
+            is_queues,
+            "DTrace sees neither overflows nor a connection that is queued throughout. A listener \
+             that the target never accepts from needs --port or --path.",
+        ),
+    ];
+    all.into_iter().filter(|notice| notice.0).map(|notice| notice.1.into()).collect()
+}
+
+pub fn notices_for(Request { plan, detail, target, .. }: &Request, os: Os) -> Vec<String> {
+    let mut all = notices(plan, *detail, os);
+    if !target.binaries.is_empty() {
+        all.push("DTrace matches --binary by the names of its processes, not by the file.".into());
+    }
+    let kept = os.name_bytes();
+    if target.exec.as_ref().is_some_and(|name| name.len() > kept) {
+        all.push(format!("The kernel keeps {kept} bytes of a name, so --exec matches by those."));
+    }
+    all
+}
+
+/// For a script that xprof does not run itself.
+pub fn without_snapshot(plan: &Plan) -> Option<String> {
+    (!matches!(plan, Plan::OnCpu { .. } | Plan::AcceptLatency { .. })).then(|| {
+        "A script that is run by hand misses threads that wait throughout, since they fire no \
+         probe."
+            .into()
+    })
+}

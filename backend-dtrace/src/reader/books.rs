@@ -1,0 +1,188 @@
+//! Enters waits and samples in the profile, and checks them against the script's own sums.
+
+use std::collections::BTreeMap;
+
+use xprof_core::{
+    CpuTime, Label, Listener, LossKind, Marker, Nanos, Plan, ProfileBuilder, SampleId, SingleWait,
+    Tally, Thread, Timeline, Wait, Waker,
+};
+
+use super::judge::{Judge, Omitted};
+use super::queues;
+use super::records::{Ended, Queue, Reason};
+use super::stacks::Stacks;
+use super::threads::Joined;
+use crate::kind::Kind;
+
+pub struct Books {
+    pub judge: Judge,
+    pub profile: ProfileBuilder,
+    pub cpu_time: CpuTime,
+    listeners: BTreeMap<String, Listener>,
+    timeline: Option<Timeline<SampleId>>,
+    /// Waits that are in the profile.
+    entered: u64,
+}
+
+fn dropped() -> Stacks {
+    Stacks { missing: Some(LossKind::Dropped), ..Stacks::default() }
+}
+
+impl Books {
+    pub fn new(judge: Judge) -> Self {
+        Self {
+            timeline: judge.header.detail.timeline.then(Timeline::default),
+            judge,
+            profile: ProfileBuilder::default(),
+            cpu_time: CpuTime::default(),
+            listeners: BTreeMap::new(),
+            entered: 0,
+        }
+    }
+
+    pub fn plan(&self) -> &Plan {
+        &self.judge.header.plan
+    }
+
+    /// Whether the time after a wake-up is `[runnable]`, rather than part of the wait.
+    pub fn splits(&self) -> bool {
+        !self.plan().states().is_empty()
+    }
+
+    pub fn samples(&mut self, thread: Option<&Thread>, stacks: Option<&Stacks>, count: u64) {
+        let subject = self.judge.subject(
+            thread,
+            stacks.unwrap_or(&dropped()),
+            Label::OnCpu,
+            &mut self.profile,
+        );
+        self.cpu_time.sampled(subject, count);
+    }
+
+    pub fn ran(&mut self, thread: Thread, time: Nanos) {
+        self.cpu_time.ran(Some(self.profile.thread(thread)), time);
+    }
+
+    pub fn waits(
+        &mut self,
+        thread: Option<&Thread>,
+        reason: &Reason,
+        stacks: &Stacks,
+        tally: &Tally,
+        waker: Option<Waker>,
+    ) -> Option<SampleId> {
+        let (mut subject, flaw) = match self.judge.wait(thread, reason, stacks, &mut self.profile) {
+            Ok(subject) => subject,
+            Err(omitted) => {
+                if matches!(omitted, Omitted::Idle) {
+                    self.profile.lose(LossKind::Idle, tally.count, tally.total_ns);
+                }
+                return None;
+            }
+        };
+        if let Label::Listener(name) = &subject.label {
+            let listener = listener(&mut self.listeners, name);
+            listener.tally.merge(tally);
+            listener.queued_before_start = listener
+                .queued_before_start
+                .saturating_add(tally.count * u64::from(subject.context.queued_before_start));
+        }
+        subject.context.waker = waker;
+        self.entered = self.entered.saturating_add(tally.count);
+        Some(self.profile.add((subject, flaw), tally))
+    }
+
+    /// Whether a wait is of a kind that would be reported, judged without touching the profile.
+    fn is_wanted(&self, reason: &Reason, stacks: &Stacks) -> bool {
+        self.judge.wait(None, reason, stacks, &mut ProfileBuilder::default()).is_ok()
+    }
+
+    pub fn too_short(&mut self, reason: &Reason, stacks: &Stacks, tally: &Tally) {
+        if reason.kind.is_queue() || self.is_wanted(reason, stacks) {
+            self.profile.lose(LossKind::BelowMinimum, tally.count, tally.total_ns);
+        }
+    }
+
+    pub fn single(&mut self, Joined { wait, stacks, waker }: Joined) {
+        let Ended { thread, reason, start, ready, end } = wait;
+        let stacks = stacks.unwrap_or_else(|| dropped().into());
+        let is_blamed = self.judge.header.detail.blame && ready < end;
+        let waker = is_blamed.then(|| match waker {
+            Some((thread, stacks)) => self.judge.waker(&thread, &stacks, &mut self.profile),
+            None => {
+                let stack = self.profile.stack(Vec::new());
+                Waker { process: Marker::Lost.name().into(), pid: None, stack }
+            }
+        });
+        let split = if self.splits() { ready } else { end };
+        for (reason, start, length, waker) in [
+            (reason, start, split - start, waker),
+            (Reason::plain(Kind::Runnable), split, end - split, None),
+        ] {
+            let tally = Tally::of(length);
+            if length == Nanos::ZERO {
+                continue;
+            } else if length < self.plan().min() {
+                self.too_short(&reason, &stacks, &tally);
+            } else if let Some(account) = self.waits(Some(&thread), &reason, &stacks, &tally, waker)
+            {
+                self.timeline.iter_mut().for_each(|all| all.add(Wait { length, start, account }));
+            }
+        }
+    }
+
+    /// Time that the script measured, and whose records never came.
+    pub fn missing(&mut self, kind: Kind, time: Nanos) {
+        let (reason, tally) = (Reason::plain(kind), Tally::untimed(0, time));
+        if kind.is_queue() || kind == Kind::OnCpu {
+            let label = if kind.is_queue() { Label::Listener("?".into()) } else { Label::OnCpu };
+            let subject = self.judge.subject(None, &dropped(), label, &mut self.profile);
+            self.profile.add(subject, &tally);
+        } else {
+            self.waits(None, &reason, &dropped(), &tally, None);
+        }
+    }
+
+    /// After all accepts, which tell whose listener it is.
+    pub fn queue(&mut self, queue: &Queue, window: Nanos) {
+        let is_selected =
+            self.judge.header.whole_machine || queues::is_selected(self.plan(), &queue.listener);
+        let name = queues::name(self.plan(), &queue.listener);
+        let Some(name) = name.filter(|name| is_selected || self.listeners.contains_key(name))
+        else {
+            return;
+        };
+        let listener = listener(&mut self.listeners, &name);
+        (listener.peak_depth, listener.backlog) = (queue.peak_depth, Some(queue.backlog));
+        let Some(tally) = queues::unaccepted(queue, window) else { return };
+        listener.tally.merge(&tally);
+        listener.never_accepted = tally.count;
+        // The script does not know the listener's process.
+        let nobody = Thread { process: "[unknown]".into(), ..Thread::default() };
+        let (mut subject, flaw) = self.judge.subject(
+            Some(&nobody),
+            &Stacks::default(),
+            Label::Listener(name),
+            &mut self.profile,
+        );
+        subject.context.never_accepted = true;
+        self.profile.add((subject, flaw), &tally);
+    }
+
+    pub fn close(mut self, opened: Nanos) -> ProfileBuilder {
+        self.cpu_time.add_to(&mut self.profile, &self.judge.header.plan);
+        self.listeners.into_values().for_each(|listener| self.profile.add_listener(listener));
+        if let Some(timeline) = self.timeline {
+            for Wait { length, start, account } in timeline.into_waits() {
+                self.profile.add_to_timeline(SingleWait(account, start - opened, length));
+                self.entered -= 1;
+            }
+            self.profile.lose(LossKind::NotInTimeline, self.entered, Nanos::ZERO);
+        }
+        self.profile
+    }
+}
+
+fn listener<'a>(all: &'a mut BTreeMap<String, Listener>, name: &str) -> &'a mut Listener {
+    all.entry(name.into()).or_insert_with(|| Listener { name: name.into(), ..Listener::default() })
+}

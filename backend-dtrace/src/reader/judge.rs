@@ -1,0 +1,113 @@
+//! Decides what a wait is reported as.
+
+use xprof_core::{Context, Flawed, Label, Plan, ProfileBuilder, State, Subject, Thread, Waker};
+use xprof_symbols::locks::Vocabulary;
+use xprof_symbols::locks::kernel::starts_with_any;
+
+use super::locks::Locks;
+use super::queues;
+use super::records::Reason;
+use super::stacks::Stacks;
+use crate::kind::Kind;
+use crate::script::Header;
+
+/// FreeBSD has no state for I/O. These are the messages of its buffer cache, pager, GEOM and ZFS.
+const IO_MESSAGES: [&str; 14] = [
+    "biord", "biowr", "bowait", "getblk", "physrd", "physwr", "vnread", "swread", "swwrt",
+    "wdrain", "gread", "gwrite", "zio->io_", "zcw->zcw",
+];
+const TIMERS: [&str; 5] =
+    ["hrtimer_interrupt", "hrtimer_wakeup", "call_timer_fn", "softclock", "sleepq_timeout"];
+const INTERRUPTS: [&str; 5] =
+    ["asm_sysvec_", "asm_common_interrupt", "gic_handle_irq", "intr_event_handle", "ithread_loop"];
+
+/// Why time is left out.
+pub enum Omitted {
+    Idle,
+    NotAsked,
+}
+
+pub struct Judge {
+    pub header: Header,
+    vocabulary: Vocabulary,
+}
+
+fn state(reason: &Reason, stacks: &Stacks) -> Option<State> {
+    Some(match reason.kind.state()? {
+        State::Blocked if starts_with_any(&reason.message, &IO_MESSAGES) => State::Io,
+        // FreeBSD has no probe for the end of a stop.
+        State::Runnable if stacks.has_kernel_frame(&["thread_suspend_"]) => State::Stopped,
+        state => state,
+    })
+}
+
+impl Judge {
+    pub fn new(header: Header) -> Self {
+        Self { header, vocabulary: Vocabulary::default() }
+    }
+
+    pub fn subject(
+        &self,
+        thread: Option<&Thread>,
+        stacks: &Stacks,
+        label: Label,
+        profile: &mut ProfileBuilder,
+    ) -> Flawed {
+        let (frames, flaw) = stacks.frames(&self.vocabulary, profile);
+        let thread = thread.map(|thread| profile.thread(thread.clone()));
+        (Subject { thread, stack: profile.stack(frames), label, context: Context::default() }, flaw)
+    }
+
+    pub fn wait(
+        &self,
+        thread: Option<&Thread>,
+        reason: &Reason,
+        stacks: &Stacks,
+        profile: &mut ProfileBuilder,
+    ) -> Result<Flawed, Omitted> {
+        let (mut context, mut stacks) = (Context::default(), stacks);
+        let user_alone;
+        let label = match self.header.plan {
+            Plan::LockWait { scope, idle, .. } => {
+                let locks = Locks { os: self.header.os, scope, idle, vocabulary: &self.vocabulary };
+                let lock = locks.name(reason, stacks)?;
+                context.caller = lock.caller.map(|(place, kind)| place.frame(kind, profile));
+                Label::Lock(lock.name)
+            }
+            Plan::AcceptLatency { .. } => {
+                context.queued_before_start = queues::is_earlier(reason);
+                Label::Listener(queues::name(&self.header.plan, reason).ok_or(Omitted::NotAsked)?)
+            }
+            _ => {
+                context.wait_event = Some(reason.message.clone()).filter(|it| !it.is_empty());
+                let wanted = |state: &State| self.header.plan.states().contains(state);
+                Label::OffCpu(state(reason, stacks).filter(wanted).ok_or(Omitted::NotAsked)?)
+            }
+        };
+        // Where the probe of these happens to be in the kernel tells nothing.
+        if reason.kind.is_queue() || reason.kind == Kind::Function {
+            user_alone = Stacks { kernel: Vec::new(), ..stacks.clone() };
+            stacks = &user_alone;
+        }
+        let (subject, flaw) = self.subject(thread, stacks, label, profile);
+        Ok((Subject { context, ..subject }, flaw))
+    }
+
+    /// An interrupt is not blamed on the thread that it stopped.
+    pub fn waker(&self, thread: &Thread, stacks: &Stacks, profile: &mut ProfileBuilder) -> Waker {
+        let (process, pid, stacks) =
+            match [&TIMERS, &INTERRUPTS].map(|it| stacks.has_kernel_frame(it)) {
+                [false, false] => (thread.process.as_str(), Some(thread.pid), stacks.clone()),
+                [is_timer, _] => {
+                    let names = stacks.kernel_names();
+                    let entry = names.iter().position(|name| starts_with_any(name, &INTERRUPTS));
+                    let kernel =
+                        stacks.kernel_places()[..entry.map_or(names.len(), |at| at + 1)].into();
+                    let process = if is_timer { "[timer]" } else { "[interrupt]" };
+                    (process, None, Stacks { kernel, ..Stacks::default() })
+                }
+            };
+        let frames = stacks.frames(&self.vocabulary, profile).0;
+        Waker { process: process.into(), pid, stack: profile.stack(frames) }
+    }
+}

@@ -1,0 +1,262 @@
+//! Follows a capture's records from the opening of the window to its close.
+
+use std::collections::{BTreeMap, HashSet};
+use std::mem::take;
+
+use xprof_core::{Accept, Host, Nanos, Pid, Plan, Profile, Run, Thread, Tid, Walks, Window};
+use xprof_host::process::Listed;
+use xprof_host::waiting::Waiting;
+
+use super::books::Books;
+use super::judge::Judge;
+use super::records::{Ended, Queue, Reason, Record};
+use super::stacks::Stacks;
+use super::threads::{Began, Joined, Last, Threads};
+use super::{earlier, queues};
+use crate::complaints::Complaints;
+use crate::kind::Kind;
+use crate::script::Header;
+
+/// One CPU's records may come this much later than another's.
+const LAG: Nanos = Nanos(30_000_000_000);
+const SETTLE_EVERY_TICKS: u64 = 8;
+
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+enum Stage {
+    Starting,
+    Armed,
+    Finished,
+}
+
+pub struct Ledger {
+    books: Books,
+    threads: Threads,
+    stage: Stage,
+    opened: Nanos,
+    opened_unix: Nanos,
+    /// The last tick, until the close is known.
+    until: Nanos,
+    is_closed: bool,
+    ticks: u64,
+    stacks: u64,
+    /// Threads that were seen to switch.
+    seen: HashSet<Tid>,
+    /// Threads that were sampled, and have not been seen to switch.
+    unswitched: BTreeMap<Tid, Thread>,
+    /// Threads that were waiting at the start.
+    waiting: Vec<Began>,
+    /// For each kind, the time that records told of, and the time that the script measured.
+    sums: BTreeMap<Kind, (Nanos, Nanos)>,
+    /// Likewise for samples.
+    samples: (u64, u64),
+    queues: Vec<Queue>,
+    joined: Vec<Pid>,
+    accepts: Vec<Accept>,
+}
+
+impl Ledger {
+    pub fn new(header: Header) -> Self {
+        Self {
+            books: Books::new(Judge::new(header)),
+            threads: Threads::default(),
+            stage: Stage::Starting,
+            opened: Nanos::ZERO,
+            opened_unix: Nanos::ZERO,
+            until: Nanos::ZERO,
+            is_closed: false,
+            ticks: 0,
+            stacks: 0,
+            seen: HashSet::new(),
+            unswitched: BTreeMap::new(),
+            waiting: Vec::new(),
+            sums: BTreeMap::new(),
+            samples: (0, 0),
+            queues: Vec::new(),
+            joined: Vec::new(),
+            accepts: Vec::new(),
+        }
+    }
+
+    pub fn header(&self) -> &Header {
+        &self.books.judge.header
+    }
+
+    pub fn is_armed(&self) -> bool {
+        self.stage >= Stage::Armed && self.opened > Nanos::ZERO
+    }
+
+    pub fn is_finished(&self) -> bool {
+        self.stage == Stage::Finished && self.is_closed
+    }
+
+    pub fn ticks(&self) -> u64 {
+        self.ticks
+    }
+
+    /// Threads and stacks so far.
+    pub fn counts(&self) -> (u64, u64) {
+        ((self.seen.len() + self.unswitched.len()) as u64, self.stacks)
+    }
+
+    pub fn take_joined(&mut self) -> Vec<Pid> {
+        take(&mut self.joined)
+    }
+
+    pub fn take_accepts(&mut self) -> Vec<Accept> {
+        take(&mut self.accepts)
+    }
+
+    pub fn found(&mut self, process: &Listed, waiting: Waiting) {
+        self.waiting.push(earlier::wait(self.books.plan(), process, waiting));
+    }
+
+    fn told(&mut self, kind: Kind, time: Nanos) {
+        self.sums.entry(kind).or_default().0 += time;
+    }
+
+    pub fn add(&mut self, record: Record) {
+        match &record {
+            Record::Gone(tid, _)
+            | Record::Running(Thread { tid, .. }, _)
+            | Record::Ran(Thread { tid, .. }, _)
+            | Record::Began(Thread { tid, .. }, ..)
+            | Record::Waits(Thread { tid, .. }, ..)
+            | Record::Ended(Ended { thread: Thread { tid, .. }, .. }) => {
+                self.seen.insert(*tid);
+                self.unswitched.remove(tid);
+            }
+            Record::Sample(thread, ..) if !self.seen.contains(&thread.tid) => {
+                self.unswitched.insert(thread.tid, thread.clone());
+            }
+            _ => {}
+        }
+        match record {
+            Record::Opened { time, unix_time } => {
+                (self.opened, self.opened_unix) = (time, unix_time)
+            }
+            Record::Ready => self.stage = self.stage.max(Stage::Armed),
+            Record::Finished if self.is_armed() => self.stage = Stage::Finished,
+            Record::Finished => {}
+            Record::Tick(time) => self.tick(time),
+            Record::Closed(time) => (self.until, self.is_closed) = (time, true),
+            Record::Joined(pid) => self.joined.push(pid),
+            Record::Gone(tid, time) => self.threads.gone(tid, time),
+            Record::Running(thread, time) => self.threads.running(thread, time),
+            Record::Ran(thread, time) => {
+                self.told(Kind::OnCpu, time);
+                self.books.ran(thread, time);
+            }
+            Record::Sample(thread, stacks, count) => {
+                self.stacks = self.stacks.saturating_add(count);
+                self.samples.0 = self.samples.0.saturating_add(count);
+                self.books.samples(Some(&thread), Some(&stacks), count);
+            }
+            Record::Began(thread, reason, stacks, start) => {
+                self.stacks = self.stacks.saturating_add(1);
+                self.threads.began(thread, reason, stacks, start)
+            }
+            Record::Waker { waker, woken, stacks, time } => {
+                self.threads.woken(woken, waker, stacks, time)
+            }
+            Record::Ended(wait) => {
+                let split = if self.books.splits() { wait.ready } else { wait.end };
+                self.told(wait.reason.kind, split - wait.start);
+                self.told(Kind::Runnable, wait.end - split);
+                self.threads.ended(wait);
+            }
+            Record::Waits(thread, reason, stacks, tally) => {
+                self.stacks = self.stacks.saturating_add(tally.count);
+                self.told(reason.kind, tally.total_ns);
+                self.books.waits(Some(&thread), &reason, &stacks, &tally, None);
+            }
+            Record::Short(kind, tally) => {
+                self.told(kind, tally.total_ns);
+                self.books.too_short(&Reason::plain(kind), &Stacks::default(), &tally);
+            }
+            Record::Accept(accept) => self.accept(accept),
+            Record::All(kind, time) => self.sums.entry(kind).or_default().1 += time,
+            Record::AllSamples(count) => self.samples.1 = self.samples.1.saturating_add(count),
+            Record::Queue(queue) => self.queues.push(queue),
+        }
+    }
+
+    fn tick(&mut self, time: Nanos) {
+        self.ticks += 1;
+        if !self.is_closed {
+            self.until = self.until.max(time);
+        }
+        if self.ticks.is_multiple_of(SETTLE_EVERY_TICKS) {
+            self.settle(time - LAG);
+        }
+    }
+
+    fn settle(&mut self, horizon: Nanos) {
+        self.threads.settle(horizon).into_iter().for_each(|wait| self.books.single(wait));
+    }
+
+    fn accept(&mut self, Ended { thread, reason, start, end, .. }: Ended) {
+        let plan = self.books.plan();
+        let Some(listener) = queues::name(plan, &reason).filter(|_| end - start >= plan.min())
+        else {
+            return;
+        };
+        self.accepts.push(Accept {
+            time_unix_us: (self.opened_unix + (end - self.opened)).0 / 1000,
+            process: thread.process,
+            pid: thread.pid,
+            tid: thread.tid,
+            latency_ns: Some(end - start),
+            listener,
+            queued_before_start: queues::is_earlier(&reason),
+        });
+    }
+
+    /// Counts what was going on as the window closed.
+    fn close_threads(&mut self) {
+        let (opened, closed) = (self.opened, self.until.max(self.opened));
+        let measures_cpu = matches!(self.books.plan(), Plan::Wall { .. });
+        self.settle(Nanos::MAX);
+        let is_silent = |tid| !self.seen.contains(&tid) && !self.unswitched.contains_key(&tid);
+        let silent =
+            take(&mut self.waiting).into_iter().filter(|waiting| is_silent(waiting.thread.tid));
+        let silent = silent.map(|Began { thread, reason, stacks }| {
+            let wait = Ended { thread, reason, start: opened, ready: closed, end: closed };
+            Last::Waiting(Joined { wait, stacks: Some(stacks), waker: None })
+        });
+        let busy = self.unswitched.values().map(|thread| Last::Running(thread.clone(), opened));
+        for last in take(&mut self.threads).into_last(closed).chain(silent).chain(busy) {
+            match last {
+                Last::Waiting(wait) => self.books.single(wait),
+                Last::Running(thread, since) if measures_cpu => {
+                    self.books.ran(thread, closed - since)
+                }
+                Last::Running(..) => {}
+            }
+        }
+    }
+
+    pub fn finish(mut self, notices: Vec<String>, complaints: Complaints) -> Profile {
+        notices.into_iter().for_each(|notice| self.books.profile.notice(notice));
+        complaints.add_to(&mut self.books.profile);
+        self.close_threads();
+        for (kind, (told, measured)) in self.sums.into_iter().filter(|(_, sum)| sum.0 < sum.1) {
+            self.books.missing(kind, measured - told);
+        }
+        let Header { os, plan, detail, target, .. } = self.books.judge.header.clone();
+        // In `wall` the time of a dropped sample goes to its thread's other samples.
+        if self.samples.0 < self.samples.1 && matches!(plan, Plan::OnCpu { .. }) {
+            self.books.samples(None, None, self.samples.1 - self.samples.0);
+        }
+        let length_ns = self.until - self.opened;
+        self.queues.iter().for_each(|queue| self.books.queue(queue, length_ns));
+        self.books.close(self.opened).finish(Run {
+            plan,
+            detail,
+            target,
+            backend: crate::NAME.into(),
+            host: Host { os: format!("{os:?}"), ..Host::default() },
+            window: Window { start_unix_us: self.opened_unix.0 / 1000, length_ns },
+            walks: Walks::default(),
+        })
+    }
+}

@@ -1,0 +1,168 @@
+//! Names the lock of a wait. The script keeps every wait that may be for one; only the stacks tell
+//! whether it is.
+
+use xprof_core::{FrameKind, LockScope, LossKind};
+use xprof_symbols::locks::kernel::{self, READ, WRITE, starts_with_any};
+use xprof_symbols::locks::{self, Call, Vocabulary};
+
+use super::judge::Omitted;
+use super::records::Reason;
+use super::stacks::{Place, Stacks};
+use crate::Os;
+use crate::kind::Kind;
+
+/// For a wait that began before the trace: FreeBSD's messages, and Linux's functions.
+const EARLIER: [(&[&str], Kind); 10] = [
+    (&["umtxn", "umtxpi", "umtxpp", "futex_lock_pi"], Kind::Mutex),
+    (&["urdlck"], Kind::ReadLock),
+    (&["uwrlck"], Kind::WriteLock),
+    (&["usem"], Kind::Semaphore),
+    (&["ucond", "futex_wait_requeue_pi"], Kind::Condvar),
+    (&["uwait", "futex_wait$"], Kind::Word),
+    (&["semwait", "do_semtimedop"], Kind::Sysv),
+    (&["do_sys_flock", "x64_sys_flock", "arm64_sys_flock"], Kind::Flock),
+    (&["lockf$", "fcntl_setlk"], Kind::Fcntl),
+    (&["kqread", "select$", "do_epoll_wait"], Kind::Latch),
+];
+
+/// PostgreSQL's functions that take one type of heavyweight lock. The innermost decides.
+const HEAVYWEIGHT: [(&[&str], &str); 6] = [
+    (&["XactLockTableWait"], "transactionid"),
+    (&["LockTuple", "heap_acquire_tuplock"], "tuple"),
+    (&["LockRelationForExtension"], "extend"),
+    (&["LockRelation"], "relation"),
+    (&["VirtualXactLock"], "virtualxid"),
+    (&["pg_advisory_"], "advisory"),
+];
+
+pub struct Lock<'a> {
+    pub name: String,
+    /// The frame that asked for it.
+    pub caller: Option<(&'a Place, FrameKind)>,
+}
+
+pub struct Locks<'a> {
+    pub os: Os,
+    pub scope: LockScope,
+    pub idle: bool,
+    pub vocabulary: &'a Vocabulary,
+}
+
+fn earlier_kind(reason: &Reason, stacks: &Stacks) -> Option<Kind> {
+    let fits = |starts| starts_with_any(&reason.message, starts) || stacks.has_kernel_frame(starts);
+    EARLIER.iter().find(|(starts, _)| fits(starts)).map(|found| found.1)
+}
+
+/// From lockstat's probe and the lock's name, such as `sx-block proctree`.
+fn lockstat(reason: &Reason) -> String {
+    let (probe, name) = reason.message.split_once(' ').unwrap_or(("", "?"));
+    let kind = match probe.split('-').next() {
+        Some("adaptive") => "mutex",
+        Some("spin" | "thread") => "spinlock",
+        Some("rw") => "rwlock",
+        other => other.unwrap_or_default(),
+    };
+    let modes = [(Kind::ReadLock, READ), (Kind::WriteLock, WRITE)];
+    let mode = modes.iter().find(|mode| mode.0 as u64 == reason.object).map_or("", |mode| mode.1);
+    format!("{kind} {name}{mode}")
+}
+
+fn postgres(kind: Kind, calls: &[Call<'_>]) -> Option<String> {
+    let names = || calls.iter().filter_map(|call| call.name);
+    let has = |starts| names().any(|name| starts_with_any(name, starts));
+    if kind != Kind::Latch {
+        return has(&["LWLockAcquire", "LWLockWaitForVar"]).then(|| "LWLock:?".into());
+    }
+    let type_of = |name| HEAVYWEIGHT.iter().find(|(starts, _)| starts_with_any(name, starts));
+    has(&["ProcSleep"])
+        .then(|| format!("Lock:{}", names().find_map(type_of).map_or("?", |it| it.1)))
+}
+
+impl Locks<'_> {
+    pub fn name<'s>(&self, reason: &Reason, stacks: &'s Stacks) -> Result<Lock<'s>, Omitted> {
+        let places = stacks.user_places(self.vocabulary).0;
+        if reason.kind == Kind::Function {
+            let caller = places.get(1).map(|place| (place, FrameKind::User));
+            return Ok(Lock { name: format!("function {}", reason.message), caller });
+        }
+        if let Some(lock) = self.kernel(reason, stacks) {
+            return if self.scope.has_kernel() { Ok(lock) } else { Err(Omitted::NotAsked) };
+        }
+        let kind = match reason.kind.state() {
+            Some(_) => earlier_kind(reason, stacks),
+            None => Some(reason.kind),
+        };
+        let kind = kind.filter(|_| self.scope.has_user()).ok_or(Omitted::NotAsked)?;
+        let calls: Vec<Call<'_>> = places.iter().map(Place::call).collect();
+        let (name, caller) = match postgres(kind, &calls) {
+            Some(name) => (name, self.vocabulary.server_caller(&calls)),
+            None => self.user(kind, reason.object, &calls, stacks.missing)?,
+        };
+        Ok(Lock { name, caller: caller.map(|at| (&places[at], FrameKind::User)) })
+    }
+
+    fn kernel<'s>(&self, reason: &Reason, stacks: &'s Stacks) -> Option<Lock<'s>> {
+        let functions = if self.os == Os::Linux { &kernel::LINUX } else { &kernel::FREEBSD };
+        let names = stacks.kernel_names();
+        let name = match reason.kind {
+            Kind::Lockstat => lockstat(reason),
+            Kind::Sleep | Kind::Blocked => {
+                let (kind, mode) = functions.kind(&names)?;
+                format!(
+                    "{kind} {}{mode}",
+                    if reason.message.is_empty() { "?" } else { &reason.message }
+                )
+            }
+            _ => return None,
+        };
+        let caller =
+            functions.caller(&names).map(|at| (&stacks.kernel_places()[at], FrameKind::Kernel));
+        Some(Lock { name, caller })
+    }
+
+    fn user(
+        &self,
+        kind: Kind,
+        object: u64,
+        calls: &[Call<'_>],
+        missing: Option<LossKind>,
+    ) -> Result<(String, Option<usize>), Omitted> {
+        let verdict = self.vocabulary.classify(calls);
+        let internals = &calls[..verdict.caller.unwrap_or(calls.len())];
+        let by_stack = (verdict.kind != locks::Kind::Futex).then_some(verdict.kind);
+        let kind = match kind {
+            Kind::Sysv => return Ok((format!("semaphore sysv:{object}"), verdict.caller)),
+            Kind::Flock => return Ok(("flock ?".into(), verdict.caller)),
+            Kind::Fcntl => return Ok(("fcntl ?".into(), verdict.caller)),
+            Kind::Mutex => locks::Kind::Mutex,
+            Kind::ReadLock => locks::Kind::Read,
+            Kind::WriteLock => locks::Kind::Write,
+            Kind::Semaphore => locks::Kind::Semaphore,
+            Kind::Condvar => locks::Kind::Condvar,
+            Kind::ContendedWord
+                if (verdict.by_c_library || calls.is_empty())
+                    && by_stack != Some(locks::Kind::Barrier) =>
+            {
+                locks::Kind::Mutex
+            }
+            // libthr has an operation for each of its locks, and uses this one for all else.
+            Kind::Word if internals.iter().any(|call| call.file.starts_with("libthr.")) => {
+                by_stack.unwrap_or(locks::Kind::Condvar)
+            }
+            Kind::Word | Kind::ContendedWord => verdict.kind,
+            _ => return Err(Omitted::NotAsked),
+        };
+        // Most threads that never wake are workers with nothing to do.
+        let is_parked = kind == locks::Kind::Futex && missing == Some(LossKind::EarlierWait);
+        if (kind.is_idle() || is_parked) && !self.idle {
+            return Err(Omitted::Idle);
+        }
+        let (before, after) = match kind.words() {
+            _ if kind == locks::Kind::Futex && self.os == Os::FreeBSD => ("umtx", ""),
+            words => words,
+        };
+        let is_shared = object != 0 && !matches!(kind, locks::Kind::Join | locks::Kind::Park);
+        let address = if is_shared { format!(" {object:#x}") } else { String::new() };
+        Ok((format!("{before}{address}{after}"), verdict.caller))
+    }
+}

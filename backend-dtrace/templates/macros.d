@@ -1,0 +1,39 @@
+{# What the other templates repeat. #}
+{% set who = "ids, process_name, thread_name" %}
+{% set message = "self->message" if has_message else '""' %}
+{% set why = "reason, " ~ message %}
+{% set stacks = "stack(), " ~ user_stack %}
+{% set who_format = '%x \\"%S\\" \\"%S\\"' %}
+{% set why_format = '%x \\"%S\\"' %}
+{% set stacks_format = "%k#user%k" %}
+
+{# A clause that adds to the aggregations that are emptied at each tick. #}
+{% macro adding(probes, condition) %}
+{% for half in halves %}
+{{ probes | join(",\n") }}
+/{{ condition }}{% if half %} && (this->epoch & 1) == {{ loop.index0 }}{% endif %}/
+{
+{% set body = caller(half) %}
+{{ take_stacks() if stacks in body }}{{ body -}}
+}
+
+{% endfor %}
+{% endmacro %}
+
+{% macro forget_wait() %}
+	self->since = 0;
+	self->noted = 0;
+	self->kind = 0;
+{%- if has_message +%}
+	self->message = NULL;
+{%- endif %}
+{%- if locks or queues +%}
+	self->object = 0;
+{%- endif %}
+{%- endmacro %}
+
+{% macro matches_names(name) %}
+{%- for choices in target.names %} &&
+    ({% for choice in choices %}{{ " || " if not loop.first }}{{ name }} == {{ choice }}{% endfor %})
+{%- endfor %}
+{%- endmacro %}

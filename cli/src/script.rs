@@ -1,0 +1,71 @@
+//! `xprof script`. The script may run elsewhere, so nothing is looked up on this machine.
+
+use std::io::{self, Write};
+use std::path::Path;
+
+use xprof_core::{Failure, Host, Pid, Request, Target, Tree};
+use xprof_dtrace::Os;
+use xprof_formats::Unit;
+
+use crate::args::{Selection, Traced, Tracing};
+use crate::{Error, USAGE, message, plan, target};
+
+pub fn run(traced: &Traced, os: Option<Os>) -> Result<u8, Error> {
+    let Tracing { duration, backend, target: selection, output } = traced.options();
+    if backend != xprof_dtrace::NAME {
+        return Err(Error::usage("a script is for one tracer", "add --backend dtrace"));
+    }
+    let for_report = [
+        ("-o", !output.output.is_empty()),
+        ("--format", output.format.is_some()),
+        ("--unit", output.unit != Unit::Us),
+        ("--group-by", !output.group_by.is_empty()),
+        ("--events", traced.events()),
+    ];
+    if let Some((option, _)) = for_report.iter().find(|option| option.1) {
+        return Err(Error::usage(
+            format!("{option} has no part in a script"),
+            "save the script with > FILE, and give the report's options to xprof report",
+        ));
+    }
+    let target = target_of(selection)?;
+    let (plan, detail) = plan::of(traced, &target)?;
+    let (duration, host) = (*duration, Host::default());
+    let request = Request { plan, detail, target, duration, events: false, host };
+    let (script, notices) = xprof_dtrace::stand_alone(&request, os.unwrap_or(Os::THIS))
+        .map_err(|failure| Error::WithStatus(failure, USAGE))?;
+    if selection.binary.is_some() {
+        message::line("note: A script matches --binary by its name, as --exec does.");
+    }
+    notices.iter().for_each(|notice| message::line(&format!("note: {notice}")));
+    match io::stdout().write_all(script.as_bytes()) {
+        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+            let cause = format!("cannot write the script to standard output: {error}");
+            Err(Failure::new(cause, "send it somewhere that has room").into())
+        }
+        _ => Ok(0),
+    }
+}
+
+fn target_of(selection: &Selection) -> Result<Target, Error> {
+    if !selection.command.is_empty() {
+        return Err(Error::usage("a script cannot launch a command", "select it by --exec NAME"));
+    }
+    let file =
+        selection.binary.as_deref().map(|path| Path::new(path).file_name().unwrap_or_default());
+    if file.is_some() && selection.exec.is_some() {
+        return Err(Error::usage(
+            "in a script --binary is a name, like --exec",
+            "give one of them",
+        ));
+    }
+    target::check_no_children(selection)?;
+    let roots: Vec<Pid> = selection.pid.iter().copied().map(Pid).collect();
+    let follow_children = !selection.no_children;
+    Ok(Target {
+        tree: (!roots.is_empty()).then_some(Tree { roots, follow_children, held: false }),
+        exec: selection.exec.as_deref().or(file).map(target::process_name).transpose()?,
+        cgroup: selection.cgroup.clone(),
+        ..Target::default()
+    })
+}

@@ -1,0 +1,239 @@
+//! The tracer's process. Both its pipes are always being read, and it is always reaped.
+
+use std::io::{self, Read, Write};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::sync::mpsc::{Receiver, RecvTimeoutError, SyncSender, sync_channel};
+use std::thread;
+use std::time::{Duration, Instant};
+
+use tempfile::NamedTempFile;
+use xprof_host::launch::{signal_group, tie_to_parent};
+
+use crate::lines;
+
+/// With this many lines unread, the tracer has to wait.
+const MOST_UNREAD: usize = 100_000;
+/// How long a tracer gets to take its probes out before it is killed, and then to die.
+const GRACE: Duration = Duration::from_secs(3);
+const LOOK_EVERY: Duration = Duration::from_millis(5);
+
+pub fn find(name: &str) -> Option<PathBuf> {
+    which::which(name).ok()
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub enum Event {
+    Stdout(String),
+    Stderr(String),
+    /// Nothing came within the time given.
+    Quiet,
+    Ended(Ending),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ending {
+    /// By itself, or by another's signal. All that it printed has been handed on.
+    Exited(ExitStatus),
+    /// It printed nothing on stdout for this long, and was ended.
+    Hung(Duration),
+    /// `abandon` ended it.
+    Abandoned,
+}
+
+pub struct Tracer {
+    child: Child,
+    events: Receiver<Event>,
+    ending: Option<Ending>,
+    interrupted: bool,
+    heard: Instant,
+    patience: Duration,
+    script: Option<NamedTempFile>,
+}
+
+fn forward(
+    pipe: Option<impl Read + Send + 'static>,
+    event: fn(String) -> Event,
+    events: SyncSender<Event>,
+) -> io::Result<()> {
+    let pipe = pipe.ok_or(io::ErrorKind::BrokenPipe)?;
+    let send =
+        move || lines(pipe).map_while(Result::ok).all(|line| events.send(event(line)).is_ok());
+    thread::Builder::new().spawn(send).map(drop)
+}
+
+impl Tracer {
+    /// Runs `program ARGUMENTS FILE`, where FILE holds `script` and only this user can read it. The
+    /// tracer counts as hung once its stdout has been silent for as long as `patience`.
+    pub fn start(
+        program: &Path,
+        arguments: &[&str],
+        script: &str,
+        patience: Duration,
+    ) -> io::Result<Self> {
+        let mut file = tempfile::Builder::new().prefix("xprof-script-").tempfile()?;
+        file.write_all(script.as_bytes())?;
+        let mut command = Command::new(program);
+        command.args(arguments).arg(file.path()).env("LC_ALL", "C");
+        command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
+        tie_to_parent(&mut command);
+        let (sender, events) = sync_channel(MOST_UNREAD);
+        let mut tracer = Self {
+            child: command.spawn()?,
+            events,
+            ending: None,
+            interrupted: false,
+            heard: Instant::now(),
+            patience,
+            script: Some(file),
+        };
+        forward(tracer.child.stdout.take(), Event::Stdout, sender.clone())?;
+        forward(tracer.child.stderr.take(), Event::Stderr, sender)?;
+        Ok(tracer)
+    }
+
+    pub fn pid(&self) -> u32 {
+        self.child.id()
+    }
+
+    /// The script has been read, so its file goes. From now on the tracer gets only `patience`.
+    pub fn is_armed(&mut self, patience: Duration) {
+        (self.script, self.patience) = (None, patience);
+    }
+
+    /// Once it has given `Ended`, it gives nothing else.
+    pub fn next(&mut self, timeout: Duration) -> Event {
+        if let Some(ending) = self.ending {
+            return Event::Ended(ending);
+        }
+        match self.events.recv_timeout(timeout) {
+            Ok(event @ Event::Stdout(_)) => {
+                self.heard = Instant::now();
+                return event;
+            }
+            // Complaints without end are no progress.
+            Ok(event) if self.heard.elapsed() < self.patience * 2 => return event,
+            Ok(_) | Err(RecvTimeoutError::Timeout) => {}
+            Err(RecvTimeoutError::Disconnected) => match self.child.try_wait() {
+                Ok(Some(status)) => self.ending = Some(Ending::Exited(status)),
+                _ => thread::sleep(timeout.min(LOOK_EVERY)),
+            },
+        }
+        if self.ending.is_none() && self.heard.elapsed() >= self.patience {
+            self.end(Ending::Hung(self.patience));
+        }
+        self.ending.map_or(Event::Quiet, Event::Ended)
+    }
+
+    /// Asks it to print the rest and exit. Only once: dtrace takes a second signal as leave to quit.
+    pub fn interrupt(&mut self) {
+        if self.ending.is_none() && !std::mem::replace(&mut self.interrupted, true) {
+            signal_group(&self.child, libc::SIGINT);
+        }
+    }
+
+    /// Ends it without waiting for the rest.
+    pub fn abandon(&mut self) {
+        self.end(Ending::Abandoned);
+    }
+
+    fn end(&mut self, ending: Ending) {
+        if self.ending.is_some() {
+            return;
+        }
+        self.ending = Some(ending);
+        for signal in [libc::SIGTERM, libc::SIGKILL] {
+            signal_group(&self.child, signal);
+            signal_group(&self.child, libc::SIGCONT);
+            let deadline = Instant::now() + GRACE;
+            while Instant::now() < deadline {
+                if !matches!(self.child.try_wait(), Ok(None)) {
+                    return;
+                }
+                self.events.try_iter().take(MOST_UNREAD).for_each(drop);
+                thread::sleep(LOOK_EVERY);
+            }
+        }
+    }
+}
+
+impl Drop for Tracer {
+    fn drop(&mut self) {
+        self.abandon();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::os::unix::process::ExitStatusExt;
+
+    use super::*;
+
+    const LONG: Duration = Duration::from_secs(60);
+
+    fn shell(script: &str, patience: Duration) -> Tracer {
+        Tracer::start(&find("sh").unwrap(), &[], script, patience).unwrap()
+    }
+
+    fn rest(tracer: &mut Tracer) -> (Vec<Event>, Ending) {
+        let mut events = Vec::new();
+        loop {
+            match tracer.next(LOOK_EVERY) {
+                Event::Ended(ending) => return (events, ending),
+                Event::Quiet => {}
+                event => events.push(event),
+            }
+        }
+    }
+
+    fn is_reaped(pid: u32) -> bool {
+        // SAFETY: no memory is passed.
+        unsafe { libc::waitpid(pid as i32, std::ptr::null_mut(), libc::WNOHANG) == -1 }
+    }
+
+    #[test]
+    fn a_full_stderr_does_not_hold_up_stdout() {
+        let (events, ending) = rest(&mut shell("seq 50000 >&2; echo done; exit 3", LONG));
+        assert_eq!(events.len(), 50_001);
+        assert!(events.contains(&Event::Stdout("done\n".into())));
+        assert_eq!(ending, Ending::Exited(ExitStatus::from_raw(3 << 8)));
+    }
+
+    #[test]
+    fn the_script_is_private_and_goes_once_the_tracer_is_armed() {
+        let mut tracer = shell(r#"ls -l "$0""#, LONG);
+        let Event::Stdout(listing) = tracer.next(LONG) else { panic!() };
+        assert!(listing.starts_with("-rw------- "), "{listing}");
+        let path = Path::new(listing.trim_end().rsplit(' ').next().unwrap());
+        assert!(path.exists());
+        tracer.is_armed(LONG);
+        assert!(!path.exists());
+    }
+
+    #[test]
+    fn it_is_interrupted_once() {
+        let script =
+            "trap 'echo stop; n=1' INT; echo up; until [ $n ]; do sleep 0.01; done; sleep 0.2";
+        let mut tracer = shell(script, LONG);
+        tracer.next(LONG);
+        tracer.interrupt();
+        assert_eq!(tracer.next(LONG), Event::Stdout("stop\n".into()));
+        tracer.interrupt();
+        assert_eq!(rest(&mut tracer), (vec![], Ending::Exited(ExitStatus::default())));
+    }
+
+    #[test]
+    fn a_silent_tracer_that_ignores_signals_is_killed_and_reaped() {
+        let mut tracer = shell("trap '' INT TERM; echo up; sleep 600", LONG);
+        tracer.next(LONG);
+        tracer.is_armed(LOOK_EVERY);
+        assert_eq!(rest(&mut tracer).1, Ending::Hung(LOOK_EVERY));
+        assert!(is_reaped(tracer.pid()));
+    }
+
+    #[test]
+    fn dropping_reaps_it() {
+        let pid = shell("sleep 600", LONG).pid();
+        assert!(is_reaped(pid));
+    }
+}

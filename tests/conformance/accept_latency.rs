@@ -6,29 +6,32 @@ use xprof_tests::{
 };
 
 cases![
-    Root:
-        bursts_are_timed_on_every_kind_of_socket,
+    Root, Able(Unwinding): bursts_are_timed_on_every_kind_of_socket;
+    Root, Able(QueueBlame):
         a_sleeping_handler_is_blamed,
         a_running_handler_is_blamed,
         workers_share_a_listener,
         each_reuseport_worker_answers_for_its_own_queue,
+        a_stuck_server_is_shown_where_it_hangs,
+        a_slow_start_with_an_inherited_listener_is_blamed,
+        time_without_a_worker_is_blamed_on_none;
+    Root, Able(QueueWalks):
         accepts_under_epoll,
         waiting_for_room_is_not_time_in_the_queue,
         a_deferred_connection_waits_from_its_data,
         a_reset_connection_is_still_accepted,
         connections_cross_the_window,
-        a_stuck_server_is_shown_where_it_hangs,
         a_closing_listener_leaves_its_connections_unaccepted,
-        a_slow_start_with_an_inherited_listener_is_blamed,
-        time_without_a_worker_is_blamed_on_none,
         a_listener_is_found_even_as_it_closes,
         overflows_count_whatever_follows_them,
         only_the_target_and_the_selected_listener_count,
         another_network_namespace_is_seen,
         events_come_as_they_happen,
         short_waits_can_be_left_out;
-    Root, Multipath: multipath_tcp_is_timed;
-    Root, Ring: accepts_through_io_uring_are_timed, direct_descriptors_are_timed_or_counted
+    Root, Multipath, Able(QueueWalks): multipath_tcp_is_timed;
+    Root, Ring, Able(QueueWalks):
+        accepts_through_io_uring_are_timed,
+        direct_descriptors_are_timed_or_counted
 ];
 
 const FAMILIES: [&str; 2] = ["unix", "tcp"];

@@ -3,13 +3,13 @@
 use xprof_tests::{Line, Sandbox, assert_near, assert_share, cases};
 
 cases![
-    Root:
+    Root, Able(Unwinding):
         a_mutex_wait_is_split_between_its_holders,
         signals_do_not_split_a_lock_wait,
         a_timer_is_not_blamed_on_the_thread_that_it_stopped,
         a_waker_outside_the_target_is_named,
         a_loopback_packet_is_blamed_on_its_sender;
-    Root, Disk: a_disk_is_an_interrupt_or_its_worker
+    Root, Disk, Able(Unwinding): a_disk_is_an_interrupt_or_its_worker
 ];
 
 fn a_mutex_wait_is_split_between_its_holders(sandbox: &Sandbox) {

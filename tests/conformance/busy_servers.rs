@@ -12,13 +12,13 @@ use xprof_tests::{Process, Sandbox, assert_contains, assert_near, assert_share, 
 use crate::accept_latency::{assert_true, run_wrapped, server};
 
 cases![
-    Root:
+    Ebpf, Root:
         a_full_buffer_loses_no_connection,
         a_discarded_twin_is_not_a_lost_connection,
         events_end_when_their_reader_does,
         events_that_a_stalled_reader_never_gets_are_counted,
         the_tracepoints_of_all_calls_serve_with_a_notice;
-    Root, Nginx: nginx_counts_the_same_connections_and_memory_stays_flat
+    Ebpf, Root, Nginx: nginx_counts_the_same_connections_and_memory_stays_flat
 ];
 
 const CONNECTIONS: f64 = 100_000.0;

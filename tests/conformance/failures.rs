@@ -4,14 +4,14 @@ use std::os::unix::process::CommandExt;
 
 use xprof_tests::{NOBODY, Process, Sandbox, assert_contains, cases};
 
-cases![Root:
-    doctor_finds_this_machine_ready,
-    without_privileges,
-    without_btf,
-    on_an_old_kernel,
-    when_arming_fails_halfway,
-    an_unwritable_output_is_refused_first,
-    a_wrong_target_is_refused
+cases![
+    Root: doctor_finds_this_machine_ready, an_unwritable_output_is_refused_first;
+    Ebpf, Root:
+        without_privileges,
+        without_btf,
+        on_an_old_kernel,
+        when_arming_fails_halfway,
+        a_wrong_target_is_refused
 ];
 
 const LAUNCH: [&str; 4] = ["wall", "--", "touch", "ran"];

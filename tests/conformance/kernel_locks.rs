@@ -3,7 +3,7 @@
 use xprof_tests::{Line, Report, Sandbox, assert_near, assert_share, cases};
 
 cases![
-    Root:
+    Root, Able(LockNames):
         a_memory_storm_waits_for_mmap_lock,
         waits_for_a_mutex_cross_the_window,
         user_alone_leaves_kernel_locks_out,
@@ -11,7 +11,7 @@ cases![
         a_shared_file_names_its_inode,
         interrupts_are_not_charged_to_the_thread_that_they_stop,
         two_tracers_do_not_report_each_other;
-    Root, Perf: totals_agree_with_perf
+    Root, Perf, Able(LockNames): totals_agree_with_perf
 ];
 
 fn run(sandbox: &Sandbox, mode: &str, options: &[&str]) -> Report {

@@ -4,11 +4,13 @@
 mod accept_latency;
 mod blame;
 mod busy_servers;
+mod dtrace;
 mod failures;
 mod functions;
 mod kernel_locks;
 mod names;
 mod outputs;
+mod portable;
 mod postgres;
 mod real_programs;
 mod running;
@@ -21,6 +23,7 @@ mod user_locks;
 
 fn main() -> std::process::ExitCode {
     let capabilities = [
+        portable::cases(),
         totals::cases(),
         states::cases(),
         stacks::cases(),
@@ -38,6 +41,7 @@ fn main() -> std::process::ExitCode {
         running::cases(),
         outputs::cases(),
         failures::cases(),
+        dtrace::cases(),
     ];
     xprof_tests::run_suite(capabilities.into_iter().flatten().collect())
 }

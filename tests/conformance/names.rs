@@ -6,22 +6,23 @@ use std::os::unix::ffi::OsStrExt;
 
 use xprof_tests::{MS, Process, Program, Report, Sandbox, assert_near, cases};
 
-cases![Root:
-    a_stripped_function_is_not_named_after_its_neighbour,
-    inlined_calls_and_lines_come_from_debug_information,
-    a_debug_link_is_followed_only_to_the_right_file,
-    a_debug_file_is_found_by_build_id,
-    cpp_names_stay_apart,
-    rust_names_stay_whole,
-    a_binary_replaced_before_the_trace_keeps_its_names,
-    a_binary_overwritten_during_the_trace_keeps_its_names,
-    another_mount_namespace_has_its_own_files,
-    a_process_outlives_its_main_thread,
-    an_exec_starts_afresh,
-    a_library_loaded_over_another_has_its_own_names,
-    forked_siblings_have_their_own_names,
-    a_reused_pid_has_its_own_names,
-    odd_process_names_stay_one_frame
+cases![
+    Root, Able(LateNames):
+        a_stripped_function_is_not_named_after_its_neighbour,
+        inlined_calls_and_lines_come_from_debug_information,
+        a_debug_link_is_followed_only_to_the_right_file,
+        a_debug_file_is_found_by_build_id,
+        cpp_names_stay_apart,
+        rust_names_stay_whole,
+        a_binary_replaced_before_the_trace_keeps_its_names,
+        a_binary_overwritten_during_the_trace_keeps_its_names,
+        another_mount_namespace_has_its_own_files,
+        a_process_outlives_its_main_thread,
+        an_exec_starts_afresh,
+        a_library_loaded_over_another_has_its_own_names,
+        forked_siblings_have_their_own_names,
+        a_reused_pid_has_its_own_names,
+        odd_process_names_stay_one_frame
 ];
 
 const CHAIN: &str = "main;outer;middle;inner";

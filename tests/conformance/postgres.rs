@@ -8,14 +8,16 @@ use xprof_tests::{
 };
 
 cases![
-    Root, Postgres:
+    Root, Postgres, Able(LockNames):
         debian_agrees_with_pg_stat_activity,
         debian_shows_old_waits_and_their_statements,
         statements_are_grouped_and_read_only_on_request,
         the_deadlock_timer_does_not_take_the_blame,
         a_server_that_starts_later_is_recognised,
         an_unknown_version_gets_no_names;
-    Root, Postgres18: conda_forge_agrees_with_pg_stat_activity, conda_forge_shows_old_waits_and_their_statements
+    Root, Postgres18, Able(LockNames):
+        conda_forge_agrees_with_pg_stat_activity,
+        conda_forge_shows_old_waits_and_their_statements
 ];
 
 /// Prints each lock event's nanoseconds, sampled for 11 s. Each sample stands for the time since the last.

@@ -3,8 +3,8 @@
 use xprof_tests::{Line, Postgres, Release, Report, Sandbox, assert_near, assert_share, cases};
 
 cases![
-    Root: one_long_find, many_short_finds;
-    Root, Postgres: postgres_under_pgbench
+    Root, Able(Unwinding): one_long_find, many_short_finds;
+    Root, Postgres, Able(Unwinding): postgres_under_pgbench
 ];
 
 #[track_caller]

@@ -6,18 +6,21 @@ use std::time::Duration;
 
 use xprof_tests::{Folded, MS, NOBODY, Sandbox, assert_contains, assert_near, cases};
 
-cases![Root:
-    a_failing_command_keeps_its_report_and_its_status,
-    a_command_that_cannot_run_gives_126_or_127,
-    arguments_arrive_intact,
-    the_command_inherits_nothing_of_xprof,
-    the_commands_output_stays_out_of_the_report,
-    the_duration_ends_the_command_with_status_0,
-    a_signal_reaches_the_command_after_the_window_closes,
-    each_stop_signal_gives_the_report,
-    an_interrupt_at_any_moment_gives_a_whole_report,
-    repeated_interrupts_leave_no_partial_file,
-    under_sudo_the_user_runs_the_command_and_owns_the_output
+cases![
+    Root:
+        a_failing_command_keeps_its_report_and_its_status,
+        a_command_that_cannot_run_gives_126_or_127,
+        arguments_arrive_intact,
+        the_duration_ends_the_command_with_status_0;
+    Linux, Root: the_command_inherits_nothing_of_xprof;
+    Root, Able(Unwinding):
+        the_commands_output_stays_out_of_the_report,
+        repeated_interrupts_leave_no_partial_file,
+        under_sudo_the_user_runs_the_command_and_owns_the_output;
+    Root, Able(EarlierStacks):
+        a_signal_reaches_the_command_after_the_window_closes,
+        each_stop_signal_gives_the_report,
+        an_interrupt_at_any_moment_gives_a_whole_report
 ];
 
 fn a_failing_command_keeps_its_report_and_its_status(sandbox: &Sandbox) {

@@ -2,19 +2,20 @@
 
 use xprof_tests::{Report, Sandbox, Truth, assert_contains, assert_near, assert_share, cases};
 
-cases![Root:
-    two_hundred_short_processes_keep_their_call_chain,
-    a_deep_recursion_is_whole,
-    a_deeper_one_keeps_its_leaf_end,
-    a_signal_frame_is_crossed,
-    a_signal_stack_is_left,
-    the_vdso_is_crossed,
-    one_long_wait_under_large_frames_is_whole,
-    realigned_frames_are_crossed,
-    a_parent_in_posix_spawn_is_whole,
-    generated_code_is_crossed_by_its_frame_pointer,
-    generated_code_without_one_is_marked,
-    every_link_layout_is_unwound_and_named
+cases![
+    Root, Able(Unwinding):
+        two_hundred_short_processes_keep_their_call_chain,
+        a_deep_recursion_is_whole,
+        a_deeper_one_keeps_its_leaf_end,
+        a_signal_frame_is_crossed,
+        a_signal_stack_is_left,
+        the_vdso_is_crossed,
+        one_long_wait_under_large_frames_is_whole,
+        realigned_frames_are_crossed,
+        a_parent_in_posix_spawn_is_whole,
+        generated_code_is_crossed_by_its_frame_pointer,
+        generated_code_without_one_is_marked,
+        every_link_layout_is_unwound_and_named
 ];
 
 fn shape(sandbox: &Sandbox, mode: &[&str]) -> Report {

@@ -3,15 +3,16 @@
 use xprof_tests::{Cgroup, MS, Report, Sandbox, assert_contains, assert_near, assert_share, cases};
 
 cases![
-    Root:
+    Root, Able(Unwinding):
         a_killable_wait_is_blocked,
         a_stopped_process_is_stopped,
         a_preempted_thread_is_runnable,
-        state_selects_labels,
+        state_selects_labels;
+    Root, Able(EveryWait):
         min_leaves_out_short_waits_and_says_how_much,
         each_stack_has_a_count_extremes_and_a_histogram;
-    Root, Disk: a_disk_wait_is_io;
-    Root, Cgroups: a_frozen_process_is_stopped
+    Root, Disk, Able(Unwinding): a_disk_wait_is_io;
+    Root, Cgroups, Able(EarlierStacks): a_frozen_process_is_stopped
 ];
 
 fn offcpu(sandbox: &Sandbox, options: &[&str], mode: &[&str]) -> Report {

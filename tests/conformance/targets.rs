@@ -5,18 +5,19 @@ use std::fs;
 use xprof_tests::{Cgroup, MS, Program, Report, Sandbox, assert_contains, assert_near, cases};
 
 cases![
-    Root:
+    Root, Able(Unwinding):
         a_command_is_followed_into_its_descendants,
         no_children_leaves_them_out,
         pids_take_present_and_future_descendants_until_all_have_exited,
         exec_takes_running_and_future_processes_but_not_their_children,
         exec_matches_a_name_longer_than_the_kernel_keeps,
         exec_takes_a_process_from_when_it_is_renamed,
+        options_narrow_each_other;
+    Root, Able(BinaryFiles):
         binary_takes_the_file_whatever_its_process_is_called,
         a_bare_binary_name_takes_every_running_match,
-        a_bare_binary_name_is_looked_up_on_path,
-        options_narrow_each_other;
-    Root, Cgroups: cgroup_takes_what_is_in_it_and_below
+        a_bare_binary_name_is_looked_up_on_path;
+    Root, Cgroups, Able(CgroupTarget): cgroup_takes_what_is_in_it_and_below
 ];
 
 const CHAIN: &str = "main;outer;middle;inner";

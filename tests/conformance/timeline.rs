@@ -2,7 +2,11 @@
 
 use xprof_tests::{Report, Sandbox, assert_contains, assert_near, cases};
 
-cases![Root: single_waits_add_up_to_their_samples, beyond_its_bound_the_totals_stay_whole];
+cases![
+    Root, Able(EveryWait):
+        single_waits_add_up_to_their_samples,
+        beyond_its_bound_the_totals_stay_whole
+];
 
 /// Each one's sample, start and length.
 fn waits(report: &Report) -> Vec<[u64; 3]> {

@@ -4,16 +4,19 @@ use std::time::SystemTime;
 
 use xprof_tests::{MS, Sandbox, assert_contains, assert_near, assert_share, cases};
 
-cases![Root:
-    waits_are_clipped_at_both_edges_of_the_window,
-    wall_adds_up_to_the_elapsed_time,
-    oncpu_is_the_same_time_at_any_rate,
-    cpu_time_without_a_sample_is_kept,
-    a_storm_loses_no_switch_and_stays_in_the_kernel,
-    a_thousand_hung_threads_each_fill_the_window,
-    fifty_thousand_stacks_lose_nothing,
-    time_survives_full_maps_and_buffers,
-    totals_of_ended_threads_survive_a_long_trace
+cases![
+    Root, Able(EarlierStacks):
+        waits_are_clipped_at_both_edges_of_the_window,
+        a_thousand_hung_threads_each_fill_the_window;
+    Root, Able(Unwinding):
+        wall_adds_up_to_the_elapsed_time,
+        oncpu_is_the_same_time_at_any_rate,
+        fifty_thousand_stacks_lose_nothing;
+    Root, Able(LateNames): cpu_time_without_a_sample_is_kept;
+    Ebpf, Root:
+        a_storm_loses_no_switch_and_stays_in_the_kernel,
+        time_survives_full_maps_and_buffers,
+        totals_of_ended_threads_survive_a_long_trace
 ];
 
 fn waits_are_clipped_at_both_edges_of_the_window(sandbox: &Sandbox) {

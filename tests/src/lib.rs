@@ -3,6 +3,7 @@
 //! Truth comes from the workloads in `workloads/`, which time themselves. Each test traces only
 //! processes that it started, from uniquely named copies.
 
+mod ability;
 mod folded;
 mod postgres;
 mod process;
@@ -10,6 +11,7 @@ mod run;
 mod sandbox;
 mod suite;
 
+pub use ability::{Ability, backend};
 pub use folded::{Folded, Line};
 pub use postgres::{Postgres, Release};
 pub use process::{Process, Truth};

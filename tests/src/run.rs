@@ -39,7 +39,7 @@ pub struct Trace<'a> {
 
 /// A finished trace. It derefs to its folded text, in nanoseconds.
 pub struct Report {
-    folded: Folded,
+    pub folded: Folded,
     pub recording: Value,
     pub recording_file: String,
     /// What a launched workload printed.
@@ -51,8 +51,8 @@ impl Sandbox {
     /// The words of an xprof command. XPROF_TEST_BACKEND chooses the backend under test.
     pub fn xprof_words(&self, arguments: &[&str]) -> Vec<String> {
         let mut words: Vec<String> = arguments.iter().map(|&word| word.into()).collect();
-        let traces = arguments.first().is_some_and(|task| !["report", "doctor"].contains(task));
-        if let Some(backend) = std::env::var("XPROF_TEST_BACKEND").ok().filter(|_| traces) {
+        let is_open = arguments.first() != Some(&"report") && !arguments.contains(&"--backend");
+        if let Some(backend) = std::env::var("XPROF_TEST_BACKEND").ok().filter(|_| is_open) {
             words.insert(1, format!("--backend={backend}"));
         }
         words.insert(0, self.xprof_path());

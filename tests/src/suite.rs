@@ -1,16 +1,15 @@
 //! Runs cases one at a time. A case that cannot run here is listed by name with the reason, and is
-//! never counted as passed. Where CI is set, it fails.
+//! never counted as passed. Where CI is set, it fails, unless it is for another backend or system.
+//! A case that needs an ability which the backend lacks asserts that xprof says so.
 
-use std::ffi::CString;
 use std::fs::File;
-use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 use std::process::{Command, ExitCode};
 
 use libtest_mimic::{Arguments, Trial};
 
 use crate::sandbox::{cgroup_mount, nginx_path, target_folder, workloads_folder};
-use crate::{Release, Sandbox};
+use crate::{Ability, Release, Sandbox, backend};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Need {
@@ -32,6 +31,13 @@ pub enum Need {
     Ring,
     /// The whole machine is the test's to trace and to change.
     Guest,
+    /// What `scripts/freebsd compile-d` needs, which includes a package of Debian's unstable suite.
+    DCompiler,
+    Linux,
+    /// The case is about this backend alone.
+    Ebpf,
+    Dtrace,
+    Able(Ability),
 }
 
 pub struct Case {
@@ -40,14 +46,14 @@ pub struct Case {
     pub run: fn(&Sandbox),
 }
 
-/// Lists a module's cases: `cases![Root: first, second; Root, Disk: third]`.
+/// Lists a module's cases: `cases![Root: first, second; Root, Disk, Able(Unwinding): third]`.
 #[macro_export]
 macro_rules! cases {
-    ($($($need:ident),*: $($case:ident),+);+ $(;)?) => {
+    ($($($need:ident $(($ability:ident))?),*: $($case:ident),+);+ $(;)?) => {
         pub fn cases() -> Vec<$crate::Case> {
             let mut all = Vec::new();
             $(
-                let needs = &[$($crate::Need::$need),*];
+                let needs = &[$($crate::Need::$need $(($crate::Ability::$ability))?),*];
                 all.extend([$($crate::Case {
                     name: concat!(module_path!(), "::", stringify!($case)),
                     needs,
@@ -67,15 +73,8 @@ pub(crate) fn note(figures: &str) {
 }
 
 fn is_on_disk(path: &Path) -> bool {
-    let path = CString::new(path.as_os_str().as_bytes()).unwrap();
-    // SAFETY: all zeros is a valid statfs, and both pointers outlive the call.
-    let system = unsafe {
-        let mut system: libc::statfs = std::mem::zeroed();
-        libc::statfs(path.as_ptr(), &mut system);
-        system
-    };
-    [libc::EXT4_SUPER_MAGIC, libc::XFS_SUPER_MAGIC, libc::BTRFS_SUPER_MAGIC]
-        .contains(&system.f_type)
+    let kind = Command::new("stat").args(["-f", "-c", "%T"]).arg(path).output();
+    kind.is_ok_and(|kind| matches!(kind.stdout.trim_ascii(), b"ext2/ext3" | b"xfs" | b"btrfs"))
 }
 
 fn sysctl(name: &str) -> Option<String> {
@@ -83,6 +82,11 @@ fn sysctl(name: &str) -> Option<String> {
 }
 
 impl Need {
+    /// Whether CI may do without it.
+    fn is_optional(self) -> bool {
+        matches!(self, Self::Linux | Self::Ebpf | Self::Dtrace | Self::DCompiler)
+    }
+
     fn unmet(self) -> Option<&'static str> {
         let (met, reason) = match self {
             // SAFETY: geteuid has no preconditions.
@@ -117,6 +121,14 @@ impl Need {
             Self::Guest => {
                 (std::env::var_os("XPROF_GUEST").is_some(), "needs scripts/test --guests")
             }
+            Self::DCompiler => (
+                cfg!(target_os = "freebsd") || target_folder().join("guests/dtrace").exists(),
+                "needs Debian sid's dtrace: use scripts/test",
+            ),
+            Self::Linux => (cfg!(target_os = "linux"), "only for Linux"),
+            Self::Ebpf => (backend() == "ebpf", "only for the ebpf backend"),
+            Self::Dtrace => (backend() == "dtrace", "only for the dtrace backend"),
+            Self::Able(_) => return None,
         };
         (!met).then_some(reason)
     }
@@ -125,7 +137,7 @@ impl Need {
 fn build_workloads() {
     let lock = File::open(concat!(env!("CARGO_MANIFEST_DIR"), "/workloads/Makefile")).unwrap();
     lock.lock().unwrap();
-    let mut make = Command::new("make");
+    let mut make = Command::new(if cfg!(target_os = "freebsd") { "gmake" } else { "make" });
     make.args(["-s", "-C", concat!(env!("CARGO_MANIFEST_DIR"), "/workloads")]);
     let status = make.arg(format!("OUT={}", workloads_folder().display())).status();
     assert!(
@@ -134,25 +146,33 @@ fn build_workloads() {
     );
 }
 
+fn trial(Case { name, needs, run }: Case) -> Trial {
+    let name = name.split_once("::").map_or(name, |(_suite, name)| name);
+    let lacking = needs.iter().find_map(|need| match *need {
+        Need::Able(ability) => Some(ability).filter(|ability| ability.is_lacking()),
+        _ => None,
+    });
+    let needs = if lacking.is_some() { &[Need::Root] } else { needs };
+    let unmet = needs.iter().find_map(|need| Some((need.unmet()?, need.is_optional())));
+    let trial = Trial::test(name, move || {
+        match (unmet, lacking) {
+            (Some((reason, _)), _) => return Err(format!("cannot run: {reason}").into()),
+            (None, Some(ability)) => ability.assert_announced(&Sandbox::default()),
+            (None, None) => run(&Sandbox::default()),
+        }
+        Ok(())
+    });
+    match (unmet.filter(|unmet| unmet.1 || std::env::var_os("CI").is_none()), lacking) {
+        (Some((reason, _)), _) => trial.with_kind(reason).with_ignored_flag(true),
+        (None, Some(ability)) => trial.with_kind(format!("announces no {ability:?}")),
+        (None, None) => trial,
+    }
+}
+
 pub fn run_suite(cases: Vec<Case>) -> ExitCode {
     let arguments = Arguments { test_threads: Some(1), ..Arguments::from_args() };
     if !arguments.list {
         build_workloads();
     }
-    let trial = |case: Case| {
-        let name = case.name.split_once("::").map_or(case.name, |(_suite, name)| name);
-        let unmet = case.needs.iter().find_map(|need| need.unmet());
-        let trial = Trial::test(name, move || match unmet {
-            Some(reason) => Err(format!("cannot run: {reason}").into()),
-            None => {
-                (case.run)(&Sandbox::default());
-                Ok(())
-            }
-        });
-        match unmet.filter(|_| std::env::var_os("CI").is_none()) {
-            Some(reason) => trial.with_kind(reason).with_ignored_flag(true),
-            None => trial,
-        }
-    };
     libtest_mimic::run(&arguments, cases.into_iter().map(trial).collect()).exit_code()
 }

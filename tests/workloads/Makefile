@@ -7,6 +7,10 @@ LAYOUTS = lld no-pie static static-pie debug exported stripped
 PRODUCTS = $(PLAIN) $(LAYOUTS:%=chain-%) apple.so pear.so names-cpp names-rust names-rust-v0 \
 	calls portable locks-cpp locks-lld locks-static
 
+ifeq ($(shell uname),FreeBSD)
+PRODUCTS = portable
+endif
+
 all: $(PRODUCTS:%=$(OUT)/%)
 $(PRODUCTS:%=$(OUT)/%): truth.h Makefile | $(OUT)
 $(OUT)/queues: ring.h

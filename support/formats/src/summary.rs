@@ -63,8 +63,8 @@ fn headline(profile: &Profile) -> String {
     if profile.samples.is_empty() {
         return format!("No {quantity} was recorded in a window of {window}.");
     }
-    let threads: HashSet<_> =
-        profile.threads.iter().map(|thread| (thread.pid, thread.tid)).collect();
+    let known = profile.threads.iter().filter(|thread| thread.tid.0 != 0);
+    let threads: HashSet<_> = known.map(|thread| (thread.pid, thread.tid)).collect();
     let processes: HashSet<_> = threads.iter().map(|thread| thread.0).collect();
     format!(
         "{} of {quantity} in a window of {window}, from {} in {}.",

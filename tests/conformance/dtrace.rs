@@ -1,0 +1,145 @@
+//! What only the DTrace backend does, on a real DTrace.
+
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
+use xprof_tests::{
+    Folded, MS, Process, Report, Sandbox, Truth, assert_contains, assert_near, assert_share, cases,
+};
+
+use crate::portable::{self, NANOSLEEP, PERCENT, assert_timed};
+
+cases![
+    Dtrace, Root:
+        postgres_locks_are_known_by_their_stacks,
+        a_script_run_by_hand_gives_a_report,
+        time_survives_dropped_stacks,
+        a_killed_tracer_leaves_what_it_had_printed,
+        a_killed_xprof_leaves_no_tracer,
+        a_missing_probe_is_explained_from_the_capture;
+    Dtrace, Root, Linux: the_outermost_call_of_a_function_is_timed, a_kernel_lock_is_known_by_its_stack;
+    Dtrace, Guest: the_whole_machine_leaves_out_the_tracer
+];
+
+fn postgres_locks_are_known_by_their_stacks(sandbox: &Sandbox) {
+    let report = portable::locks(sandbox, &["--blame"]);
+    assert_timed(&report, "XactLockTableWait", "ProcSleep;..;[lock: Lock:transactionid]");
+    assert_timed(&report, "LWLockAcquire", "[lock: LWLock:?];--;..;release_sysv");
+}
+
+/// Runs the script of `arguments`, as `edit` changes it, in the way that its first lines say.
+fn by_hand(sandbox: &Sandbox, arguments: &[&str], edit: impl Fn(String) -> String) -> Process {
+    let script = sandbox.xprof(&[&["script"], arguments, &["--backend", "dtrace"]].concat());
+    std::fs::write(sandbox.path("script.d"), edit(script.expect_status(0).stdout)).unwrap();
+    sandbox.spawn(&["sh", "-c", "exec dtrace -s script.d 2>&1"])
+}
+
+/// Traces a run of the workload `mixed`, and gives its truth, and the report with its stderr.
+fn wall_by_hand(sandbox: &Sandbox, edit: impl Fn(String) -> String) -> (Truth, Folded, String) {
+    let program = sandbox.workload("portable");
+    let dtrace = by_hand(sandbox, &["wall", "-F", "199", "--exec", &program.name], edit);
+    dtrace.await_stdout("#ready");
+    let truth = Truth(sandbox.run(&[&program, "mixed"]));
+    dtrace.signal(libc::SIGINT);
+    std::fs::write(sandbox.path("capture.txt"), dtrace.finish().expect_status(0).stdout).unwrap();
+    let report = sandbox.xprof(&["report", "capture.txt", "--unit", "ns"]).expect_status(0);
+    (truth, Folded::parse(&report.stdout), report.stderr)
+}
+
+fn a_script_run_by_hand_gives_a_report(sandbox: &Sandbox) {
+    let (truth, folded, said) = wall_by_hand(sandbox, |script| script);
+    for function in ["heavy_work", "short_rest", "long_rest"] {
+        assert_near(function, folded.under(function), truth.sum(function), PERCENT);
+    }
+    assert_contains(&said, "misses threads that wait throughout");
+    assert!(!said.contains("could not be read") && !said.contains("dtrace said"), "{said}");
+}
+
+fn time_survives_dropped_stacks(sandbox: &Sandbox) {
+    let (truth, folded, said) =
+        wall_by_hand(sandbox, |script| script.replace("aggsize=8m", "aggsize=32k"));
+    assert_contains(&said, "were dropped by the tracer");
+    // The main thread waits for the worker, and then lingers.
+    assert_near("all", folded.total(), 2.0 * truth.sum("elapsed") + 1500.0 * MS, PERCENT);
+    assert_near("on the CPU", folded.under("[on-cpu]"), truth.sum("cpu"), PERCENT);
+}
+
+fn tracer_of(sandbox: &Sandbox, xprof: &Process) -> i32 {
+    sandbox.run(&["pgrep", "-P", &xprof.pid()]).trim().parse().unwrap()
+}
+
+fn a_killed_tracer_leaves_what_it_had_printed(sandbox: &Sandbox) {
+    let program = sandbox.workload("portable");
+    let trace = sandbox.start(&["offcpu", "--exec", &program.name]);
+    let truth = Truth(sandbox.run(&[&program, "once"]));
+    // SAFETY: no memory is passed, and xprof has not reaped its child.
+    unsafe { libc::kill(tracer_of(sandbox, &trace.process), libc::SIGKILL) };
+    let report = Report { truth, ..trace.finish_with(1) };
+    assert_contains(&report.stderr, "dtrace was killed by signal 9\n  fix: ");
+    assert_timed(&report, "sleep_once", NANOSLEEP);
+}
+
+fn a_killed_xprof_leaves_no_tracer(sandbox: &Sandbox) {
+    let trace = sandbox.start(&["oncpu", "--exec", &sandbox.unique_name()]);
+    let tracer = tracer_of(sandbox, &trace.process).to_string();
+    assert_eq!(sandbox.files(), [""; 0], "the script's file has gone");
+    trace.process.signal(libc::SIGKILL);
+    let deadline = Instant::now() + Duration::from_secs(60);
+    let state = || sandbox.spawn(&["ps", "-o", "state=", "-p", &tracer]).finish().stdout;
+    while !matches!(state().chars().next(), None | Some('Z')) {
+        assert!(Instant::now() < deadline, "dtrace is still running");
+        sleep(Duration::from_millis(100));
+    }
+}
+
+fn a_missing_probe_is_explained_from_the_capture(sandbox: &Sandbox) {
+    let arguments = ["offcpu", "--exec", &sandbox.unique_name()];
+    let dtrace = by_hand(sandbox, &arguments, |script| script.replace("on-cpu", "on-strike"));
+    std::fs::write(sandbox.path("capture.txt"), dtrace.finish().stdout).unwrap();
+    sandbox
+        .xprof(&["report", "capture.txt"])
+        .expect_refusal(1, "a probe that the script needs is missing");
+}
+
+/// Oracle's DTrace takes a process without a terminal for a daemon, and will not look into it.
+fn the_outermost_call_of_a_function_is_timed(sandbox: &Sandbox) {
+    let folder = tempfile::tempdir_in("/dev/shm").unwrap();
+    let (name, pattern) = (sandbox.unique_name(), "timed_*");
+    let program = folder.path().join(&name);
+    std::fs::copy(sandbox.built("portable"), &program).unwrap();
+    let line = format!("exec {} calls", program.display());
+    let mut calls = sandbox.ready(&["script", "-qec", &line, "/dev/null"]);
+    let trace = sandbox.start(&["lockwait", "--function", pattern, "--exec", &name]);
+    calls.go();
+    let truth = Truth(calls.finish().stdout.replace('\r', ""));
+    let report = trace.interrupt();
+    let timed = report.under("main;..;[lock: function timed_call]");
+    assert_near("both calls", timed, truth.sum("call_twice"), PERCENT);
+    assert_eq!(report.again(sandbox, &["--unit", "count"]).total(), 2.0);
+}
+
+fn a_kernel_lock_is_known_by_its_stack(sandbox: &Sandbox) {
+    let storm = sandbox.ready(&[&sandbox.workload("kernel_locks"), "storm"]);
+    let report =
+        sandbox.start(&["lockwait", "--kernel", "--pid", &storm.pid()]).finish_after(storm);
+    assert_share("on the memory lock", report.under("[lock: rwsem ? (*"), report.total(), 80.0);
+    report.under("vm_mmap_pgoff_[k];..;[lock: rwsem ? (write)]");
+}
+
+fn the_whole_machine_leaves_out_the_tracer(sandbox: &Sandbox) {
+    let program = sandbox.workload("portable");
+    let trace = sandbox.start(&["wall", "--group-by", "thread"]);
+    let truth = Truth(sandbox.run(&[&program, "once"]));
+    let report = Report { truth, ..trace.interrupt() };
+    assert_timed(&report, "sleep_once", NANOSLEEP);
+    report.under("kthreadd;..;[sleep]");
+    ["xprof", "ld-linux*", "dtrace", "swapper*"]
+        .iter()
+        .for_each(|name| report.assert_none(&format!("[thread: {name} *")));
+    assert!(
+        report
+            .roots()
+            .iter()
+            .all(|thread| report.under(thread) <= report.window() || *thread == "[thread: ?]")
+    );
+}

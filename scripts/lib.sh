@@ -2,7 +2,8 @@
 # Set-up that the scripts share. Each step does nothing if its work is already done.
 
 RUST_VERSION=$(sed -n 's/^rust-version = "\(.*\)"/\1/p' Cargo.toml)
-TARGET_DIR=$(realpath -m "${CARGO_TARGET_DIR:-target}")
+mkdir -p "${CARGO_TARGET_DIR:-target}"
+TARGET_DIR=$(realpath "${CARGO_TARGET_DIR:-target}")
 export TARGET_DIR
 
 say() { printf '== %s\n' "$*" >&2; }
@@ -11,6 +12,8 @@ die() {
     printf '%s: %s\n' "$(basename "$0")" "$*" >&2
     exit 1
 }
+
+is_freebsd() { [ "$(uname)" = FreeBSD ]; }
 
 as_root() {
     if [ "$(id -u)" = 0 ]; then
@@ -29,6 +32,10 @@ update_package_lists() {
 
 install_packages() {
     local package missing=()
+    if is_freebsd; then
+        pkg info -e "$@" || as_root pkg install -y "$@"
+        return
+    fi
     if ! command -v dpkg-query >/dev/null; then
         say "not Debian or Ubuntu: assuming that the equivalents of $* are installed"
         return 0
@@ -52,12 +59,13 @@ rust_is_new_enough() {
 
 # Makes sure of a linker and a new enough stable Rust.
 install_rust() {
-    install_packages gcc libc6-dev
+    is_freebsd || install_packages gcc libc6-dev
     rust_is_new_enough || PATH="${CARGO_HOME:-$HOME/.cargo}/bin:$PATH"
     if ! rust_is_new_enough; then
         say "installing stable Rust with rustup, since $RUST_VERSION or newer is needed"
         if ! command -v rustup >/dev/null; then
-            install_packages curl ca-certificates
+            install_packages curl
+            is_freebsd || install_packages ca-certificates
             curl --proto '=https' -fsS https://sh.rustup.rs |
                 sh -s -- -y --no-modify-path --default-toolchain none
         fi
@@ -76,10 +84,16 @@ install_rust_with() {
 
 # Builds xprof, and the workloads that the tests and the benchmark trace.
 build_for_tests() {
-    install_packages make g++ lld binutils
+    local make=make
+    if is_freebsd; then
+        make=gmake
+        install_packages gmake
+    else
+        install_packages make g++ lld binutils
+    fi
     cargo build --release --locked
     cargo build --release --locked --package xprof-tests
-    make -s -C tests/workloads OUT="$TARGET_DIR/tmp/workloads"
+    "$make" -s -C tests/workloads OUT="$TARGET_DIR/tmp/workloads"
 }
 
 # install_postgres VERSION: from conda-forge, into the build folder. False without micromamba.
@@ -117,6 +131,6 @@ cargo_as_root() {
     if [ "$(id -u)" = 0 ]; then
         cargo "$@"
     else
-        cargo_through "'sudo', '--preserve-env=CI,XPROF_TEST_BACKEND,XPROF_TEST_FIGURES'" "$@"
+        cargo_through "'sudo', '--preserve-env=CI,XPROF_GUEST,XPROF_TEST_BACKEND,XPROF_TEST_FIGURES'" "$@"
     fi
 }

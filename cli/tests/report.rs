@@ -1,8 +1,9 @@
 //! `xprof report` and the usage errors, which need no privileges. The fixtures are made-up
 //! recordings in format version 1, which every later xprof must read to the same values.
 
-use std::io::Write;
-use std::process::{Command, Stdio};
+mod common;
+
+use common::{assert_in_order, report_of, xprof};
 
 const V1: &str = include_str!("fixtures/v1.json");
 const LOCKS: &str = include_str!("fixtures/v1-lockwait.json");
@@ -14,33 +15,8 @@ shop;main;shop+0x1200;io_schedule_[k];[io] 14000
 shop;main;take<[u8: 2]>;[on-cpu] 4001
 ";
 
-/// The status, stdout and stderr.
-fn xprof(arguments: &[&str], input: &[u8]) -> (i32, String, String) {
-    let mut command = Command::new(env!("CARGO_BIN_EXE_xprof"));
-    command.args(arguments).stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped());
-    let mut child = command.spawn().unwrap();
-    // xprof may refuse the input before it has read all of it.
-    let _ = child.stdin.take().unwrap().write_all(input);
-    let output = child.wait_with_output().unwrap();
-    let text = |bytes| String::from_utf8(bytes).unwrap();
-    (output.status.code().unwrap(), text(output.stdout), text(output.stderr))
-}
-
-fn report_of(recording: &str, options: &[&str]) -> String {
-    let (status, stdout, stderr) =
-        xprof(&[&["report", "-"], options].concat(), recording.as_bytes());
-    assert_eq!(status, 0, "{stderr}");
-    stdout
-}
-
 fn report(options: &[&str]) -> String {
     report_of(V1, options)
-}
-
-fn assert_in_order(text: &str, parts: &[&str]) {
-    parts.iter().fold(text, |rest, part| {
-        rest.split_once(part).unwrap_or_else(|| panic!("{part} is not next in:\n{text}")).1
-    });
 }
 
 fn weights(folded: &str) -> Vec<&str> {

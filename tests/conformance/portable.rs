@@ -103,7 +103,7 @@ fn user_locks_are_timed_also_while_they_are_held(sandbox: &Sandbox) {
     let report = locks(sandbox, &["--user", "--group-by", "lock"]);
     let truth = |name| report.truth.sum(name);
     assert_timed(&report, "wait_sysv", &format!("[lock: semaphore sysv:{}]", truth("set")));
-    let mutexes = report.with("[lock: mutex *");
+    let mutexes = report.with("[lock: mutex*");
     let mut totals: Vec<f64> = mutexes.roots().iter().map(|lock| mutexes.under(lock)).collect();
     totals.sort_by(f64::total_cmp);
     let open = report.window() - report.since_start(truth("last_wait_start"));

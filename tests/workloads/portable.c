@@ -58,14 +58,25 @@ INLINE long long cpu_time(void)
 	return clock_ns(CLOCK_THREAD_CPUTIME_ID);
 }
 
+/* Reading the clock hides the caller, so this does it less often than `spin`. */
+INLINE long long work(long long ns)
+{
+	long long start = cpu_time();
+
+	while (cpu_time() - start < ns)
+		for (volatile int turn = 0; turn < 1000000;)
+			turn = turn + 1;
+	return cpu_time() - start;
+}
+
 FRAME void heavy_work(void)
 {
-	tell("heavy_work", spin(60 * MS));
+	tell("heavy_work", work(60 * MS));
 }
 
 FRAME void light_work(void)
 {
-	tell("light_work", spin(20 * MS));
+	tell("light_work", work(20 * MS));
 }
 
 TIMED(short_rest, doze(20 * MS))
@@ -94,7 +105,7 @@ static void mixed(void)
 
 FRAME void *compete(void *unused)
 {
-	long long start = now(), used = spin(HOLD);
+	long long start = now(), used = work(HOLD);
 
 	tell("compete", now() - start - used);
 	return unused;

@@ -1,0 +1,172 @@
+//! `xprof script`, and `xprof report` on what a script prints. Every later xprof must read the
+//! fixtures to the same values. The one for Linux is a real capture. Those for FreeBSD are made up,
+//! after the formats in its source.
+
+mod common;
+
+use common::{assert_in_order, report_of, xprof};
+
+const LINUX: &str = include_str!("fixtures/dtrace-1-linux-wall.txt");
+const OFFCPU: &str = include_str!("fixtures/dtrace-1-freebsd-offcpu.txt");
+const LOCKS: &str = include_str!("fixtures/dtrace-1-freebsd-lockwait.txt");
+
+fn script(arguments: &[&str]) -> (i32, String, String) {
+    xprof(&[&["script"], arguments, &["--backend", "dtrace", "--os", "freebsd"]].concat(), b"")
+}
+
+#[test]
+fn the_headline_scripts() {
+    insta::assert_snapshot!("offcpu", script(&["offcpu", "--exec", "find"]).1);
+    insta::assert_snapshot!("lockwait", script(&["lockwait", "--binary", "postgres"]).1);
+    insta::assert_snapshot!("accept-latency", script(&["accept-latency", "unix"]).1);
+}
+
+#[test]
+fn a_name_is_only_ever_a_literal() {
+    let (_, text, _) = script(&["oncpu", "--exec", "\"/{system(\"x\")}%s\n*/ and more"]);
+    assert!(text.contains(r#"process_name == "\"\057{system\050\"x\"\051}%s\n\052")"#), "{text}");
+    assert!(!text.contains("system(") && text.contains("%%s"), "{text}");
+}
+
+#[test]
+fn what_a_script_cannot_do_is_refused() {
+    for (arguments, cause) in [
+        (&["script", "oncpu"][..], "add --backend dtrace"),
+        (&["script", "oncpu", "--backend", "dtrace", "--", "find"], "cannot launch a command"),
+        (&["script", "oncpu", "--backend", "dtrace", "-o", "a.svg"], "-o has no part"),
+        (&["script", "oncpu", "--backend", "dtrace", "--cgroup", "/"], "cannot do --cgroup"),
+        (&["script", "lockwait", "--backend", "dtrace", "--function", "f"], "give --pid"),
+    ] {
+        let (status, stdout, stderr) = xprof(arguments, b"");
+        assert!(status == 2 && stdout.is_empty() && stderr.contains(cause), "{stderr}");
+    }
+}
+
+/// Each line without the frames that all share.
+fn leaves(capture: &str) -> Vec<String> {
+    let folded = report_of(capture, &[]).replace("postgres;_start;__libc_start1;main;", "");
+    folded.replace(";mi_switch_[k];sched_switch_[k]", "").lines().map(Into::into).collect()
+}
+
+#[test]
+fn freebsds_states_and_wait_messages() {
+    assert_eq!(
+        leaves(OFFCPU),
+        [
+            "ExecScan;ast_[k];[runnable] 50",
+            "WaitLatch;_kevent;kern_kevent_[k];_sleep_[k];sleepq_catch_signals_[k];[runnable] 1000",
+            "WaitLatch;_kevent;kern_kevent_[k];_sleep_[k];sleepq_catch_signals_[k];[wait: kqread];[sleep] 300000",
+            "[postgres];__rw_wlock_hard_[k];turnstile_wait_[k];[wait: vm object];[blocked] 100",
+            "_accept;solisten_dequeue_[k];_sleep_[k];sleepq_catch_signals_[k];[wait: accept];[sleep] 800000",
+            "_kill;thread_suspend_switch_[k];[stopped] 300000",
+            "mdread;_pread;bufwait_[k];sleepq_switch_[k];[wait: biord];[io] 6000",
+        ]
+    );
+}
+
+#[test]
+fn freebsds_locks_and_their_callers() {
+    let summary = report_of(LOCKS, &["--format", "summary", "--group-by", "lock,caller"]);
+    assert_in_order(
+        &summary,
+        &[
+            "400.0 ms  lockmgr ufs (read), vfs_lookup_[k]\n",
+            "301.0 ms  semaphore, take\n",
+            "2    8.0 ms",
+            "Lock:transactionid, heap_update\n",
+            "3  900.0 µs",
+            "LWLock:?, GetSnapshotData\n",
+            "mutex 0x802000008, book\n",
+            "sx vm map (user) (write), _vm_map_lock_[k]\n",
+            "mutex so_rcv, soreceive_[k]\n\n",
+            "5.0 ms left out: idle waiting",
+        ],
+    );
+}
+
+#[test]
+fn a_real_capture_gives_the_sums_that_its_script_took() {
+    let folded = report_of(LINUX, &["--unit", "ns", "--group-by", "state"]);
+    for (state, kind) in [("runnable", 1), ("sleep", 2), ("on-cpu", 6)] {
+        let lines = folded.lines().filter(|line| line.starts_with(&format!("[state: {state}]")));
+        let total: u64 =
+            lines.map(|line| line.rsplit(' ').next().unwrap().parse::<u64>().unwrap()).sum();
+        assert!(LINUX.contains(&format!("\n#all {kind} {total}\n")), "{state} {total}");
+    }
+    assert!(folded.contains(";main;once;sleep_once;doze;syscall;") && !folded.contains("[lost]"));
+}
+
+#[test]
+fn a_mailed_capture_gives_the_same() {
+    let expected = report_of(LOCKS, &[]);
+    let utf16 = format!("\u{feff}{LOCKS}").encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let drop = "dtrace: 2 drops on CPU 1\n";
+    for changed in [
+        LOCKS.replace('\n', "\r\n").into_bytes(),
+        LOCKS.replace('\n', " \n\n    ").into(),
+        LOCKS.trim_end().into(),
+        format!("Here it is:\n\nroot@db:~ # dtrace -s a.d\n{LOCKS}root@db:~ # exit\n-- \nAda")
+            .into(),
+        LOCKS.replace("#closed", "^C\n#closed").into(),
+        LOCKS.replace("XactLock", &format!("Xact{drop}Lock")).into(),
+        utf16,
+    ] {
+        let (status, stdout, stderr) = xprof(&["report", "-"], &changed);
+        assert_eq!((status, stdout.as_str()), (0, expected.as_str()), "{stderr}");
+        assert!(!stderr.contains("could not be read"), "{stderr}");
+    }
+}
+
+#[test]
+fn a_capture_that_is_cut_anywhere_keeps_what_is_whole_and_says_so() {
+    let armed = OFFCPU.find("#waits").unwrap();
+    let mut kept = 0;
+    for length in (armed..OFFCPU.len() - 1).step_by(61) {
+        let (status, stdout, stderr) = xprof(&["report", "-"], &OFFCPU.as_bytes()[..length]);
+        assert!(status == 1 && stderr.contains("cut short\n  fix: "), "{stderr}");
+        assert!(stdout.lines().count() >= kept, "{stdout}");
+        kept = stdout.lines().count();
+    }
+    assert_eq!(kept, 7);
+}
+
+#[test]
+fn damage_is_reported_with_its_line() {
+    let (status, _, stderr) =
+        xprof(&["report", "-"], OFFCPU.replacen("#ended ", "#ended z", 1).as_bytes());
+    let line = OFFCPU.lines().position(|line| line.starts_with("#ended")).unwrap() + 1;
+    assert_eq!(status, 0);
+    assert_in_order(
+        &stderr,
+        &["301.0 ms under [lost]", &format!("could not be read: 1, from line {line} on")],
+    );
+    for (capture, cause) in [
+        (OFFCPU.replace("dtrace 1 ", "dtrace 2 "), "upgrade xprof"),
+        (OFFCPU.replace("\"plan\"", "\n"), "first line is damaged"),
+        (OFFCPU.repeat(2), "a second capture starts at line"),
+    ] {
+        let (status, _, stderr) = xprof(&["report", "-"], capture.as_bytes());
+        assert!(status == 1 && stderr.contains(cause), "{stderr}");
+    }
+}
+
+#[test]
+fn no_number_makes_the_reader_panic() {
+    for capture in [OFFCPU, LOCKS] {
+        for huge in ["0", "18446744073709551615", "9223372036854775807", "-1"] {
+            for place in 1..4 {
+                let change = |line: &str| {
+                    let mut words: Vec<&str> = line.split(' ').collect();
+                    let at =
+                        words.len().checked_sub(place).filter(|&at| at > 0 && !line.contains('{'));
+                    at.into_iter().for_each(|at| words[at] = huge);
+                    words.join(" ") + "\n"
+                };
+                let changed: String = capture.lines().map(change).collect();
+                let (status, _, stderr) =
+                    xprof(&["report", "-", "--format", "summary"], changed.as_bytes());
+                assert!(status <= 1, "{stderr}");
+            }
+        }
+    }
+}

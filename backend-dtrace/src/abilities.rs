@@ -91,8 +91,12 @@ pub fn notices(plan: &Plan, detail: Detail, os: Os) -> Vec<String> {
         ),
         (
             !plan.functions().is_empty(),
-            "DTrace times --function only in processes that were running at the start, and not \
-             calls that had begun by then.",
+            "For --function DTrace attaches to the processes that are running at the start, and \
+             misses calls that had begun by then.",
+        ),
+        (
+            !plan.functions().is_empty() && os == Os::Linux,
+            "Its probes of returns can crash Go, and code that throws through a timed function.",
         ),
         (
             is_queues,

@@ -16,9 +16,12 @@ use crate::{Os, abilities, requirements, script};
 const TO_START: Duration = Duration::from_secs(180);
 /// A running script prints at each tick.
 const SILENCE: Duration = Duration::from_secs(20);
+/// From the interrupt until the script has closed the window.
+const TO_STOP: Duration = Duration::from_secs(60);
 const STEP: Duration = Duration::from_millis(20);
 /// The script is armed once any thread has resumed, which dtrace itself does at each tick.
 const TICKS_TO_ARM: u64 = 8;
+const MORE_CPU: &str = "narrow the target, or give it more CPU: nice -n -10 xprof ...";
 
 pub struct DtraceCapture {
     request: Request,
@@ -135,7 +138,7 @@ impl DtraceCapture {
         match self.ending {
             Some(Ending::Hung(silence)) => Failure::new(
                 format!("dtrace printed nothing for {} s, so xprof ended it", silence.as_secs()),
-                "narrow the target, or give it more CPU: nice -n -10 xprof ...",
+                MORE_CPU,
             ),
             Some(Ending::Abandoned) => Failure::new(
                 "dtrace was ended before it was done, because of a second interrupt",
@@ -145,7 +148,7 @@ impl DtraceCapture {
                 format!("dtrace was killed by signal {signal}"),
                 "if nobody killed it, see whether the machine ran out of memory: dmesg",
             ),
-            _ => self.reader.failure(Os::THIS),
+            _ => self.reader.failure(Some(Os::THIS)),
         }
     }
 }
@@ -174,9 +177,20 @@ impl Capture for DtraceCapture {
     /// dtrace names frames as it prints them, so the target is needed until it is done.
     fn stop(&mut self, hurry: &dyn Fn() -> bool) -> Result<(), Failure> {
         self.tracer.interrupt();
+        let deadline = Instant::now() + TO_STOP;
         while self.ending.is_none() {
             if hurry() {
                 self.tracer.abandon();
+            }
+            if Instant::now() > deadline
+                && !self.reader.ledger.as_ref().is_some_and(Ledger::is_closed)
+            {
+                self.tracer.abandon();
+                let cause = format!(
+                    "dtrace had not stopped after {} s, so xprof ended it",
+                    TO_STOP.as_secs()
+                );
+                return Err(Failure::new(cause, MORE_CPU));
             }
             self.take(STEP);
         }

@@ -46,7 +46,7 @@ const KNOWN: [(&str, &str, [&str; 2]); 8] = [
     ),
     ("device not available", "DTrace's kernel modules are not loaded", [LOAD, AS_ROOT]),
     ("requires provider", "a provider that the script needs is missing", [LOAD, NEWER]),
-    ("probe description pid", "DTrace found no such function", [SYMBOL, SYMBOL]),
+    ("probe description pid", "DTrace found no such function", [SYMBOL, NO_DAEMON]),
     ("failed to grab process", "DTrace could not attach to the process", [ALIVE, ALIVE]),
     ("does not match any probes", "a probe that the script needs is missing", [LOAD, NEWER]),
     ("failed to compile", "this system's DTrace does not accept the script", [REPORT_BSD, NEWER]),
@@ -58,9 +58,20 @@ const NEWER: &str = "use DTrace 2.0.7 or later on Linux 5.14 or later, with trac
      --backend ebpf";
 const REPORT_BSD: &str = "check that the kernel has its type data (ctfdump -S /boot/kernel/kernel); \
      if so, report this with the output of uname -a";
+const NO_DAEMON: &str = "give the symbol of a function in the executable, as nm shows it. In a daemon \
+     DTrace finds none: use --backend ebpf";
 const SYMBOL: &str = "give the symbol of a function in the executable, as nm shows it";
 const ALIVE: &str = "check that it is running, and that no debugger is attached";
 const LESS: &str = "narrow the target, or lower -F";
+
+/// The first is for FreeBSD and the second for Linux.
+pub fn fix(os: Option<Os>, [freebsd, linux]: [&str; 2]) -> String {
+    match os {
+        None if freebsd != linux => format!("on FreeBSD, {freebsd}. On Linux, {linux}"),
+        Some(Os::Linux) => linux.into(),
+        _ => freebsd.into(),
+    }
+}
 
 impl Complaints {
     pub fn hear(&mut self, line: &str) {
@@ -85,10 +96,10 @@ impl Complaints {
     }
 
     /// Why dtrace gave up, if it said so.
-    pub fn failure(&self, os: Os) -> Option<Failure> {
+    pub fn failure(&self, os: Option<Os>) -> Option<Failure> {
         let known = KNOWN.iter().find_map(|(part, cause, fixes)| {
             let said = self.others.iter().find(|said| said.contains(part))?;
-            Some(Failure::new(format!("{cause}: {said}"), fixes[usize::from(os == Os::Linux)]))
+            Some(Failure::new(format!("{cause}: {said}"), fix(os, *fixes)))
         });
         known.or_else(|| {
             let said = self.others.iter().rfind(|said| !said.contains("lowered to"))?;
@@ -101,9 +112,12 @@ impl Complaints {
     pub fn add_to(self, profile: &mut ProfileBuilder) {
         for (what, count) in self.drops {
             profile.lose(LossKind::DroppedRecords, count, Nanos::ZERO);
-            if what == "dynamic variable" {
-                profile.notice("DTrace ran out of variables, so totals are too low or too high.");
-            }
+            profile.notice(match what.as_str() {
+                "dynamic variable" => {
+                    "DTrace ran out of variables, so totals are too low or too high."
+                }
+                _ => "After drops, what a thread was doing at the end may be missing or wrong.",
+            });
         }
         profile.lose(LossKind::ProbeError, self.probe_errors, Nanos::ZERO);
         for said in self.first_probe_error.into_iter().chain(self.others) {

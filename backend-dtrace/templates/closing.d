@@ -76,7 +76,7 @@ dtrace:::END
 {% if waits %}
 	printa("#all %d %@d\n", @all);
 {% if min and not singly %}
-	printa("#short %d %@d %@d\n", @short, @short_ns);
+	printa("#short {{ why_format }} %@d %@d\n", @short, @short_ns);
 {% endif %}
 {% endif %}
 {% if queues %}

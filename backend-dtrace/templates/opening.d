@@ -1,6 +1,13 @@
 #!/usr/sbin/dtrace -s
 /*
- * xprof {{ command }}, for DTrace on {{ os }}. It only reads, and changes nothing.
+ * xprof {{ command }}, for DTrace on {{ os }}.{% if functions +%}
+ *
+ * It attaches to the processes with ptrace, and puts breakpoints in their code.
+{% if os == "Linux" %}
+ * That can crash Go, and code that throws an exception through a timed function.
+{% endif %}
+{% else %} It only reads, and changes nothing.
+{% endif %}
  *
  *   dtrace -s SCRIPT > capture.txt 2>&1     as root; Ctrl-C ends it{{ " early" if duration }}
  *   xprof report capture.txt                on any machine

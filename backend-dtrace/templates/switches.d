@@ -43,7 +43,8 @@ sched:::on-cpu
 	@ran{{ half }}[{{ who }}] = sum(this->length);
 {% endcall %}
 {% endif %}
-{% for probe, condition in [(thread_exit, "this->traced" ~ is_exiting), ("proc:::exec-success", "self->mark && in_window && !in_target")] %}
+/* A thread that exits, or that takes a name which is not in the target. */
+{% for probe, condition in [(thread_exit, "this->traced" ~ is_exiting), ("proc:::exec-success,\n" ~ off_cpu, "!this->traced && self->mark && in_window")] %}
 {{ probe }}
 /{{ condition }}/
 {

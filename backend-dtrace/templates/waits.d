@@ -46,8 +46,10 @@
 /* The others are added up. To take the stacks only once, one number holds both count and time. */
 inline uint64_t ONE_WAIT = {{ one_wait }};
 
-{% set parts = [("this->ready - self->since", why, "self->kind"),
-	("this->now - this->ready", '(uint64_t)RUNNABLE, ""', "RUNNABLE")] if splits else [("this->now - self->since", why, "self->kind")] %}
+{# These are never emptied, so they leave out a lock's address. #}
+{% set brief = '(uint64_t)self->kind, ""' if locks else why %}
+{% set parts = [("this->ready - self->since", why, brief),
+	("this->now - this->ready", '(uint64_t)RUNNABLE, ""', '(uint64_t)RUNNABLE, ""')] if splits else [("this->now - self->since", why, brief)] %}
 {% for length, reason, kind in parts %}
 {{ endings | join(",\n") }}
 {

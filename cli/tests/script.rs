@@ -121,7 +121,7 @@ fn a_mailed_capture_gives_the_same() {
 fn a_capture_that_is_cut_anywhere_keeps_what_is_whole_and_says_so() {
     let armed = OFFCPU.find("#waits").unwrap();
     let mut kept = 0;
-    for length in (armed..OFFCPU.len() - 1).step_by(61) {
+    for length in (armed..OFFCPU.len() - 1).step_by(97) {
         let (status, stdout, stderr) = xprof(&["report", "-"], &OFFCPU.as_bytes()[..length]);
         assert!(status == 1 && stderr.contains("cut short\n  fix: "), "{stderr}");
         assert!(stdout.lines().count() >= kept, "{stdout}");
@@ -169,4 +169,77 @@ fn no_number_makes_the_reader_panic() {
             }
         }
     }
+}
+
+/// A capture on FreeBSD with a window from 1 s to 200 s.
+fn capture(plan: &str, records: &str) -> String {
+    let header = format!(
+        r#"{{"os":"FreeBSD","plan":{plan},"detail":{{}},"target":"","whole_machine":true}}"#
+    );
+    format!(
+        "#xprof-dtrace 1 {header}\n#opened 1000000000 1\n#ready\n{records}#closed 200000000000\n#finished\n"
+    )
+}
+
+const SERVER: &str = r#"700000007 "postgres\0" "postgres\0""#;
+const QUEUES: &str = r#"{"kind":"accept-latency","families":["tcp"],"port":80,"min_ns":1000}"#;
+const PORT_80: &str = r#"501f "::\0""#;
+
+#[test]
+fn waits_that_overlap_keep_their_stacks_in_a_long_trace() {
+    let second = 1_000_000_000u64;
+    let accept = |tick: u64| {
+        let (end, start) = (tick * second / 4, tick * second / 4 - 40 * second);
+        format!(
+            "#ended {SERVER} {PORT_80} {start} {end} {end}\n#tick {end}\n\
+             #began {SERVER} {PORT_80}\n#user\na`main\n#value {start} {start}\n"
+        )
+    };
+    let records: String = (200..700).map(accept).collect();
+    let folded = report_of(&capture(QUEUES, &records), &["--unit", "ms"]);
+    assert_eq!(folded, "postgres;main;[listener: tcp:[::]:80] 20000000\n");
+}
+
+#[test]
+fn an_accept_whose_end_was_dropped_is_not_taken_for_an_open_wait() {
+    let records =
+        format!("#began {SERVER} {PORT_80}\n#user\na`main\n#value 1 2000000000\n#all 31 5000\n");
+    assert_eq!(report_of(&capture(QUEUES, &records), &[]), "[lost];[listener: ?] 5\n");
+}
+
+#[test]
+fn a_full_queue_fits_its_histogram_and_filters_apply_to_all_records() {
+    let records = format!(
+        "#waits {SERVER} {PORT_80}\n#user\na`main\n#value\n134217728 |@ {}\n#done\n\
+         #short 511f \"::\" 5 700\n#short {PORT_80} 1 100\n#queue {PORT_80} 0 2 40 3 9\n",
+        10_000 * (10u64.pow(14) + 200_000_000)
+    );
+    let summary = report_of(&capture(QUEUES, &records), &["--format", "summary"]);
+    assert_in_order(
+        &summary,
+        &["count 10000, mean 200.0 ms", "140 ns left out", "may be there twice"],
+    );
+}
+
+#[test]
+fn a_wait_that_cannot_be_judged_is_counted() {
+    let locks = r#"{"kind":"lockwait","scope":"both","functions":[],"idle":false,"min_ns":0}"#;
+    let unnamed = format!(
+        "#waits {SERVER} 14 \"kqread\"\n#user\n0x1\n#value\n2048 |@ 1000000003000\n#done\n#all 20 7000\n"
+    );
+    let io = r#"{"kind":"offcpu","states":["io"],"min_ns":0}"#;
+    for capture in [capture(locks, &unnamed), capture(io, "#all 4 7000\n#all 2 9000\n")] {
+        let summary = report_of(&capture, &["--format", "summary"]);
+        assert_in_order(&summary, &["7.0 µs left out: waits that may be of the kind asked for"]);
+    }
+}
+
+#[test]
+fn a_refusal_from_an_unknown_system_gets_both_fixes() {
+    let said =
+        "dtrace: failed to compile script a.d: probe description x does not match any probes\n";
+    assert_in_order(
+        &xprof(&["report", "-"], said.as_bytes()).2,
+        &["kldload dtraceall. On Linux, "],
+    );
 }

@@ -33,6 +33,7 @@ pub enum LossKind {
     Dropped,
     DroppedRecords,
     ProbeError,
+    Unjudged,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -143,6 +144,10 @@ impl LossKind {
             Self::DroppedRecords => {
                 ("records or variables were dropped by the tracer", LESS_TO_RECORD)
             }
+            Self::Unjudged => (
+                "left out: waits that may be of the kind asked for, without a stack to tell by",
+                "see them with xprof offcpu; build PostgreSQL with -fno-omit-frame-pointer",
+            ),
             Self::ProbeError => (
                 "times a probe failed, and its event was left out",
                 "a few are normal while processes start or exit; report many with the note below",

@@ -106,7 +106,7 @@ impl Process {
         unsafe {
             let mut info: libc::siginfo_t = std::mem::zeroed();
             let flags = libc::WEXITED | libc::WNOHANG | libc::WNOWAIT;
-            libc::waitid(libc::P_PID, self.child.id(), &mut info, flags);
+            libc::waitid(libc::P_PID, self.child.id() as libc::id_t, &mut info, flags);
             info.si_pid() != 0
         }
     }

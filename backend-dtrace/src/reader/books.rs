@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use xprof_core::{
     CpuTime, Label, Listener, LossKind, Marker, Nanos, Plan, ProfileBuilder, SampleId, SingleWait,
-    Tally, Thread, Timeline, Wait, Waker,
+    State, Tally, Thread, Timeline, Wait, Waker,
 };
 
 use super::judge::{Judge, Omitted};
@@ -74,8 +74,8 @@ impl Books {
         let (mut subject, flaw) = match self.judge.wait(thread, reason, stacks, &mut self.profile) {
             Ok(subject) => subject,
             Err(omitted) => {
-                if matches!(omitted, Omitted::Idle) {
-                    self.profile.lose(LossKind::Idle, tally.count, tally.total_ns);
+                if let Omitted::As(kind) = omitted {
+                    self.profile.lose(kind, tally.count, tally.total_ns);
                 }
                 return None;
             }
@@ -92,13 +92,9 @@ impl Books {
         Some(self.profile.add((subject, flaw), tally))
     }
 
-    /// Whether a wait is of a kind that would be reported, judged without touching the profile.
-    fn is_wanted(&self, reason: &Reason, stacks: &Stacks) -> bool {
-        self.judge.wait(None, reason, stacks, &mut ProfileBuilder::default()).is_ok()
-    }
-
+    /// It counts only if it would have been reported, which is judged without touching the profile.
     pub fn too_short(&mut self, reason: &Reason, stacks: &Stacks, tally: &Tally) {
-        if reason.kind.is_queue() || self.is_wanted(reason, stacks) {
+        if self.judge.wait(None, reason, stacks, &mut ProfileBuilder::default()).is_ok() {
             self.profile.lose(LossKind::BelowMinimum, tally.count, tally.total_ns);
         }
     }
@@ -138,8 +134,12 @@ impl Books {
             let label = if kind.is_queue() { Label::Listener("?".into()) } else { Label::OnCpu };
             let subject = self.judge.subject(None, &dropped(), label, &mut self.profile);
             self.profile.add(subject, &tally);
-        } else {
-            self.waits(None, &reason, &dropped(), &tally, None);
+        } else if self.waits(None, &reason, &dropped(), &tally, None).is_none() {
+            // Only the record could have told whether this was a wait of the kind asked for.
+            let may_be_io = kind == Kind::Blocked && self.plan().states().contains(&State::Io);
+            if may_be_io || !self.splits() {
+                self.profile.lose(LossKind::Unjudged, 0, time);
+            }
         }
     }
 
@@ -155,6 +155,9 @@ impl Books {
         let listener = listener(&mut self.listeners, &name);
         (listener.peak_depth, listener.backlog) = (queue.peak_depth, Some(queue.backlog));
         let Some(tally) = queues::unaccepted(queue, window) else { return };
+        if tally.max_ns < self.judge.header.plan.min() {
+            return self.profile.lose(LossKind::BelowMinimum, tally.count, tally.total_ns);
+        }
         listener.tally.merge(&tally);
         listener.never_accepted = tally.count;
         // The script does not know the listener's process.

@@ -1,10 +1,11 @@
 //! Threads that the kernel lists as waiting at the start, in the terms of the script's records.
 
 use xprof_core::{LossKind, Plan, Thread};
-use xprof_host::process::Listed;
+use xprof_host::process::{self, Listed};
 use xprof_host::waiting::Waiting;
 use xprof_symbols::bare_name;
 
+use super::locks::{TITLED_WAITING, earlier_kind};
 use super::records::Reason;
 use super::stacks::{Place, Stacks};
 use super::threads::Began;
@@ -38,7 +39,15 @@ pub fn wait(plan: &Plan, process: &Listed, waiting: Waiting) -> Began {
             reason.kind = Kind::ContendedWord;
         }
     }
-    let called = String::from_utf8_lossy(&process.name).into();
+    let called = String::from_utf8_lossy(&process.name).into_owned();
+    let is_titled =
+        |title: String| title.starts_with("postgres: ") && title.ends_with(TITLED_WAITING);
+    if matches!(plan, Plan::LockWait { .. })
+        && earlier_kind(&reason, &stacks) == Some(Kind::Latch)
+        && process::title(process.pid).is_some_and(is_titled)
+    {
+        reason = Reason { message: TITLED_WAITING.into(), ..Reason::plain(Kind::Latch) };
+    }
     let thread = Thread { pid: process.pid, tid, process: called, name, cgroup: None };
     Began { thread, reason, stacks: stacks.into() }
 }

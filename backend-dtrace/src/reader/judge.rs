@@ -1,10 +1,12 @@
 //! Decides what a wait is reported as.
 
-use xprof_core::{Context, Flawed, Label, Plan, ProfileBuilder, State, Subject, Thread, Waker};
+use xprof_core::{
+    Context, Flawed, Label, LossKind, Plan, ProfileBuilder, State, Subject, Thread, Waker,
+};
 use xprof_symbols::locks::Vocabulary;
 use xprof_symbols::locks::kernel::starts_with_any;
 
-use super::locks::Locks;
+use super::locks::{Locks, is_postgres};
 use super::queues;
 use super::records::Reason;
 use super::stacks::Stacks;
@@ -23,7 +25,7 @@ const INTERRUPTS: [&str; 5] =
 
 /// Why time is left out.
 pub enum Omitted {
-    Idle,
+    As(LossKind),
     NotAsked,
 }
 
@@ -70,7 +72,8 @@ impl Judge {
         let label = match self.header.plan {
             Plan::LockWait { scope, idle, .. } => {
                 let locks = Locks { os: self.header.os, scope, idle, vocabulary: &self.vocabulary };
-                let lock = locks.name(reason, stacks)?;
+                let is_server = thread.is_some_and(|thread| is_postgres(&thread.process));
+                let lock = locks.name(reason, stacks, is_server)?;
                 context.caller = lock.caller.map(|(place, kind)| place.frame(kind, profile));
                 Label::Lock(lock.name)
             }

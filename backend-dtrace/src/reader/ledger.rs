@@ -9,7 +9,7 @@ use xprof_host::waiting::Waiting;
 
 use super::books::Books;
 use super::judge::Judge;
-use super::records::{Ended, Queue, Reason, Record};
+use super::records::{Ended, Queue, Record};
 use super::stacks::Stacks;
 use super::threads::{Began, Joined, Last, Threads};
 use super::{earlier, queues};
@@ -85,6 +85,10 @@ impl Ledger {
         self.stage >= Stage::Armed && self.opened > Nanos::ZERO
     }
 
+    pub fn is_closed(&self) -> bool {
+        self.is_closed
+    }
+
     pub fn is_finished(&self) -> bool {
         self.stage == Stage::Finished && self.is_closed
     }
@@ -123,6 +127,10 @@ impl Ledger {
             | Record::Waits(Thread { tid, .. }, ..)
             | Record::Ended(Ended { thread: Thread { tid, .. }, .. }) => {
                 self.seen.insert(*tid);
+                // `#ready` may have been dropped.
+                if matches!(record, Record::Ended(_) | Record::Waits(..)) {
+                    self.stage = self.stage.max(Stage::Armed);
+                }
                 self.unswitched.remove(tid);
             }
             Record::Sample(thread, ..) if !self.seen.contains(&thread.tid) => {
@@ -132,7 +140,7 @@ impl Ledger {
         }
         match record {
             Record::Opened { time, unix_time } => {
-                (self.opened, self.opened_unix) = (time, unix_time)
+                (self.opened, self.opened_unix, self.threads.now) = (time, unix_time, time)
             }
             Record::Ready => self.stage = self.stage.max(Stage::Armed),
             Record::Finished if self.is_armed() => self.stage = Stage::Finished,
@@ -169,9 +177,9 @@ impl Ledger {
                 self.told(reason.kind, tally.total_ns);
                 self.books.waits(Some(&thread), &reason, &stacks, &tally, None);
             }
-            Record::Short(kind, tally) => {
-                self.told(kind, tally.total_ns);
-                self.books.too_short(&Reason::plain(kind), &Stacks::default(), &tally);
+            Record::Short(reason, tally) => {
+                self.told(reason.kind, tally.total_ns);
+                self.books.too_short(&reason, &Stacks::default(), &tally);
             }
             Record::Accept(accept) => self.accept(accept),
             Record::All(kind, time) => self.sums.entry(kind).or_default().1 += time,
@@ -182,6 +190,7 @@ impl Ledger {
 
     fn tick(&mut self, time: Nanos) {
         self.ticks += 1;
+        self.threads.now = time;
         if !self.is_closed {
             self.until = self.until.max(time);
         }
@@ -239,6 +248,11 @@ impl Ledger {
         notices.into_iter().for_each(|notice| self.books.profile.notice(notice));
         complaints.add_to(&mut self.books.profile);
         self.close_threads();
+        if self.is_finished() && self.sums.values().any(|(told, measured)| told > measured) {
+            let notice =
+                "The records hold more time than the script summed: some may be there twice.";
+            self.books.profile.notice(notice);
+        }
         for (kind, (told, measured)) in self.sums.into_iter().filter(|(_, sum)| sum.0 < sum.1) {
             self.books.missing(kind, measured - told);
         }

@@ -35,6 +35,13 @@ const HEAVYWEIGHT: [(&[&str], &str); 6] = [
     (&["pg_advisory_"], "advisory"),
 ];
 
+/// A backend's title ends in this word while it waits for a heavyweight lock.
+pub const TITLED_WAITING: &str = "waiting";
+
+pub fn is_postgres(process: &str) -> bool {
+    ["postgres", "postmaster"].contains(&process)
+}
+
 pub struct Lock<'a> {
     pub name: String,
     /// The frame that asked for it.
@@ -48,7 +55,7 @@ pub struct Locks<'a> {
     pub vocabulary: &'a Vocabulary,
 }
 
-fn earlier_kind(reason: &Reason, stacks: &Stacks) -> Option<Kind> {
+pub fn earlier_kind(reason: &Reason, stacks: &Stacks) -> Option<Kind> {
     let fits = |starts| starts_with_any(&reason.message, starts) || stacks.has_kernel_frame(starts);
     EARLIER.iter().find(|(starts, _)| fits(starts)).map(|found| found.1)
 }
@@ -79,8 +86,13 @@ fn postgres(kind: Kind, calls: &[Call<'_>]) -> Option<String> {
 }
 
 impl Locks<'_> {
-    pub fn name<'s>(&self, reason: &Reason, stacks: &'s Stacks) -> Result<Lock<'s>, Omitted> {
-        let places = stacks.user_places(self.vocabulary).0;
+    pub fn name<'s>(
+        &self,
+        reason: &Reason,
+        stacks: &'s Stacks,
+        is_server: bool,
+    ) -> Result<Lock<'s>, Omitted> {
+        let (places, flaw) = stacks.user_places(self.vocabulary);
         if reason.kind == Kind::Function {
             let caller = places.get(1).map(|place| (place, FrameKind::User));
             return Ok(Lock { name: format!("function {}", reason.message), caller });
@@ -96,6 +108,15 @@ impl Locks<'_> {
         let calls: Vec<Call<'_>> = places.iter().map(Place::call).collect();
         let (name, caller) = match postgres(kind, &calls) {
             Some(name) => (name, self.vocabulary.server_caller(&calls)),
+            None if kind == Kind::Latch && reason.message == TITLED_WAITING => {
+                ("Lock:?".into(), None)
+            }
+            None if kind == Kind::Latch
+                && is_server
+                && flaw.is_some_and(|it| it != LossKind::EarlierWait) =>
+            {
+                return Err(Omitted::As(LossKind::Unjudged));
+            }
             None => self.user(kind, reason.object, &calls, stacks.missing)?,
         };
         Ok(Lock { name, caller: caller.map(|at| (&places[at], FrameKind::User)) })
@@ -155,7 +176,7 @@ impl Locks<'_> {
         // Most threads that never wake are workers with nothing to do.
         let is_parked = kind == locks::Kind::Futex && missing == Some(LossKind::EarlierWait);
         if (kind.is_idle() || is_parked) && !self.idle {
-            return Err(Omitted::Idle);
+            return Err(Omitted::As(LossKind::Idle));
         }
         let (before, after) = match kind.words() {
             _ if kind == locks::Kind::Futex && self.os == Os::FreeBSD => ("umtx", ""),

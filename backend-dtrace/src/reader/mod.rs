@@ -98,13 +98,15 @@ impl Reader {
     }
 
     /// Why the output is not complete, as far as it tells.
-    pub fn failure(&self, os: Os) -> Failure {
+    pub fn failure(&self, os: Option<Os>) -> Failure {
         self.refusal.clone().or_else(|| self.complaints.failure(os)).unwrap_or_else(|| match &self
             .ledger
         {
             Some(ledger) if !ledger.is_armed() && ledger.ticks() > 0 => Failure::new(
                 "this DTrace's sched:::on-cpu never fires, so waits cannot be timed",
-                "use DTrace 2.0.7 or later on a kernel that allows kprobes, or --backend ebpf",
+                complaints::fix(os, [
+"report this with the output of uname -a",
+"use DTrace 2.0.7 or later on a kernel that allows kprobes, or --backend ebpf",]),
             ),
             Some(_) => Failure::new(
                 "dtrace's output is cut short",
@@ -133,7 +135,9 @@ impl Reader {
 /// Whether a file that starts so is what one of our scripts printed, or dtrace's refusal to run it.
 pub fn recognises(start: &[u8]) -> bool {
     let mut lines = start.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii_start);
-    lines.any(|line| line.starts_with(MAGIC.as_bytes()) || line.starts_with(b"dtrace: failed to"))
+    lines.any(|line| {
+        line.starts_with(MAGIC.as_bytes()) || line.starts_with(complaints::PREFIX.as_bytes())
+    })
 }
 
 /// The profile in a capture, and why it is not whole if it is not. `name` is for messages.
@@ -149,11 +153,11 @@ pub fn read(input: impl Read, name: &str) -> Result<(Profile, Option<Failure>), 
             .iter_mut()
             .for_each(|ledger| drop((ledger.take_joined(), ledger.take_accepts())));
     }
-    let os = reader.ledger.as_ref().map_or(Os::FreeBSD, |ledger| ledger.header().os);
+    let os = reader.ledger.as_ref().map(|ledger| ledger.header().os);
     let (failure, is_complete) = (named(reader.failure(os)), reader.is_complete());
     let Some(ledger) = reader.ledger.take().filter(Ledger::is_armed) else { return Err(failure) };
-    let Header { plan, detail, .. } = ledger.header();
-    let mut notices = abilities::notices(plan, *detail, os);
+    let Header { os, plan, detail, .. } = ledger.header();
+    let mut notices = abilities::notices(plan, *detail, *os);
     notices.extend(abilities::without_snapshot(plan));
     Ok((reader.finish(ledger, notices), (!is_complete).then_some(failure)))
 }

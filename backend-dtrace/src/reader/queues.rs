@@ -47,7 +47,7 @@ pub fn unaccepted(queue: &Queue, window: Nanos) -> Option<Tally> {
     let count = u64::try_from(queue.unaccepted).ok().filter(|&count| count > 0)?;
     let total =
         i128::from(queue.partial_ns) + i128::from(queue.still_queued) * i128::from(window.0);
-    let total_ns = Nanos(u64::try_from(total).ok()?);
+    let total_ns = Nanos(u64::try_from(total).unwrap_or(0));
     let mut tally = Tally { count, total_ns, ..Tally::of(Nanos(total_ns.0 / count)) };
     tally.histogram[0].2 = count;
     Some(tally)

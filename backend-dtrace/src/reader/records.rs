@@ -6,7 +6,7 @@ use xprof_core::{Bucket, Nanos, Pid, Tally, Thread, Tid};
 
 use super::stacks::{Place, Stacks};
 use crate::kind::Kind;
-use crate::script::ONE_WAIT;
+use crate::script::one_wait;
 
 /// A script asks for far fewer frames.
 const MOST_FRAMES: usize = 10_000;
@@ -66,7 +66,7 @@ pub enum Record {
     Accept(Ended),
     Waits(Thread, Reason, Stacks, Tally),
     Waker { waker: Thread, woken: Tid, stacks: Stacks, time: Nanos },
-    Short(Kind, Tally),
+    Short(Reason, Tally),
     All(Kind, Nanos),
     AllSamples(u64),
     Queue(Queue),
@@ -154,7 +154,8 @@ struct Partial {
 enum Part {
     Kernel,
     User,
-    Histogram(Tally),
+    /// With what each wait adds to its row.
+    Histogram(Tally, u64),
 }
 
 #[derive(Default)]
@@ -181,7 +182,10 @@ impl Parser {
             }
             ("user", Some(partial)) => return go_on(Partial { part: Part::User, ..partial }),
             ("value", Some(partial)) if partial.word == "waits" => {
-                return go_on(Partial { part: Part::Histogram(Tally::default()), ..partial });
+                let mut head = Fields(&partial.head);
+                let kind = head.thread().and_then(|_| head.reason()).ok_or(Unreadable)?.kind;
+                let part = Part::Histogram(Tally::default(), one_wait(kind.is_queue()));
+                return go_on(Partial { part, ..partial });
             }
             ("value" | "done", Some(partial)) => stacked(partial, Fields(rest)),
             _ => single(word, Fields(rest)),
@@ -194,9 +198,9 @@ impl Parser {
         let frames = match part {
             Part::Kernel => &mut stacks.kernel,
             Part::User => &mut stacks.user,
-            Part::Histogram(_) if line.starts_with("value") => return Ok(()),
-            Part::Histogram(tally) => {
-                return bucket(line).map(|it| tally.merge(&it)).ok_or(Unreadable);
+            Part::Histogram(..) if line.starts_with("value") => return Ok(()),
+            Part::Histogram(tally, one) => {
+                return bucket(line, *one).map(|it| tally.merge(&it)).ok_or(Unreadable);
             }
         };
         (frames.len() < MOST_FRAMES).then(|| frames.push(Place::parse(line))).ok_or(Unreadable)
@@ -204,10 +208,10 @@ impl Parser {
 }
 
 /// From a row such as `65536 |@@@@ 2000000150000`. Its waits are taken to be of their mean length.
-fn bucket(row: &str) -> Option<Tally> {
+fn bucket(row: &str, one_wait: u64) -> Option<Tally> {
     let (from, rest) = row.split_once('|')?;
     let packed: u64 = rest.rsplit([' ', '@']).next()?.parse().ok()?;
-    let (count, total_ns) = (packed / ONE_WAIT, Nanos(packed % ONE_WAIT));
+    let (count, total_ns) = (packed / one_wait, Nanos(packed % one_wait));
     let Some(mean) = total_ns.0.checked_div(count).map(Nanos) else {
         return (packed == 0).then(Tally::default);
     };
@@ -228,7 +232,9 @@ fn stacked(Partial { word, head, stacks, part }: Partial, mut value: Fields) -> 
         ("waker", Part::User) => {
             Record::Waker { waker: thread, woken: Tid(head.number()?), stacks, time: value.time()? }
         }
-        ("waits", Part::Histogram(tally)) => Record::Waits(thread, head.reason()?, stacks, tally),
+        ("waits", Part::Histogram(tally, _)) => {
+            Record::Waits(thread, head.reason()?, stacks, tally)
+        }
         _ => return None,
     })
 }
@@ -246,7 +252,9 @@ fn single(word: &str, mut fields: Fields) -> Option<Record> {
         "ran" => Record::Ran(fields.thread()?, fields.time()?),
         "ended" => Record::Ended(fields.ended(true)?),
         "accept" => Record::Accept(fields.ended(false)?),
-        "short" => Record::Short(fields.kind()?, Tally::untimed(fields.number()?, fields.time()?)),
+        "short" => {
+            Record::Short(fields.reason()?, Tally::untimed(fields.number()?, fields.time()?))
+        }
         "all" => Record::All(fields.kind()?, fields.time()?),
         "all_samples" => Record::AllSamples(fields.number()?),
         "queue" => Record::Queue(Queue {
@@ -277,10 +285,13 @@ mod tests {
 
     #[test]
     fn a_row_holds_count_and_time() {
-        let tally =
-            bucket("65536 |@@@@@@@@@@@@@@@@@@@@@@@@@@@@@@@@@@@@@@@@ 2000000150000").unwrap();
+        let tally = bucket(
+            "65536 |@@@@@@@@@@@@@@@@@@@@@@@@@@@@@@@@@@@@@@@@ 2000000150000",
+            one_wait(false),
+        )
+        .unwrap();
         assert_eq!((tally.count, tally.total_ns, tally.max_ns), (2, Nanos(150_000), Nanos(75_000)));
         assert_eq!(tally.histogram, [Bucket(Nanos(65_536), Nanos(131_072), 2)]);
-        assert_eq!(bucket("32768 |        0"), Some(Tally::default()));
+        assert_eq!(bucket("32768 |        0", one_wait(false)), Some(Tally::default()));
     }
 }

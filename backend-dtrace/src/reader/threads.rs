@@ -8,6 +8,7 @@ use xprof_core::{Nanos, Thread, Tid};
 
 use super::records::{Ended, Reason};
 use super::stacks::Stacks;
+use crate::kind::Kind;
 
 pub struct Began {
     pub thread: Thread,
@@ -30,10 +31,13 @@ pub enum Last {
     Running(Thread, Nanos),
 }
 
+/// Records by their own time, each with the tick by which it had come.
+type Heard<T> = BTreeMap<Nanos, (Nanos, T)>;
+
 #[derive(Default)]
 struct History {
-    began: BTreeMap<Nanos, Began>,
-    wakers: BTreeMap<Nanos, Woke>,
+    began: Heard<Began>,
+    wakers: Heard<Woke>,
     ended: Vec<Ended>,
     /// The last time at which it came out of a wait.
     running: Option<(Thread, Nanos)>,
@@ -44,27 +48,34 @@ struct History {
 pub struct Threads {
     histories: BTreeMap<Tid, History>,
     stacks: HashSet<Rc<Stacks>>,
+    /// The last tick.
+    pub now: Nanos,
 }
 
-/// Forgets the entries that were followed by another before `horizon`.
-fn prune<T>(entries: &mut BTreeMap<Nanos, T>, horizon: Nanos) {
-    if let Some((&last, _)) = entries.range(..horizon).next_back() {
-        *entries = entries.split_off(&last);
-    }
+/// Forgets what came before `horizon`, but for the latest of that, which may be of a wait that goes
+/// on, and for what is `needed`.
+fn prune<T>(entries: &mut Heard<T>, horizon: Nanos, needed: &HashSet<Nanos>) {
+    let latest = entries.iter().rfind(|(_, entry)| entry.0 < horizon).map(|(&time, _)| time);
+    entries
+        .retain(|time, entry| entry.0 >= horizon || Some(*time) == latest || needed.contains(time));
 }
 
 impl History {
     fn join(&self, wait: Ended) -> Joined {
-        let stacks = self.began.get(&wait.start).map(|began| began.stacks.clone());
+        let stacks = self.began.get(&wait.start).map(|began| began.1.stacks.clone());
         // A thread may be woken while it is still on its way off the CPU.
         let earliest = if wait.ready == wait.start { Nanos::ZERO } else { wait.ready };
-        let waker = self.wakers.range(earliest..=wait.ready).next_back().map(|it| it.1.clone());
+        let waker =
+            self.wakers.range(earliest..=wait.ready).next_back().map(|(_, it)| it.1.clone());
         Joined { wait, stacks, waker }
     }
 
-    fn last(mut self, closed: Nanos) -> Option<Last> {
+    fn last(self, closed: Nanos) -> Option<Last> {
         let resumed = self.running.as_ref().map(|running| running.1);
-        match self.began.pop_last() {
+        // The others are printed only once they are over.
+        let can_be_open = |kind: Kind| !kind.is_queue() && kind != Kind::Lockstat;
+        let began = self.began.into_iter().map(|(start, (_, began))| (start, began));
+        match began.rev().find(|(_, began)| can_be_open(began.reason.kind)) {
             Some((start, Began { thread, reason, stacks }))
                 if Some(start) > resumed.max(self.gone) =>
             {
@@ -97,13 +108,13 @@ impl Threads {
     }
 
     pub fn began(&mut self, thread: Thread, reason: Reason, stacks: Stacks, start: Nanos) {
-        let stacks = self.shared(stacks);
-        self.of(thread.tid).began.insert(start, Began { thread, reason, stacks });
+        let (stacks, now) = (self.shared(stacks), self.now);
+        self.of(thread.tid).began.insert(start, (now, Began { thread, reason, stacks }));
     }
 
     pub fn woken(&mut self, tid: Tid, waker: Thread, stacks: Stacks, time: Nanos) {
-        let stacks = self.shared(stacks);
-        self.of(tid).wakers.insert(time, (waker, stacks));
+        let (stacks, now) = (self.shared(stacks), self.now);
+        self.of(tid).wakers.insert(time, (now, (waker, stacks)));
     }
 
     pub fn running(&mut self, thread: Thread, time: Nanos) {
@@ -129,8 +140,9 @@ impl Threads {
         self.histories.retain(|_, history| {
             let due: Vec<Ended> = history.ended.extract_if(.., |wait| wait.end < horizon).collect();
             settled.extend(due.into_iter().map(|wait| history.join(wait)));
-            prune(&mut history.began, horizon);
-            prune(&mut history.wakers, horizon);
+            let needed = history.ended.iter().flat_map(|wait| [wait.start, wait.ready]).collect();
+            prune(&mut history.began, horizon, &needed);
+            prune(&mut history.wakers, horizon, &needed);
             let began = history.began.keys().next_back().copied();
             let latest = began.max(history.running.as_ref().map(|running| running.1));
             history.gone.is_none_or(|gone| gone >= horizon || Some(gone) < latest)

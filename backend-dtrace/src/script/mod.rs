@@ -17,8 +17,6 @@ pub const KERNEL_FRAMES: usize = 64;
 pub const USER_FRAMES: usize = 100;
 /// The time between two prints.
 pub const TICK: Nanos = Nanos(250_000_000);
-/// What a wait adds to its bucket, beside its nanoseconds.
-pub const ONE_WAIT: u64 = 1_000_000_000_000;
 /// Starts a capture. The version of its format follows, and then the `Header`.
 pub const MAGIC: &str = "#xprof-dtrace";
 pub const VERSION: u32 = 1;
@@ -26,6 +24,12 @@ pub const VERSION: u32 = 1;
 const MOST_PROBED: usize = 100;
 /// D's compiler limits the length of a string.
 const LONGEST_DESCRIPTION: usize = 200;
+
+/// What a wait adds to its bucket beside its nanoseconds, whose sum must stay below this. A queue's
+/// connections wait side by side, and so need more room.
+pub fn one_wait(is_queue: bool) -> u64 {
+    10u64.pow(if is_queue { 14 } else { 12 })
+}
 
 /// What a capture says of itself.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -106,7 +110,7 @@ pub fn write(request: &Request, selection: &Selection, os: Os) -> Result<String,
         "user_frames": USER_FRAMES,
         "tick": format!("tick-{}ms", TICK.0 / 1_000_000),
         "tick_ns": TICK,
-        "one_wait": ONE_WAIT,
+        "one_wait": one_wait(is_queues),
     });
     render(&source, &settings).map_err(|error| {
         Failure::new(format!("the D script could not be written: {error}"), "report this")

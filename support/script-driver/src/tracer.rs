@@ -46,7 +46,8 @@ pub struct Tracer {
     events: Receiver<Event>,
     ending: Option<Ending>,
     interrupted: bool,
-    heard: Instant,
+    /// How long its stdout has been waited for. Time for which xprof was stopped does not count.
+    silence: Duration,
     patience: Duration,
     script: Option<NamedTempFile>,
 }
@@ -83,7 +84,7 @@ impl Tracer {
             events,
             ending: None,
             interrupted: false,
-            heard: Instant::now(),
+            silence: Duration::ZERO,
             patience,
             script: Some(file),
         };
@@ -106,23 +107,22 @@ impl Tracer {
         if let Some(ending) = self.ending {
             return Event::Ended(ending);
         }
-        match self.events.recv_timeout(timeout) {
-            Ok(event @ Event::Stdout(_)) => {
-                self.heard = Instant::now();
-                return event;
+        let asked = Instant::now();
+        let event = self.events.recv_timeout(timeout).unwrap_or_else(|error| {
+            if error == RecvTimeoutError::Disconnected {
+                self.ending = self.child.try_wait().ok().flatten().map(Ending::Exited);
+                thread::sleep(timeout.min(LOOK_EVERY));
             }
-            // Complaints without end are no progress.
-            Ok(event) if self.heard.elapsed() < self.patience * 2 => return event,
-            Ok(_) | Err(RecvTimeoutError::Timeout) => {}
-            Err(RecvTimeoutError::Disconnected) => match self.child.try_wait() {
-                Ok(Some(status)) => self.ending = Some(Ending::Exited(status)),
-                _ => thread::sleep(timeout.min(LOOK_EVERY)),
-            },
-        }
-        if self.ending.is_none() && self.heard.elapsed() >= self.patience {
+            Event::Quiet
+        });
+        self.silence = match event {
+            Event::Stdout(_) => Duration::ZERO,
+            _ => self.silence + asked.elapsed().min(timeout),
+        };
+        if self.silence >= self.patience {
             self.end(Ending::Hung(self.patience));
         }
-        self.ending.map_or(Event::Quiet, Event::Ended)
+        self.ending.map_or(event, Event::Ended)
     }
 
     /// Asks it to print the rest and exit. Only once: dtrace takes a second signal as leave to quit.
@@ -229,6 +229,13 @@ mod tests {
         tracer.is_armed(LOOK_EVERY);
         assert_eq!(rest(&mut tracer).1, Ending::Hung(LOOK_EVERY));
         assert!(is_reaped(tracer.pid()));
+    }
+
+    #[test]
+    fn time_in_which_nobody_listened_is_no_silence() {
+        let mut tracer = shell("sleep 600", LOOK_EVERY * 4);
+        thread::sleep(LOOK_EVERY * 8);
+        assert_eq!(tracer.next(LOOK_EVERY), Event::Quiet);
     }
 
     #[test]

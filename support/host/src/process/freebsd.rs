@@ -32,3 +32,7 @@ pub fn all() -> Vec<Listed> {
     let processes = sysctl::processes(libc::KERN_PROC_PROC, 0);
     processes.iter().filter(|process| process.ki_stat != libc::SZOMB).map(list).collect()
 }
+
+pub(super) fn arguments(pid: Pid) -> std::io::Result<Vec<u8>> {
+    sysctl::whole(libc::KERN_PROC_ARGS, pid.0)
+}

@@ -77,6 +77,10 @@ pub fn proc_is_ours() -> bool {
         .is_ok_and(|link| link.as_os_str() == &*std::process::id().to_string())
 }
 
+pub(super) fn arguments(pid: Pid) -> io::Result<Vec<u8>> {
+    fs::read(format!("/proc/{pid}/cmdline"))
+}
+
 /// Whether this process is in the machine's own pid namespace, whose inode number is fixed.
 pub fn has_machines_pids() -> bool {
     const FIRST_NAMESPACE: &str = "pid:[4026531836]";

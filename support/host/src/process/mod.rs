@@ -19,6 +19,13 @@ pub struct Listed {
     pub is_kernel: bool,
 }
 
+/// The command line, or what the process has put in its place.
+pub fn title(pid: Pid) -> Option<String> {
+    let bytes =
+        crate::patience::within(crate::patience::BRIEF, move || system::arguments(pid)).ok()?;
+    Some(String::from_utf8_lossy(&bytes).replace('\0', " ").trim_end().into())
+}
+
 pub fn is_running(pid: Pid) -> bool {
     status(Tid(pid.0)).is_some_and(|status| !status.exited)
 }

@@ -19,6 +19,9 @@ pub fn check(Request { plan, detail, target, .. }: &Request, os: Os) -> Result<(
     if target.cgroup.is_some() {
         return refuse("--cgroup", "it knows no cgroups", "select by --pid, --exec or --binary");
     }
+    if detail.cgroups {
+        return refuse("--group-by cgroup", "it knows no cgroups", "group by pid");
+    }
     if detail.queries {
         let why = "its script does not read PostgreSQL's memory";
         return refuse("--group-by query", why, "group by caller");

@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::os::unix::process::ExitStatusExt;
 use std::time::{Duration, Instant};
 
-use xprof_core::{Accept, Capture, Failure, Pid, Plan, Profile, Progress, Request};
+use xprof_core::{Accept, Capture, Failure, Nanos, Pid, Plan, Profile, Progress, Request};
 use xprof_host::{process, signals, waiting};
 use xprof_script_driver::{Ending, Event, Tracer};
 
@@ -16,12 +16,9 @@ use crate::{Os, abilities, requirements, script};
 const TO_START: Duration = Duration::from_secs(180);
 /// A running script prints at each tick.
 const SILENCE: Duration = Duration::from_secs(20);
-/// From the interrupt until the script has closed the window.
-const TO_STOP: Duration = Duration::from_secs(60);
 const STEP: Duration = Duration::from_millis(20);
 /// The script is armed once any thread has resumed, which dtrace itself does at each tick.
 const TICKS_TO_ARM: u64 = 8;
-const MORE_CPU: &str = "narrow the target, or give it more CPU: nice -n -10 xprof ...";
 
 pub struct DtraceCapture {
     request: Request,
@@ -138,7 +135,7 @@ impl DtraceCapture {
         match self.ending {
             Some(Ending::Hung(silence)) => Failure::new(
                 format!("dtrace printed nothing for {} s, so xprof ended it", silence.as_secs()),
-                MORE_CPU,
+                "narrow the target, or give it more CPU: nice -n -10 xprof ...",
             ),
             Some(Ending::Abandoned) => Failure::new(
                 "dtrace was ended before it was done, because of a second interrupt",
@@ -177,20 +174,16 @@ impl Capture for DtraceCapture {
     /// dtrace names frames as it prints them, so the target is needed until it is done.
     fn stop(&mut self, hurry: &dyn Fn() -> bool) -> Result<(), Failure> {
         self.tracer.interrupt();
-        let deadline = Instant::now() + TO_STOP;
+        // It may be far behind with its printing, so its own ticks tell whether it has stopped.
+        let last_tick =
+            Nanos::from(self.started.elapsed() + SILENCE).0 / script::TICK.0 + TICKS_TO_ARM;
         while self.ending.is_none() {
             if hurry() {
                 self.tracer.abandon();
-            }
-            if Instant::now() > deadline
-                && !self.reader.ledger.as_ref().is_some_and(Ledger::is_closed)
-            {
+            } else if self.ticks() > last_tick {
                 self.tracer.abandon();
-                let cause = format!(
-                    "dtrace had not stopped after {} s, so xprof ended it",
-                    TO_STOP.as_secs()
-                );
-                return Err(Failure::new(cause, MORE_CPU));
+                let cause = "dtrace did not stop at SIGINT, so xprof ended it";
+                return Err(Failure::new(cause, "give -d, with which the script stops by itself"));
             }
             self.take(STEP);
         }

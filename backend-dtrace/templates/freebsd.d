@@ -18,6 +18,8 @@
 {% set accepted = ["fbt::soaccept:entry"] %}
 
 {% set user_stack = "ustack()" %}
+{# A sleeper whose process is stopped is woken, and yet stays off the CPU. #}
+{% set was_woken = "woken_at[tid] && woken_from[tid] != STOPPED" %}
 {% set may_print = "" %}
 {% macro take_stacks() %}{% endmacro %}
 
@@ -142,21 +144,23 @@ fbt::solisten_dequeue:entry
 	self->listener = arg0;
 }
 
-fbt::soaccept:entry, fbt::soabort:entry
+/* soabort may be inlined, but not the function of the protocol that it calls. */
+fbt::soaccept:entry, fbt::soabort:entry, fbt::uipc_abort:entry, fbt::tcp_usr_abort:entry
 {
 	this->connection = arg0;
 }
 {% endmacro %}
 {% set arrived = ["fbt::solisten_enqueue:entry", "fbt::soisconnected:entry"] %}
-{% set aborted = ["fbt::soabort:entry"] %}
+{% set aborted = ["fbt::soabort:entry", "fbt::uipc_abort:entry", "fbt::tcp_usr_abort:entry"] %}
 {% set listener_type = "struct socket" %}
 {% set family = "this->socket->so_proto->pr_domain->dom_family" %}
 {% set inet6 = 28 %}
 {% set depth = "this->socket->sol_qlen" %}
 {% set backlog = "this->socket->sol_qlimit" %}
 {% set port = "((struct inpcb *)this->socket->so_pcb)->inp_inc.inc_ie.ie_lport" %}
-{% set address4 = "&((struct inpcb *)this->socket->so_pcb)->inp_inc.inc_ie.ie_dependladdr.id46_addr.ia46_addr4.s_addr" %}
 {% set address6 = "&((struct inpcb *)this->socket->so_pcb)->inp_inc.inc_ie.ie_dependladdr.id6_addr" %}
+{# It is the last word of the same union, under a name that differs between versions. #}
+{% set address4 = "(in_addr_t *)((uintptr_t)" ~ address6 ~ " + 12)" %}
 
 {% macro unix_path() %}
 	this->unix = ((struct unpcb *)this->socket->so_pcb)->unp_addr;

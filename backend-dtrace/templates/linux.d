@@ -14,9 +14,10 @@
 {% set woken_name = "stringof(this->task->group_leader->comm)" %}
 {% set lock_calls = ["futex", "sem*op", "flock", "fcntl", "epoll_*wait"] %}
 {% set kernel_lock_probes = [] %}
-{% set accepted = ["fbt::unix_accept:return", "fbt::inet_csk_accept:return"] %}
+{% set accepted = ["fbt::security_sock_graft:entry"] %}
 
 {% set user_stack = "this->user" %}
+{% set was_woken = "woken_at[tid]" %}
 {% set may_print = "rounds >= 2 || timestamp - printed_at > 10000000000" %}
 
 {# DTrace would look for names in the thread, which may be gone before its process is. #}
@@ -109,13 +110,6 @@ fbt::inet_csk_complete_hashdance:entry
 fbt::unix_accept:entry
 {
 	self->listener = (uintptr_t)((struct socket *)arg0)->sk;
-	self->new_socket = arg1;
-}
-
-fbt::unix_accept:return
-{
-	this->connection = self->new_socket ? (uintptr_t)((struct socket *)self->new_socket)->sk : 0;
-	self->new_socket = 0;
 }
 
 fbt::inet_csk_accept:entry
@@ -123,12 +117,18 @@ fbt::inet_csk_accept:entry
 	self->listener = arg0;
 }
 
-fbt::inet_csk_accept:return
+fbt::unix_accept:return
 {
-	this->connection = arg1;
+	self->listener = 0;
 }
 
-fbt::unix_release_sock:entry, fbt::inet_csk_destroy_sock:entry
+fbt::inet_csk_accept:return
+/!arg1/
+{
+	self->listener = 0;
+}
+
+fbt::security_sock_graft:entry, fbt::unix_release_sock:entry, fbt::inet_csk_destroy_sock:entry
 {
 	this->connection = arg0;
 }

@@ -143,7 +143,7 @@ sched:::on-cpu
 	this->ends = 1;
 	/* Two CPUs' clocks may differ a little. */
 	this->now = this->now > self->since ? this->now : self->since;
-	this->ready = self->kind != RUNNABLE && woken_at[tid] ? woken_at[tid] : this->now;
+	this->ready = self->kind != RUNNABLE && {{ was_woken }} ? woken_at[tid] : this->now;
 	this->ready = this->ready < self->since ? self->since : this->ready;
 	this->ready = this->ready > this->now ? this->now : this->ready;
 }

@@ -30,8 +30,9 @@ pub fn of(traced: &Traced, target: &Target) -> Result<(Plan, Detail), Error> {
             (accept_latency(queues, target)?, (queues.blame, queues.timeline))
         }
     };
-    let queries = traced.options().output.group_by.contains(&GroupBy::Query);
-    Ok((plan, Detail { blame, timeline, queries }))
+    let [queries, cgroups] = [GroupBy::Query, GroupBy::Cgroup]
+        .map(|key| traced.options().output.group_by.contains(&key));
+    Ok((plan, Detail { blame, timeline, queries, cgroups }))
 }
 
 fn offcpu(wanted: &[State], waits: &Waits) -> Plan {

@@ -59,6 +59,9 @@ pub struct Detail {
     pub timeline: bool,
     /// The database statement that it belongs to.
     pub queries: bool,
+    /// The cgroup of its thread, which a backend may also record unasked.
+    #[serde(skip)]
+    pub cgroups: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]

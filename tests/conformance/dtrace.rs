@@ -4,7 +4,8 @@ use std::thread::sleep;
 use std::time::{Duration, Instant};
 
 use xprof_tests::{
-    Folded, MS, Process, Report, Sandbox, Truth, assert_contains, assert_near, assert_share, cases,
+    Folded, MS, Postgres, Process, Release, Report, Sandbox, Truth, assert_contains, assert_near,
+    assert_share, cases,
 };
 
 use crate::portable::{self, NANOSLEEP, PERCENT, assert_timed};
@@ -14,12 +15,26 @@ cases![
         postgres_locks_are_known_by_their_stacks,
         a_script_run_by_hand_gives_a_report,
         time_survives_dropped_stacks,
-        a_killed_tracer_leaves_what_it_had_printed,
-        a_killed_xprof_leaves_no_tracer,
-        a_missing_probe_is_explained_from_the_capture;
-    Dtrace, Root, Linux: the_outermost_call_of_a_function_is_timed, a_kernel_lock_is_known_by_its_stack;
-    Dtrace, Guest: the_whole_machine_leaves_out_the_tracer
+        a_killed_tracer_leaves_what_it_had_printed;
+    Dtrace, Root, Slow: a_killed_xprof_leaves_no_tracer, a_missing_probe_is_explained_from_the_capture;
+    Dtrace, Linux, Root, Slow:
+        the_outermost_call_of_a_function_is_timed,
+        a_kernel_lock_is_known_by_its_stack;
+    Dtrace, Linux, Root, Postgres, Slow: running_and_new_backends_of_a_real_server_are_seen;
+    Dtrace, Guest, Slow: the_whole_machine_leaves_out_the_tracer
 ];
+
+fn running_and_new_backends_of_a_real_server_are_seen(sandbox: &Sandbox) {
+    let server = Postgres::start(sandbox, Release::Debian, &["fsync=off"]);
+    let _blocked = crate::postgres::block(&server);
+    let trace = sandbox.start(&["lockwait", "--user", "--binary", &server.program.name]);
+    let late = server.session("SET lock_timeout = '2s'; UPDATE t SET v = 'late';\n");
+    assert_contains(&late.finish().stderr, "lock timeout");
+    let report = trace.interrupt();
+    assert_eq!(report.under("[lock: Lock:?]"), report.window(), "the one that waits throughout");
+    let timed_out = report.under("heap_update;..;ProcSleep;..;[lock: Lock:tuple]");
+    assert_near("until the time-out", timed_out, 2000.0 * MS, PERCENT);
+}
 
 fn postgres_locks_are_known_by_their_stacks(sandbox: &Sandbox) {
     let report = portable::locks(sandbox, &["--blame"]);

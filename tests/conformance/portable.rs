@@ -29,7 +29,8 @@ pub fn assert_timed(report: &Report, function: &str, rest: &str) {
 
 fn wall_adds_up_and_divides_the_cpu_time(sandbox: &Sandbox) {
     let program = sandbox.workload("portable");
-    let report = sandbox.trace(&["wall", "--group-by", "thread", "--", &program, "mixed"]);
+    let report =
+        sandbox.trace(&["wall", "-F", "199", "--group-by", "thread", "--", &program, "mixed"]);
     let heavy = report.with("worker;heavy_work");
     let worker = report.with(heavy.roots().first().unwrap());
     assert_near("elapsed", worker.total(), report.truth.sum("elapsed"), PERCENT);
@@ -160,9 +161,14 @@ fn connections_are_timed_until_accepted_or_dropped(sandbox: &Sandbox) {
         assert_contains(&report.stderr, &format!("{name}\n  count 5, "));
         assert_eq!(events.lines().filter(|line| line.contains(name)).count(), 4, "{events}");
     }
-    let listeners = report.recording["listeners"].as_array().unwrap();
-    let sizes = |it: &Value| it["peak_depth"] == 3 && it["backlog"] == 16;
-    assert!(listeners.len() == 2 && listeners.iter().all(sizes), "{listeners:?}");
+    // The second had a thread in accept since before the trace.
+    let figures = |it: &Value| {
+        ["peak_depth", "backlog", "never_accepted"].map(|name| it[name].as_u64().unwrap())
+    };
+    let listeners: Vec<_> =
+        report.recording["listeners"].as_array().unwrap().iter().map(figures).collect();
+    assert_eq!(listeners, [[3, 16, 1], [1, 16, 0], [3, 16, 1]]);
+    assert_contains(&report.stderr, "unix:idle.sock\n  count 1, ");
 }
 
 fn a_pid_is_followed_until_its_orphan_exits(sandbox: &Sandbox) {

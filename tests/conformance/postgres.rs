@@ -87,7 +87,7 @@ fn conda_forge_agrees_with_pg_stat_activity(sandbox: &Sandbox) {
 }
 
 /// One client that holds a row, and one that waits for it.
-fn block(server: &Postgres) -> [Process; 2] {
+pub fn block(server: &Postgres) -> [Process; 2] {
     let holder = server.session(
         "CREATE TABLE t AS SELECT 'a' AS v; BEGIN; UPDATE t SET v = 'b'; SELECT 'ready';\n",
     );

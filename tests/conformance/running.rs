@@ -7,12 +7,12 @@ use std::time::Duration;
 use xprof_tests::{Folded, MS, NOBODY, Sandbox, assert_contains, assert_near, cases};
 
 cases![
-    Root:
+    Root, Slow:
         a_failing_command_keeps_its_report_and_its_status,
         a_command_that_cannot_run_gives_126_or_127,
         arguments_arrive_intact,
         the_duration_ends_the_command_with_status_0;
-    Linux, Root: the_command_inherits_nothing_of_xprof;
+    Linux, Root, Slow: the_command_inherits_nothing_of_xprof;
     Root, Able(Unwinding):
         the_commands_output_stays_out_of_the_report,
         repeated_interrupts_leave_no_partial_file,

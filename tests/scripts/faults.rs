@@ -17,6 +17,7 @@ cases![Root:
     drops_and_probe_errors_are_losses,
     a_hung_tracer_is_ended,
     a_second_interrupt_does_not_wait_for_it,
+    a_tracer_that_does_not_stop_is_ended,
     options_that_it_cannot_honour_are_refused_by_name
 ];
 
@@ -137,11 +138,21 @@ fn a_second_interrupt_does_not_wait_for_it(sandbox: &Sandbox) {
     assert_failed_after_the_wait(sandbox, xprof.finish(), cause);
 }
 
+fn a_tracer_that_does_not_stop_is_ended(sandbox: &Sandbox) {
+    let ticks = "until [ $told ]; do sleep 0.01; done; while echo '#tick 9000'; do :; done";
+    let xprof = by_name(sandbox, &format!("trap told=1 INT; {OPEN}; {WAIT}; {ticks}"));
+    xprof.await_stderr("tracing");
+    xprof.signal(libc::SIGINT);
+    let cause = "dtrace did not stop at SIGINT, so xprof ended it";
+    assert_failed_after_the_wait(sandbox, xprof.finish(), cause);
+}
+
 fn options_that_it_cannot_honour_are_refused_by_name(sandbox: &Sandbox) {
     let own = std::process::id().to_string();
     for (arguments, option) in [
         (&["offcpu", "--cgroup", "/"][..], "--cgroup"),
         (&["offcpu", "--group-by", "query"], "--group-by query"),
+        (&["offcpu", "--group-by", "cgroup"], "--group-by cgroup"),
         (&["oncpu", "-F", "5001"], "-F 5001"),
         (&["accept-latency", "--blame"], "accept-latency --blame"),
         (&["lockwait", "--function", "a:b"], "--function a:b"),

@@ -25,7 +25,7 @@ const PLANS: [&str; 12] = [
 const TARGETS: [&str; 3] = ["", "--pid PID --exec a\"b/*c\\ -d 1s", "--pid PID --no-children"];
 
 /// These are all from FreeBSD's source: its providers, libdtrace's tables and dt_options.c.
-const PROBES: [&str; 21] = [
+const PROBES: [&str; 23] = [
     "dtrace:::BEGIN",
     "dtrace:::END",
     "sched:::on-cpu",
@@ -45,6 +45,8 @@ const PROBES: [&str; 21] = [
     "fbt::soisconnected:entry",
     "fbt::soaccept:entry",
     "fbt::soabort:entry",
+    "fbt::uipc_abort:entry",
+    "fbt::tcp_usr_abort:entry",
     "lockstat:::",
     "pid",
 ];

@@ -34,6 +34,8 @@ pub enum Need {
     /// What `scripts/freebsd compile-d` needs, which includes a package of Debian's unstable suite.
     DCompiler,
     Linux,
+    /// It takes too long in a guest for every run of CI.
+    Slow,
     /// The case is about this backend alone.
     Ebpf,
     Dtrace,
@@ -84,7 +86,7 @@ fn sysctl(name: &str) -> Option<String> {
 impl Need {
     /// Whether CI may do without it.
     fn is_optional(self) -> bool {
-        matches!(self, Self::Linux | Self::Ebpf | Self::Dtrace | Self::DCompiler)
+        matches!(self, Self::Linux | Self::Slow | Self::Ebpf | Self::Dtrace | Self::DCompiler)
     }
 
     fn unmet(self) -> Option<&'static str> {
@@ -126,6 +128,7 @@ impl Need {
                 "needs Debian sid's dtrace: use scripts/test",
             ),
             Self::Linux => (cfg!(target_os = "linux"), "only for Linux"),
+            Self::Slow => (std::env::var_os("XPROF_TEST_BRIEF").is_none(), "needs --all-guests"),
             Self::Ebpf => (backend() == "ebpf", "only for the ebpf backend"),
             Self::Dtrace => (backend() == "dtrace", "only for the dtrace backend"),
             Self::Able(_) => return None,

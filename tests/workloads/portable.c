@@ -301,8 +301,17 @@ FRAME void serve(int listener, const char *name, const char *left)
 	stamp(left);
 }
 
+static int on_idle;
+
+FRAME void *accept_from_before(void *unused)
+{
+	take(on_idle);
+	return unused;
+}
+
 static void queues(void)
 {
+	struct sockaddr_un idle = { .sun_family = AF_UNIX, .sun_path = "idle.sock" };
 	struct sockaddr_un local = { .sun_family = AF_UNIX, .sun_path = "portable.sock" };
 	struct sockaddr_in inet = { .sin_family = AF_INET, .sin_addr = { htonl(INADDR_LOOPBACK) } };
 	socklen_t size = sizeof(inet);
@@ -312,7 +321,11 @@ static void queues(void)
 	tell("port", ntohs(inet.sin_port));
 	connect_to(on_unix);
 	connect_to(on_tcp);
+	on_idle = listen_on(&idle, sizeof(idle));
+	start_thread(accept_from_before);
+	doze(HOLD);
 	await_go();
+	connect_to(on_idle);
 	serve(on_unix, "unix", "unix_left");
 	serve(on_tcp, "tcp", "tcp_left");
 	doze(HOLD);

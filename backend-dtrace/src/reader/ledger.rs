@@ -85,10 +85,6 @@ impl Ledger {
         self.stage >= Stage::Armed && self.opened > Nanos::ZERO
     }
 
-    pub fn is_closed(&self) -> bool {
-        self.is_closed
-    }
-
     pub fn is_finished(&self) -> bool {
         self.stage == Stage::Finished && self.is_closed
     }

@@ -210,7 +210,7 @@ static void late(void)
 FRAME void work(void)
 {
 	for (int i = 0; i < BURSTS * BURST / WORKERS; i++)
-		take(), slow_handler(), slow_handler();
+		take(), slow_handler(), slow_handler(), slow_handler(), slow_handler();
 }
 
 /* The workers are already blocked in accept as the trace starts. */

@@ -1,6 +1,6 @@
 # shellcheck shell=bash
 # Packages of any Debian release, fetched and unpacked without being installed. This needs lib.sh,
-# and a temporary folder in $work.
+# and a temporary folder in $work. $apt_architecture may name another processor than amd64.
 
 debian_mirror() {
     local own
@@ -14,7 +14,7 @@ private_apt() {
     "$1" -qq -o "Dir::State=${work:?}/apt" -o "Dir::State::status=$work/apt/status" \
         -o "Dir::Cache=$work/apt" -o "Dir::Etc::SourceList=$work/apt/sources.list" \
         -o Dir::Etc::SourceParts=/dev/null -o Dir::Etc::PreferencesParts=/dev/null \
-        -o "APT::Sandbox::User=$(id -un)" -o APT::Architecture=amd64 "${@:2}"
+        -o "APT::Sandbox::User=$(id -un)" -o "APT::Architecture=${apt_architecture:-amd64}" "${@:2}"
 }
 
 use_suites() {

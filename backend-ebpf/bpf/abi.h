@@ -262,7 +262,7 @@ enum rule_kind {
 	RULE_SIGNAL,
 };
 
-/* Other slot values count words below the CFA. */
+/* Other slot values count words: see each processor's arch_step. */
 #define SLOT_UNCHANGED 0
 #define SLOT_UNKNOWN 255
 

@@ -1,7 +1,5 @@
-/* All that the probes know about x86-64: its registers, and how a rule leads from a
- * frame to its caller. Another architecture provides the same arch_ functions. */
+/* x86-64. */
 #pragma once
-#include "scratch.h"
 
 /* Words of struct pt_regs, whose layout is ABI. */
 enum { R15, R14, R13, R12, RBP, RBX, R11, R10, R9, R8, RAX, RCX, RDX, RSI, RDI, ORIG_RAX, RIP, CS, FLAGS, RSP, PT_WORDS };
@@ -12,7 +10,6 @@ enum { SIGNAL_RBP = 120, SIGNAL_RBX = 128, SIGNAL_RSP = 160, SIGNAL_RIP = 168 };
 #define USER32_CS 0x23
 /* Below the stack pointer, where an epilogue's saved registers still lie. */
 #define ARCH_RED_ZONE 128
-#define LARGEST_FRAME (16 << 20)
 
 /* Starts a walk at the thread's user registers. False for a 32-bit program. */
 INLINE bool arch_begin_walk(struct scratch *s, struct task_struct *task)
@@ -27,8 +24,7 @@ INLINE bool arch_begin_walk(struct scratch *s, struct task_struct *task)
 	return (u16)raw[CS] != USER32_CS;
 }
 
-enum system_call {
-	CALL_NONE = -1,
+enum {
 	CALL_CONNECT = 42,
 	CALL_ACCEPT = 43,
 	CALL_LISTEN = 50,
@@ -39,17 +35,6 @@ enum system_call {
 	CALL_RESTART = 219,
 	CALL_SEMTIMEDOP = 220,
 	CALL_ACCEPT4 = 288,
-	CALL_FUTEX_WAITV = 449,
-	CALL_FUTEX_WAIT = 455,
-};
-
-/* Where a thread entered the kernel, and with what. */
-struct entry {
-	u64 pc;
-	u64 sp;
-	s32 call;
-	u64 arguments[3];
-	s64 result; /* once the call is over */
 };
 
 INLINE struct entry entry_from(u64 *raw)
@@ -61,17 +46,6 @@ INLINE struct entry entry_from(u64 *raw)
 		.arguments = { raw[RDI], raw[RSI], raw[RDX] },
 		.result = raw[RAX],
 	};
-}
-
-INLINE struct entry arch_entry(struct scratch *s, struct task_struct *task)
-{
-	read_kernel(s->raw_registers, PT_WORDS * 8, task_user_registers(task));
-	return entry_from(s->raw_registers);
-}
-
-INLINE struct entry arch_own_entry(void)
-{
-	return entry_from(task_user_registers(current_task()));
 }
 
 INLINE s32 arch_call_number(u64 *registers)
@@ -88,6 +62,12 @@ INLINE u64 arch_probe_sp(u64 *registers)
 #define ARCH_RETURN_ADDRESS_BYTES 8
 #define KERNEL_TEXT_START 0xffffffff80000000
 #define CALL_OPCODE 0xe8
+
+/* A word of a kernel stack as a code address. */
+INLINE u64 arch_kernel_pc(u64 word)
+{
+	return word;
+}
 
 /* The function that the kernel code before `return_address` calls, or zero. */
 INLINE u64 arch_called_from(u64 return_address)
@@ -109,6 +89,12 @@ INLINE u64 arch_saved_kernel_sp(struct task_struct *task)
 INLINE u64 arch_thread_block(struct task_struct *task)
 {
 	return task->thread.fsbase;
+}
+
+/* How far into the thread's own variables an address lies. */
+INLINE u64 arch_thread_local_offset(struct task_struct *task, u64 address)
+{
+	return arch_thread_block(task) - address;
 }
 
 INLINE void arch_export_leaf_registers(struct scratch *s)
@@ -136,14 +122,6 @@ INLINE void arch_export_walk_registers(struct scratch *s)
 	s->copy.registers[DWARF_RBP] = s->walk.fp.word;
 	s->copy.registers[DWARF_RBX] = s->walk.base.word;
 	s->copy.known_registers = known;
-}
-
-INLINE void locate_register(struct saved_register *saved, u64 cfa, u8 slot)
-{
-	if (slot == SLOT_UNKNOWN)
-		saved->holds = REGISTER_UNKNOWN;
-	else if (slot != SLOT_UNCHANGED)
-		*saved = (struct saved_register){ cfa - slot * 8, REGISTER_ADDRESS };
 }
 
 /* The interrupted frame did not call anything, so its pc is exact. */
@@ -187,8 +165,8 @@ INLINE bool arch_step(struct scratch *s, struct rule rule)
 		return false;
 	if (rule.kind == RULE_REALIGNED)
 		s->walk.fp.holds = REGISTER_ADDRESS;
-	locate_register(&s->walk.fp, cfa, rule.fp_slot);
-	locate_register(&s->walk.base, cfa, rule.base_slot);
+	locate_register(&s->walk.fp, rule.fp_slot, cfa - rule.fp_slot * 8);
+	locate_register(&s->walk.base, rule.base_slot, cfa - rule.base_slot * 8);
 	s->walk.sp = cfa;
 	s->walk.pc = return_address - 1;
 	return true;

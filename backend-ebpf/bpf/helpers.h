@@ -64,7 +64,7 @@ static long (*const function_result)(void *context, u64 *result) = (void *)184;
 #define LOOP_GO_ON 0
 #define LOOP_STOP 1
 
-/* One step of the hash behind stack ids and rule keys; `mix` in teacher.rs is its twin. */
+/* One step of the hash behind stack ids and rule keys; `mix` in teacher/mod.rs is its twin. */
 INLINE u64 mix(u64 hash, u64 value)
 {
 	hash = (hash ^ value) * MIX_FACTOR;

@@ -149,9 +149,18 @@ struct sched_entity {
 	u64 sum_exec_runtime;
 };
 
+struct cpu_context {
+	unsigned long sp;
+};
+
+/* The first two are x86-64's, and the others arm64's. */
 struct thread_struct {
 	unsigned long sp;
 	unsigned long fsbase;
+	struct cpu_context cpu_context;
+	struct {
+		unsigned long tp_value;
+	} uw;
 };
 
 struct task_struct {

@@ -1,6 +1,6 @@
 /* Kernel stacks, from the kernel's own unwinder. */
 #pragma once
-#include "arch_x86_64.h"
+#include "arch.h"
 #include "ring.h"
 
 #define KERNEL_STACK_BYTES (MAX_KERNEL_FRAMES * 8)
@@ -38,7 +38,7 @@ INLINE u64 own_kernel_stack(struct scratch *s, void *context, enum kernel_origin
 static long find_hidden_call(u32 index, struct scratch **context)
 {
 	struct scratch *s = *context;
-	u64 word = kernel_word(s->scan.address + index * 8);
+	u64 word = arch_kernel_pc(kernel_word(s->scan.address + index * 8));
 	u64 called = arch_called_from(word), at = s->scan.found;
 
 	PIN(at);

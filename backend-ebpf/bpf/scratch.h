@@ -3,7 +3,7 @@
 #include "maps.h"
 
 #define BLOCK_BYTES 1024
-#define RAW_REGISTERS 34
+#define RAW_REGISTERS 36
 
 /* A callee-saved register. It is read from the stack only if a rule needs it. */
 struct saved_register {
@@ -15,7 +15,7 @@ struct walk {
 	u64 pc; /* inside the current instruction */
 	u64 sp;
 	struct saved_register fp;
-	struct saved_register base; /* a second register that frames may be based on */
+	struct saved_register base; /* a second register that frames may be based on, or the link register */
 	u64 hash;
 	u64 block_address;
 	u64 stack_top;

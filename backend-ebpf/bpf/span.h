@@ -4,7 +4,7 @@
  * A span is booked at the thread's next event, not as it ends. At that moment the thread holds the
  * lock, which may be one that booking needs, or that another tracer needs on another CPU. */
 #pragma once
-#include "arch_x86_64.h"
+#include "arch.h"
 #include "kernel_lock.h"
 #include "thread.h"
 

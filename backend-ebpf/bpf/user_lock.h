@@ -1,7 +1,7 @@
 /* Locks of user space, told from the system call that a thread sleeps in. Its arguments are still
  * in the saved registers, so this needs no hook on system calls and works for old waits too. */
 #pragma once
-#include "arch_x86_64.h"
+#include "arch.h"
 #include "cause.h"
 #include "space.h"
 
@@ -41,7 +41,7 @@ INLINE void note_futex(struct scratch *s, struct task_struct *task, enum lock lo
 	s->cause.scope = mix(current_space(task, s->cause.pid), s->cause.pid);
 	s->cause.object = address;
 	s->cause.flags = value == -1U ? FUTEX_VALUE_MINUS_ONE : value < FUTEX_VALUE_LARGE ? value : FUTEX_VALUE_LARGE;
-	if (value == PARKED_VALUE && arch_thread_block(task) - address < THREAD_LOCAL_BYTES) {
+	if (value == PARKED_VALUE && arch_thread_local_offset(task, address) < THREAD_LOCAL_BYTES) {
 		if (task->pid == current_task()->pid)
 			s->cause.parked_for = user_word(address - PARKED_KEY_DISTANCE);
 		else

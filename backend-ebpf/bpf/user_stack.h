@@ -1,7 +1,7 @@
 /* User stacks. The walk follows rules that user space has taught. At an address with no
  * rule it sends a copy of the rest; user space finishes the walk and teaches what it used. */
 #pragma once
-#include "arch_x86_64.h"
+#include "arch.h"
 #include "ring.h"
 #include "space.h"
 

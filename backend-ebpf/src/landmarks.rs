@@ -10,7 +10,13 @@ use crate::abi::{self, landmark};
 const LANDMARKS: [(u32, &[&str]); 4] = [
     (
         abi::LANDMARK_INTERRUPT,
-        &["hrtimer_interrupt", "handle_irq_event", "asm_common_interrupt", "asm_sysvec_"],
+        &[
+            "hrtimer_interrupt",
+            "handle_irq_event",
+            "asm_common_interrupt",
+            "asm_sysvec_",
+            "gic_handle_irq",
+        ],
     ),
     (abi::LANDMARK_SOFTIRQ, &["handle_softirqs", "__do_softirq"]),
     (abi::LANDMARK_TASK, &["irqentry_exit"]),

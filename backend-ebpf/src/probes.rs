@@ -16,7 +16,10 @@ use crate::abi::{self, config};
 use crate::maps::Maps;
 use crate::sys;
 
+#[cfg(not(target_arch = "aarch64"))]
 static OBJECT: &[u8] = aya::include_bytes_aligned!("../objects/xprof.x86_64.o");
+#[cfg(target_arch = "aarch64")]
+static OBJECT: &[u8] = aya::include_bytes_aligned!("../objects/xprof.aarch64.o");
 
 /// The end of a verifier's log says what it objected to.
 const LOG_LINES: usize = 30;

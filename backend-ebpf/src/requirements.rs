@@ -13,6 +13,7 @@ use xprof_host::{cgroup, machine, process};
 use crate::capture::EbpfCapture;
 use crate::queue_hooks::Hooks;
 use crate::settings::KEPT_NAME_BYTES;
+use crate::sys::PAGE_BYTES;
 
 const OLDEST_KERNEL: (u32, u32) = (6, 1);
 const BTF: &str = "/sys/kernel/btf/vmlinux";
@@ -35,9 +36,17 @@ fn version(release: &str) -> Option<(u32, u32)> {
 
 fn kernel() -> Verdict {
     let host = machine::host();
-    if !cfg!(target_arch = "x86_64") {
+    if !cfg!(any(target_arch = "x86_64", target_arch = "aarch64")) {
         let cause = format!("the eBPF backend has no probes for {}", host.arch);
-        return Verdict::Broken(Failure::new(cause, "trace on an x86-64 machine"));
+        return Verdict::Broken(Failure::new(cause, "trace on an x86-64 or arm64 machine"));
+    }
+    if machine::page_bytes() != PAGE_BYTES {
+        let cause =
+            format!("the eBPF backend needs 4 KiB pages, not {} KiB", machine::page_bytes() / 1024);
+        return Verdict::Broken(Failure::new(
+            cause,
+            "boot a kernel built with CONFIG_ARM64_4K_PAGES",
+        ));
     }
     if version(&host.kernel).is_some_and(|version| version < OLDEST_KERNEL) {
         let (major, minor) = OLDEST_KERNEL;
@@ -104,6 +113,10 @@ fn cgroups() -> Verdict {
 }
 
 fn uprobes() -> Verdict {
+    if !cfg!(target_arch = "x86_64") {
+        let cause = "--function finds the ends of calls only in x86-64 code";
+        return Verdict::Limited(Failure::new(cause, "leave it out, and use xprof wall"));
+    }
     if Path::new(UPROBES).exists() {
         return Verdict::Works(UPROBES.into());
     }

@@ -70,10 +70,12 @@ fn a_signal_stack_is_left(sandbox: &Sandbox) {
 
 fn the_vdso_is_crossed(sandbox: &Sandbox) {
     let report = sandbox.trace(&["oncpu", "--", &sandbox.workload("shapes"), "vdso"]);
-    let in_vdso =
-        report.select(|line| line.has("[vdso]+*") || line.has("clock_gettime;clock_gettime"));
+    let names = ["[vdso]+*", "clock_gettime;clock_gettime", "__kernel_clock_gettime"];
+    let in_vdso = report.select(|line| names.iter().any(|name| line.has(name)));
     assert_share("in the vDSO", in_vdso.total(), report.total(), 30.0);
-    assert_eq!(in_vdso.under("_start;..;main;read_clock;clock_gettime"), in_vdso.total());
+    // On arm64 the C library's function may have left no frame.
+    let called = if cfg!(target_arch = "aarch64") { "*clock_gettime" } else { "clock_gettime" };
+    assert_eq!(in_vdso.under(&format!("_start;..;main;read_clock;{called}")), in_vdso.total());
     report.assert_none("[truncated]");
 }
 
@@ -92,9 +94,11 @@ fn realigned_frames_are_crossed(sandbox: &Sandbox) {
 
 fn a_parent_in_posix_spawn_is_whole(sandbox: &Sandbox) {
     let report = shape(sandbox, &["spawn"]);
+    // On arm64 posix_spawn ends by jumping there.
+    let called = if cfg!(target_arch = "aarch64") { "__spawnix" } else { "posix_spawn" };
     assert_near(
         "spawn",
-        report.under("_start;..;main;spawner;posix_spawn"),
+        report.under(&format!("_start;..;main;spawner;{called}")),
         report.truth.sum("slept"),
         3.0,
     );

@@ -22,9 +22,15 @@ pub use suite::{Case, Need, run_suite};
 /// Nanoseconds.
 pub const MS: f64 = 1e6;
 
+/// An emulator stretches the way into and out of a call, which a workload's clock includes.
+fn least_tolerance() -> f64 {
+    std::env::var("XPROF_TEST_PERCENT").map_or(0.0, |percent| percent.parse().unwrap())
+}
+
 /// Asserts that `measured` is within `percent` of `truth`, and notes both figures.
 #[track_caller]
 pub fn assert_near(what: &str, measured: f64, truth: f64, percent: f64) {
+    let percent = percent.max(least_tolerance());
     let error = 100.0 * (measured - truth) / truth;
     let figures = format!("{what}: {measured:.0} against {truth:.0} ({error:+.3}%)");
     suite::note(&figures);

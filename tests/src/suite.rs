@@ -174,7 +174,8 @@ fn trial(Case { name, needs, run }: Case) -> Trial {
 
 pub fn run_suite(cases: Vec<Case>) -> ExitCode {
     let arguments = Arguments { test_threads: Some(1), ..Arguments::from_args() };
-    if !arguments.list {
+    // A guest cannot write to the build folder.
+    if !arguments.list && Need::Guest.unmet().is_some() {
         build_workloads();
     }
     libtest_mimic::run(&arguments, cases.into_iter().map(trial).collect()).exit_code()

@@ -18,7 +18,7 @@ $(OUT):
 	mkdir -p $@
 
 $(PLAIN:%=$(OUT)/%): $(OUT)/%: %.c
-	gcc $(FLAGS) $< -o $@
+	$(CC) $(FLAGS) $< -o $@
 
 FLAGS_lld = -fuse-ld=lld
 FLAGS_no-pie = -fno-pie -no-pie
@@ -28,15 +28,15 @@ FLAGS_debug = -g -Wl,--build-id
 FLAGS_exported = -rdynamic
 FLAGS_stripped = -rdynamic -s
 $(LAYOUTS:%=$(OUT)/chain-%): $(OUT)/chain-%: chain.c
-	gcc $(FLAGS) $(FLAGS_$*) $< -o $@
+	$(CC) $(FLAGS) $(FLAGS_$*) $< -o $@
 
 FLAGS_apple = -DNAME=in_apple -DBUFFER=200
 FLAGS_pear = -DNAME=in_pear -DBUFFER=2000
 $(OUT)/apple.so $(OUT)/pear.so: $(OUT)/%.so: plugin.c
-	gcc $(FLAGS) $(FLAGS_$*) -shared -fPIC $< -o $@
+	$(CC) $(FLAGS) $(FLAGS_$*) -shared -fPIC $< -o $@
 
 $(OUT)/locks-lld $(OUT)/locks-static: $(OUT)/locks-%: locks.c
-	gcc $(FLAGS) $(FLAGS_$*) $< -o $@
+	$(CC) $(FLAGS) $(FLAGS_$*) $< -o $@
 
 $(OUT)/names-cpp $(OUT)/locks-cpp: $(OUT)/%-cpp: %.cc
 	g++ -std=c++20 $(FLAGS) $< -o $@

@@ -26,7 +26,7 @@
 /* A stub without a frame hides its caller, which is this one rather than one that a test looks for. */
 FRAME long call(long number, long a, long b, long c, long d)
 {
-	return syscall(number, a, b, c, d);
+	return syscall(number, a, b, c, d, 0L);
 }
 
 FRAME long long doze(long long ns)
@@ -203,7 +203,7 @@ FRAME void WaitLatch(void)
 #else
 	struct epoll_event event;
 
-	call(SYS_epoll_wait, epoll_create(1), (long)&event, 1, HOLD / MS);
+	call(SYS_epoll_pwait, epoll_create(1), (long)&event, 1, HOLD / MS);
 #endif
 }
 

@@ -12,10 +12,11 @@ static int number;
 
 FRAME void doze(void)
 {
-	long long slept = 0;
+	/* An emulated xprof needs longer to read a stack while its thread still waits. */
+	long long slept = 0, length = getenv("XPROF_GUEST") ? 40 * MS : 4 * MS;
 
 	for (int round = 0; round < 50; round++)
-		slept += nap(4 * MS);
+		slept += nap(length);
 	tell("slept", slept);
 }
 
@@ -132,14 +133,24 @@ FRAME void leave_early(void)
 /* Calls doze from generated code, with a frame pointer or, if NUMBER is 1, with a spoilt one. */
 FRAME void enter_jit(void)
 {
+#ifdef __aarch64__
+	/* stp x29, x30, [sp, #-16]!; mov x29, sp; blr x0; ldp x29, x30, [sp], #16; ret */
+	unsigned code[] = { 0xa9bf7bfd, 0x910003fd, 0xd63f0000, 0xa8c17bfd, 0xd65f03c0 };
+
+	if (number == 1)
+		code[1] = 0xd280001d; /* mov x29, #0 */
+#else
 	/* push %rbp; mov %rsp,%rbp; call *%rdi; pop %rbp; ret */
 	unsigned char code[] = { 0x55, 0x48, 0x89, 0xe5, 0xff, 0xd7, 0x5d, 0xc3 };
-	void *page = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
-	char path[64];
 
 	if (number == 1)
 		memcpy(code + 1, "\x48\x31\xed", 3); /* xor %rbp,%rbp */
+#endif
+	void *page = mmap(NULL, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	char path[64];
+
 	memcpy(page, code, sizeof(code));
+	__builtin___clear_cache(page, (char *)page + sizeof(code));
 	MUST(mprotect(page, 4096, PROT_READ | PROT_EXEC) == 0);
 	snprintf(path, sizeof(path), "/tmp/perf-%d.map", getpid());
 	FILE *map = fopen(path, "w");

@@ -1,4 +1,4 @@
-// Generated from bpf/abi.h by scripts/build-bpf; source digest 332c685593a58ccfabddf97f41caaea9
+// Generated from bpf/abi.h by scripts/build-bpf; source digest fbe93c31f8ec5d2dc40cd890b75f4cb3
 
 pub const NAME_BYTES: u32 = 16;
 pub const MAX_USER_FRAMES: u32 = 512;

@@ -9,6 +9,11 @@ pub(super) fn cpu_count() -> Option<u32> {
     Some(online_cpus().ok()?.len() as u32)
 }
 
+pub fn page_bytes() -> usize {
+    let size = nix::unistd::sysconf(nix::unistd::SysconfVar::PAGE_SIZE);
+    size.ok().flatten().map_or(0, |size| size as usize)
+}
+
 pub fn online_cpus() -> io::Result<Vec<u32>> {
     cpu_list("online")
 }

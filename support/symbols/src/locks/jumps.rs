@@ -29,7 +29,11 @@ impl Jumps {
         let module = &code.modules[index as usize];
         let file = module.path.file_name().and_then(|file| file.to_str()).unwrap_or_default();
         let kind = match &module.content {
-            Content::Elf(loaded) if name.is_none() && vocabulary.is_library(file) => {
+            Content::Elf(loaded)
+                if cfg!(target_arch = "x86_64")
+                    && name.is_none()
+                    && vocabulary.is_library(file) =>
+            {
                 let kinds = self.0.entry(index).or_insert_with(|| targets(vocabulary, loaded));
                 let extent =
                     loaded.image.address_of(offset).and_then(|at| ends::extent(loaded, at));

@@ -40,6 +40,10 @@ impl KernelSymbols {
             else {
                 continue;
             };
+            // arm64 marks where code and data begin in a module, also inside a function.
+            if name.starts_with(b"$") {
+                continue;
+            }
             let start = table.names.len() as u32;
             match name {
                 b"__sched_text_start" => table.scheduler_code.start = address,
@@ -116,8 +120,7 @@ mod tests {
 
     #[test]
     fn only_code_is_named() {
-        let text =
-            "9000 t in_module\t[ext4]\n1000 T schedule\n1100 t poll.isra.0\n1200 D jiffies\n";
+        let text = "9000 t $x\t[ext4]\n9000 t in_module\t[ext4]\n9008 t $d\t[ext4]\n1000 T schedule\n1100 t poll.isra.0\n1200 D jiffies\n";
         let table = KernelSymbols::parse(text.as_bytes());
         let names = [0xfff, 0x10ff, 0x1100, 0x1200, 0x9010, 0x90000].map(|at| table.name(at));
         let expected = [None, Some("schedule"), Some("poll"), None, Some("in_module"), None];

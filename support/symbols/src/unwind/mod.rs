@@ -3,16 +3,17 @@
 //! The rules are plain data, so that a tracer can teach them to a walker in the kernel. That need,
 //! and signal frames, are why this is built on gimli rather than on a ready-made unwinder.
 
+/// All that is specific to the processor.
+#[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
+#[cfg_attr(not(target_arch = "aarch64"), path = "x86_64.rs")]
+pub mod arch;
 mod rule;
 mod table;
 mod walk;
-mod x86_64;
 
 pub use rule::{Cfa, Memory, Place, Register, Registers, Row, Rule, Step};
 pub(crate) use table::{Table, eh_frame_address};
 pub use walk::{Cursor, End, walk};
 
-/// All that is specific to the processor.
-pub mod arch {
-    pub use super::x86_64::*;
-}
+/// Reads code: an offset from the instruction in question, and a length.
+type CodeReader<'a> = dyn Fn(i64, usize) -> Option<Vec<u8>> + 'a;

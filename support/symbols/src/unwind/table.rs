@@ -6,8 +6,7 @@ use gimli::{
 };
 use xprof_core::LossKind;
 
-use super::arch::{self, CodeReader};
-use super::{Cfa, Place, Register, Row, Rule, Step};
+use super::{Cfa, CodeReader, Place, Register, Row, Rule, Step, arch};
 use crate::elf::{Image, Section};
 
 type Slice<'a> = EndianSlice<'a, LittleEndian>;
@@ -32,7 +31,9 @@ pub struct Function {
 fn section(image: &Image) -> (EhFrame<Slice<'_>>, BaseAddresses) {
     let bases = BaseAddresses::default().set_eh_frame(image.eh_frame.address);
     let bases = bases.set_eh_frame_hdr(image.eh_frame_hdr.address);
-    (EhFrame::new(&image.eh_frame.bytes, LittleEndian), bases)
+    let mut frames = EhFrame::new(&image.eh_frame.bytes, LittleEndian);
+    frames.set_vendor(arch::VENDOR);
+    (frames, bases)
 }
 
 fn parse_header(header: &Section) -> Option<gimli::ParsedEhFrameHdr<Slice<'_>>> {
@@ -129,8 +130,9 @@ fn translate(image: &Image, entry: &Entry<'_>, address: u64) -> Option<Row> {
     if entry.is_signal_trampoline() {
         return Some(with(Rule::Step(arch::signal_step())));
     }
-    let return_address = row.register(gimli::Register(arch::RETURN_ADDRESS));
-    if return_address.is_none_or(|rule| rule == RegisterRule::Undefined) {
+    let return_address = row.register(gimli::Register(arch::RETURN_COLUMN));
+    if return_address.map_or(arch::UNSAVED_RETURN.is_none(), |rule| rule == RegisterRule::Undefined)
+    {
         return Some(with(Rule::Outermost));
     }
     let operations = |expression: &UnwindExpression<usize>| {
@@ -156,10 +158,16 @@ fn translate(image: &Image, entry: &Entry<'_>, address: u64) -> Option<Row> {
             },
             _ => Place::Unknown,
         };
-        Some((register.0, place))
+        Some((
+            if register.0 == arch::RETURN_COLUMN { arch::RETURN_ADDRESS } else { register.0 },
+            place,
+        ))
     };
-    let places = row.registers().filter_map(place).collect();
-    Some(with(Rule::Step(Step { cfa, places, signal: false })))
+    let mut step = Step { cfa, places: row.registers().filter_map(place).collect(), signal: false };
+    if step.place_of(arch::RETURN_ADDRESS).is_none() {
+        step.places.extend(arch::UNSAVED_RETURN.map(|place| (arch::RETURN_ADDRESS, place)));
+    }
+    Some(with(Rule::Step(step)))
 }
 
 fn register_offset(operation: &Operation<Slice<'_>>) -> Option<(Register, i64)> {

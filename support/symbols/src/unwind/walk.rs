@@ -61,8 +61,10 @@ fn step(cursor: &Cursor, rule: &Rule, memory: &mut dyn Memory) -> Result<Cursor,
         Stuck::Memory => End::Truncated(LossKind::BeyondCopy),
         Stuck::Rule => End::Truncated(LossKind::NoUnwindRule),
     })?;
-    let return_address = registers.get(arch::RETURN_ADDRESS).filter(|&address| address != 0);
-    let pc = return_address.ok_or(End::Truncated(LossKind::NoUnwindRule))?;
+    let return_address = registers.get(arch::RETURN_ADDRESS).map(|word| word & arch::ADDRESS_BITS);
+    let pc = return_address
+        .filter(|&address| address != 0)
+        .ok_or(End::Truncated(LossKind::NoUnwindRule))?;
     Ok(Cursor {
         pc: pc - u64::from(!step.signal),
         registers,

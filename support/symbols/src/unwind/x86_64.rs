@@ -1,6 +1,6 @@
 //! x86-64: its registers, and rules for the code that toolchains leave without unwind data.
 
-use super::{Cfa, Place, Register, Step};
+use super::{Cfa, CodeReader, Place, Register, Step};
 
 pub const REGISTER_COUNT: usize = 17;
 /// rbx, on which the dynamic loader's trampolines base their frames.
@@ -9,9 +9,12 @@ pub const FP: Register = 6;
 pub const SP: Register = 7;
 pub const RETURN_ADDRESS: Register = 16;
 pub const CALLEE_SAVED: u64 = 1 << BASE | 1 << FP | 0b1111 << 12;
-
-/// Reads code: an offset from the instruction in question, and a length.
-pub type CodeReader<'a> = dyn Fn(i64, usize) -> Option<Vec<u8>> + 'a;
+/// The register by whose rule unwind data tells where the return address is.
+pub const RETURN_COLUMN: Register = RETURN_ADDRESS;
+/// Where it is if the unwind data does not say.
+pub const UNSAVED_RETURN: Option<Place> = None;
+pub const ADDRESS_BITS: u64 = u64::MAX;
+pub(super) const VENDOR: gimli::Vendor = gimli::Vendor::Default;
 
 /// A frame that has pushed `bytes` below its return address and saved nothing.
 fn frameless(bytes: i64) -> Step {

@@ -3,13 +3,18 @@
 //! The table is a cache. A full bucket overwrites an old rule, which is taught again if it is
 //! still needed, so the rules of processes that have gone need no cleaning up.
 
+#[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
+#[cfg_attr(not(target_arch = "aarch64"), path = "x86_64.rs")]
+mod processor;
+
 use std::io;
 use std::mem::offset_of;
 use std::os::fd::BorrowedFd;
 use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 
-use xprof_symbols::unwind::{Cfa, Place, Register, Row, Rule, Step, arch};
+use processor::kernel_step;
+use xprof_symbols::unwind::{Place, Row, Rule, arch};
 
 use crate::abi::{self, rule, rule_bucket, rule_entry};
 use crate::sys::Shared;
@@ -90,57 +95,15 @@ fn kernel_rule(rule: &Rule) -> Option<rule> {
     }
 }
 
-fn kernel_step(step: &Step) -> Option<rule> {
-    step.place_of(arch::RETURN_ADDRESS).filter(|&place| place == Place::AtCfa(-8))?;
-    step.place_of(arch::SP).is_none().then_some(())?;
-    let (mut fp_slot, base_slot) = (slot(step, arch::FP), slot(step, arch::BASE));
-    let (kind, offset) = match step.cfa {
-        Cfa::Offset { register: arch::SP, offset } => (abi::RULE_CFA_SP, offset),
-        Cfa::Offset { register: arch::FP, offset } => (abi::RULE_CFA_FP, offset),
-        Cfa::Offset { register: arch::BASE, offset } => (abi::RULE_CFA_BASE, offset),
-        Cfa::Stored { register: arch::FP, offset, addend: 0 }
-            if step.place_of(arch::FP) == Some(Place::AtRegister(arch::FP, 0)) =>
-        {
-            fp_slot = Some(abi::SLOT_UNCHANGED as u8);
-            (abi::RULE_REALIGNED, offset)
-        }
-        _ => return None,
-    };
-    // Callers often need the frame pointer, and hardly ever the base register.
-    let base_slot = base_slot.unwrap_or(abi::SLOT_UNKNOWN as u8);
-    Some(rule { offset: offset.try_into().ok()?, fp_slot: fp_slot?, base_slot, ..plain(kind) })
-}
-
-fn slot(step: &Step, register: Register) -> Option<u8> {
-    match step.place_of(register) {
+/// `distance` turns an offset from the CFA into the bytes that the slot counts.
+fn slot(place: Option<Place>, distance: impl Fn(i64) -> Option<i64>) -> Option<u8> {
+    match place {
         None => Some(abi::SLOT_UNCHANGED as u8),
         Some(Place::Unknown) => Some(abi::SLOT_UNKNOWN as u8),
-        Some(Place::AtCfa(offset @ ..0)) if offset % 8 == 0 => {
-            u8::try_from(offset / -8).ok().filter(|&slot| u32::from(slot) != abi::SLOT_UNKNOWN)
+        Some(Place::AtCfa(offset)) => {
+            let bytes = distance(offset).filter(|&bytes| bytes > 0 && bytes % 8 == 0)?;
+            u8::try_from(bytes / 8).ok().filter(|&slot| u32::from(slot) != abi::SLOT_UNKNOWN)
         }
         Some(_) => None,
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    fn step(cfa: Cfa, places: &[(Register, Place)]) -> Option<(u32, i32, u8, u8)> {
-        let places = [places, &[(arch::RETURN_ADDRESS, Place::AtCfa(-8))]].concat();
-        let rule = kernel_rule(&Rule::Step(Step { cfa, places, signal: false }))?;
-        Some((rule.kind.into(), rule.offset, rule.fp_slot, rule.base_slot))
-    }
-
-    #[test]
-    fn only_what_the_kernel_can_follow_is_taught() {
-        let from = |register, offset| Cfa::Offset { register, offset };
-        let saved = [(arch::FP, Place::AtCfa(-16)), (arch::BASE, Place::AtCfa(-24))];
-        assert_eq!(step(from(arch::SP, 65552), &saved), Some((abi::RULE_CFA_SP, 65552, 2, 3)));
-        assert_eq!(step(from(10, 0), &[]), None);
-        assert_eq!(step(from(arch::SP, 1 << 40), &[]), None);
-        assert_eq!(step(from(arch::SP, 8), &[(arch::FP, Place::InRegister(9))]), None);
-        // vfork keeps its return address in a register.
-        assert_eq!(step(from(arch::SP, 0), &[(arch::RETURN_ADDRESS, Place::InRegister(5))]), None);
     }
 }

@@ -49,7 +49,7 @@ impl Backend for Dtrace {
     fn check(&self, request: &Request) -> Support {
         let able = abilities::check(request, Os::THIS).and_then(|()| requirements::check(request));
         match able {
-            Ok(_) => Support::Degraded(abilities::notices_for(request, Os::THIS)),
+            Ok(()) => Support::Degraded(abilities::notices_for(request, Os::THIS)),
             Err(failure) => Support::Unavailable(failure),
         }
     }

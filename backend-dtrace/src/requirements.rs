@@ -70,13 +70,12 @@ fn functions(target: &Target) -> Result<(), Failure> {
     })
 }
 
+#[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
 pub fn check(request: &Request) -> Result<(), Failure> {
     tracer().and(privileges()).and(surroundings())?;
-    match request {
-        #[cfg(target_os = "linux")]
-        Request { target, .. } if !target.programs.is_empty() => functions(target),
-        _ => Ok(()),
-    }
+    #[cfg(target_os = "linux")]
+    functions(&request.target)?;
+    Ok(())
 }
 
 /// Traces nothing but a name that no process has, below xprof.

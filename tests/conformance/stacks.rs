@@ -124,7 +124,10 @@ fn generated_code_without_one_is_marked(sandbox: &Sandbox) {
 fn every_link_layout_is_unwound_and_named(sandbox: &Sandbox) {
     for layout in ["chain", "chain-lld", "chain-no-pie", "chain-static", "chain-static-pie"] {
         let report = sandbox.trace(&["offcpu", "--", &sandbox.workload(layout), "200"]);
-        let chain = "_start;__libc_start_main;..;main;outer;middle;inner;nanosleep";
-        assert_near(layout, report.under(chain), report.truth.sum("slept"), 3.0);
+        // In arm64's static glibc the exported name has a suffix.
+        let suffix = if cfg!(target_arch = "aarch64") { "*" } else { "" };
+        let chain =
+            format!("_start;__libc_start_main{suffix};..;main;outer;middle;inner;nanosleep");
+        assert_near(layout, report.under(&chain), report.truth.sum("slept"), 3.0);
     }
 }

@@ -11,12 +11,13 @@ use xprof_tests::{
 use crate::portable::{self, NANOSLEEP, PERCENT, assert_timed};
 
 cases![
-    Dtrace, Root:
+    Dtrace, Root: a_script_run_by_hand_gives_a_report;
+    Dtrace, Root, Slow:
         postgres_locks_are_known_by_their_stacks,
-        a_script_run_by_hand_gives_a_report,
         time_survives_dropped_stacks,
-        a_killed_tracer_leaves_what_it_had_printed;
-    Dtrace, Root, Slow: a_killed_xprof_leaves_no_tracer, a_missing_probe_is_explained_from_the_capture;
+        a_killed_tracer_leaves_what_it_had_printed,
+        a_killed_xprof_leaves_no_tracer,
+        a_missing_probe_is_explained_from_the_capture;
     Dtrace, Linux, Root, Slow:
         the_outermost_call_of_a_function_is_timed,
         a_kernel_lock_is_known_by_its_stack;

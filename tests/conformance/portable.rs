@@ -3,17 +3,19 @@
 use serde_json::Value;
 use xprof_tests::{MS, Report, Sandbox, Truth, assert_contains, assert_near, assert_share, cases};
 
-cases![Root:
-    wall_adds_up_and_divides_the_cpu_time,
-    oncpu_finds_where_it_runs,
-    each_state_has_its_label_and_kernel_stack,
-    waits_cross_both_edges_of_the_window,
-    user_locks_are_timed_also_while_they_are_held,
-    single_waits_have_their_times_and_wakers,
-    connections_are_timed_until_accepted_or_dropped,
-    a_pid_is_followed_until_its_orphan_exits,
-    a_name_takes_a_process_between_two_execs,
-    a_binary_takes_running_and_future_processes
+cases![
+    Root:
+        wall_adds_up_and_divides_the_cpu_time,
+        oncpu_finds_where_it_runs,
+        each_state_has_its_label_and_kernel_stack,
+        waits_cross_both_edges_of_the_window,
+        user_locks_are_timed_also_while_they_are_held,
+        connections_are_timed_until_accepted_or_dropped;
+    Root, Slow:
+        single_waits_have_their_times_and_wakers,
+        a_pid_is_followed_until_its_orphan_exits,
+        a_name_takes_a_process_between_two_execs,
+        a_binary_takes_running_and_future_processes
 ];
 
 /// A script tracer's probes are slow, and it is tested under emulation.

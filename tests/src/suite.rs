@@ -34,7 +34,7 @@ pub enum Need {
     /// What `scripts/freebsd compile-d` needs, which includes a package of Debian's unstable suite.
     DCompiler,
     Linux,
-    /// It takes too long in a guest for every run of CI.
+    /// On DTrace in a guest, it takes too long for every run of CI.
     Slow,
     /// The case is about this backend alone.
     Ebpf,

@@ -3,6 +3,7 @@
 use xprof_core::{Detail, Failure, Plan, Request};
 
 use crate::Os;
+use crate::script::{follows_switches, prints_singly};
 
 const HIGHEST_HZ: u32 = 5000;
 
@@ -49,7 +50,7 @@ pub fn check(Request { plan, detail, target, .. }: &Request, os: Os) -> Result<(
 pub fn notices(plan: &Plan, detail: Detail, os: Os) -> Vec<String> {
     let has_waits = !matches!(plan, Plan::OnCpu { .. });
     let is_queues = matches!(plan, Plan::AcceptLatency { .. });
-    let is_singly = detail.blame || detail.timeline;
+    let is_singly = prints_singly(detail);
     let (user_locks, kernel_locks) = match plan {
         Plan::LockWait { scope, .. } => (scope.has_user(), scope.has_kernel()),
         _ => (false, false),
@@ -66,7 +67,7 @@ pub fn notices(plan: &Plan, detail: Detail, os: Os) -> Vec<String> {
              none.",
         ),
         (
-            has_waits && !is_queues,
+            follows_switches(plan),
             "DTrace has no user stack of a thread that waits throughout the trace.",
         ),
         (
@@ -124,7 +125,7 @@ pub fn notices_for(Request { plan, detail, target, .. }: &Request, os: Os) -> Ve
 
 /// For a script that xprof does not run itself.
 pub fn without_snapshot(plan: &Plan) -> Option<String> {
-    (!matches!(plan, Plan::OnCpu { .. } | Plan::AcceptLatency { .. })).then(|| {
+    follows_switches(plan).then(|| {
         "A script that is run by hand misses threads that wait throughout, since they fire no \
          probe."
             .into()

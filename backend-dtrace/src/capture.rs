@@ -4,7 +4,7 @@ use std::collections::VecDeque;
 use std::os::unix::process::ExitStatusExt;
 use std::time::{Duration, Instant};
 
-use xprof_core::{Accept, Capture, Failure, Nanos, Pid, Plan, Profile, Progress, Request};
+use xprof_core::{Accept, Capture, Failure, Nanos, Pid, Profile, Progress, Request};
 use xprof_host::{process, signals, waiting};
 use xprof_script_driver::{Ending, Event, Tracer};
 
@@ -89,7 +89,7 @@ impl DtraceCapture {
         let matching = selection.among(all);
         self.matched = matching.len() as u64;
         let Some(ledger) = self.reader.ledger.as_mut() else { return };
-        if !matches!(self.request.plan, Plan::OnCpu { .. } | Plan::AcceptLatency { .. }) {
+        if script::follows_switches(&self.request.plan) {
             for process in matching {
                 waiting::threads_of(process.pid)
                     .into_iter()

@@ -98,12 +98,11 @@ pub fn diagnose() -> Vec<Finding> {
         finding("privileges", privileges(), Verdict::Broken),
         finding("system", surroundings(), Verdict::Broken),
     ];
-    let is_broken = |all: &[Finding]| all.iter().any(|it| matches!(it.verdict, Verdict::Broken(_)));
     let min_ns = Nanos::ZERO;
-    if !is_broken(&findings) {
+    if !findings.iter().any(Finding::is_broken) {
         findings.push(finding("probes", try_out(Plan::Wall { hz: 1, min_ns }), Verdict::Broken));
     }
-    if !is_broken(&findings) {
+    if !findings.iter().any(Finding::is_broken) {
         let (scope, families) = (LockScope::Both, vec![SocketFamily::Unix, SocketFamily::Tcp]);
         let locks = Plan::LockWait { scope, functions: Vec::new(), idle: false, min_ns };
         let queues = Plan::AcceptLatency { families, port: None, path: None, hz: None, min_ns };

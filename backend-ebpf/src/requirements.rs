@@ -205,7 +205,7 @@ fn queue_probes() -> Verdict {
 pub fn diagnose() -> Vec<Finding> {
     let mut findings = basics();
     findings.push(Finding { topic: "cgroups", verdict: cgroups() });
-    if !findings.iter().any(|finding| matches!(finding.verdict, Verdict::Broken(_))) {
+    if !findings.iter().any(Finding::is_broken) {
         let wall = Plan::Wall { hz: 1, min_ns: Nanos::ZERO };
         let verdict =
             try_out(wall).map_or_else(Verdict::Broken, |_| ready("oncpu, offcpu and wall"));

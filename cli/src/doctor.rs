@@ -11,7 +11,7 @@ use crate::{Error, FAILED, backends};
 pub fn run(wanted: &str) -> Result<u8, Error> {
     let backend = backends::named(wanted)?;
     let findings = backend.diagnose();
-    let works = !findings.iter().any(|finding| matches!(finding.verdict, Verdict::Broken(_)));
+    let works = !findings.iter().any(Finding::is_broken);
     let mut lines = vec![
         format!("xprof {}", env!("CARGO_PKG_VERSION")),
         format!(

@@ -34,6 +34,12 @@ pub struct Finding {
     pub verdict: Verdict,
 }
 
+impl Finding {
+    pub fn is_broken(&self) -> bool {
+        matches!(self.verdict, Verdict::Broken(_))
+    }
+}
+
 #[derive(Debug)]
 pub enum Verdict {
     Works(String),

@@ -45,8 +45,13 @@ impl Books {
     }
 
     /// Whether the time after a wake-up is `[runnable]`, rather than part of the wait.
-    pub fn splits(&self) -> bool {
+    fn splits(&self) -> bool {
         !self.plan().states().is_empty()
+    }
+
+    /// Where the wait's own part ends, and any `[runnable]` part begins.
+    pub fn split(&self, wait: &Ended) -> Nanos {
+        if self.splits() { wait.ready } else { wait.end }
     }
 
     pub fn samples(&mut self, thread: Option<&Thread>, stacks: Option<&Stacks>, count: u64) {
@@ -100,6 +105,7 @@ impl Books {
     }
 
     pub fn single(&mut self, Joined { wait, stacks, waker }: Joined) {
+        let split = self.split(&wait);
         let Ended { thread, reason, start, ready, end } = wait;
         let stacks = stacks.unwrap_or_else(|| dropped().into());
         let is_blamed = self.judge.header.detail.blame && ready < end;
@@ -110,7 +116,6 @@ impl Books {
                 Waker { process: Marker::Lost.name().into(), pid: None, stack }
             }
         });
-        let split = if self.splits() { ready } else { end };
         for (reason, start, length, waker) in [
             (reason, start, split - start, waker),
             (Reason::plain(Kind::Runnable), split, end - split, None),

@@ -163,7 +163,7 @@ impl Ledger {
                 self.threads.woken(woken, waker, stacks, time)
             }
             Record::Ended(wait) => {
-                let split = if self.books.splits() { wait.ready } else { wait.end };
+                let split = self.books.split(&wait);
                 self.told(wait.reason.kind, split - wait.start);
                 self.told(Kind::Runnable, wait.end - split);
                 self.threads.ended(wait);

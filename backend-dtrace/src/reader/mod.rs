@@ -99,15 +99,18 @@ impl Reader {
 
     /// Why the output is not complete, as far as it tells.
     pub fn failure(&self, os: Option<Os>) -> Failure {
-        self.refusal.clone().or_else(|| self.complaints.failure(os)).unwrap_or_else(|| match &self
-            .ledger
-        {
-            Some(ledger) if !ledger.is_armed() && ledger.ticks() > 0 => Failure::new(
-                "this DTrace's sched:::on-cpu never fires, so waits cannot be timed",
-                complaints::fix(os, [
-"report this with the output of uname -a",
-"use DTrace 2.0.7 or later on a kernel that allows kprobes, or --backend ebpf",]),
-            ),
+        if let Some(said) = self.refusal.clone().or_else(|| self.complaints.failure(os)) {
+            return said;
+        }
+        match &self.ledger {
+            Some(ledger) if !ledger.is_armed() && ledger.ticks() > 0 => {
+                let fixes = [
+                    "report this with the output of uname -a",
+                    "use DTrace 2.0.7 or later on a kernel that allows kprobes, or --backend ebpf",
+                ];
+                let cause = "this DTrace's sched:::on-cpu never fires, so waits cannot be timed";
+                Failure::new(cause, complaints::fix(os, fixes))
+            }
             Some(_) => Failure::new(
                 "dtrace's output is cut short",
                 "end dtrace with one Ctrl-C and let it finish; check that its output has room",
@@ -115,7 +118,7 @@ impl Reader {
             None => {
                 Failure::new("dtrace ended without a word", "see xprof doctor --backend dtrace")
             }
-        })
+        }
     }
 
     /// `ledger` has been taken from this reader.

@@ -31,6 +31,15 @@ pub fn one_wait(is_queue: bool) -> u64 {
     10u64.pow(if is_queue { 14 } else { 12 })
 }
 
+pub fn follows_switches(plan: &Plan) -> bool {
+    !matches!(plan, Plan::OnCpu { .. } | Plan::AcceptLatency { .. })
+}
+
+/// Whether every wait is printed by itself, and none added up.
+pub fn prints_singly(detail: Detail) -> bool {
+    detail.blame || detail.timeline
+}
+
 /// What a capture says of itself.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct Header {
@@ -71,7 +80,7 @@ pub fn write(request: &Request, selection: &Selection, os: Os) -> Result<String,
         (true, template!("opening")),
         (plan.hz().is_some(), template!("samples")),
         (is_locks, template!("locks")),
-        (has_waits && !is_queues, template!("switches")),
+        (follows_switches(plan), template!("switches")),
         (!plan.functions().is_empty(), template!("functions")),
         (is_queues, template!("queues")),
         (has_waits, template!("waits")),
@@ -87,7 +96,7 @@ pub fn write(request: &Request, selection: &Selection, os: Os) -> Result<String,
         "hz": plan.hz(),
         "min": plan.min().0.min(1 << 62),
         "waits": has_waits,
-        "switches": has_waits && !is_queues,
+        "switches": follows_switches(plan),
         "splits": !plan.states().is_empty(),
         "measures_cpu": matches!(plan, Plan::Wall { .. }),
         "locks": match plan {
@@ -104,7 +113,7 @@ pub fn write(request: &Request, selection: &Selection, os: Os) -> Result<String,
         })),
         "events": request.events,
         "blame": request.detail.blame,
-        "singly": request.detail.blame || request.detail.timeline,
+        "singly": prints_singly(request.detail),
         "kinds": kinds(plan),
         "kernel_frames": KERNEL_FRAMES,
         "user_frames": USER_FRAMES,

@@ -28,6 +28,21 @@ use_suites() {
     private_apt apt-get update
 }
 
+# fetch_whole WHAT FOLDER FUNCTION: FUNCTION fills $work/files, which becomes FOLDER or is dropped.
+fetch_whole() {
+    command -v apt-get >/dev/null || die "cannot get $1 without apt"
+    say "downloading $1"
+    mkdir -p "$(dirname "$2")"
+    work=$(mktemp -d "$2.XXXXXX")
+    trap 'rm -rf "$work"' EXIT
+    # As the condition of `||`, a function would carry on after an error. A job does not.
+    "$3" >"$work/log" 2>&1 &
+    wait $! || die "cannot get $1: $(grep -m 1 '^[EW]: ' "$work/log" || tail -n 1 "$work/log")"
+    # Another run may have got there first.
+    mv -T "$work/files" "$2" 2>/dev/null || [ -d "$2" ] || die "cannot make $2"
+    rm -rf "$work"
+}
+
 # unpack_with_dependencies FOLDER ARG..: unpacks all that `apt-get install ARG..` would install.
 unpack_with_dependencies() {
     local package

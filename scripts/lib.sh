@@ -5,6 +5,14 @@ RUST_VERSION=$(sed -n 's/^rust-version = "\(.*\)"/\1/p' Cargo.toml)
 mkdir -p "${CARGO_TARGET_DIR:-target}"
 TARGET_DIR=$(realpath "${CARGO_TARGET_DIR:-target}")
 export TARGET_DIR
+# Kernels, tracers and compiled modules outlast a checkout. The tests find them through the link.
+GUESTS=${XPROF_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/xprof-dev}
+mkdir -p "$GUESTS"
+GUESTS=$(realpath "$GUESTS")
+if [ "$(readlink "$TARGET_DIR/guests")" != "$GUESTS" ]; then
+    rm -rf "$TARGET_DIR/guests"
+    ln -s "$GUESTS" "$TARGET_DIR/guests"
+fi
 
 say() { printf '== %s\n' "$*" >&2; }
 

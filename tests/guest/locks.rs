@@ -32,11 +32,7 @@ fn global_locks_are_named_by_their_symbols(sandbox: &Sandbox) {
 }
 
 fn interrupts_wait_under_their_own_name(sandbox: &Sandbox) {
-    // Emulated CPUs meet inside a timer's interrupt only now and then.
-    let mut runs = (0..8).map(|_| whole_machine(sandbox, "dozers"));
-    let report = runs
-        .find(|report| report.with("hrtimer_interrupt_[k]").total() > 0.0)
-        .expect("no timer interrupt waited");
+    let report = whole_machine(sandbox, "timers");
     let in_timer = report.with("hrtimer_interrupt_[k]");
     assert_eq!(in_timer.under("[interrupt];hrtimer_interrupt_[k]"), in_timer.total());
     in_timer.under("try_to_wake_up_[k];..;[lock: spinlock rq_lock]");

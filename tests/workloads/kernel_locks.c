@@ -66,6 +66,25 @@ FRAME void *doze(void *unused)
 	return unused;
 }
 
+/* A timer's interrupt wakes it, and so locks its CPU's run queue. */
+FRAME void *doze_on_first_cpu(void *unused)
+{
+	while (!over)
+		nap(200000);
+	return unused;
+}
+
+/* Each call locks that run queue too. It asks about the main thread, which no interrupt wakes. */
+FRAME void *ask_for_slice(void *unused)
+{
+	struct timespec slice;
+
+	stay_on_cpu(1);
+	while (!over)
+		MUST(sched_rr_get_interval(getpid(), &slice) == 0);
+	return unused;
+}
+
 /* Forks share one reader-writer spinlock, and wait while any process changes its cgroup. */
 FRAME void *fork_children(void *unused)
 {
@@ -113,6 +132,13 @@ static void forks(void)
 static void dozers(void)
 {
 	crowd(doze, 24, 3000 * MS);
+}
+
+static void timers(void)
+{
+	stay_on_cpu(0);
+	start_thread(ask_for_slice);
+	crowd(doze_on_first_cpu, 4, 3000 * MS);
 }
 
 /* A pipe's mutex is held for as long as a splice from it waits for room in a socket. */
@@ -228,7 +254,7 @@ int main(int argc, char **argv)
 	const struct mode modes[] = {
 		{ "storm", storm },   { "signals", signals }, { "modules", modules },
 		{ "dozers", dozers }, { "edges", edges },     { "writers", writers },
-		{ "forks", forks },   {},
+		{ "forks", forks },   { "timers", timers },   {},
 	};
 
 	return run_mode(modes, argc, argv);

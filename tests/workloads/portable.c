@@ -143,7 +143,7 @@ static void states(void)
 	if (!fork())
 		await_parent(parent);
 	stop_itself(NULL);
-	stay_on_this_cpu();
+	stay_on_cpu(sched_getcpu());
 	pthread_t first = start_thread(compete), second = start_thread(compete);
 
 	pthread_join(first, NULL);

@@ -58,7 +58,7 @@ FRAME void *compete(void *unused)
 
 FRAME void share_one_cpu(void)
 {
-	stay_on_this_cpu();
+	stay_on_cpu(sched_getcpu());
 	pthread_t first = start_thread(compete), second = start_thread(compete);
 
 	pthread_join(first, NULL);

@@ -37,7 +37,7 @@ int main(int argc, char **argv)
 {
 	MUST(argc > 1 && pipe(there) == 0 && pipe(back) == 0);
 	rounds = atol(argv[1]);
-	stay_on_this_cpu();
+	stay_on_cpu(sched_getcpu());
 	if (argc > 2)
 		await_go();
 

@@ -96,12 +96,12 @@ INLINE long long sleeps_so_far(void)
 	return usage.ru_nvcsw;
 }
 
-INLINE void stay_on_this_cpu(void)
+INLINE void stay_on_cpu(int cpu)
 {
 	cpu_set_t set;
 
 	CPU_ZERO(&set);
-	CPU_SET(sched_getcpu(), &set);
+	CPU_SET(cpu, &set);
 	MUST(sched_setaffinity(0, sizeof(set), &set) == 0);
 }
 

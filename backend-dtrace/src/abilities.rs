@@ -1,9 +1,9 @@
 //! What DTrace cannot do with a request, and what it does less well than it should.
 
 use xprof_core::{Detail, Failure, Plan, Request};
+use xprof_script_capture::{Os, Selection, follows_switches};
 
-use crate::Os;
-use crate::script::{follows_switches, prints_singly};
+use crate::script::prints_singly;
 
 const HIGHEST_HZ: u32 = 5000;
 
@@ -112,15 +112,7 @@ pub fn notices(plan: &Plan, detail: Detail, os: Os) -> Vec<String> {
 }
 
 pub fn notices_for(Request { plan, detail, target, .. }: &Request, os: Os) -> Vec<String> {
-    let mut all = notices(plan, *detail, os);
-    if !target.binaries.is_empty() {
-        all.push("DTrace matches --binary by the names of its processes, not by the file.".into());
-    }
-    let kept = os.name_bytes();
-    if target.exec.as_ref().is_some_and(|name| name.len() > kept) {
-        all.push(format!("The kernel keeps {kept} bytes of a name, so --exec matches by those."));
-    }
-    all
+    [notices(plan, *detail, os), Selection::notices(target, "DTrace", os)].concat()
 }
 
 /// For a script that xprof does not run itself.

@@ -3,8 +3,7 @@
 use std::collections::BTreeMap;
 
 use xprof_core::{Failure, LossKind, Nanos, ProfileBuilder};
-
-use crate::Os;
+use xprof_script_capture::Os;
 
 pub const PREFIX: &str = "dtrace: ";
 /// Lines beyond this many are only counted.

@@ -4,40 +4,25 @@
 //! This crate is internal to xprof; its interface may change in any version.
 
 mod abilities;
-mod capture;
 mod complaints;
-mod kind;
-mod reader;
+mod dialect;
+mod frames;
+mod records;
 mod requirements;
 mod script;
-mod selection;
 
-use serde::{Deserialize, Serialize};
-use xprof_core::{Backend, Capture, Failure, Finding, Request, Support};
+use std::io::Read;
+use std::time::Duration;
 
-pub use reader::{read, recognises};
-use selection::Selection;
+use dialect::Output;
+use xprof_core::{Backend, Capture, Failure, Finding, Profile, Request, Support};
+pub use xprof_script_capture::Os;
+use xprof_script_capture::{Dialect, Header, ScriptCapture, Selection};
+use xprof_script_driver::Tracer;
 
 pub const NAME: &str = "dtrace";
-
-/// The dialect of a script.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Os {
-    FreeBSD,
-    Linux,
-}
-
-impl Os {
-    pub const THIS: Self = if cfg!(target_os = "freebsd") { Self::FreeBSD } else { Self::Linux };
-
-    /// How much of a process's name the kernel keeps.
-    fn name_bytes(self) -> usize {
-        match self {
-            Self::FreeBSD => 19,
-            Self::Linux => 15,
-        }
-    }
-}
+/// Reading the kernel's types and compiling are slow on a machine in trouble.
+const TO_START: Duration = Duration::from_secs(180);
 
 pub struct Dtrace;
 
@@ -59,8 +44,21 @@ impl Backend for Dtrace {
     }
 
     fn start(&self, request: Request) -> Result<Box<dyn Capture>, Failure> {
-        Ok(Box::new(capture::DtraceCapture::start(request)?))
+        start(request)
     }
+}
+
+fn start(request: Request) -> Result<Box<dyn Capture>, Failure> {
+    let selection = Selection::here(&request.target);
+    let (program, text) = (requirements::tracer()?, script::write(&request, &selection, Os::THIS)?);
+    let tracer = Tracer::start(&program, &["-s"], &text, TO_START).map_err(|error| {
+        Failure::new(
+            format!("cannot run {} on a script in a temporary file: {error}", program.display()),
+            "check that it is executable, and that TMPDIR or /tmp is writable and has room",
+        )
+    })?;
+    let notices = abilities::notices_for(&request, Os::THIS);
+    Ok(Box::new(ScriptCapture::arm(request, &selection, (tracer, Output::default()), notices)?))
 }
 
 /// A script to run by hand, perhaps on another machine, and what it will not be able to do.
@@ -70,4 +68,27 @@ pub fn stand_alone(request: &Request, os: Os) -> Result<(String, Vec<String>), F
     let mut notices = abilities::notices_for(request, os);
     notices.extend(abilities::without_snapshot(&request.plan));
     Ok((script, notices))
+}
+
+/// Whether a file that starts so is what one of our scripts printed, or dtrace's refusal to run it.
+pub fn recognises(start: &[u8]) -> bool {
+    let mut lines = start.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii_start);
+    lines.any(|line| {
+        line.starts_with(Output::MAGIC.as_bytes())
+            || line.starts_with(complaints::PREFIX.as_bytes())
+    })
+}
+
+/// The profile in a capture, and why it is not whole if it is not. `name` is for messages.
+pub fn read(input: impl Read, name: &str) -> Result<(Profile, Option<Failure>), Failure> {
+    xprof_script_capture::read(
+        Output::default(),
+        input,
+        name,
+        |Header { os, plan, detail, .. }| {
+            let mut notices = abilities::notices(plan, *detail, *os);
+            notices.extend(abilities::without_snapshot(plan));
+            notices
+        },
+    )
 }

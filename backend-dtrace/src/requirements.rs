@@ -3,12 +3,11 @@
 use std::path::PathBuf;
 
 use xprof_core::{
-    Capture, Detail, Failure, Finding, LockScope, Nanos, Pid, Plan, Request, SocketFamily, Target,
-    Tree, Verdict,
+    Detail, Failure, Finding, LockScope, Nanos, Pid, Plan, Request, SocketFamily, Target, Tree,
+    Verdict,
 };
 use xprof_host::{machine, user};
 
-use crate::capture::DtraceCapture;
 use crate::{NAME, Os};
 
 pub fn tracer() -> Result<PathBuf, Failure> {
@@ -85,7 +84,7 @@ fn try_out(plan: Plan) -> Result<String, Failure> {
         Target { tree: Some(own), exec: Some(b"xprof doctor".into()), ..Target::default() };
     let (name, detail, host) = (plan.name(), Detail::default(), machine::host());
     let request = Request { plan, detail, target, duration: None, events: false, host };
-    DtraceCapture::start(request)?.stop(&|| false)?;
+    crate::start(request)?.stop(&|| false)?;
     Ok(format!("the script for {name} compiles and runs"))
 }
 

@@ -16,7 +16,6 @@ mod kernel_stacks;
 mod landmarks;
 mod ledger;
 mod listeners;
-mod live_stack;
 mod maps;
 mod probes;
 mod queue_hooks;

@@ -7,13 +7,12 @@ use std::io;
 use indexmap::IndexSet;
 use xprof_core::{LossKind, Nanos, Pid, Tid};
 use xprof_host::process;
-use xprof_symbols::unwind::{self, Cursor, End, Registers, Rule};
+use xprof_symbols::unwind::{self, Cursor, End, Registers, Rule, StackMemory};
 use xprof_symbols::{Code, Location, Moment};
 
 use crate::abi::{self, copy_record, thread, user_stack_record};
 use crate::announced::Announced;
 use crate::control::Control;
-use crate::live_stack::StackMemory;
 use crate::sideband::Sideband;
 use crate::sys::Table;
 use crate::teacher::Teacher;

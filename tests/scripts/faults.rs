@@ -143,7 +143,7 @@ fn a_tracer_that_does_not_stop_is_ended(sandbox: &Sandbox) {
     let xprof = by_name(sandbox, &format!("trap told=1 INT; {OPEN}; {WAIT}; {ticks}"));
     xprof.await_stderr("tracing");
     xprof.signal(libc::SIGINT);
-    let cause = "dtrace did not stop at SIGINT, so xprof ended it";
+    let cause = "dtrace did not stop when told to, so xprof ended it";
     assert_failed_after_the_wait(sandbox, xprof.finish(), cause);
 }
 

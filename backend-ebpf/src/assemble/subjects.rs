@@ -7,7 +7,10 @@ use xprof_core::{
 };
 use xprof_symbols::Code;
 use xprof_symbols::functions::Function;
-use xprof_symbols::locks::{Jumps, Vocabulary, kernel::LINUX};
+use xprof_symbols::locks::{
+    Jumps, Vocabulary,
+    kernel::{self, LINUX},
+};
 use xprof_symbols::names::KernelSymbols;
 
 use super::frames::Frames;
@@ -128,13 +131,10 @@ impl Judge<'_> {
                 {
                     return Err(Omitted::NotAsked);
                 }
-                match futexes::kind(futex, &verdict) {
-                    kind if kind.is_idle() && !idle => Err(Omitted::Idle),
-                    kind => Ok(LockWait::new(
-                        futexes::label(futex, kind, &verdict, &self.frames.names),
-                        caller,
-                    )),
+                if futexes::call(futex).kind(&verdict).is_idle() && !idle {
+                    return Err(Omitted::Idle);
                 }
+                Ok(LockWait::new(futexes::label(futex, &verdict, &self.frames.names), caller))
             }
             &Lock::Kernel { flags, lock } => {
                 if let Some(call) =
@@ -147,7 +147,7 @@ impl Judge<'_> {
                     .kernel
                     .get(&account.kernel_stack)
                     .is_some_and(|stack| stack.inside_probe);
-                let words = flags.map(kernel_locks::words).or_else(|| LINUX.kind(&kernel_names));
+                let words = flags.map(kernel::words).or_else(|| LINUX.kind(&kernel_names));
                 let words =
                     words.filter(|_| scope.has_kernel() && !is_tracers).ok_or(Omitted::NotAsked)?;
                 let caller = LINUX.caller(&kernel_names).map(|at| kernel[at]);

@@ -1,5 +1,6 @@
 //! The tracer's process. Both its pipes are always being read, and it is always reaped.
 
+use std::ffi::OsStr;
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
@@ -68,14 +69,22 @@ impl Tracer {
     /// tracer counts as hung once its stdout has been silent for as long as `patience`.
     pub fn start(
         program: &Path,
-        arguments: &[&str],
+        arguments: &[impl AsRef<OsStr>],
         script: &str,
         patience: Duration,
     ) -> io::Result<Self> {
         let mut file = tempfile::Builder::new().prefix("xprof-script-").tempfile()?;
         file.write_all(script.as_bytes())?;
         let mut command = Command::new(program);
-        command.args(arguments).arg(file.path()).env("LC_ALL", "C");
+        command.args(arguments).arg(file.path());
+        let mut tracer = Self::spawn(command, patience)?;
+        tracer.script = Some(file);
+        Ok(tracer)
+    }
+
+    /// For a tracer that needs no script.
+    pub fn spawn(mut command: Command, patience: Duration) -> io::Result<Self> {
+        command.env("LC_ALL", "C");
         command.stdin(Stdio::null()).stdout(Stdio::piped()).stderr(Stdio::piped());
         tie_to_parent(&mut command);
         let (sender, events) = sync_channel(MOST_UNREAD);
@@ -86,7 +95,7 @@ impl Tracer {
             interrupted: false,
             silence: Duration::ZERO,
             patience,
-            script: Some(file),
+            script: None,
         };
         forward(tracer.child.stdout.take(), Event::Stdout, sender.clone())?;
         forward(tracer.child.stderr.take(), Event::Stderr, sender)?;
@@ -172,7 +181,7 @@ mod tests {
     const LONG: Duration = Duration::from_secs(60);
 
     fn shell(script: &str, patience: Duration) -> Tracer {
-        Tracer::start(&find("sh").unwrap(), &[], script, patience).unwrap()
+        Tracer::start(&find("sh").unwrap(), &["-u"], script, patience).unwrap()
     }
 
     fn rest(tracer: &mut Tracer) -> (Vec<Event>, Ending) {
@@ -213,7 +222,7 @@ mod tests {
     #[test]
     fn it_is_interrupted_once() {
         let script =
-            "trap 'echo stop; n=1' INT; echo up; until [ $n ]; do sleep 0.01; done; sleep 0.2";
+            "trap 'echo stop; n=1' INT; echo up; until [ ${n-} ]; do sleep 0.01; done; sleep 0.2";
         let mut tracer = shell(script, LONG);
         tracer.next(LONG);
         tracer.interrupt();

@@ -1,6 +1,7 @@
 //! Turns an address in a process into a place that still means something after it has exited.
 
 use std::collections::HashMap;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 use std::sync::Arc;
 
@@ -12,6 +13,8 @@ use crate::mappings::{FileId, Mapping, Mappings, Source};
 use crate::module::{Content, Module};
 use crate::names::perf_map::PerfMapFile;
 use crate::unwind::{Row, Rule};
+
+const VDSO: &str = "[vdso]";
 
 /// A thread at a point in time.
 #[derive(Clone, Copy, Debug)]
@@ -54,7 +57,7 @@ pub struct Code {
     /// By pid and the start of its layout.
     pub(crate) perf_maps: IndexMap<(Pid, Nanos), PerfMapFile>,
     by_file: HashMap<Rc<FileId>, u32>,
-    vdso: Option<u32>,
+    by_path: HashMap<PathBuf, u32>,
     roots: HashMap<(u64, u64), Arc<Root>>,
 }
 
@@ -94,6 +97,38 @@ impl Code {
         (linked < loaded.image.end).then_some(Static { module, address: linked })
     }
 
+    /// The place at `distance` from where the file at `path`, or `[vdso]`, begins in memory.
+    pub fn static_in(&mut self, path: &Path, distance: u64) -> Option<Static> {
+        let module = self.module_at(path);
+        let image = &self.modules[module as usize].content.loaded()?.image;
+        let address = image.base.checked_add(distance).filter(|&address| address < image.end)?;
+        Some(Static { module, address })
+    }
+
+    /// Likewise for code.
+    pub fn locate_in(&mut self, path: &Path, distance: u64) -> Option<Location> {
+        let Static { module, address } = self.static_in(path, distance)?;
+        let offset = self.modules[module as usize].content.loaded()?.image.offset_of(address)?;
+        Some(Location::File { module, offset })
+    }
+
+    /// Code that is in no file, of a process whose mappings are not followed.
+    pub fn locate_generated(&mut self, moment: Moment, address: u64) -> Location {
+        Location::Jit { process: self.perf_map(moment, Nanos::ZERO), address, offset: address }
+    }
+
+    fn module_at(&mut self, path: &Path) -> u32 {
+        self.by_path.get(path).copied().unwrap_or_else(|| {
+            let roots = self.root(Root::own().ok()).into_iter().collect();
+            let index = self.add(match path == VDSO {
+                true => Module::vdso(roots),
+                false => Module::at_path(path.into(), roots),
+            });
+            self.by_path.insert(path.into(), index);
+            index
+        })
+    }
+
     /// How to find the caller of the code at `location`.
     pub fn row(&mut self, location: Location) -> Rc<Row> {
         match location {
@@ -107,11 +142,7 @@ impl Code {
     fn resolve(&mut self, mapping: &Mapping, tid: Tid) -> Option<u32> {
         let module = match &mapping.source {
             Source::Anonymous => return None,
-            Source::Vdso => self.vdso.unwrap_or_else(|| {
-                let module = Module::vdso(self.root(Root::own().ok()).into_iter().collect());
-                let index = self.add(module);
-                *self.vdso.insert(index)
-            }),
+            Source::Vdso => self.module_at(VDSO.as_ref()),
             Source::File(id) => match self.by_file.get(id) {
                 Some(&known) if self.modules[known as usize].is_current() => known,
                 known => self.open(id, known.copied(), mapping, tid),

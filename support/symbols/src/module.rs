@@ -77,6 +77,11 @@ impl Content {
         image.map_or(Self::Unreadable, loaded)
     }
 
+    pub fn loaded(&self) -> Option<&Loaded> {
+        let Self::Elf(loaded) = self else { return None };
+        Some(loaded)
+    }
+
     pub fn read(file: File) -> io::Result<Self> {
         let mut magic = [0; 4];
         if file.read_exact_at(&mut magic, 0).is_err() || magic != object::elf::ELFMAG {
@@ -127,6 +132,17 @@ impl Module {
             Content::read(live.or_else(|| by_path.next()).ok_or(io::ErrorKind::NotFound)?)
         });
         Self::new(id.path.clone(), roots, content.unwrap_or(Content::Unreadable))
+    }
+
+    /// Whatever file has this path now.
+    pub fn at_path(path: PathBuf, roots: Vec<Arc<Root>>) -> Self {
+        let (wanted, root) = (path.clone(), roots.first().cloned());
+        let read = move || Content::read(root.ok_or(io::ErrorKind::NotFound)?.open(&wanted)?);
+        Self::new(
+            path,
+            roots,
+            patience::within(patience::LONG, read).unwrap_or(Content::Unreadable),
+        )
     }
 
     /// Whether this can stand for a new mapping of the same inode.

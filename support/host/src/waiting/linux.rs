@@ -27,7 +27,7 @@ pub fn threads_of(pid: Pid) -> Vec<Waiting> {
     numbers_in(&format!("/proc/{pid}/task")).filter_map(|tid| thread(pid, Tid(tid))).collect()
 }
 
-fn thread(pid: Pid, tid: Tid) -> Option<Waiting> {
+pub fn thread(pid: Pid, tid: Tid) -> Option<Waiting> {
     let path = |file| format!("/proc/{pid}/task/{tid}/{file}");
     let read =
         |path| patience::within(patience::BRIEF, || fs::read_to_string(path)).unwrap_or_default();

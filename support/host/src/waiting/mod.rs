@@ -5,6 +5,8 @@
 #[cfg_attr(target_os = "linux", path = "linux.rs")]
 mod system;
 
+#[cfg(target_os = "linux")]
+pub use system::thread;
 use xprof_core::{Pid, State, Tid};
 
 #[derive(Clone, Debug, PartialEq, Eq)]

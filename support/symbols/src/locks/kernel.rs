@@ -6,6 +6,30 @@ pub type Words = (&'static str, &'static str);
 pub const READ: &str = " (read)";
 pub const WRITE: &str = " (write)";
 
+const FLAG_SPIN: u32 = 1;
+const FLAG_READ: u32 = 2;
+const FLAG_WRITE: u32 = 4;
+const FLAG_RT: u32 = 8;
+const FLAG_PERCPU: u32 = 16;
+const FLAG_MUTEX: u32 = 32;
+
+/// From the flags of Linux's contention_begin.
+pub fn words(flags: u32) -> Words {
+    let has = |flag| flags & flag != 0;
+    let mode = [(FLAG_READ, READ), (FLAG_WRITE, WRITE)].into_iter().find(|mode| has(mode.0));
+    let kind = match mode {
+        _ if has(FLAG_MUTEX) => "mutex",
+        _ if has(FLAG_PERCPU) => "percpu-rwsem",
+        Some(_) if has(FLAG_RT) => "rt-rwlock",
+        Some(_) if has(FLAG_SPIN) => "rwlock",
+        Some(_) => "rwsem",
+        None if has(FLAG_RT) => "rt-mutex",
+        None if has(FLAG_SPIN) => "spinlock",
+        None => "semaphore",
+    };
+    (kind, mode.map_or("", |mode| mode.1))
+}
+
 /// One kernel's functions, by the starts of their names less leading underscores.
 pub struct Functions {
     /// Those that sleep for a lock. A name that ends in `$` is whole.
@@ -123,5 +147,22 @@ mod tests {
         assert_eq!(LINUX.kind(&["rt_mutex_schedule", "futex_lock_pi"]), None);
         let stack = ["mi_switch", "sleepq_switch", "_sx_slock_hard", "vm_map_lookup"];
         assert_eq!((FREEBSD.kind(&stack), FREEBSD.caller(&stack)), (Some(("sx", READ)), Some(3)));
+    }
+
+    #[test]
+    fn every_kind_has_its_label() {
+        for (flags, expected) in [
+            (FLAG_SPIN, "spinlock"),
+            (FLAG_SPIN | FLAG_READ, "rwlock (read)"),
+            (FLAG_SPIN | FLAG_MUTEX, "mutex"),
+            (FLAG_WRITE, "rwsem (write)"),
+            (FLAG_RT, "rt-mutex"),
+            (FLAG_RT | FLAG_WRITE, "rt-rwlock (write)"),
+            (FLAG_PERCPU | FLAG_READ, "percpu-rwsem (read)"),
+            (0, "semaphore"),
+        ] {
+            let (kind, mode) = words(flags);
+            assert_eq!(format!("{kind}{mode}"), expected);
+        }
     }
 }

@@ -1,5 +1,6 @@
 //! What a stack says about a wait: which kind of lock it is, and who asked for it.
 
+pub mod futex;
 #[cfg(target_os = "linux")]
 mod jumps;
 pub mod kernel;

@@ -2,7 +2,7 @@
 
 use wildmatch::WildMatch;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Kind {
     Mutex,
     Read,

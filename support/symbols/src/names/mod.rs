@@ -5,6 +5,7 @@ pub(crate) mod debug_file;
 mod dwarf;
 mod kallsyms;
 mod module_names;
+mod namer;
 pub(crate) mod perf_map;
 pub(crate) mod symbol_table;
 
@@ -13,6 +14,7 @@ use std::ops::Range;
 
 pub use kallsyms::KernelSymbols;
 use module_names::ModuleNames;
+pub use namer::{Namer, build_id};
 use xprof_core::{Frame, FrameId, FrameKind, ProfileBuilder};
 
 use crate::{Code, Location, Static};
@@ -51,12 +53,13 @@ pub fn name_all(
         match group[0] {
             Location::File { module, .. } => {
                 let names = ModuleNames::new(&mut code.modules[module as usize], profile, hurry());
+                let content = &code.modules[module as usize].content;
                 let code = group.iter().filter(|at| position(at).1 != NO_CODE);
-                code.for_each(|at| keep(profile, names.frames(position(at).1), at));
+                code.for_each(|at| keep(profile, names.frames(content, position(at).1), at));
                 let own = statics.iter().filter(|place| place.module == module);
-                named
-                    .variables
-                    .extend(own.filter_map(|&place| Some((place, names.variable(place.address)?))));
+                named.variables.extend(
+                    own.filter_map(|&place| Some((place, names.variable(content, place.address)?))),
+                );
             }
             Location::Jit { process, .. } => {
                 let map = code.perf_maps[process as usize].read();

@@ -10,17 +10,16 @@ use super::symbol_table::SymbolTable;
 use crate::demangle::bare_name;
 use crate::module::{Content, Loaded, Module};
 
-pub struct ModuleNames<'a> {
+pub struct ModuleNames {
     id: ModuleId,
     file_name: String,
-    loaded: Option<&'a Loaded>,
     debug_symbols: SymbolTable,
     dwarf: Option<Dwarf>,
 }
 
-impl<'a> ModuleNames<'a> {
+impl ModuleNames {
     /// In a `hurry`, only what is in memory already is used.
-    pub fn new(module: &'a mut Module, profile: &mut ProfileBuilder, hurry: bool) -> Self {
+    pub fn new(module: &mut Module, profile: &mut ProfileBuilder, hurry: bool) -> Self {
         let Module { path, roots, content, .. } = module;
         let loaded = match content {
             Content::Elf(loaded) => {
@@ -33,7 +32,6 @@ impl<'a> ModuleNames<'a> {
         let mut names = Self {
             id: profile.module(xprof_core::Module { path: path.display().to_string(), build_id }),
             file_name: path.file_name().unwrap_or_default().display().to_string(),
-            loaded,
             debug_symbols: SymbolTable::default(),
             dwarf: None,
         };
@@ -55,14 +53,14 @@ impl<'a> ModuleNames<'a> {
         names
     }
 
-    pub fn variable(&self, address: u64) -> Option<(String, Range<u64>)> {
-        let tables = [&self.loaded?.image.symbols, &self.debug_symbols];
+    pub fn variable(&self, content: &Content, address: u64) -> Option<(String, Range<u64>)> {
+        let tables = [&content.loaded()?.image.symbols, &self.debug_symbols];
         let (name, range) = tables.iter().find_map(|table| table.variable(address))?;
         Some((bare_name(name), range))
     }
 
     /// The function at `offset` in the file, and then the calls inlined into it there.
-    pub fn frames(&self, offset: u64) -> Vec<Frame> {
+    pub fn frames(&self, content: &Content, offset: u64) -> Vec<Frame> {
         let frame = |name, kind| Frame {
             module: Some(self.id),
             offset: Some(offset),
@@ -71,7 +69,7 @@ impl<'a> ModuleNames<'a> {
         let unnamed =
             |start: u64| frame(format!("{}+{start:#x}", self.file_name), FrameKind::Unnamed);
         let Some((loaded, address)) =
-            self.loaded.and_then(|l| Some((l, l.image.address_of(offset)?)))
+            content.loaded().and_then(|l| Some((l, l.image.address_of(offset)?)))
         else {
             return vec![unnamed(offset)];
         };

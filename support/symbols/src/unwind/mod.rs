@@ -7,10 +7,12 @@
 #[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
 #[cfg_attr(not(target_arch = "aarch64"), path = "x86_64.rs")]
 pub mod arch;
+mod memory;
 mod rule;
 mod table;
 mod walk;
 
+pub use memory::StackMemory;
 pub use rule::{Cfa, Memory, Place, Register, Registers, Row, Rule, Step};
 pub(crate) use table::{Table, eh_frame_address};
 pub use walk::{Cursor, End, walk};

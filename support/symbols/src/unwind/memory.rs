@@ -5,10 +5,10 @@ use std::io;
 
 use xprof_core::Tid;
 use xprof_host::process;
-use xprof_symbols::unwind::Memory;
 
-use crate::sys::PAGE_BYTES;
+use super::Memory;
 
+const PAGE_BYTES: usize = 4096;
 /// Live memory is fetched from a page boundary on, this much at a time.
 const FETCH_BYTES: usize = 4 * PAGE_BYTES;
 

@@ -7,12 +7,8 @@ use xprof_core::{
     State, Tally, Thread, Timeline, Wait, Waker,
 };
 
-use super::judge::{Judge, Omitted};
-use super::queues;
-use super::records::{Ended, Queue, Reason};
-use super::stacks::Stacks;
-use super::threads::Joined;
-use crate::kind::Kind;
+use crate::judge::{Judge, Omitted};
+use crate::{Ended, Joined, Kind, Queue, Reason, Stacks, queues};
 
 pub struct Books {
     pub judge: Judge,
@@ -25,7 +21,7 @@ pub struct Books {
 }
 
 fn dropped() -> Stacks {
-    Stacks { missing: Some(LossKind::Dropped), ..Stacks::default() }
+    Stacks::missing(LossKind::Dropped)
 }
 
 impl Books {
@@ -121,7 +117,7 @@ impl Books {
             (Reason::plain(Kind::Runnable), split, end - split, None),
         ] {
             let tally = Tally::of(length);
-            if length == Nanos::ZERO {
+            if length == Nanos::ZERO && !reason.kind.is_queue() {
                 continue;
             } else if length < self.plan().min() {
                 self.too_short(&reason, &stacks, &tally);
@@ -149,7 +145,7 @@ impl Books {
     }
 
     /// After all accepts, which tell whose listener it is.
-    pub fn queue(&mut self, queue: &Queue, window: Nanos) {
+    pub fn queue(&mut self, queue: &Queue) {
         let is_selected =
             self.judge.header.whole_machine || queues::is_selected(self.plan(), &queue.listener);
         let name = queues::name(self.plan(), &queue.listener);
@@ -159,11 +155,12 @@ impl Books {
         };
         let listener = listener(&mut self.listeners, &name);
         (listener.peak_depth, listener.backlog) = (queue.peak_depth, Some(queue.backlog));
-        let Some(tally) = queues::unaccepted(queue, window) else { return };
-        if tally.max_ns < self.judge.header.plan.min() {
+        let Queue { unaccepted: tally, too_short, .. } = queue;
+        self.profile.lose(LossKind::BelowMinimum, too_short.count, too_short.total_ns);
+        if tally.count == 0 || tally.max_ns < self.judge.header.plan.min() {
             return self.profile.lose(LossKind::BelowMinimum, tally.count, tally.total_ns);
         }
-        listener.tally.merge(&tally);
+        listener.tally.merge(tally);
         listener.never_accepted = tally.count;
         // The script does not know the listener's process.
         let nobody = Thread { process: "[unknown]".into(), ..Thread::default() };
@@ -174,7 +171,7 @@ impl Books {
             &mut self.profile,
         );
         subject.context.never_accepted = true;
-        self.profile.add((subject, flaw), &tally);
+        self.profile.add((subject, flaw), tally);
     }
 
     pub fn close(mut self, opened: Nanos) -> ProfileBuilder {

@@ -8,24 +8,23 @@ use xprof_core::{Accept, Capture, Failure, Nanos, Pid, Profile, Progress, Reques
 use xprof_host::{process, signals, waiting};
 use xprof_script_driver::{Ending, Event, Tracer};
 
-use crate::reader::{Ledger, Reader};
-use crate::selection::Selection;
-use crate::{Os, abilities, requirements, script};
+use crate::reader::{Dialect, Reader};
+use crate::{Header, Os, Selection, follows_switches};
 
-/// Reading the kernel's types and compiling are slow on a machine in trouble.
-const TO_START: Duration = Duration::from_secs(180);
+/// The time between two of a script's `#tick`s.
+pub const TICK: Nanos = Nanos(250_000_000);
 /// A running script prints at each tick.
 const SILENCE: Duration = Duration::from_secs(20);
 const STEP: Duration = Duration::from_millis(20);
-/// The script is armed once any thread has resumed, which dtrace itself does at each tick.
-const TICKS_TO_ARM: u64 = 8;
 
-pub struct DtraceCapture {
+pub struct ScriptCapture<D> {
     request: Request,
     tracer: Tracer,
-    reader: Reader,
+    reader: Reader<D>,
+    notices: Vec<String>,
     ending: Option<Ending>,
-    started: Instant,
+    /// When it was armed, and its ticks until then.
+    started: (Instant, u64),
     /// Processes that matched at the start.
     matched: u64,
     /// The processes of a `--pid` tree that may be alive.
@@ -34,39 +33,37 @@ pub struct DtraceCapture {
     empty_since: Option<u64>,
 }
 
-impl DtraceCapture {
-    pub fn start(request: Request) -> Result<Self, Failure> {
-        let selection = Selection::here(&request.target);
-        let (program, text) =
-            (requirements::tracer()?, script::write(&request, &selection, Os::THIS)?);
-        let tracer = Tracer::start(&program, &["-s"], &text, TO_START).map_err(|error| {
-            Failure::new(
-                format!(
-                    "cannot run {} on a script in a temporary file: {error}",
-                    program.display()
-                ),
-                "check that it is executable, and that TMPDIR or /tmp is writable and has room",
-            )
-        })?;
+impl<D: Dialect> ScriptCapture<D> {
+    /// Returns once the script that `tracer` runs is armed. The report repeats `notices`.
+    pub fn arm(
+        request: Request,
+        selection: &Selection,
+        (tracer, dialect): (Tracer, D),
+        notices: Vec<String>,
+    ) -> Result<Self, Failure> {
         let mut capture = Self {
+            reader: Reader::new(dialect, Header::of(&request, Os::THIS)),
             request,
             tracer,
-            reader: Reader::default(),
+            notices,
             ending: None,
-            started: Instant::now(),
+            started: (Instant::now(), 0),
             matched: 0,
             members: None,
             empty_since: None,
         };
         capture.await_arming()?;
-        capture.look_at_processes(&selection);
+        capture.look_at_processes(selection);
         Ok(capture)
     }
 
     fn await_arming(&mut self) -> Result<(), Failure> {
-        while !self.reader.is_armed() {
-            if self.ending.is_some() || self.ticks() >= TICKS_TO_ARM {
+        while !self.reader.ledger.is_armed() {
+            if self.ending.is_some() {
                 return Err(self.failure());
+            }
+            if let Some(failure) = self.reader.dialect.cannot_arm(self.ticks(), Os::THIS) {
+                return Err(failure);
             }
             if signals::hurry_requested() {
                 self.tracer.abandon();
@@ -74,7 +71,7 @@ impl DtraceCapture {
             self.take(STEP);
         }
         self.tracer.is_armed(SILENCE);
-        self.started = Instant::now();
+        self.started = (Instant::now(), self.ticks());
         Ok(())
     }
 
@@ -88,8 +85,8 @@ impl DtraceCapture {
         self.members = selection.in_tree(&all).map(VecDeque::from_iter);
         let matching = selection.among(all);
         self.matched = matching.len() as u64;
-        let Some(ledger) = self.reader.ledger.as_mut() else { return };
-        if script::follows_switches(&self.request.plan) {
+        let ledger = &mut self.reader.ledger;
+        if follows_switches(&self.request.plan) && !D::LISTS_SLEEPERS {
             for process in matching {
                 waiting::threads_of(process.pid)
                     .into_iter()
@@ -102,7 +99,7 @@ impl DtraceCapture {
     fn take(&mut self, timeout: Duration) -> bool {
         match self.tracer.next(timeout) {
             Event::Stdout(line) => self.reader.line(&line),
-            Event::Stderr(line) => self.reader.complaints.hear(&line),
+            Event::Stderr(line) => self.reader.dialect.hear(&line),
             Event::Quiet => return false,
             Event::Ended(ending) => {
                 self.ending = Some(ending);
@@ -113,11 +110,11 @@ impl DtraceCapture {
     }
 
     fn ticks(&self) -> u64 {
-        self.reader.ledger.as_ref().map_or(0, Ledger::ticks)
+        self.reader.ledger.ticks()
     }
 
     fn tree_has_ended(&mut self) -> bool {
-        let Some((members, ledger)) = self.members.as_mut().zip(self.reader.ledger.as_mut()) else {
+        let (Some(members), ledger) = (&mut self.members, &mut self.reader.ledger) else {
             return false;
         };
         members.extend(ledger.take_joined());
@@ -132,57 +129,59 @@ impl DtraceCapture {
 
     /// Why the script did not run to its end.
     fn failure(&self) -> Failure {
+        let program = D::PROGRAM;
         match self.ending {
             Some(Ending::Hung(silence)) => Failure::new(
-                format!("dtrace printed nothing for {} s, so xprof ended it", silence.as_secs()),
+                format!("{program} printed nothing for {} s, so xprof ended it", silence.as_secs()),
                 "narrow the target, or give it more CPU: nice -n -10 xprof ...",
             ),
             Some(Ending::Abandoned) => Failure::new(
-                "dtrace was ended before it was done, because of a second interrupt",
+                format!("{program} was ended before it was done, because of a second interrupt"),
                 "interrupt once, and wait",
             ),
             Some(Ending::Exited(status)) if let Some(signal) = status.signal() => Failure::new(
-                format!("dtrace was killed by signal {signal}"),
+                format!("{program} was killed by signal {signal}"),
                 "if nobody killed it, see whether the machine ran out of memory: dmesg",
             ),
-            _ => self.reader.failure(Some(Os::THIS)),
+            _ => self.reader.failure(),
         }
     }
 }
 
-impl Capture for DtraceCapture {
+impl<D: Dialect> Capture for ScriptCapture<D> {
     fn poll(&mut self, timeout: Duration) -> Progress {
         let deadline = Instant::now() + timeout;
         while self.take(deadline.saturating_duration_since(Instant::now()))
             && Instant::now() < deadline
         {}
         let done = self.ending.is_some() || self.tree_has_ended();
-        let (threads, stacks) = self.reader.ledger.as_ref().map_or((0, 0), Ledger::counts);
+        let (threads, stacks) = self.reader.ledger.counts();
         Progress {
-            elapsed: self.started.elapsed().into(),
+            elapsed: self.started.0.elapsed().into(),
             threads: threads.max(self.matched),
             stacks,
-            lost: self.reader.complaints.lost(),
+            lost: self.reader.dialect.lost(),
             done,
         }
     }
 
     fn events(&mut self) -> Vec<Accept> {
-        self.reader.ledger.as_mut().map(Ledger::take_accepts).unwrap_or_default()
+        self.reader.ledger.take_accepts()
     }
 
-    /// dtrace names frames as it prints them, so the target is needed until it is done.
+    /// A tracer may name frames as it prints them, so the target is needed until it is done.
     fn stop(&mut self, hurry: &dyn Fn() -> bool) -> Result<(), Failure> {
-        self.tracer.interrupt();
+        if !self.reader.dialect.stop() {
+            self.tracer.interrupt();
+        }
         // It may be far behind with its printing, so its own ticks tell whether it has stopped.
-        let last_tick =
-            Nanos::from(self.started.elapsed() + SILENCE).0 / script::TICK.0 + TICKS_TO_ARM;
+        let last_tick = Nanos::from(self.started.0.elapsed() + SILENCE).0 / TICK.0 + self.started.1;
         while self.ending.is_none() {
             if hurry() {
                 self.tracer.abandon();
             } else if self.ticks() > last_tick {
                 self.tracer.abandon();
-                let cause = "dtrace did not stop at SIGINT, so xprof ended it";
+                let cause = format!("{} did not stop when told to, so xprof ended it", D::PROGRAM);
                 return Err(Failure::new(cause, "give -d, with which the script stops by itself"));
             }
             self.take(STEP);
@@ -191,13 +190,8 @@ impl Capture for DtraceCapture {
     }
 
     fn finish(self: Box<Self>, _: &dyn Fn() -> bool) -> Profile {
-        let Self { request, mut reader, .. } = *self;
-        let ledger = reader
-            .ledger
-            .take()
-            .unwrap_or_else(|| Ledger::new(script::Header::of(&request, Os::THIS)));
-        let notices = abilities::notices_for(&request, Os::THIS);
-        let mut profile = reader.finish(ledger, notices);
+        let Self { request, reader, notices, .. } = *self;
+        let mut profile = reader.finish(notices);
         profile.run.host = request.host;
         profile
     }

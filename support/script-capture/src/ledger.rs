@@ -3,19 +3,16 @@
 use std::collections::{BTreeMap, HashSet};
 use std::mem::take;
 
-use xprof_core::{Accept, Host, Nanos, Pid, Plan, Profile, Run, Thread, Tid, Walks, Window};
+use xprof_core::{
+    Accept, Host, Nanos, Pid, Plan, Profile, ProfileBuilder, Run, Thread, Tid, Walks, Window,
+};
 use xprof_host::process::Listed;
 use xprof_host::waiting::Waiting;
 
-use super::books::Books;
-use super::judge::Judge;
-use super::records::{Ended, Queue, Record};
-use super::stacks::Stacks;
-use super::threads::{Began, Joined, Last, Threads};
-use super::{earlier, queues};
-use crate::complaints::Complaints;
-use crate::kind::Kind;
-use crate::script::Header;
+use crate::books::Books;
+use crate::judge::Judge;
+use crate::threads::{Began, Last, Threads};
+use crate::{Ended, Header, Joined, Kind, Queue, Record, Stacks, earlier, queues};
 
 /// One CPU's records may come this much later than another's.
 const LAG: Nanos = Nanos(30_000_000_000);
@@ -81,6 +78,15 @@ impl Ledger {
         &self.books.judge.header
     }
 
+    /// What a parser needs.
+    pub fn context(&mut self) -> (&Header, &mut ProfileBuilder) {
+        (&self.books.judge.header, &mut self.books.profile)
+    }
+
+    pub fn is_closed(&self) -> bool {
+        self.is_closed
+    }
+
     pub fn is_armed(&self) -> bool {
         self.stage >= Stage::Armed && self.opened > Nanos::ZERO
     }
@@ -107,11 +113,18 @@ impl Ledger {
     }
 
     pub fn found(&mut self, process: &Listed, waiting: Waiting) {
-        self.waiting.push(earlier::wait(self.books.plan(), process, waiting));
+        let (thread, reason, stacks) = earlier::wait(self.books.plan(), process, waiting);
+        self.waiting.push(Began { thread, reason, stacks: stacks.into() });
     }
 
     fn told(&mut self, kind: Kind, time: Nanos) {
         self.sums.entry(kind).or_default().0 += time;
+    }
+
+    fn told_of(&mut self, wait: &Ended) {
+        let split = self.books.split(wait);
+        self.told(wait.reason.kind, split - wait.start);
+        self.told(Kind::Runnable, wait.end - split);
     }
 
     pub fn add(&mut self, record: Record) {
@@ -121,6 +134,7 @@ impl Ledger {
             | Record::Ran(Thread { tid, .. }, _)
             | Record::Began(Thread { tid, .. }, ..)
             | Record::Waits(Thread { tid, .. }, ..)
+            | Record::Wait(Joined { wait: Ended { thread: Thread { tid, .. }, .. }, .. })
             | Record::Ended(Ended { thread: Thread { tid, .. }, .. }) => {
                 self.seen.insert(*tid);
                 // `#ready` may have been dropped.
@@ -163,10 +177,14 @@ impl Ledger {
                 self.threads.woken(woken, waker, stacks, time)
             }
             Record::Ended(wait) => {
-                let split = self.books.split(&wait);
-                self.told(wait.reason.kind, split - wait.start);
-                self.told(Kind::Runnable, wait.end - split);
+                self.told_of(&wait);
                 self.threads.ended(wait);
+            }
+            Record::Wait(joined) => {
+                self.stacks = self.stacks.saturating_add(1);
+                self.told_of(&joined.wait);
+                self.accept(&joined.wait);
+                self.books.single(joined);
             }
             Record::Waits(thread, reason, stacks, tally) => {
                 self.stacks = self.stacks.saturating_add(tally.count);
@@ -177,7 +195,7 @@ impl Ledger {
                 self.told(reason.kind, tally.total_ns);
                 self.books.too_short(&reason, &Stacks::default(), &tally);
             }
-            Record::Accept(accept) => self.accept(accept),
+            Record::Accept(accept) => self.accept(&accept),
             Record::All(kind, time) => self.sums.entry(kind).or_default().1 += time,
             Record::AllSamples(count) => self.samples.1 = self.samples.1.saturating_add(count),
             Record::Queue(queue) => self.queues.push(queue),
@@ -199,20 +217,20 @@ impl Ledger {
         self.threads.settle(horizon).into_iter().for_each(|wait| self.books.single(wait));
     }
 
-    fn accept(&mut self, Ended { thread, reason, start, end, .. }: Ended) {
+    fn accept(&mut self, &Ended { ref thread, ref reason, start, end, .. }: &Ended) {
         let plan = self.books.plan();
-        let Some(listener) = queues::name(plan, &reason).filter(|_| end - start >= plan.min())
+        let Some(listener) = queues::name(plan, reason).filter(|_| end - start >= plan.min())
         else {
             return;
         };
         self.accepts.push(Accept {
             time_unix_us: (self.opened_unix + (end - self.opened)).0 / 1000,
-            process: thread.process,
+            process: thread.process.clone(),
             pid: thread.pid,
             tid: thread.tid,
             latency_ns: Some(end - start),
             listener,
-            queued_before_start: queues::is_earlier(&reason),
+            queued_before_start: queues::is_earlier(reason),
         });
     }
 
@@ -240,9 +258,7 @@ impl Ledger {
         }
     }
 
-    pub fn finish(mut self, notices: Vec<String>, complaints: Complaints) -> Profile {
-        notices.into_iter().for_each(|notice| self.books.profile.notice(notice));
-        complaints.add_to(&mut self.books.profile);
+    pub fn finish(mut self, backend: &str) -> Profile {
         self.close_threads();
         if self.is_finished() && self.sums.values().any(|(told, measured)| told > measured) {
             let notice =
@@ -258,12 +274,12 @@ impl Ledger {
             self.books.samples(None, None, self.samples.1 - self.samples.0);
         }
         let length_ns = self.until - self.opened;
-        self.queues.iter().for_each(|queue| self.books.queue(queue, length_ns));
+        self.queues.iter().for_each(|queue| self.books.queue(queue));
         self.books.close(self.opened).finish(Run {
             plan,
             detail,
             target,
-            backend: crate::NAME.into(),
+            backend: backend.into(),
             host: Host { os: format!("{os:?}"), ..Host::default() },
             window: Window { start_unix_us: self.opened_unix.0 / 1000, length_ns },
             walks: Walks::default(),

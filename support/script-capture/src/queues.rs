@@ -1,9 +1,8 @@
-//! Listeners: their names, and the connections that nobody accepted.
+//! The names of listeners, and which of them a plan selects.
 
-use xprof_core::{Nanos, Plan, Tally};
+use xprof_core::Plan;
 
-use super::records::{Queue, Reason};
-use crate::kind::Kind;
+use crate::{Kind, Reason};
 
 pub fn is_earlier(reason: &Reason) -> bool {
     matches!(reason.kind, Kind::UnixEarlier | Kind::TcpEarlier)
@@ -19,7 +18,7 @@ fn is_path(bound: &str, wanted: &str) -> bool {
 }
 
 /// None if the plan selects another listener.
-pub fn name(plan: &Plan, Reason { kind, message, object }: &Reason) -> Option<String> {
+pub fn name(plan: &Plan, Reason { kind, message, object, .. }: &Reason) -> Option<String> {
     let Plan::AcceptLatency { port, path, .. } = plan else { return None };
     match kind {
         Kind::UnixQueue | Kind::UnixEarlier => path
@@ -40,17 +39,6 @@ pub fn name(plan: &Plan, Reason { kind, message, object }: &Reason) -> Option<St
 pub fn is_selected(plan: &Plan, reason: &Reason) -> bool {
     let Plan::AcceptLatency { port, path, .. } = plan else { return false };
     if reason.kind == Kind::UnixQueue { path.is_some() } else { port.is_some() }
-}
-
-/// Only their sum is known, so they are taken to be of their mean length.
-pub fn unaccepted(queue: &Queue, window: Nanos) -> Option<Tally> {
-    let count = u64::try_from(queue.unaccepted).ok().filter(|&count| count > 0)?;
-    let total =
-        i128::from(queue.partial_ns) + i128::from(queue.still_queued) * i128::from(window.0);
-    let total_ns = Nanos(u64::try_from(total).unwrap_or(0));
-    let mut tally = Tally { count, total_ns, ..Tally::of(Nanos(total_ns.0 / count)) };
-    tally.histogram[0].2 = count;
-    Some(tally)
 }
 
 #[cfg(test)]

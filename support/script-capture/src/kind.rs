@@ -1,6 +1,6 @@
 //! What a wait is for, as the scripts number it. Captures hold the numbers, so none may change.
 
-use xprof_core::State;
+use xprof_core::{Plan, State};
 
 macro_rules! kinds {
     ($($(#[$doc:meta])* $kind:ident = $number:literal $name:literal,)*) => {
@@ -10,7 +10,7 @@ macro_rules! kinds {
         }
 
         impl Kind {
-            /// With their names in D.
+            /// With their names in scripts.
             pub const ALL: &[(Self, &str)] = &[$((Self::$kind, $name),)*];
         }
     };
@@ -41,6 +41,10 @@ kinds! {
     /// The message is the probe's name and the lock's.
     Lockstat = 21 "LOCKSTAT",
     Function = 22 "FUNCTION",
+    /// Any wait on one of Linux's futexes, with its call's arguments.
+    Futex = 23 "FUTEX",
+    /// From Linux's tracepoints of contention. The message is the lock's name.
+    KernelLock = 24 "KERNEL_LOCK",
     UnixQueue = 30 "UNIX_QUEUE",
     TcpQueue = 31 "TCP_QUEUE",
     /// A connection that was queued before the trace.
@@ -59,6 +63,18 @@ const STATES: [(Kind, State); 5] = [
 impl Kind {
     pub fn numbered(number: u8) -> Option<Self> {
         Self::ALL.iter().map(|entry| entry.0).find(|&kind| kind as u8 == number)
+    }
+
+    /// Those that a plan can meet.
+    pub fn used_by(plan: &Plan) -> impl Iterator<Item = (&'static str, Self)> {
+        let is_used = move |kind: Self| match plan {
+            Plan::OnCpu { .. } => false,
+            Plan::AcceptLatency { .. } => kind.is_queue(),
+            Plan::LockWait { .. } => !kind.is_queue() && kind != Self::OnCpu,
+            Plan::Wall { .. } => kind <= Self::OnCpu,
+            Plan::OffCpu { .. } => kind.state().is_some(),
+        };
+        Self::ALL.iter().map(|&(kind, name)| (name, kind)).filter(move |entry| is_used(entry.1))
     }
 
     pub fn of(state: State) -> Self {

@@ -2,14 +2,12 @@
 //! whether it is.
 
 use xprof_core::{FrameKind, LockScope, LossKind};
+use xprof_symbols::locks::futex::Futex;
 use xprof_symbols::locks::kernel::{self, READ, WRITE, starts_with_any};
 use xprof_symbols::locks::{self, Call, Vocabulary};
 
-use super::judge::Omitted;
-use super::records::Reason;
-use super::stacks::{Place, Stacks};
-use crate::Os;
-use crate::kind::Kind;
+use crate::judge::Omitted;
+use crate::{Kind, Os, Place, Reason, Stacks};
 
 /// For a wait that began before the trace: FreeBSD's messages, and Linux's functions.
 const EARLIER: [(&[&str], Kind); 10] = [
@@ -92,7 +90,7 @@ impl Locks<'_> {
         stacks: &'s Stacks,
         is_server: bool,
     ) -> Result<Lock<'s>, Omitted> {
-        let (places, flaw) = stacks.user_places(self.vocabulary);
+        let (places, flaw) = (&stacks.user, stacks.flaw);
         if reason.kind == Kind::Function {
             let caller = places.get(1).map(|place| (place, FrameKind::User));
             return Ok(Lock { name: format!("function {}", reason.message), caller });
@@ -106,7 +104,14 @@ impl Locks<'_> {
         };
         let kind = kind.filter(|_| self.scope.has_user()).ok_or(Omitted::NotAsked)?;
         let calls: Vec<Call<'_>> = places.iter().map(Place::call).collect();
-        let (name, caller) = match postgres(kind, &calls) {
+        // A mark knows the name. An error leaves a heavyweight lock's standing, which the stack shows.
+        let marked = Some(&reason.message).filter(|message| message.contains(':')).cloned();
+        let in_server = match postgres(kind, &calls) {
+            None if kind == Kind::Latch => None,
+            by_stack => marked.or(by_stack),
+        };
+        let (name, caller) = match in_server.filter(|_| !matches!(kind, Kind::Flock | Kind::Fcntl))
+        {
             Some(name) => (name, self.vocabulary.server_caller(&calls)),
             None if kind == Kind::Latch && reason.message == TITLED_WAITING => {
                 ("Lock:?".into(), None)
@@ -117,7 +122,7 @@ impl Locks<'_> {
             {
                 return Err(Omitted::As(LossKind::Unjudged));
             }
-            None => self.user(kind, reason.object, &calls, stacks.missing)?,
+            None => self.user(kind, reason, &calls, stacks)?,
         };
         Ok(Lock { name, caller: caller.map(|at| (&places[at], FrameKind::User)) })
     }
@@ -127,6 +132,10 @@ impl Locks<'_> {
         let names = stacks.kernel_names();
         let name = match reason.kind {
             Kind::Lockstat => lockstat(reason),
+            Kind::KernelLock => {
+                let (kind, mode) = kernel::words(reason.detail as u32);
+                format!("{kind} {}{mode}", reason.message)
+            }
             Kind::Sleep | Kind::Blocked => {
                 let (kind, mode) = functions.kind(&names)?;
                 format!(
@@ -136,53 +145,60 @@ impl Locks<'_> {
             }
             _ => return None,
         };
-        let caller =
-            functions.caller(&names).map(|at| (&stacks.kernel_places()[at], FrameKind::Kernel));
+        let caller = functions.caller(&names).map(|at| (&stacks.kernel[at], FrameKind::Kernel));
         Some(Lock { name, caller })
     }
 
     fn user(
         &self,
         kind: Kind,
-        object: u64,
+        Reason { object, message, detail, variable, .. }: &Reason,
         calls: &[Call<'_>],
-        missing: Option<LossKind>,
+        stacks: &Stacks,
     ) -> Result<(String, Option<usize>), Omitted> {
-        let verdict = self.vocabulary.classify(calls);
+        let mut verdict = self.vocabulary.classify(calls);
+        verdict.by_c_library |= calls.is_empty();
+        let file = if message.is_empty() { "?" } else { message };
+        let futex = (kind == Kind::Futex).then(|| Futex::of_call(detail >> 32, *detail));
         let internals = &calls[..verdict.caller.unwrap_or(calls.len())];
         let by_stack = (verdict.kind != locks::Kind::Futex).then_some(verdict.kind);
         let kind = match kind {
             Kind::Sysv => return Ok((format!("semaphore sysv:{object}"), verdict.caller)),
-            Kind::Flock => return Ok(("flock ?".into(), verdict.caller)),
-            Kind::Fcntl => return Ok(("fcntl ?".into(), verdict.caller)),
+            Kind::Flock => return Ok((format!("flock {file}"), verdict.caller)),
+            Kind::Fcntl => return Ok((format!("fcntl {file}"), verdict.caller)),
             Kind::Mutex => locks::Kind::Mutex,
             Kind::ReadLock => locks::Kind::Read,
             Kind::WriteLock => locks::Kind::Write,
             Kind::Semaphore => locks::Kind::Semaphore,
             Kind::Condvar => locks::Kind::Condvar,
-            Kind::ContendedWord
-                if (verdict.by_c_library || calls.is_empty())
-                    && by_stack != Some(locks::Kind::Barrier) =>
+            Kind::ContendedWord => Futex::CONTENDED.kind(&verdict),
+            // A restarted call may be a sleep.
+            Kind::Futex
+                if let Some(futex) = futex.filter(|_| stacks.has_kernel_frame(&["futex_"])) =>
             {
-                locks::Kind::Mutex
+                futex.kind(&verdict)
             }
             // libthr has an operation for each of its locks, and uses this one for all else.
             Kind::Word if internals.iter().any(|call| call.file.starts_with("libthr.")) => {
                 by_stack.unwrap_or(locks::Kind::Condvar)
             }
-            Kind::Word | Kind::ContendedWord => verdict.kind,
+            Kind::Word => verdict.kind,
             _ => return Err(Omitted::NotAsked),
         };
         // Most threads that never wake are workers with nothing to do.
-        let is_parked = kind == locks::Kind::Futex && missing == Some(LossKind::EarlierWait);
+        let is_parked = kind == locks::Kind::Futex && stacks.flaw == Some(LossKind::EarlierWait);
         if (kind.is_idle() || is_parked) && !self.idle {
             return Err(Omitted::As(LossKind::Idle));
+        }
+        if let Some(futex) = futex {
+            let word = (*object != 0).then(|| (*object, variable.clone()));
+            return Ok((futex.label(&verdict, word, None), verdict.caller));
         }
         let (before, after) = match kind.words() {
             _ if kind == locks::Kind::Futex && self.os == Os::FreeBSD => ("umtx", ""),
             words => words,
         };
-        let is_shared = object != 0 && !matches!(kind, locks::Kind::Join | locks::Kind::Park);
+        let is_shared = *object != 0 && !matches!(kind, locks::Kind::Join | locks::Kind::Park);
         let address = if is_shared { format!(" {object:#x}") } else { String::new() };
         Ok((format!("{before}{address}{after}"), verdict.caller))
     }

@@ -5,38 +5,27 @@ use xprof_host::process::{self, Listed};
 use xprof_host::waiting::Waiting;
 use xprof_symbols::bare_name;
 
-use super::locks::{TITLED_WAITING, earlier_kind};
-use super::records::Reason;
-use super::stacks::{Place, Stacks};
-use super::threads::Began;
-use crate::kind::Kind;
+use crate::locks::{TITLED_WAITING, earlier_kind};
+use crate::{Kind, Place, Reason, Stacks};
 
-const FUTEX_WAIT: u64 = 0;
-const FUTEX_OPERATION: u64 = 0x7f;
-/// What glibc's mutexes hold when there are waiters.
-const CONTENDED: u32 = 2;
-
-pub fn wait(plan: &Plan, process: &Listed, waiting: Waiting) -> Began {
+pub fn wait(plan: &Plan, process: &Listed, waiting: Waiting) -> (Thread, Reason, Stacks) {
     let Waiting { tid, name, state, message, kernel_stack, arguments } = waiting;
-    let place =
-        |name: &String| Place { module: String::new(), name: Some(bare_name(name.as_bytes())) };
+    let place = |name: &String| Place::new("", Some(bare_name(name.as_bytes())));
     let stacks = Stacks {
         kernel: kernel_stack.iter().map(place).collect(),
-        user: Vec::new(),
-        missing: (!process.is_kernel).then_some(LossKind::EarlierWait),
+        flaw: (!process.is_kernel).then_some(LossKind::EarlierWait),
+        ..Stacks::default()
     };
     let mut reason =
-        Reason { kind: Kind::of(state), message: message.unwrap_or_default(), object: 0 };
+        Reason { message: message.unwrap_or_default(), ..Reason::plain(Kind::of(state)) };
     if let Some([address, operation, value]) = arguments
         && matches!(plan, Plan::LockWait { .. })
-        && stacks.has_kernel_frame(&["do_futex", "do_semtimedop"])
     {
-        reason.object = address;
-        if stacks.has_kernel_frame(&["futex_wait$"])
-            && operation & FUTEX_OPERATION == FUTEX_WAIT
-            && value as u32 == CONTENDED
-        {
-            reason.kind = Kind::ContendedWord;
+        if stacks.has_kernel_frame(&["do_futex", "futex_wait"]) {
+            reason.kind = Kind::Futex;
+            (reason.object, reason.detail) = (address, operation << 32 | u64::from(value as u32));
+        } else if stacks.has_kernel_frame(&["do_semtimedop"]) {
+            reason.object = address;
         }
     }
     let called = String::from_utf8_lossy(&process.name).into_owned();
@@ -49,5 +38,5 @@ pub fn wait(plan: &Plan, process: &Listed, waiting: Waiting) -> Began {
         reason = Reason { message: TITLED_WAITING.into(), ..Reason::plain(Kind::Latch) };
     }
     let thread = Thread { pid: process.pid, tid, process: called, name, cgroup: None };
-    Began { thread, reason, stacks: stacks.into() }
+    (thread, reason, stacks)
 }

@@ -6,9 +6,7 @@ use std::rc::Rc;
 
 use xprof_core::{Nanos, Thread, Tid};
 
-use super::records::{Ended, Reason};
-use super::stacks::Stacks;
-use crate::kind::Kind;
+use crate::{Ended, Joined, Kind, Reason, Stacks};
 
 pub struct Began {
     pub thread: Thread,
@@ -16,14 +14,7 @@ pub struct Began {
     pub stacks: Rc<Stacks>,
 }
 
-pub type Woke = (Thread, Rc<Stacks>);
-
-/// A wait with all that was heard of it.
-pub struct Joined {
-    pub wait: Ended,
-    pub stacks: Option<Rc<Stacks>>,
-    pub waker: Option<Woke>,
-}
+type Woke = (Thread, Rc<Stacks>);
 
 /// What a thread was doing as the window closed.
 pub enum Last {
@@ -95,9 +86,8 @@ impl History {
 }
 
 impl Threads {
-    fn shared(&mut self, stacks: Stacks) -> Rc<Stacks> {
+    fn shared(&mut self, stacks: Rc<Stacks>) -> Rc<Stacks> {
         self.stacks.get(&stacks).cloned().unwrap_or_else(|| {
-            let stacks = Rc::new(stacks);
             self.stacks.insert(stacks.clone());
             stacks
         })
@@ -107,12 +97,12 @@ impl Threads {
         self.histories.entry(tid).or_default()
     }
 
-    pub fn began(&mut self, thread: Thread, reason: Reason, stacks: Stacks, start: Nanos) {
+    pub fn began(&mut self, thread: Thread, reason: Reason, stacks: Rc<Stacks>, start: Nanos) {
         let (stacks, now) = (self.shared(stacks), self.now);
         self.of(thread.tid).began.insert(start, (now, Began { thread, reason, stacks }));
     }
 
-    pub fn woken(&mut self, tid: Tid, waker: Thread, stacks: Stacks, time: Nanos) {
+    pub fn woken(&mut self, tid: Tid, waker: Thread, stacks: Rc<Stacks>, time: Nanos) {
         let (stacks, now) = (self.shared(stacks), self.now);
         self.of(tid).wakers.insert(time, (now, (waker, stacks)));
     }

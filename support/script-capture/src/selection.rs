@@ -1,4 +1,4 @@
-//! A target in the terms that D has: pids and process names.
+//! A target in the terms that scripts have: pids and process names.
 
 use std::collections::{BTreeSet, HashSet};
 use std::os::unix::ffi::OsStrExt;
@@ -65,6 +65,19 @@ impl Selection {
             selection.probed = matching.filter(|pid| running.contains(pid)).collect();
         }
         selection
+    }
+
+    /// Where a target by name is less exact than it should be.
+    pub fn notices(target: &Target, tracer: &str, os: Os) -> Vec<String> {
+        let kept = os.name_bytes();
+        let by_file = (!target.binaries.is_empty()).then(|| {
+            format!("{tracer} matches --binary by the names of its processes, not by the file.")
+        });
+        let long = target.exec.as_ref().filter(|name| name.len() > kept);
+        let long = long.map(|_| {
+            format!("The kernel keeps {kept} bytes of a name, so --exec matches by those.")
+        });
+        by_file.into_iter().chain(long).collect()
     }
 
     /// None if there is no tree.

@@ -6,12 +6,8 @@ use xprof_core::{
 use xprof_symbols::locks::Vocabulary;
 use xprof_symbols::locks::kernel::starts_with_any;
 
-use super::locks::{Locks, is_postgres};
-use super::queues;
-use super::records::Reason;
-use super::stacks::Stacks;
-use crate::kind::Kind;
-use crate::script::Header;
+use crate::locks::{Locks, is_postgres};
+use crate::{Header, Kind, Reason, Stacks, queues};
 
 /// FreeBSD has no state for I/O. These are the messages of its buffer cache, pager, GEOM and ZFS.
 const IO_MESSAGES: [&str; 14] = [
@@ -55,7 +51,7 @@ impl Judge {
         label: Label,
         profile: &mut ProfileBuilder,
     ) -> Flawed {
-        let (frames, flaw) = stacks.frames(&self.vocabulary, profile);
+        let (frames, flaw) = stacks.frames(profile);
         let thread = thread.map(|thread| profile.thread(thread.clone()));
         (Subject { thread, stack: profile.stack(frames), label, context: Context::default() }, flaw)
     }
@@ -89,7 +85,7 @@ impl Judge {
         };
         // Where the probe of these happens to be in the kernel tells nothing.
         if reason.kind.is_queue() || reason.kind == Kind::Function {
-            user_alone = Stacks { kernel: Vec::new(), ..stacks.clone() };
+            user_alone = Stacks { kernel: Vec::new(), kernel_is_cut: false, ..stacks.clone() };
             stacks = &user_alone;
         }
         let (subject, flaw) = self.subject(thread, stacks, label, profile);
@@ -104,13 +100,12 @@ impl Judge {
                 [is_timer, _] => {
                     let names = stacks.kernel_names();
                     let entry = names.iter().position(|name| starts_with_any(name, &INTERRUPTS));
-                    let kernel =
-                        stacks.kernel_places()[..entry.map_or(names.len(), |at| at + 1)].into();
+                    let kernel = stacks.kernel[..entry.map_or(names.len(), |at| at + 1)].into();
                     let process = if is_timer { "[timer]" } else { "[interrupt]" };
                     (process, None, Stacks { kernel, ..Stacks::default() })
                 }
             };
-        let frames = stacks.frames(&self.vocabulary, profile).0;
+        let frames = stacks.frames(profile).0;
         Waker { process: process.into(), pid, stack: profile.stack(frames) }
     }
 }

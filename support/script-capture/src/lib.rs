@@ -1,0 +1,31 @@
+//! What the DTrace and SystemTap backends share. Each parses its own script's lines into
+//! [`Record`]s, as a [`Dialect`]; from there to the profile there is one path.
+//!
+//! This crate is internal to xprof; its interface may change in any version.
+
+mod books;
+mod capture;
+pub mod earlier;
+mod fields;
+mod header;
+mod judge;
+mod kind;
+mod ledger;
+mod locks;
+mod queues;
+mod reader;
+mod record;
+mod selection;
+mod stacks;
+mod template;
+mod threads;
+
+pub use capture::{ScriptCapture, TICK};
+pub use fields::Fields;
+pub use header::{Header, Os, follows_switches};
+pub use kind::Kind;
+pub use reader::{Dialect, Unreadable, read};
+pub use record::{Ended, Joined, Queue, Reason, Record};
+pub use selection::Selection;
+pub use stacks::{Place, Stacks, up_to_start};
+pub use template::render;

@@ -1,0 +1,62 @@
+//! Names locations one by one, for a tracer whose stacks come as paths and distances.
+
+use std::collections::HashMap;
+use std::path::Path;
+use std::time::{Duration, Instant};
+
+use xprof_core::{Frame, FrameKind, ProfileBuilder};
+
+use super::module_names::ModuleNames;
+use super::perf_map::PerfMap;
+use crate::locks::futex::Variable;
+use crate::module::{Content, read_image};
+use crate::{Code, Location, Static};
+
+/// A JIT goes on writing its map.
+const MAP_IS_FRESH: Duration = Duration::from_secs(1);
+
+#[derive(Default)]
+pub struct Namer {
+    pub code: Code,
+    modules: HashMap<u32, ModuleNames>,
+    perf_maps: HashMap<u32, (Instant, PerfMap)>,
+}
+
+impl Namer {
+    fn module(&mut self, index: u32, profile: &mut ProfileBuilder) -> (&ModuleNames, &Content) {
+        let module = &mut self.code.modules[index as usize];
+        let names = self.modules.entry(index);
+        (names.or_insert_with(|| ModuleNames::new(module, profile, false)), &module.content)
+    }
+
+    /// Outermost first: more than one where calls were inlined.
+    pub fn frames(&mut self, location: Location, profile: &mut ProfileBuilder) -> Vec<Frame> {
+        match location {
+            Location::File { module, offset } => {
+                let (names, content) = self.module(module, profile);
+                names.frames(content, offset)
+            }
+            Location::Jit { process, address, offset } => {
+                self.perf_maps.retain(|_, (read, _)| read.elapsed() < MAP_IS_FRESH);
+                let file = &mut self.code.perf_maps[process as usize];
+                let (_, map) =
+                    self.perf_maps.entry(process).or_insert_with(|| (Instant::now(), file.read()));
+                vec![map.frame((address, offset))]
+            }
+            Location::Unmapped | Location::Unknown => {
+                vec![Frame::new("[unknown]", FrameKind::Unnamed)]
+            }
+        }
+    }
+
+    pub fn variable(&mut self, place: Static, profile: &mut ProfileBuilder) -> Option<Variable> {
+        let (names, content) = self.module(place.module, profile);
+        Some(Variable::around(place.address, &names.variable(content, place.address)?))
+    }
+}
+
+/// None unless it is a 64-bit ELF file. Empty if it has no build id.
+pub fn build_id(path: &Path) -> Option<String> {
+    let file = xprof_host::root::Root::own().ok()?.open(path).ok()?;
+    Some(super::debug_file::hex(&read_image(&file)?.build_id.unwrap_or_default()))
+}

@@ -1,15 +1,11 @@
 //! What DTrace cannot do with a request, and what it does less well than it should.
 
 use xprof_core::{Detail, Failure, Plan, Request};
-use xprof_script_capture::{Os, Selection, follows_switches};
+use xprof_script_capture::{Os, Selection, follows_switches, is_symbol_pattern};
 
 use crate::script::prints_singly;
 
 const HIGHEST_HZ: u32 = 5000;
-
-fn is_probe_name(name: &str) -> bool {
-    name.bytes().all(|byte| byte.is_ascii_alphanumeric() || b"_.*?".contains(&byte))
-}
 
 /// Refuses, by name, an option that cannot be honoured.
 pub fn check(Request { plan, detail, target, .. }: &Request, os: Os) -> Result<(), Failure> {
@@ -35,7 +31,7 @@ pub fn check(Request { plan, detail, target, .. }: &Request, os: Os) -> Result<(
         let why = "D cannot go through a listener's threads";
         return refuse("accept-latency --blame", why, "run xprof wall on the server");
     }
-    if let Some(name) = plan.functions().iter().find(|name| !is_probe_name(name)) {
+    if let Some(name) = plan.functions().iter().find(|name| !is_symbol_pattern(name)) {
         let why = "a probe's name may hold only letters, digits and _ . * ?";
         return refuse(&format!("--function {name}"), why, "give the symbol as nm shows it");
     }

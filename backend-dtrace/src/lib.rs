@@ -12,13 +12,14 @@ mod requirements;
 mod script;
 
 use std::io::Read;
+use std::process::Command;
 use std::time::Duration;
 
 use dialect::Output;
 use xprof_core::{Backend, Capture, Failure, Finding, Profile, Request, Support};
 pub use xprof_script_capture::Os;
 use xprof_script_capture::{Dialect, Header, ScriptCapture, Selection};
-use xprof_script_driver::Tracer;
+use xprof_script_driver::{Tracer, cannot_run};
 
 pub const NAME: &str = "dtrace";
 /// Reading the kernel's types and compiling are slow on a machine in trouble.
@@ -51,12 +52,9 @@ impl Backend for Dtrace {
 fn start(request: Request) -> Result<Box<dyn Capture>, Failure> {
     let selection = Selection::here(&request.target);
     let (program, text) = (requirements::tracer()?, script::write(&request, &selection, Os::THIS)?);
-    let tracer = Tracer::start(&program, &["-s"], &text, TO_START).map_err(|error| {
-        Failure::new(
-            format!("cannot run {} on a script in a temporary file: {error}", program.display()),
-            "check that it is executable, and that TMPDIR or /tmp is writable and has room",
-        )
-    })?;
+    let mut command = Command::new(&program);
+    command.arg("-s");
+    let tracer = Tracer::start(command, &text, TO_START).map_err(cannot_run(&program))?;
     let notices = abilities::notices_for(&request, Os::THIS);
     Ok(Box::new(ScriptCapture::arm(request, &selection, (tracer, Output::default()), notices)?))
 }

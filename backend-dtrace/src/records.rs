@@ -158,12 +158,6 @@ fn stacked(partial: Partial, mut value: Fields, vocabulary: &Vocabulary) -> Opti
 
 fn single(word: &str, mut fields: Fields, window: Nanos) -> Option<Record> {
     Some(match word {
-        "opened" => Record::Opened { time: fields.time()?, unix_time: fields.time()? },
-        "ready" => Record::Ready,
-        "tick" => Record::Tick(fields.time()?),
-        "closed" => Record::Closed(fields.time()?),
-        "finished" => Record::Finished,
-        "joined" => Record::Joined(Pid(fields.number()?)),
         "gone" => Record::Gone(Tid(fields.number()?), fields.time()?),
         "running" => Record::Running(thread(&mut fields)?, fields.time()?),
         "ran" => Record::Ran(thread(&mut fields)?, fields.time()?),
@@ -172,10 +166,8 @@ fn single(word: &str, mut fields: Fields, window: Nanos) -> Option<Record> {
         "short" => {
             Record::Short(reason(&mut fields)?, Tally::untimed(fields.number()?, fields.time()?))
         }
-        "all" => Record::All(fields.kind()?, fields.time()?),
-        "all_samples" => Record::AllSamples(fields.number()?),
         "queue" => Record::Queue(queue(&mut fields, window)?),
-        _ => return None,
+        _ => return Record::plain(word, &mut fields),
     })
 }
 

@@ -2,11 +2,8 @@
 
 use std::path::PathBuf;
 
-use xprof_core::{
-    Detail, Failure, Finding, LockScope, Nanos, Pid, Plan, Request, SocketFamily, Target, Tree,
-    Verdict,
-};
-use xprof_host::{machine, user};
+use xprof_core::{Failure, Finding, LockScope, Nanos, Plan, Request, SocketFamily, Verdict};
+use xprof_script_capture::{privileges, trial_request};
 
 use crate::{NAME, Os};
 
@@ -20,23 +17,13 @@ pub fn tracer() -> Result<PathBuf, Failure> {
     })
 }
 
-fn privileges() -> Result<String, Failure> {
-    match user::is_root() {
-        true => Ok("root".into()),
-        false => Err(Failure::new(
-            "DTrace needs root privileges, which this process lacks",
-            "run the same command as root, or with sudo",
-        )),
-    }
-}
-
 #[cfg(target_os = "freebsd")]
 fn surroundings() -> Result<String, Failure> {
-    if machine::is_jailed() {
+    if xprof_host::machine::is_jailed() {
         let fix = "run xprof on the jail's host, where its processes can be traced too";
         return Err(Failure::new("DTrace does not work inside a jail", fix));
     }
-    Ok(match machine::has_module("dtraceall") {
+    Ok(match xprof_host::machine::has_module("dtraceall") {
         true => "the kernel has DTrace's modules".into(),
         false => "dtrace loads its kernel modules at first use".into(),
     })
@@ -53,60 +40,40 @@ fn surroundings() -> Result<String, Failure> {
     }
 }
 
-/// Linux's probes of a return replace the return address.
-#[cfg(target_os = "linux")]
-fn functions(target: &Target) -> Result<(), Failure> {
-    let at_risk = target
-        .programs
-        .iter()
-        .find(|program| xprof_symbols::functions::reads_return_addresses(program));
-    at_risk.map_or(Ok(()), |program| {
-        let cause = format!(
-            "DTrace cannot do --function on {}: probing returns can crash Go, and code that throws",
-            program.name
-        );
-        Err(Failure::new(cause, "use --backend ebpf"))
-    })
-}
-
 #[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
 pub fn check(request: &Request) -> Result<(), Failure> {
-    tracer().and(privileges()).and(surroundings())?;
+    tracer().and(privileges("DTrace")).and(surroundings())?;
     #[cfg(target_os = "linux")]
-    functions(&request.target)?;
+    xprof_script_capture::functions_at_risk(&request.target, "DTrace")?;
     Ok(())
 }
 
-/// Traces nothing but a name that no process has, below xprof.
 fn try_out(plan: Plan) -> Result<String, Failure> {
-    let own = Tree { roots: vec![Pid(std::process::id())], follow_children: true, held: false };
-    let target =
-        Target { tree: Some(own), exec: Some(b"xprof doctor".into()), ..Target::default() };
-    let (name, detail, host) = (plan.name(), Detail::default(), machine::host());
-    let request = Request { plan, detail, target, duration: None, events: false, host };
-    crate::start(request)?.stop(&|| false)?;
+    let name = plan.name();
+    crate::start(trial_request(plan))?.stop(&|| false)?;
     Ok(format!("the script for {name} compiles and runs"))
 }
 
 pub fn diagnose() -> Vec<Finding> {
-    let finding = |topic, result: Result<String, Failure>, failed: fn(Failure) -> Verdict| {
-        Finding { topic, verdict: result.map_or_else(failed, Verdict::Works) }
-    };
     let mut findings = vec![
-        finding("dtrace", tracer().map(|path| path.display().to_string()), Verdict::Broken),
-        finding("privileges", privileges(), Verdict::Broken),
-        finding("system", surroundings(), Verdict::Broken),
+        Finding::of("dtrace", tracer().map(|path| path.display().to_string()), Verdict::Broken),
+        Finding::of("privileges", privileges("DTrace"), Verdict::Broken),
+        Finding::of("system", surroundings(), Verdict::Broken),
     ];
     let min_ns = Nanos::ZERO;
     if !findings.iter().any(Finding::is_broken) {
-        findings.push(finding("probes", try_out(Plan::Wall { hz: 1, min_ns }), Verdict::Broken));
+        findings.push(Finding::of(
+            "probes",
+            try_out(Plan::Wall { hz: 1, min_ns }),
+            Verdict::Broken,
+        ));
     }
     if !findings.iter().any(Finding::is_broken) {
         let (scope, families) = (LockScope::Both, vec![SocketFamily::Unix, SocketFamily::Tcp]);
         let locks = Plan::LockWait { scope, functions: Vec::new(), idle: false, min_ns };
         let queues = Plan::AcceptLatency { families, port: None, path: None, hz: None, min_ns };
-        findings.push(finding("lock probes", try_out(locks), Verdict::Limited));
-        findings.push(finding("queue probes", try_out(queues), Verdict::Limited));
+        findings.push(Finding::of("lock probes", try_out(locks), Verdict::Limited));
+        findings.push(Finding::of("queue probes", try_out(queues), Verdict::Limited));
     }
     findings
 }

@@ -11,12 +11,16 @@ use xprof_formats::{Format, GroupBy, Unit};
 
 const HIGHEST_HZ: i64 = 20_000;
 
-const BACKENDS: [&str; 3] = ["auto", "ebpf", "dtrace"];
+const BACKENDS: [&str; 4] = ["auto", "ebpf", "dtrace", "systemtap"];
 
 const SCRIPT_EXAMPLE: &str = "Example:
   xprof script offcpu --exec find --backend dtrace --os freebsd > offcpu.d
   dtrace -s offcpu.d > capture.txt 2>&1      there, as root
   xprof report capture.txt -o flame.svg      anywhere";
+
+const MODULE_EXAMPLE: &str = "Example:
+  xprof module offcpu --binary /usr/sbin/nginx --for 5.10.0-32-amd64 -o offcpu.ko
+  xprof offcpu --module offcpu.ko --binary nginx -d 10s      there, with only staprun";
 
 const EXAMPLES: &str = "Examples:
   xprof wall -o find.svg -- find /usr    all of one command's time, as a flame graph
@@ -51,6 +55,15 @@ pub enum Task {
         /// The system that will run it [default: this one]
         #[arg(long, global = true, value_parser = one_of([("freebsd", Os::FreeBSD), ("linux", Os::Linux)]))]
         os: Option<Os>,
+        #[command(subcommand)]
+        traced: Traced,
+    },
+    /// Build a command's SystemTap module, for a machine that has no compiler
+    #[command(after_help = MODULE_EXAMPLE)]
+    Module {
+        /// The kernel that will run it: a release, or the path of its headers [default: this one]
+        #[arg(id = "for", long, global = true, value_name = "RELEASE|FOLDER")]
+        kernel: Option<PathBuf>,
         #[command(subcommand)]
         traced: Traced,
     },
@@ -198,6 +211,12 @@ pub struct Tracing {
     /// The tracer to use
     #[arg(long, default_value = "auto", value_parser = BACKENDS)]
     pub backend: String,
+    /// SystemTap: run this module from `xprof module`, and compile nothing
+    #[arg(long, value_name = "FILE")]
+    pub module: Option<PathBuf>,
+    /// SystemTap: also unwind this program or library, which the target will start or load. Repeatable
+    #[arg(long, value_name = "FILE")]
+    pub unwind: Vec<PathBuf>,
     #[command(flatten)]
     pub target: Selection,
     #[command(flatten)]

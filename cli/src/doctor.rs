@@ -7,20 +7,17 @@ use xprof_formats::printable;
 
 use crate::{Error, FAILED, backends};
 
-/// Gives 0 if the backend can trace here.
+/// Gives 0 if a backend can trace here. The next one is tried only if the last cannot.
 pub fn run(wanted: &str) -> Result<u8, Error> {
-    let backend = backends::named(wanted)?;
-    let findings = backend.diagnose();
-    let works = !findings.iter().any(Finding::is_broken);
-    let mut lines = vec![
-        format!("xprof {}", env!("CARGO_PKG_VERSION")),
-        format!(
-            "backend {}: {}",
-            backend.name(),
-            if works { "ready" } else { "cannot trace here" }
-        ),
-    ];
-    lines.extend(findings.iter().flat_map(describe));
+    let mut lines = vec![format!("xprof {}", env!("CARGO_PKG_VERSION"))];
+    let works = backends::candidates(wanted, Default::default())?.iter().any(|backend| {
+        let findings = backend.diagnose();
+        let works = !findings.iter().any(Finding::is_broken);
+        let verdict = if works { "ready" } else { "cannot trace here" };
+        lines.push(format!("backend {}: {verdict}", backend.name()));
+        lines.extend(findings.iter().flat_map(describe));
+        works
+    });
     let text: String = lines.iter().map(|line| printable(line) + "\n").collect();
     Ok(if io::stdout().write_all(text.as_bytes()).is_ok() && works { 0 } else { FAILED })
 }

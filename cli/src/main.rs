@@ -6,6 +6,7 @@ mod command;
 mod doctor;
 mod events;
 mod message;
+mod module;
 mod output;
 mod plan;
 mod report;
@@ -50,6 +51,7 @@ fn main() -> ExitCode {
         Task::Trace(traced) => trace::run(&traced),
         Task::Report { file, output } => report::run(&file, &output),
         Task::Script { os, traced } => script::run(&traced, os),
+        Task::Module { kernel, traced } => module::run(&traced, kernel.as_deref()),
         Task::Doctor { backend } => doctor::run(&backend),
     };
     ExitCode::from(outcome.unwrap_or_else(|error| {

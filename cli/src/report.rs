@@ -43,5 +43,8 @@ fn read(input: impl Read, name: &str) -> Result<(Profile, Option<Failure>), Fail
     if xprof_dtrace::recognises(input.start()) {
         return xprof_dtrace::read(input.into_text(), name);
     }
+    if xprof_systemtap::recognises(input.start()) {
+        return xprof_systemtap::read(input.into_text(), name);
+    }
     Ok((recording::read(input, name)?, None))
 }

@@ -10,30 +10,51 @@ use xprof_formats::Unit;
 use crate::args::{Selection, Traced, Tracing};
 use crate::{Error, USAGE, message, plan, target};
 
-pub fn run(traced: &Traced, os: Option<Os>) -> Result<u8, Error> {
-    let Tracing { duration, backend, target: selection, output } = traced.options();
-    if backend != xprof_dtrace::NAME {
-        return Err(Error::usage("a script is for one tracer", "add --backend dtrace"));
-    }
+/// `what` is being made, and it is no report.
+pub fn refuse_options_of_reports(traced: &Traced, what: &str, fix: &str) -> Result<(), Error> {
+    let output = &traced.options().output;
     let for_report = [
-        ("-o", !output.output.is_empty()),
         ("--format", output.format.is_some()),
         ("--unit", output.unit != Unit::Us),
         ("--group-by", !output.group_by.is_empty()),
         ("--events", traced.events()),
     ];
-    if let Some((option, _)) = for_report.iter().find(|option| option.1) {
-        return Err(Error::usage(
-            format!("{option} has no part in a script"),
-            "save the script with > FILE, and give the report's options to xprof report",
-        ));
+    let given = for_report.iter().find(|option| option.1);
+    given.map_or(Ok(()), |(option, _)| {
+        Err(Error::usage(format!("{option} has no part in {what}"), fix))
+    })
+}
+
+pub fn run(traced: &Traced, os: Option<Os>) -> Result<u8, Error> {
+    let Tracing { duration, backend, module, unwind, target: selection, output } = traced.options();
+    let is_dtrace = backend == xprof_dtrace::NAME;
+    if !is_dtrace && backend != xprof_systemtap::NAME {
+        let fix = "add --backend dtrace or --backend systemtap";
+        return Err(Error::usage("a script is for one tracer", fix));
     }
+    if !is_dtrace && os == Some(Os::FreeBSD) {
+        return Err(Error::usage("SystemTap is for Linux alone", "use --backend dtrace"));
+    }
+    if module.is_some() || !unwind.is_empty() {
+        let cause = "--module and --unwind have no part in a script";
+        return Err(Error::usage(cause, "give stap -d FILE for each file to unwind"));
+    }
+    let fix = "save the script with > FILE, and give the report's options to xprof report";
+    if !output.output.is_empty() {
+        return Err(Error::usage("-o has no part in a script", fix));
+    }
+    refuse_options_of_reports(traced, "a script", fix)?;
     let target = target_of(selection)?;
     let (plan, detail) = plan::of(traced, &target)?;
     let (duration, host) = (*duration, Host::default());
     let request = Request { plan, detail, target, duration, events: false, host };
-    let (script, notices) = xprof_dtrace::stand_alone(&request, os.unwrap_or(Os::THIS))
-        .map_err(|failure| Error::WithStatus(failure, USAGE))?;
+    let program =
+        selection.binary.as_ref().or(selection.exec.as_ref()).map(|it| it.to_string_lossy());
+    let written = match is_dtrace {
+        true => xprof_dtrace::stand_alone(&request, os.unwrap_or(Os::THIS)),
+        false => xprof_systemtap::stand_alone(&request, program.as_deref()),
+    };
+    let (script, notices) = written.map_err(|failure| Error::WithStatus(failure, USAGE))?;
     if selection.binary.is_some() {
         message::line("note: A script matches --binary by its name, as --exec does.");
     }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use xprof_core::{Capture, Failure, Request, Support, Target};
+use xprof_core::{Capture, Failure, Request, Target};
 use xprof_host::launch::{self, Running};
 use xprof_host::{machine, signals, user};
 
@@ -36,12 +36,7 @@ pub fn run(traced: &Traced) -> Result<u8, Error> {
     }
     let (duration, host) = (options.duration, machine::host());
     let mut request = Request { plan: plan.clone(), detail, target, duration, events, host };
-    let backend = backends::named(&options.backend)?;
-    let notices = match backend.check(&request) {
-        Support::Exact => Vec::new(),
-        Support::Degraded(notices) => notices,
-        Support::Unavailable(failure) => return Err(failure.into()),
-    };
+    let (backend, notices) = backends::choose(options, &request)?;
     outputs.check()?;
     let target = &mut request.target;
 

@@ -35,6 +35,15 @@ pub struct Finding {
 }
 
 impl Finding {
+    /// `failed` says how bad an error is.
+    pub fn of(
+        topic: &'static str,
+        result: Result<String, Failure>,
+        failed: fn(Failure) -> Verdict,
+    ) -> Self {
+        Self { topic, verdict: result.map_or_else(failed, Verdict::Works) }
+    }
+
     pub fn is_broken(&self) -> bool {
         matches!(self.verdict, Verdict::Broken(_))
     }

@@ -34,6 +34,9 @@ pub enum LossKind {
     DroppedRecords,
     ProbeError,
     Unjudged,
+    NotInModule,
+    InContainer,
+    NewProcess,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -147,6 +150,18 @@ impl LossKind {
             Self::Unjudged => (
                 "left out: waits that may be of the kind asked for, without a stack to tell by",
                 "see them with xprof offcpu; build PostgreSQL with -fno-omit-frame-pointer",
+            ),
+            Self::NotInModule => (
+                "under [truncated]: SystemTap's module was built without a program or library",
+                "add --unwind FILE, or -d FILE for stap, for each file that the notes name",
+            ),
+            Self::NewProcess => (
+                "under [truncated]: SystemTap had yet to learn what a new process has mapped",
+                "a little is normal at each fork and exec; --backend ebpf has no such gap",
+            ),
+            Self::InContainer => (
+                "under [truncated]: SystemTap cannot unwind a process in a container or chroot",
+                "run xprof with the same root folder, or use --backend ebpf",
             ),
             Self::ProbeError => (
                 "times a probe failed, and its event was left out",

@@ -40,6 +40,7 @@ const WAITS: &[&str] = &["lockwait", "--binary", PROGRAM, "-d", "1ms"];
 impl Ability {
     pub(crate) fn is_lacking(self) -> bool {
         backend() == "dtrace"
+            || backend() == "systemtap" && matches!(self, Self::QueueBlame | Self::CgroupTarget)
     }
 
     /// A command that needs it, its exit status, and what it must say.

@@ -59,7 +59,8 @@ impl<'a> Postgres<'a> {
             ""
         };
         let name = sandbox.unique_name();
-        let mut program = sandbox.copy_as(&prefix.join("bin/postgres"), &format!("{folder}{name}"));
+        let mut program =
+            sandbox.stand_in(&prefix.join("bin/postgres"), &format!("{folder}{name}"));
         program.name = name;
         let this = Self { sandbox, prefix, program, server: None };
         this.run("initdb", &["--no-sync", "-A", "trust", "data"]);

@@ -1,6 +1,7 @@
 //! Running xprof, and what came of it.
 
 use std::ops::Deref;
+use std::path::PathBuf;
 
 use serde_json::Value;
 
@@ -54,6 +55,10 @@ impl Sandbox {
         let is_open = arguments.first() != Some(&"report") && !arguments.contains(&"--backend");
         if let Some(backend) = std::env::var("XPROF_TEST_BACKEND").ok().filter(|_| is_open) {
             words.insert(1, format!("--backend={backend}"));
+            if backend == "systemtap" && arguments[0] != "doctor" {
+                let unwind = |path: PathBuf| format!("--unwind={}", path.display());
+                words.splice(1..1, self.usual_programs().into_iter().map(unwind));
+            }
         }
         words.insert(0, self.xprof_path());
         words

@@ -10,7 +10,7 @@ use std::sync::atomic::{AtomicU32, Ordering};
 
 use tempfile::TempDir;
 
-use crate::Process;
+use crate::{Process, backend};
 
 pub const NOBODY: u32 = 65534;
 
@@ -92,8 +92,40 @@ impl Sandbox {
         Program { name: name.into(), path: self.path(name).to_str().unwrap().into() }
     }
 
+    /// SystemTap knows files by their paths, and would compile for every copy. It runs in guests,
+    /// where no stranger shares a file, so there a link gives the process its name.
+    pub fn stand_in(&self, original: &Path, name: &str) -> Program {
+        if backend() != "systemtap" {
+            return self.copy_as(original, name);
+        }
+        std::os::unix::fs::symlink(original, self.path(name)).unwrap();
+        Program { name: name.into(), path: self.path(name).to_str().unwrap().into() }
+    }
+
     pub fn copy(&self, original: impl AsRef<Path>) -> Program {
-        self.copy_as(original.as_ref(), &unique_name())
+        self.stand_in(original.as_ref(), &unique_name())
+    }
+
+    /// The programs that most cases run. With the same ones each time, few modules are compiled.
+    pub(crate) fn usual_programs(&self) -> Vec<PathBuf> {
+        let workloads = [
+            "chain",
+            "chain-lld",
+            "chain-no-pie",
+            "chain-static",
+            "chain-static-pie",
+            "edges",
+            "kernel_locks",
+            "locks",
+            "mixed",
+            "paths",
+            "portable",
+            "queues",
+            "shapes",
+            "states",
+        ];
+        let system = ["/bin/sh", "/bin/sleep", "/usr/bin/find"].map(PathBuf::from);
+        workloads.map(|name| self.built(name)).into_iter().chain(system).collect()
     }
 
     pub fn built(&self, workload: &str) -> PathBuf {

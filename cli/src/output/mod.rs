@@ -1,6 +1,6 @@
 //! Where the report goes, and in which formats.
 
-mod file;
+pub mod file;
 
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::path::{Path, PathBuf};

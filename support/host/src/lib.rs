@@ -5,6 +5,8 @@
 pub mod binary;
 #[cfg(target_os = "linux")]
 pub mod cgroup;
+#[cfg(target_os = "linux")]
+pub mod disguise;
 #[cfg(any(target_os = "freebsd", test))]
 mod freebsd;
 pub mod launch;

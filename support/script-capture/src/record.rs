@@ -5,7 +5,7 @@ use std::rc::Rc;
 use xprof_core::{Nanos, Pid, Tally, Thread, Tid};
 use xprof_symbols::locks::futex::Variable;
 
-use crate::{Kind, Stacks};
+use crate::{Fields, Kind, Stacks};
 
 /// What a wait is for.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -87,4 +87,21 @@ pub enum Record {
     All(Kind, Nanos),
     AllSamples(u64),
     Queue(Queue),
+}
+
+impl Record {
+    /// One of those that every script prints in the same way.
+    pub fn plain(word: &str, fields: &mut Fields) -> Option<Self> {
+        Some(match word {
+            "opened" => Self::Opened { time: fields.time()?, unix_time: fields.time()? },
+            "ready" => Self::Ready,
+            "tick" => Self::Tick(fields.time()?),
+            "closed" => Self::Closed(fields.time()?),
+            "finished" => Self::Finished,
+            "joined" => Self::Joined(Pid(fields.number()?)),
+            "all" => Self::All(fields.kind()?, fields.time()?),
+            "all_samples" => Self::AllSamples(fields.number()?),
+            _ => return None,
+        })
+    }
 }

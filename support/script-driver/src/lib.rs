@@ -6,4 +6,4 @@ mod lines;
 mod tracer;
 
 pub use lines::lines;
-pub use tracer::{Ending, Event, Tracer, find};
+pub use tracer::{Ending, Event, Tracer, cannot_run, find};

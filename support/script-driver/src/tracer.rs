@@ -1,6 +1,5 @@
 //! The tracer's process. Both its pipes are always being read, and it is always reaped.
 
-use std::ffi::OsStr;
 use std::io::{self, Read, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, ExitStatus, Stdio};
@@ -9,6 +8,7 @@ use std::thread;
 use std::time::{Duration, Instant};
 
 use tempfile::NamedTempFile;
+use xprof_core::Failure;
 use xprof_host::launch::{signal_group, tie_to_parent};
 
 use crate::lines;
@@ -21,6 +21,16 @@ const LOOK_EVERY: Duration = Duration::from_millis(5);
 
 pub fn find(name: &str) -> Option<PathBuf> {
     which::which(name).ok()
+}
+
+/// Explains an error in starting `program`.
+pub fn cannot_run(program: &Path) -> impl Fn(io::Error) -> Failure + Copy {
+    move |error| {
+        Failure::new(
+            format!("cannot run {} on a temporary file: {error}", program.display()),
+            "check that it is executable, and that TMPDIR or /tmp is writable and has room",
+        )
+    }
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -65,18 +75,12 @@ fn forward(
 }
 
 impl Tracer {
-    /// Runs `program ARGUMENTS FILE`, where FILE holds `script` and only this user can read it. The
+    /// Runs `COMMAND FILE`, where FILE holds `script` and only this user can read it. The
     /// tracer counts as hung once its stdout has been silent for as long as `patience`.
-    pub fn start(
-        program: &Path,
-        arguments: &[impl AsRef<OsStr>],
-        script: &str,
-        patience: Duration,
-    ) -> io::Result<Self> {
+    pub fn start(mut command: Command, script: &str, patience: Duration) -> io::Result<Self> {
         let mut file = tempfile::Builder::new().prefix("xprof-script-").tempfile()?;
         file.write_all(script.as_bytes())?;
-        let mut command = Command::new(program);
-        command.args(arguments).arg(file.path());
+        command.arg(file.path());
         let mut tracer = Self::spawn(command, patience)?;
         tracer.script = Some(file);
         Ok(tracer)
@@ -181,7 +185,7 @@ mod tests {
     const LONG: Duration = Duration::from_secs(60);
 
     fn shell(script: &str, patience: Duration) -> Tracer {
-        Tracer::start(&find("sh").unwrap(), &["-u"], script, patience).unwrap()
+        Tracer::start(Command::new("sh"), script, patience).unwrap()
     }
 
     fn rest(tracer: &mut Tracer) -> (Vec<Event>, Ending) {
@@ -222,7 +226,7 @@ mod tests {
     #[test]
     fn it_is_interrupted_once() {
         let script =
-            "trap 'echo stop; n=1' INT; echo up; until [ ${n-} ]; do sleep 0.01; done; sleep 0.2";
+            "trap 'echo stop; n=1' INT; echo up; until [ $n ]; do sleep 0.01; done; sleep 0.2";
         let mut tracer = shell(script, LONG);
         tracer.next(LONG);
         tracer.interrupt();

@@ -20,6 +20,8 @@ mod elf;
 #[cfg(target_os = "linux")]
 pub mod functions;
 #[cfg(target_os = "linux")]
+mod kernel_module;
+#[cfg(target_os = "linux")]
 mod mappings;
 #[cfg(target_os = "linux")]
 mod module;
@@ -33,5 +35,6 @@ pub mod unwind;
 #[cfg(target_os = "linux")]
 pub use {
     code::{Code, Location, Moment, Static},
+    kernel_module::kernel_module_info,
     mappings::{Mapping, Mappings, Source},
 };

@@ -1,5 +1,5 @@
-//! Text as a D string. No user's text reaches a script in any other way, but for the names of
-//! functions, which `abilities` checks.
+//! Text as a string of C, D or SystemTap. A user's text reaches a script only so, or after a check
+//! that it needs no escapes.
 
 /// Whatever could end the string, a comment or the line becomes an escape.
 pub fn string(text: &[u8]) -> String {

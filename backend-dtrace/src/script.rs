@@ -1,10 +1,10 @@
 //! Writes the D script for a request, from the files in `templates`.
 
-mod literal;
-
 use serde_json::{Value, json};
 use xprof_core::{Detail, Failure, Plan, Request, SocketFamily};
-use xprof_script_capture::{Dialect, Header, Kind, Os, Selection, TICK, follows_switches, render};
+use xprof_script_capture::{
+    Dialect, Header, Kind, Os, Selection, TICK, follows_switches, literal, render,
+};
 
 use crate::dialect::Output;
 
@@ -26,7 +26,7 @@ pub fn prints_singly(detail: Detail) -> bool {
 
 macro_rules! template {
     ($name:literal) => {
-        include_str!(concat!("../../templates/", $name, ".d"))
+        include_str!(concat!("../templates/", $name, ".d"))
     };
 }
 

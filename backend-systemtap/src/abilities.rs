@@ -1,0 +1,92 @@
+//! What SystemTap cannot do with a request, and what it does less well than it should.
+
+use xprof_core::{Failure, Plan, Request};
+use xprof_script_capture::{Header, follows_switches, is_symbol_pattern};
+
+/// Refuses, by name, an option that cannot be honoured.
+pub fn check(Request { plan, detail, target, .. }: &Request) -> Result<(), Failure> {
+    let refuse = |what: &str, why: &str, fix: &str| {
+        let cause = format!("SystemTap cannot do {what}: {why}");
+        Err(Failure::new(cause, format!("{fix}, or use --backend ebpf")))
+    };
+    let no_cgroups = "its script does not read cgroups";
+    if target.cgroup.is_some() {
+        return refuse("--cgroup", no_cgroups, "select by --pid, --exec or --binary");
+    }
+    if detail.cgroups {
+        return refuse("--group-by cgroup", no_cgroups, "group by pid");
+    }
+    if detail.queries {
+        let why = "its script does not read PostgreSQL's statements";
+        return refuse("--group-by query", why, "group by caller");
+    }
+    if detail.blame && matches!(plan, Plan::AcceptLatency { .. }) {
+        let why = "its script does not follow a listener's threads";
+        return refuse("accept-latency --blame", why, "run xprof wall on the server");
+    }
+    if let Some(name) = plan.functions().iter().find(|name| !is_symbol_pattern(name)) {
+        let why = "a probe's name may hold only letters, digits and _ . * ?";
+        return refuse(&format!("--function {name}"), why, "give the symbol as nm shows it");
+    }
+    Ok(())
+}
+
+fn those_that_hold<const N: usize>(all: [(bool, &str); N]) -> Vec<String> {
+    all.into_iter().filter(|notice| notice.0).map(|notice| notice.1.into()).collect()
+}
+
+/// What holds for every trace of this plan.
+pub fn notices(plan: &Plan) -> Vec<String> {
+    let (user_locks, kernel_locks) = match plan {
+        Plan::LockWait { scope, .. } => (scope.has_user(), scope.has_kernel()),
+        _ => (false, false),
+    };
+    those_that_hold([
+        (
+            true,
+            "SystemTap unwinds only the files that its module was built with, at their paths, and \
+             not in a container.",
+        ),
+        (
+            user_locks,
+            "SystemTap counts each sleep for a user lock as a wait, and does not name parking_lot's \
+             locks. It names PostgreSQL's by the server's marks, or else by their stack.",
+        ),
+        (
+            kernel_locks,
+            "SystemTap leaves out waits in interrupts, and does not name the locks of run queues, \
+             files or earlier waits. Before Linux 5.19 it sees only sleeps, without names.",
+        ),
+        (
+            !plan.functions().is_empty(),
+            "For --function SystemTap misses calls that began before the trace. A call that longjmp \
+             leaves goes on until its thread makes another or ends.",
+        ),
+        (
+            matches!(plan, Plan::AcceptLatency { .. }),
+            "SystemTap sees neither overflows nor a connection that is queued throughout. A listener \
+             that the target never accepts from needs --port or --path.",
+        ),
+    ])
+}
+
+/// For a script that xprof does not run itself, and for its capture.
+pub fn notices_by_hand(Header { plan, .. }: &Header) -> Vec<String> {
+    let by_hand = those_that_hold([
+        (
+            true,
+            "In a script that is run by hand, SystemTap names user frames: in a stripped file, a \
+             function without a symbol gets the name of the one before it.",
+        ),
+        (
+            follows_switches(plan),
+            "Such a script has no stacks of waits that began before it, which lockwait then leaves \
+             out, and knows user locks by address.",
+        ),
+        (
+            !plan.functions().is_empty(),
+            "Its probes of returns can crash Go, and code that throws through a timed function.",
+        ),
+    ]);
+    [notices(plan), by_hand].concat()
+}

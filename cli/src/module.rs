@@ -1,0 +1,52 @@
+//! `xprof module`.
+
+use std::path::Path;
+
+use xprof_core::Failure;
+
+use crate::Error;
+use crate::args::Traced;
+
+#[cfg(not(target_os = "linux"))]
+pub fn run(_: &Traced, _: Option<&Path>) -> Result<u8, Error> {
+    Err(Failure::new("xprof module needs Linux", "build the module there").into())
+}
+
+#[cfg(target_os = "linux")]
+pub fn run(traced: &Traced, kernel: Option<&Path>) -> Result<u8, Error> {
+    use xprof_core::Request;
+    use xprof_host::{machine, signals};
+
+    use crate::backends::Extras;
+    use crate::output::file;
+    use crate::{message, plan, script, target};
+
+    let options = traced.options();
+    if !["auto", xprof_systemtap::NAME].contains(&options.backend.as_str()) {
+        return Err(Error::usage("only SystemTap has modules", "leave --backend out"));
+    }
+    script::refuse_options_of_reports(traced, "a module", "give it when you trace with --module")?;
+    let path = match &options.output.output[..] {
+        [path] if path != "-" && options.module.is_none() => path,
+        _ => return Err(Error::usage("a module goes to one file", "name it with -o FILE.ko")),
+    };
+    let cannot_write = |error| {
+        let cause = format!("cannot write {}: {error}", path.display());
+        Failure::new(cause, "choose a place that you may write to, and that has room")
+    };
+    file::check(path).map_err(cannot_write)?;
+    signals::install();
+    let mut target = target::resolve(&options.target)?;
+    let (plan, detail) = plan::of(traced, &target)?;
+    if !plan.functions().is_empty() {
+        target.programs = target::programs(&options.target)?;
+    }
+    let host = machine::host();
+    let kernel = kernel.map_or(host.kernel.clone().into(), Path::to_owned);
+    let request = Request { plan, detail, target, duration: None, events: false, host };
+    let module = Extras::of(options)?.into_systemtap().build(&request, &kernel)?;
+    file::write(path, false, |output| output.write_all(&module)).map_err(cannot_write)?;
+    let (name, shown) = (request.plan.name(), message::quoted(&path.to_string_lossy()));
+    message::line(&format!("Where staprun is installed: xprof {name} --module {shown} ..."));
+    Ok(0)
+}

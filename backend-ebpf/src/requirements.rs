@@ -53,7 +53,7 @@ fn kernel() -> Verdict {
         let cause = format!("Linux {} is too old for the eBPF backend", host.kernel);
         return Verdict::Broken(Failure::new(
             cause,
-            format!("boot Linux {major}.{minor} or newer"),
+            format!("boot Linux {major}.{minor} or newer, or install systemtap for xprof to use"),
         ));
     }
     Verdict::Works(format!("Linux {} on {}", host.kernel, host.arch))

@@ -44,8 +44,7 @@ pub fn notices(plan: &Plan) -> Vec<String> {
     those_that_hold([
         (
             true,
-            "SystemTap unwinds only the files that its module was built with, at their paths, and \
-             not in a container.",
+            "SystemTap unwinds only the files that its module was built with, at the same paths.",
         ),
         (
             user_locks,

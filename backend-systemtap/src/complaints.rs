@@ -142,7 +142,10 @@ impl Complaints {
                 )
             };
             let fix = if fix.is_empty() { limits() } else { fix.into() };
-            Some(Failure::new(format!("{cause}: {}", self.said(part)?), fix))
+            Some(Failure::new(
+                format!("{cause}: {}", self.said(part)?.trim_start_matches("source: ")),
+                fix,
+            ))
         });
         known.or_else(|| {
             let said = self.others.iter().find(|said| !said.starts_with("WARNING:"))?;

@@ -19,8 +19,8 @@ pub enum Class {
     /// In no file. Its distance is its address.
     Generated = 3,
     NoData = 4,
-    /// In a process with another root folder than the tracer's.
-    OtherRoot = 5,
+    /// In another file than the module has for that path.
+    OtherFile = 5,
     /// In a process whose program SystemTap does not know of. The file is that program's name.
     Unfollowed = 6,
 }
@@ -32,7 +32,7 @@ impl Class {
             Self::Vdso,
             Self::Generated,
             Self::NoData,
-            Self::OtherRoot,
+            Self::OtherFile,
             Self::Unfollowed,
         ];
         all.into_iter().find(|&class| class as u8 == number)
@@ -118,12 +118,12 @@ impl Partial {
         let is_whole = !is_judged && up_to_start(&stacks.user, vocabulary).is_some();
         stacks.flaw = match last.class {
             _ if self.user.len() >= USER_FRAMES => Some(LossKind::TooDeep),
-            Class::Unfollowed if files.contains(&last.file) => Some(LossKind::NewProcess),
+            Class::Unfollowed if files.contains(&last.file) => Some(LossKind::NoMappings),
             Class::NoData | Class::Unfollowed => {
                 profile.notice(format!("The module has no unwind data for {}.", last.file));
                 Some(LossKind::NotInModule)
             }
-            Class::OtherRoot => Some(LossKind::InContainer),
+            Class::OtherFile => Some(LossKind::OtherFile),
             _ => (!is_whole).then_some(LossKind::NoUnwindRule),
         };
         stacks

@@ -27,8 +27,9 @@ pub fn flags() -> Vec<String> {
         "MAXSKIPPED=100000".into(),
         // A sample would be skipped if it came during another probe.
         "INTERRUPTIBLE=0".into(),
-        // The module gives up if probes take four fifths of a CPU for a billion cycles.
-        "STP_OVERLOAD_THRESHOLD=800000000LL".into(),
+        // The module gives up if probes take four fifths of a CPU for about two seconds.
+        "STP_OVERLOAD_THRESHOLD=4000000000LL".into(),
+        "STP_OVERLOAD_INTERVAL=5000000000LL".into(),
     ];
     ["-g".into(), "--ldd".into()].into_iter().chain(limits.map(|it| format!("-D{it}"))).collect()
 }

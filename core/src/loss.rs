@@ -35,8 +35,8 @@ pub enum LossKind {
     ProbeError,
     Unjudged,
     NotInModule,
-    InContainer,
-    NewProcess,
+    OtherFile,
+    NoMappings,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -155,13 +155,14 @@ impl LossKind {
                 "under [truncated]: SystemTap's module was built without a program or library",
                 "add --unwind FILE, or -d FILE for stap, for each file that the notes name",
             ),
-            Self::NewProcess => (
-                "under [truncated]: SystemTap had yet to learn what a new process has mapped",
-                "a little is normal at each fork and exec; --backend ebpf has no such gap",
+            Self::NoMappings => (
+                "under [truncated]: SystemTap did not know what a process had mapped",
+                "a little is normal at each fork and exec. SystemTap also forgets a process whose main \
+                 thread has ended: use --backend ebpf",
             ),
-            Self::InContainer => (
-                "under [truncated]: SystemTap cannot unwind a process in a container or chroot",
-                "run xprof with the same root folder, or use --backend ebpf",
+            Self::OtherFile => (
+                "under [truncated]: a file was not the one at that path here, as in a container",
+                "SystemTap unwinds only this machine's present files; use --backend ebpf",
             ),
             Self::ProbeError => (
                 "times a probe failed, and its event was left out",

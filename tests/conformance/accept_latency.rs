@@ -2,7 +2,8 @@
 
 use serde_json::Value;
 use xprof_tests::{
-    MS, Process, Report, Sandbox, assert_contains, assert_near, assert_share, cases,
+    Ability, MS, Process, Report, Sandbox, assert_contains, assert_near, assert_share, cases,
+    is_emulated,
 };
 
 cases![
@@ -16,32 +17,28 @@ cases![
         a_slow_start_with_an_inherited_listener_is_blamed,
         time_without_a_worker_is_blamed_on_none;
     Root, Able(QueueWalks):
-        accepts_under_epoll,
         waiting_for_room_is_not_time_in_the_queue,
-        a_deferred_connection_waits_from_its_data,
-        a_reset_connection_is_still_accepted,
         connections_cross_the_window,
         a_closing_listener_leaves_its_connections_unaccepted,
         a_listener_is_found_even_as_it_closes,
         overflows_count_whatever_follows_them,
-        only_the_target_and_the_selected_listener_count,
+        only_the_target_and_the_selected_listener_count;
+    Root, Multipath, Able(EveryWait): multipath_tcp_is_timed;
+    Root, Ring, Able(QueueWalks): direct_descriptors_are_timed_or_counted;
+    Root, Able(EveryWait):
+        accepts_under_epoll,
+        a_deferred_connection_waits_from_its_data,
+        a_reset_connection_is_still_accepted,
         another_network_namespace_is_seen,
         events_come_as_they_happen,
         short_waits_can_be_left_out;
-    Root, Multipath, Able(QueueWalks): multipath_tcp_is_timed;
-    Root, Ring, Able(QueueWalks):
-        accepts_through_io_uring_are_timed,
-        direct_descriptors_are_timed_or_counted
+    Root, Ring, Able(Unwinding): accepts_through_io_uring_are_timed
 ];
 
 const FAMILIES: [&str; 2] = ["unix", "tcp"];
 
 /// An emulator makes system calls take milliseconds. The workload's clock includes some of that, and
 /// the server's time between its handlers really is the cause of a fifth of the wait.
-fn is_emulated() -> bool {
-    std::env::var_os("XPROF_GUEST").is_some()
-}
-
 fn percent() -> f64 {
     if is_emulated() { 10.0 } else { 1.0 }
 }
@@ -102,7 +99,8 @@ fn bursts_are_timed_on_every_kind_of_socket(sandbox: &Sandbox) {
             5.0 * percent(),
         );
         assert_contains(&report.stderr, &format!("{name}\n  count 32, mean "));
-        assert_contains(&report.stderr, ", backlog 64, overflows 0\n");
+        let overflows = if Ability::QueueWalks.is_lacking() { "" } else { ", overflows 0" };
+        assert_contains(&report.stderr, &format!(", backlog 64{overflows}\n"));
     }
 }
 

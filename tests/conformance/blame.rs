@@ -5,11 +5,11 @@ use xprof_tests::{Line, Sandbox, assert_near, assert_share, cases};
 cases![
     Root, Able(Unwinding):
         a_mutex_wait_is_split_between_its_holders,
-        signals_do_not_split_a_lock_wait,
         a_timer_is_not_blamed_on_the_thread_that_it_stopped,
         a_waker_outside_the_target_is_named,
         a_loopback_packet_is_blamed_on_its_sender;
-    Root, Disk, Able(Unwinding): a_disk_is_an_interrupt_or_its_worker
+    Root, Disk, Able(Unwinding): a_disk_is_an_interrupt_or_its_worker;
+    Root, Able(JoinedWaits): signals_do_not_split_a_lock_wait
 ];
 
 fn a_mutex_wait_is_split_between_its_holders(sandbox: &Sandbox) {
@@ -55,7 +55,7 @@ fn a_timer_is_not_blamed_on_the_thread_that_it_stopped(sandbox: &Sandbox) {
 /// The waker has exited by the time of the report, and its name ends in a number.
 fn a_waker_outside_the_target_is_named(sandbox: &Sandbox) {
     let (reader, writer) =
-        (sandbox.copy("/bin/cat"), sandbox.copy_as("/bin/echo".as_ref(), "xp writer 2"));
+        (sandbox.copy("/bin/cat"), sandbox.stand_in("/bin/echo".as_ref(), "xp writer 2"));
     let trace = sandbox.start(&["offcpu", "--blame", "--exec", &reader.name]);
     sandbox.run(&["sh", "-c", r#"{ sleep 0.3; "$1"; sleep 0.1; } | "$0""#, &reader, &writer]);
     trace.interrupt().under("read;..;[sleep];--;..;*pipe_write_[k];..;write;..;_start;xp writer_2");

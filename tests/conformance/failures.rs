@@ -41,15 +41,9 @@ fn without_privileges(sandbox: &Sandbox) {
 }
 
 fn without_btf(sandbox: &Sandbox) {
-    let hide = [
-        "unshare",
-        "--mount",
-        "sh",
-        "-c",
-        r#"mount -t tmpfs none /sys/kernel/btf && exec "$@""#,
-        "-",
-    ];
-    assert_explained(sandbox, "(BTF) is missing", |arguments| sandbox.wrapped(&hide, arguments));
+    assert_explained(sandbox, "(BTF) is missing", |arguments| {
+        sandbox.wrapped(&Sandbox::WITHOUT_BTF, arguments)
+    });
 }
 
 fn on_an_old_kernel(sandbox: &Sandbox) {

@@ -3,14 +3,14 @@
 use xprof_tests::{Sandbox, assert_contains, assert_near, cases};
 
 cases![
-    Root, Able(LaterFunctions):
+    Root, Able(AnyFunction):
         calls_end_in_every_way_and_count_once,
         exceptions_and_longjmp_pass_through_unharmed,
         a_call_in_progress_counts_from_the_start,
         running_and_future_processes_are_timed,
         a_lock_inside_a_call_is_not_counted_again,
         wrong_requests_are_refused;
-    Root, Go, Able(LaterFunctions): a_go_program_is_refused
+    Root, Go, Able(AnyFunction): a_go_program_is_refused
 ];
 
 fn calls_end_in_every_way_and_count_once(sandbox: &Sandbox) {

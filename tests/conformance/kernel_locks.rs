@@ -5,13 +5,14 @@ use xprof_tests::{Line, Report, Sandbox, assert_near, assert_share, cases};
 cases![
     Root, Able(LockNames):
         a_memory_storm_waits_for_mmap_lock,
-        waits_for_a_mutex_cross_the_window,
         user_alone_leaves_kernel_locks_out,
         signals_wait_for_siglock,
-        a_shared_file_names_its_inode,
-        interrupts_are_not_charged_to_the_thread_that_they_stop,
         two_tracers_do_not_report_each_other;
-    Root, Perf, Able(LockNames): totals_agree_with_perf
+    Root, Perf, Able(LockNames): totals_agree_with_perf;
+    Root, Able(AllLockNames):
+        waits_for_a_mutex_cross_the_window,
+        a_shared_file_names_its_inode,
+        interrupts_are_not_charged_to_the_thread_that_they_stop
 ];
 
 fn run(sandbox: &Sandbox, mode: &str, options: &[&str]) -> Report {

@@ -9,6 +9,7 @@ mod failures;
 mod functions;
 mod kernel_locks;
 mod names;
+mod one_report;
 mod outputs;
 mod portable;
 mod postgres;
@@ -16,6 +17,7 @@ mod real_programs;
 mod running;
 mod stacks;
 mod states;
+mod systemtap;
 mod targets;
 mod timeline;
 mod totals;
@@ -42,6 +44,8 @@ fn main() -> std::process::ExitCode {
         outputs::cases(),
         failures::cases(),
         dtrace::cases(),
+        systemtap::cases(),
+        one_report::cases(),
     ];
     xprof_tests::run_suite(capabilities.into_iter().flatten().collect())
 }

@@ -10,19 +10,20 @@ cases![
     Root, Able(LateNames):
         a_stripped_function_is_not_named_after_its_neighbour,
         inlined_calls_and_lines_come_from_debug_information,
-        a_debug_link_is_followed_only_to_the_right_file,
-        a_debug_file_is_found_by_build_id,
         cpp_names_stay_apart,
         rust_names_stay_whole,
-        a_binary_replaced_before_the_trace_keeps_its_names,
-        a_binary_overwritten_during_the_trace_keeps_its_names,
-        another_mount_namespace_has_its_own_files,
-        a_process_outlives_its_main_thread,
         an_exec_starts_afresh,
         a_library_loaded_over_another_has_its_own_names,
         forked_siblings_have_their_own_names,
+        odd_process_names_stay_one_frame;
+    Root, Able(AnyFile):
+        a_debug_link_is_followed_only_to_the_right_file,
+        a_debug_file_is_found_by_build_id,
+        a_binary_replaced_before_the_trace_keeps_its_names,
+        a_binary_overwritten_during_the_trace_keeps_its_names,
+        another_mount_namespace_has_its_own_files,
         a_reused_pid_has_its_own_names,
-        odd_process_names_stay_one_frame
+        a_process_outlives_its_main_thread
 ];
 
 const CHAIN: &str = "main;outer;middle;inner";
@@ -38,7 +39,7 @@ fn a_stripped_function_is_not_named_after_its_neighbour(sandbox: &Sandbox) {
     let symbols = sandbox.run(&["nm", sandbox.built("chain-exported").to_str().unwrap()]);
     let start = |name| {
         let line = symbols.lines().find(|line| line.ends_with(&format!(" t {name}"))).unwrap();
-        format!("{}+0x{}", stripped.name, line[..16].trim_start_matches('0'))
+        format!("{}+0x{}", stripped.file_name(), line[..16].trim_start_matches('0'))
     };
     report.under(&format!("main;outer;{};{};nanosleep", start("middle"), start("inner")));
 }
@@ -199,7 +200,7 @@ fn two_libraries_at_one_address(sandbox: &Sandbox, mode: &str) {
             2.0,
         );
     }
-    report.assert_none("[truncated]");
+    report.assert_truncated(0.0);
 }
 
 fn a_library_loaded_over_another_has_its_own_names(sandbox: &Sandbox) {
@@ -232,7 +233,7 @@ fn odd_process_names_stay_one_frame(sandbox: &Sandbox) {
         (b"caf\xe9 <&>", "caf\u{fffd} <&>"),
     ] {
         let path = sandbox.path("").join(OsStr::from_bytes(name));
-        fs::copy(sandbox.built("chain"), &path).unwrap();
+        std::os::unix::fs::symlink(sandbox.built("chain"), &path).unwrap();
         let mut command =
             sandbox.command(&sandbox.xprof_words(&["offcpu", "--group-by", "thread", "--"]));
         command.arg(&path).arg("20");

@@ -204,9 +204,10 @@ fn a_name_takes_a_process_between_two_execs(sandbox: &Sandbox) {
 }
 
 fn a_binary_takes_running_and_future_processes(sandbox: &Sandbox) {
-    let (wanted, twin) = (sandbox.workload("portable"), sandbox.workload("portable"));
+    let wanted = sandbox.workload("portable");
+    let twin = sandbox.copy_as(&sandbox.built("portable"), &sandbox.unique_name());
     let _running = [&wanted, &twin].map(|program| sandbox.ready(&[program, "edges"]));
-    let trace = sandbox.start(&["offcpu", "--state", "sleep", "--binary", &wanted.name]);
+    let trace = sandbox.start(&["offcpu", "--state", "sleep", "--binary", &wanted]);
     let truth = Truth(sandbox.run(&[&wanted, "once"]));
     let report = Report { truth, ..trace.interrupt() };
     assert_eq!(report.roots(), [&*wanted.name].into());

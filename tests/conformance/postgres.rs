@@ -10,14 +10,15 @@ use xprof_tests::{
 cases![
     Root, Postgres, Able(LockNames):
         debian_agrees_with_pg_stat_activity,
+        a_server_that_starts_later_is_recognised;
+    Root, Postgres18, Able(ServerMemory):
+        conda_forge_agrees_with_pg_stat_activity,
+        conda_forge_shows_old_waits_and_their_statements;
+    Root, Postgres, Able(ServerMemory):
         debian_shows_old_waits_and_their_statements,
         statements_are_grouped_and_read_only_on_request,
         the_deadlock_timer_does_not_take_the_blame,
-        a_server_that_starts_later_is_recognised,
-        an_unknown_version_gets_no_names;
-    Root, Postgres18, Able(LockNames):
-        conda_forge_agrees_with_pg_stat_activity,
-        conda_forge_shows_old_waits_and_their_statements
+        an_unknown_version_gets_no_names
 ];
 
 /// Prints each lock event's nanoseconds, sampled for 11 s. Each sample stands for the time since the last.
@@ -39,14 +40,9 @@ const SAMPLER: &str = "
 fn agrees_with_pg_stat_activity(sandbox: &Sandbox, release: Release) {
     let server = Postgres::start(sandbox, release, &[]);
     server.run("pgbench", &["-i", "-s", "1"]);
-    let locks = sandbox.start(&["lockwait", "--binary", &server.program.name]);
-    let function = sandbox.start(&[
-        "lockwait",
-        "--binary",
-        &server.program.name,
-        "--function",
-        "PGSemaphoreLock",
-    ]);
+    let locks = sandbox.start(&["lockwait", "--binary", &server.program]);
+    let function =
+        sandbox.start(&["lockwait", "--binary", &server.program, "--function", "PGSemaphoreLock"]);
     let sampler = server.session(SAMPLER);
     sampler.await_stdout("ready");
     server.run("pgbench", &["-c", "32", "-T", "10"]);

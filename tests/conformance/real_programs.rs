@@ -1,10 +1,12 @@
 //! Programs as Debian ships them: stripped, and without frame pointers.
 
-use xprof_tests::{Line, Postgres, Release, Report, Sandbox, assert_near, assert_share, cases};
+use xprof_tests::{
+    Line, Postgres, Release, Report, Sandbox, assert_near, assert_share, cases, is_emulated,
+};
 
 cases![
     Root, Able(Unwinding): one_long_find, many_short_finds;
-    Root, Postgres, Able(Unwinding): postgres_under_pgbench
+    Root, Postgres, Able(ServerMemory): postgres_under_pgbench
 ];
 
 #[track_caller]
@@ -12,18 +14,21 @@ fn assert_reaches_entry(what: &str, report: &Report) {
     assert_share(what, report.select(Line::reaches_entry).total(), report.total(), 97.0);
 }
 
+/// A guest's files are slow to reach.
+fn tree() -> &'static str {
+    if is_emulated() { "/usr/include/linux" } else { "/usr" }
+}
+
 fn one_long_find(sandbox: &Sandbox) {
     let find = sandbox.copy("/usr/bin/find");
-    let report = sandbox.trace(&["wall", "--", &find, "/usr", "/usr", "/usr", "-size", "+99G"]);
+    let report = sandbox.trace(&["wall", "--", &find, tree(), tree(), tree(), "-size", "+99G"]);
     assert_reaches_entry("find", &report);
     assert!(report.total() <= report.window());
     report.under(&format!(
         "_start;__libc_start_main;..;{}+*;readdir;getdents64;..;iterate_dir_[k]",
-        find.name
+        find.file_name()
     ));
-    let (in_kernel, copied) =
-        (report.number("/run/walks/in_kernel"), report.number("/run/walks/copied"));
-    assert_share("walked in the kernel", in_kernel, in_kernel + copied, 50.0);
+    report.assert_walked_in_kernel(50.0);
 }
 
 /// With its files in the cache find never waits, so its reader is slow.
@@ -31,8 +36,9 @@ fn many_short_finds(sandbox: &Sandbox) {
     let find = sandbox.copy("/usr/bin/find");
     let trace = sandbox.start(&["offcpu", "--exec", &find.name]);
     let script = format!(
-        "for i in $(seq 60); do {} /usr | (sleep 0.04; head -c 99999 >/dev/null); done",
-        &*find
+        "for i in $(seq 60); do {0} {1} {1} {1} | (sleep 0.04; head -c 99999 >/dev/null); done",
+        &*find,
+        tree()
     );
     sandbox.run(&["sh", "-c", &script]);
     let report = trace.interrupt();

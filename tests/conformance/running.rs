@@ -19,8 +19,8 @@ cases![
         under_sudo_the_user_runs_the_command_and_owns_the_output;
     Root, Able(EarlierStacks):
         a_signal_reaches_the_command_after_the_window_closes,
-        each_stop_signal_gives_the_report,
-        an_interrupt_at_any_moment_gives_a_whole_report
+        each_stop_signal_gives_the_report;
+    Root, Able(NoCompiler): an_interrupt_at_any_moment_gives_a_whole_report
 ];
 
 fn a_failing_command_keeps_its_report_and_its_status(sandbox: &Sandbox) {

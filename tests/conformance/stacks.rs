@@ -26,7 +26,7 @@ fn shape(sandbox: &Sandbox, mode: &[&str]) -> Report {
 #[track_caller]
 fn assert_sleeps_under(report: &Report, chain: &str) {
     assert_near(chain, report.under(chain), report.truth.sum("slept"), 5.0);
-    assert!(report.number("/run/walks/in_kernel") > report.number("/run/walks/copied"));
+    report.assert_walked_in_kernel(50.0);
 }
 
 fn two_hundred_short_processes_keep_their_call_chain(sandbox: &Sandbox) {
@@ -38,7 +38,7 @@ fn two_hundred_short_processes_keep_their_call_chain(sandbox: &Sandbox) {
     let report = trace.interrupt();
     assert_eq!(truth.all("slept").len(), 200);
     let named = report.under("_start;..;main;outer;middle;inner;..;hrtimer_nanosleep_[k]");
-    assert_share("under the full chain", named, truth.sum("slept"), 97.0);
+    assert_near("under the full chain", named, truth.sum("slept"), 3.0);
     assert_eq!(Vec::from_iter(report.roots()), [&chain.name]);
 }
 
@@ -52,7 +52,7 @@ fn a_deeper_one_keeps_its_leaf_end(sandbox: &Sandbox) {
     let dozing = report.with("doze");
     assert_sleeps_under(&report, &format!("[truncated];recurse;..;{}doze", "recurse;".repeat(400)));
     assert!(dozing.0.iter().all(|line| line.frames[1] == "[truncated]"));
-    assert_eq!(report.loss("too-deep"), report.under("[truncated]"));
+    report.assert_truncated(report.loss("too-deep"));
 }
 
 fn a_signal_frame_is_crossed(sandbox: &Sandbox) {
@@ -76,7 +76,7 @@ fn the_vdso_is_crossed(sandbox: &Sandbox) {
     // On arm64 the C library's function may have left no frame.
     let called = if cfg!(target_arch = "aarch64") { "*clock_gettime" } else { "clock_gettime" };
     assert_eq!(in_vdso.under(&format!("_start;..;main;read_clock;{called}")), in_vdso.total());
-    report.assert_none("[truncated]");
+    report.assert_truncated(0.0);
 }
 
 fn one_long_wait_under_large_frames_is_whole(sandbox: &Sandbox) {
@@ -117,7 +117,7 @@ fn generated_code_is_crossed_by_its_frame_pointer(sandbox: &Sandbox) {
 fn generated_code_without_one_is_marked(sandbox: &Sandbox) {
     let report = jit(sandbox, "1");
     assert_sleeps_under(&report, "[truncated];JS:*compiled app.js:7;doze");
-    assert_eq!(report.loss("no-unwind-rule"), report.under("[truncated]"));
+    report.assert_truncated(report.loss("no-unwind-rule"));
     assert_contains(&report.stderr, "neither unwind data nor frame pointers");
 }
 

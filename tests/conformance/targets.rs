@@ -89,7 +89,7 @@ fn exec_takes_running_and_future_processes_but_not_their_children(sandbox: &Sand
 
 fn exec_matches_a_name_longer_than_the_kernel_keeps(sandbox: &Sandbox) {
     let long = sandbox
-        .copy_as(&sandbox.built("chain"), &format!("{}-with-a-long-tail", sandbox.unique_name()));
+        .stand_in(&sandbox.built("chain"), &format!("{}-with-a-long-tail", sandbox.unique_name()));
     let trace = sandbox.start(&["offcpu", "--exec", &long.name]);
     sandbox.run(&[&long, "50"]);
     let report = trace.interrupt();

@@ -7,11 +7,11 @@ cases![
         glibc_locks_are_told_apart_with_and_without_debug_symbols,
         other_link_layouts_name_their_locks,
         cpp_locks,
-        rust_and_parking_lot_locks,
         every_blocking_call_is_seen,
         a_restarted_futex_counts_and_a_restarted_sleep_does_not,
         waits_cross_the_window_and_a_deadlock_names_its_locks,
-        kernel_alone_leaves_user_locks_out
+        kernel_alone_leaves_user_locks_out;
+    Root, Able(AllLockNames): rust_and_parking_lot_locks
 ];
 
 /// Each waiting function, and its label.

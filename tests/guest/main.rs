@@ -3,11 +3,17 @@
 #[path = "../conformance/accept_latency.rs"]
 mod accept_latency;
 mod locks;
+mod old_kernel;
 mod queues;
 mod whole_machine;
 
 fn main() -> std::process::ExitCode {
-    let modules =
-        [whole_machine::cases(), locks::cases(), queues::cases(), accept_latency::cases()];
+    let modules = [
+        whole_machine::cases(),
+        locks::cases(),
+        queues::cases(),
+        accept_latency::cases(),
+        old_kernel::cases(),
+    ];
     xprof_tests::run_suite(modules.into_iter().flatten().collect())
 }

@@ -22,6 +22,10 @@ pub use suite::{Case, Need, run_suite};
 /// Nanoseconds.
 pub const MS: f64 = 1e6;
 
+pub fn is_emulated() -> bool {
+    std::env::var_os("XPROF_GUEST").is_some()
+}
+
 /// An emulator stretches the way into and out of a call, which a workload's clock includes.
 fn least_tolerance() -> f64 {
     std::env::var("XPROF_TEST_PERCENT").map_or(0.0, |percent| percent.parse().unwrap())

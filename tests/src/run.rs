@@ -1,7 +1,6 @@
 //! Running xprof, and what came of it.
 
 use std::ops::Deref;
-use std::path::PathBuf;
 
 use serde_json::Value;
 
@@ -56,8 +55,7 @@ impl Sandbox {
         if let Some(backend) = std::env::var("XPROF_TEST_BACKEND").ok().filter(|_| is_open) {
             words.insert(1, format!("--backend={backend}"));
             if backend == "systemtap" && arguments[0] != "doctor" {
-                let unwind = |path: PathBuf| format!("--unwind={}", path.display());
-                words.splice(1..1, self.usual_programs().into_iter().map(unwind));
+                words.splice(1..1, self.unwind_options());
             }
         }
         words.insert(0, self.xprof_path());
@@ -152,6 +150,16 @@ impl Report {
         time - 1000.0 * self.number("/run/window/start_unix_us")
     }
 
+    /// The rest needed a copy of their stack. Only the eBPF backend has both ways.
+    #[track_caller]
+    pub fn assert_walked_in_kernel(&self, percent: f64) {
+        if crate::backend() == "ebpf" {
+            let [inside, copied] =
+                ["in_kernel", "copied"].map(|way| self.number(&format!("/run/walks/{way}")));
+            crate::assert_share("walked in the kernel", inside, inside + copied, percent);
+        }
+    }
+
     /// The time of each loss, by its kind.
     pub fn losses(&self) -> Vec<(&str, f64)> {
         let losses = self.recording["losses"].as_array().unwrap().iter();
@@ -162,6 +170,14 @@ impl Report {
 
     pub fn loss(&self, kind: &str) -> f64 {
         self.losses().iter().filter(|loss| loss.0 == kind).map(|loss| loss.1).sum()
+    }
+
+    /// Asserts that `time` is all that is under `[truncated]`, but for what SystemTap loses as a
+    /// process starts.
+    #[track_caller]
+    pub fn assert_truncated(&self, time: f64) {
+        let truncated = self.with("[truncated]");
+        assert_eq!(truncated.total(), time + self.loss("no-mappings"), "{:#?}", truncated.0);
     }
 
     /// The same trace through `xprof report` with other options.

@@ -58,6 +58,13 @@ pub struct Program {
     path: String,
 }
 
+impl Program {
+    /// What its unnamed frames begin with.
+    pub fn file_name(&self) -> String {
+        fs::canonicalize(&self.path).unwrap().file_name().unwrap().to_str().unwrap().into()
+    }
+}
+
 impl Deref for Program {
     type Target = str;
     fn deref(&self) -> &str {
@@ -107,9 +114,15 @@ impl Sandbox {
     }
 
     /// The programs that most cases run. With the same ones each time, few modules are compiled.
-    pub(crate) fn usual_programs(&self) -> Vec<PathBuf> {
+    pub fn unwind_options(&self) -> Vec<String> {
         let workloads = [
             "chain",
+            "chain-debug",
+            "chain-stripped",
+            "loader",
+            "apple.so",
+            "pear.so",
+            "storm",
             "chain-lld",
             "chain-no-pie",
             "chain-static",
@@ -124,8 +137,18 @@ impl Sandbox {
             "shapes",
             "states",
         ];
-        let system = ["/bin/sh", "/bin/sleep", "/usr/bin/find"].map(PathBuf::from);
-        workloads.map(|name| self.built(name)).into_iter().chain(system).collect()
+        let system = [
+            "/bin/cat",
+            "/bin/echo",
+            "/bin/sh",
+            "/usr/bin/taskset",
+            "/usr/bin/printf",
+            "/bin/sleep",
+            "/usr/bin/find",
+        ]
+        .map(PathBuf::from);
+        let all = workloads.map(|name| self.built(name)).into_iter().chain(system);
+        all.map(|path| format!("--unwind={}", path.display())).collect()
     }
 
     pub fn built(&self, workload: &str) -> PathBuf {
@@ -181,6 +204,16 @@ impl Sandbox {
         "sh",
         "-c",
         r#"mount -t tmpfs none /sys/kernel/tracing && exec setpriv --bounding-set -sys_admin "$@""#,
+        "-",
+    ];
+
+    /// Likewise, so that eBPF cannot serve.
+    pub const WITHOUT_BTF: [&str; 6] = [
+        "unshare",
+        "--mount",
+        "sh",
+        "-c",
+        r#"mount -t tmpfs none /sys/kernel/btf && exec "$@""#,
         "-",
     ];
 

@@ -5,6 +5,7 @@
 use std::fs::File;
 use std::path::Path;
 use std::process::{Command, ExitCode};
+use std::time::Instant;
 
 use libtest_mimic::{Arguments, Trial};
 
@@ -34,11 +35,16 @@ pub enum Need {
     /// What `scripts/freebsd compile-d` needs, which includes a package of Debian's unstable suite.
     DCompiler,
     Linux,
-    /// On DTrace in a guest, it takes too long for every run of CI.
+    /// One that is too old for eBPF.
+    OldKernel,
+    /// Those of a kernel that is too new for the SystemTap on PATH.
+    NewHeaders,
+    /// In a guest, it takes too long for every run of CI.
     Slow,
     /// The case is about this backend alone.
     Ebpf,
     Dtrace,
+    Systemtap,
     Able(Ability),
 }
 
@@ -74,6 +80,15 @@ pub(crate) fn note(figures: &str) {
     }
 }
 
+/// Notes how long a case took, also if it fails.
+struct Timer(Instant);
+
+impl Drop for Timer {
+    fn drop(&mut self) {
+        note(&format!("took {} s", self.0.elapsed().as_secs()));
+    }
+}
+
 fn is_on_disk(path: &Path) -> bool {
     let kind = Command::new("stat").args(["-f", "-c", "%T"]).arg(path).output();
     kind.is_ok_and(|kind| matches!(kind.stdout.trim_ascii(), b"ext2/ext3" | b"xfs" | b"btrfs"))
@@ -86,7 +101,17 @@ fn sysctl(name: &str) -> Option<String> {
 impl Need {
     /// Whether CI may do without it.
     fn is_optional(self) -> bool {
-        matches!(self, Self::Linux | Self::Slow | Self::Ebpf | Self::Dtrace | Self::DCompiler)
+        matches!(
+            self,
+            Self::Linux
+                | Self::OldKernel
+                | Self::NewHeaders
+                | Self::Slow
+                | Self::Ebpf
+                | Self::Dtrace
+                | Self::Systemtap
+                | Self::DCompiler
+        )
     }
 
     fn unmet(self) -> Option<&'static str> {
@@ -120,17 +145,23 @@ impl Need {
             Self::Ring => {
                 (sysctl("kernel/io_uring_disabled").as_deref() != Some("2\n"), "needs io_uring")
             }
-            Self::Guest => {
-                (std::env::var_os("XPROF_GUEST").is_some(), "needs scripts/test --guests")
-            }
+            Self::Guest => (crate::is_emulated(), "needs scripts/test --guests"),
             Self::DCompiler => (
                 cfg!(target_os = "freebsd") || target_folder().join("guests/dtrace").exists(),
                 "needs Debian sid's dtrace: use scripts/test",
             ),
             Self::Linux => (cfg!(target_os = "linux"), "only for Linux"),
+            Self::OldKernel => (
+                sysctl("kernel/osrelease").is_some_and(|release| release.starts_with("5.")),
+                "only for the guest with Linux 5.10",
+            ),
+            Self::NewHeaders => {
+                (std::env::var_os("KERNEL_HEADERS").is_some(), "needs --all-guests")
+            }
             Self::Slow => (std::env::var_os("XPROF_TEST_BRIEF").is_none(), "needs --all-guests"),
             Self::Ebpf => (backend() == "ebpf", "only for the ebpf backend"),
             Self::Dtrace => (backend() == "dtrace", "only for the dtrace backend"),
+            Self::Systemtap => (backend() == "systemtap", "only for the systemtap backend"),
             Self::Able(_) => return None,
         };
         (!met).then_some(reason)
@@ -156,8 +187,13 @@ fn trial(Case { name, needs, run }: Case) -> Trial {
         _ => None,
     });
     let needs = if lacking.is_some() { &[Need::Root] } else { needs };
-    let unmet = needs.iter().find_map(|need| Some((need.unmet()?, need.is_optional())));
+    // Each new module takes half a minute to compile, so a brief run keeps to SystemTap's own cases.
+    let is_own = needs.iter().any(|need| matches!(need, Need::Systemtap));
+    let slow = (backend() == "systemtap" && !is_own).then_some(&Need::Slow);
+    let unmet =
+        slow.into_iter().chain(needs).find_map(|need| Some((need.unmet()?, need.is_optional())));
     let trial = Trial::test(name, move || {
+        let _timer = Timer(Instant::now());
         match (unmet, lacking) {
             (Some((reason, _)), _) => return Err(format!("cannot run: {reason}").into()),
             (None, Some(ability)) => ability.assert_announced(&Sandbox::default()),

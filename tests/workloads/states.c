@@ -68,7 +68,7 @@ FRAME void share_one_cpu(void)
 FRAME void short_naps(void)
 {
 	for (int round = 0; round < 20; round++) {
-		long long slept = nap(MS);
+		long long slept = nap(getenv("XPROF_GUEST") ? 20 * MS : MS); /* there, a shorter one may not sleep */
 
 		tell(slept < 100 * MS ? "short" : "long", slept);
 	}

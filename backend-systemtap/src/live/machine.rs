@@ -133,7 +133,7 @@ impl Machine for ThisMachine {
                 let moment = Moment { pid, tid: Tid(pid.0), time: machine::now() };
                 code.locate_generated(moment, frame.distance)
             }
-            Class::NoData | Class::OtherRoot | Class::Unfollowed => return None,
+            Class::NoData | Class::OtherFile | Class::Unfollowed => return None,
         };
         let is_root = code.row(location).rule == Rule::Outermost;
         Some((self.places(location, profile), is_root))

@@ -1,0 +1,93 @@
+//! Three tracers watch one run of a program, and must give one report.
+
+use std::collections::BTreeMap;
+
+use xprof_tests::{Line, Report, Sandbox, assert_near, cases};
+
+use crate::portable::PERCENT;
+
+cases![
+    Systemtap, DCompiler: wall_is_the_same_on_all_three;
+    Systemtap, DCompiler, Slow: lock_waits_are_the_same_on_all_three
+];
+
+const BACKENDS: [&str; 3] = ["ebpf", "systemtap", "dtrace"];
+
+/// Traces the workload's `mode` until it has told `last`.
+fn reports(sandbox: &Sandbox, options: &[&str], mode: &str, last: &str) -> [Report; 3] {
+    let (program, unwind) = (sandbox.workload("portable"), sandbox.unwind_options());
+    let traces = BACKENDS.map(|backend| {
+        let mut words = [options, &["--backend", backend, "--exec", &program.name]].concat();
+        words.extend(unwind.iter().map(String::as_str).filter(|_| backend == "systemtap"));
+        sandbox.start(&words)
+    });
+    let mut workload = sandbox.spawn(&[&program, mode]);
+    workload.go();
+    workload.await_stdout(last);
+    traces.iter().for_each(|trace| trace.process.signal(libc::SIGINT));
+    let reports = traces.map(|trace| trace.finish());
+    for (report, backend) in reports.iter().zip(BACKENDS) {
+        assert_eq!(report.recording["run"]["backend"], backend);
+    }
+    reports
+}
+
+/// The largest `count` sums of lines that have the same `key`, largest first.
+fn leading(
+    report: &Report,
+    count: usize,
+    key: impl Fn(&Line) -> Option<String>,
+) -> Vec<(String, f64)> {
+    let mut sums = BTreeMap::<String, f64>::new();
+    for (key, line) in report.0.iter().filter_map(|line| Some((key(line)?, line))) {
+        *sums.entry(key).or_default() += line.weight;
+    }
+    let mut sums = Vec::from_iter(sums);
+    sums.sort_by(|a, b| b.1.total_cmp(&a.1));
+    sums.truncate(count);
+    sums
+}
+
+/// Close totals may change places, so the order is not compared.
+#[track_caller]
+fn assert_same(reports: &[Report], count: usize, key: impl Fn(&Line) -> Option<String>) {
+    let found = |report| BTreeMap::from_iter(leading(report, count, &key));
+    let first = found(&reports[0]);
+    assert_eq!(first.len(), count, "{first:#?}");
+    for (other, backend) in reports.iter().map(found).zip(BACKENDS).skip(1) {
+        assert!(other.keys().eq(first.keys()), "ebpf: {first:#?}\n{backend}: {other:#?}");
+        for (stack, &time) in &first {
+            let shown =
+                Vec::from_iter(stack.split(';').filter(|it| !it.ends_with("_[k]"))).join(";");
+            assert_near(&format!("{backend}: {shown}"), other[stack], time, PERCENT);
+        }
+    }
+}
+
+/// Those of its frames that are in `own`, and its label. DTrace cannot walk through the C library.
+fn outline(line: &Line, own: &[&str]) -> Option<String> {
+    let kept = line.frames.iter().filter(|frame| own.contains(&frame.as_str())).cloned();
+    let kept = Vec::from_iter(kept).join(";");
+    (!kept.is_empty()).then(|| format!("{kept};{}", line.frames[line.frames.len() - 1]))
+}
+
+fn wall_is_the_same_on_all_three(sandbox: &Sandbox) {
+    let reports = reports(sandbox, &["wall", "-F", "199"], "mixed", "elapsed");
+    let own = ["worker", "heavy_work", "light_work", "short_rest", "long_rest", "doze"];
+    assert_same(&reports, 4, |line| outline(line, &own));
+    assert_same(&reports, 1, |line| line.has("worker").then(|| "the worker's time".into()));
+    // The other two agree on every frame.
+    let whole = |line: &Line| line.has("worker;..;[sleep]").then(|| line.frames.join(";"));
+    assert_same(&reports[..2], 2, whole);
+}
+
+fn lock_waits_are_the_same_on_all_three(sandbox: &Sandbox) {
+    let reports = reports(sandbox, &["lockwait", "--user"], "locks", "done");
+    assert_same(&reports, 1, |line| outline(line, &["wait_sysv"]));
+    let own = ["wait_sysv", "wait_semaphore", "never_let_in"];
+    let whole = |line: &Line| outline(line, &own).map(|_| line.frames.join(";"));
+    assert_same(&reports[..2], 2, |line| whole(line).filter(|_| !line.has("never_let_in")));
+    // DTrace knows a mutex by its address.
+    let kind = |line: &Line| line.has("[lock: mutex *").then(|| "mutexes".into());
+    assert_same(&reports, 1, kind);
+}

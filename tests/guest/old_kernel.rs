@@ -1,0 +1,37 @@
+//! Linux 5.10, which is too old for the eBPF backend. Its guest has SystemTap.
+
+use xprof_tests::{Sandbox, assert_contains, assert_near, assert_share, cases};
+
+cases![Guest, OldKernel:
+    xprof_explains_itself,
+    systemtap_serves_instead,
+    kernel_locks_are_known_by_their_stacks
+];
+
+fn xprof_explains_itself(sandbox: &Sandbox) {
+    let alone = ["env", "PATH=/usr/bin:/bin"];
+    for (wrapper, backend) in [(&alone[..], "auto"), (&[], "ebpf")] {
+        let launch =
+            sandbox.wrapped(wrapper, &["wall", "--backend", backend, "--", "touch", "ran"]);
+        let said = launch.finish().expect_refusal(125, "is too old for the eBPF backend").stderr;
+        assert_contains(&said, "fix: boot Linux 6.1 or newer, or install systemtap");
+        assert!(!sandbox.path("ran").exists());
+    }
+    let doctor = sandbox.wrapped(&alone, &["doctor"]).finish().expect_status(1).stdout;
+    assert_contains(&doctor, "FAILED  kernel          Linux 5.10.");
+    assert_contains(&doctor, "FAILED  staprun");
+}
+
+fn systemtap_serves_instead(sandbox: &Sandbox) {
+    let report = sandbox.trace(&["wall", "--", sandbox.built("chain").to_str().unwrap(), "300"]);
+    assert_contains(&report.stderr, "using systemtap, because Linux 5.10.");
+    let slept = report.under("_start;..;main;outer;middle;inner;..;do_nanosleep_[k];..;[sleep]");
+    assert_near("its sleep", slept, report.truth.sum("slept"), 15.0);
+}
+
+fn kernel_locks_are_known_by_their_stacks(sandbox: &Sandbox) {
+    let storm = sandbox.ready(&[sandbox.built("kernel_locks").to_str().unwrap(), "storm"]);
+    let report = sandbox.start(&["lockwait", "--pid", &storm.pid()]).finish_after(storm);
+    let on_memory = report.under("churn;..;[lock: rwsem ? (*");
+    assert_share("on the memory lock", on_memory, report.total(), 80.0);
+}

@@ -107,6 +107,13 @@ fbt::inet_csk_complete_hashdance:entry
 	this->listener = arg0;
 }
 
+/* SYN cookies and Fast Open come only by here. The function above may have it inlined. */
+fbt::inet_csk_reqsk_queue_add:entry
+{
+	this->connection = arg2;
+	this->listener = arg0;
+}
+
 fbt::unix_accept:entry
 {
 	self->listener = (uintptr_t)((struct socket *)arg0)->sk;
@@ -133,7 +140,8 @@ fbt::security_sock_graft:entry, fbt::unix_release_sock:entry, fbt::inet_csk_dest
 	this->connection = arg0;
 }
 {% endmacro %}
-{% set arrived = ["fbt::security_unix_stream_connect:entry", "fbt::inet_csk_complete_hashdance:entry"] %}
+{% set arrived = ["fbt::security_unix_stream_connect:entry", "fbt::inet_csk_complete_hashdance:entry",
+	"fbt::inet_csk_reqsk_queue_add:entry"] %}
 {% set aborted = ["fbt::unix_release_sock:entry", "fbt::inet_csk_destroy_sock:entry"] %}
 {% set listener_type = "struct sock" %}
 {% set family = "this->socket->__sk_common.skc_family" %}

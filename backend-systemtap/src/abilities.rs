@@ -44,7 +44,8 @@ pub fn notices(plan: &Plan) -> Vec<String> {
     those_that_hold([
         (
             true,
-            "SystemTap unwinds only the files that its module was built with, at the same paths.",
+            "SystemTap unwinds only the files that its module was built with, at the same paths, and \
+             gives up if that overloads a CPU.",
         ),
         (
             user_locks,

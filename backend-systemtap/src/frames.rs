@@ -1,13 +1,13 @@
 //! Stacks from the frames that the script prints.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
 use xprof_core::{LossKind, Pid, ProfileBuilder};
 use xprof_script_capture::{Place, Stacks, up_to_start};
 use xprof_symbols::bare_name;
 use xprof_symbols::locks::Vocabulary;
 
-use crate::records::Machine;
+use crate::machine::Machine;
 use crate::script::{KERNEL_FRAMES, USER_FRAMES};
 
 /// Where a user frame lies. Captures hold the numbers.
@@ -40,6 +40,8 @@ impl Class {
 }
 
 pub struct UserFrame {
+    /// One process that has it.
+    pub pid: Pid,
     pub class: Class,
     pub distance: u64,
     pub file: String,
@@ -54,12 +56,6 @@ pub fn kernel_symbol(text: &str) -> Option<(&str, &str, &str)> {
     Some((name, offset, rest.split(['[', ']', ' ']).nth(2).unwrap_or_default()))
 }
 
-pub fn kernel_place(text: &str) -> Place {
-    kernel_symbol(text).map_or_else(Place::default, |(name, _, module)| {
-        Place::new(module, Some(bare_name(name.as_bytes())))
-    })
-}
-
 impl UserFrame {
     fn by_its_symbol(&self) -> Place {
         if self.class == Class::Unfollowed {
@@ -71,61 +67,78 @@ impl UserFrame {
     }
 }
 
-#[derive(Default)]
-pub struct Known {
-    vocabulary: Vocabulary,
-    /// The names of the module's files, without their folders.
-    pub files: HashSet<String>,
-}
-
 pub fn file_name(path: &str) -> &str {
     path.rsplit('/').next().unwrap_or_default()
 }
 
-/// The frames of one stack, as far as they have come.
-#[derive(Default)]
-pub struct Partial {
-    pub kernel: Vec<Place>,
-    pub user: Vec<UserFrame>,
+/// A user frame, and its calls, innermost first.
+struct Named {
+    frame: UserFrame,
+    places: Vec<Place>,
+    /// Whether a thread starts there, if its file has told.
+    is_root: Option<bool>,
 }
 
-impl Partial {
-    /// SystemTap's unwinder does not say whether it reached the root. The last frame's file does, or
-    /// else its name.
-    pub fn into_stacks(
-        mut self,
-        pid: Pid,
-        mut machine: Option<&mut Box<dyn Machine>>,
-        Known { vocabulary, files }: &Known,
+/// All that have been described, by their ids.
+#[derive(Default)]
+pub struct Frames {
+    kernel: HashMap<u64, Place>,
+    user: HashMap<u64, Named>,
+    /// The names of the module's files, without their folders.
+    pub files: HashSet<String>,
+    vocabulary: Vocabulary,
+}
+
+impl Frames {
+    pub fn add_kernel(&mut self, id: u64, symbol: &str) {
+        let named =
+            |(name, _, module): (&str, _, _)| Place::new(module, Some(bare_name(name.as_bytes())));
+        self.kernel.insert(id, kernel_symbol(symbol).map_or_else(Place::default, named));
+    }
+
+    pub fn add_user(
+        &mut self,
+        id: u64,
+        frame: UserFrame,
+        machine: Option<&mut Box<dyn Machine>>,
         profile: &mut ProfileBuilder,
-    ) -> Stacks {
-        // A sample may fall in the module's own work, which counts for the function that it hooks.
-        let own = self.kernel.iter().rposition(|place| place.module.starts_with("stap_"));
-        let kernel_is_cut = self.kernel.len() >= KERNEL_FRAMES;
-        self.kernel.drain(..own.map_or(0, |outermost| outermost + 1));
-        let mut stacks = Stacks { kernel_is_cut, ..Stacks::of_kernel(self.kernel, KERNEL_FRAMES) };
-        let Some(last) = self.user.last() else { return stacks };
-        let mut is_judged = false;
-        for frame in &self.user {
-            let named = machine.as_mut().and_then(|machine| machine.name(frame, pid, profile));
-            is_judged = named.is_some();
-            let (places, is_root) = named.unwrap_or_else(|| (vec![frame.by_its_symbol()], false));
-            stacks.user.extend(places);
-            if is_root {
-                return stacks;
+    ) {
+        self.user.entry(id).or_insert_with(|| {
+            let (places, is_root) = machine.and_then(|it| it.name(&frame, profile)).unzip();
+            Named { places: places.unwrap_or_else(|| vec![frame.by_its_symbol()]), is_root, frame }
+        });
+    }
+
+    /// None if a frame's description was dropped. SystemTap's unwinder does not say whether it reached
+    /// the root. The last frame's file does, or else its name.
+    pub fn stacks(
+        &self,
+        kernel: &[u64],
+        user: &[u64],
+        profile: &mut ProfileBuilder,
+    ) -> Option<Stacks> {
+        let kernel = kernel.iter().map(|id| self.kernel.get(id).cloned()).collect::<Option<_>>()?;
+        let mut stacks = Stacks::of_kernel(kernel, KERNEL_FRAMES);
+        let mut last = None;
+        for id in user {
+            let named = last.insert(self.user.get(id)?);
+            stacks.user.extend_from_slice(&named.places);
+            if named.is_root == Some(true) {
+                return Some(stacks);
             }
         }
-        let is_whole = !is_judged && up_to_start(&stacks.user, vocabulary).is_some();
-        stacks.flaw = match last.class {
-            _ if self.user.len() >= USER_FRAMES => Some(LossKind::TooDeep),
-            Class::Unfollowed if files.contains(&last.file) => Some(LossKind::NoMappings),
+        let Some(Named { frame, is_root, .. }) = last else { return Some(stacks) };
+        stacks.flaw = match frame.class {
+            _ if user.len() >= USER_FRAMES => Some(LossKind::TooDeep),
+            Class::Unfollowed if self.files.contains(&frame.file) => Some(LossKind::NoMappings),
             Class::NoData | Class::Unfollowed => {
-                profile.notice(format!("The module has no unwind data for {}.", last.file));
+                profile.notice(format!("The module has no unwind data for {}.", frame.file));
                 Some(LossKind::NotInModule)
             }
             Class::OtherFile => Some(LossKind::OtherFile),
-            _ => (!is_whole).then_some(LossKind::NoUnwindRule),
+            _ if is_root.is_none() && up_to_start(&stacks.user, &self.vocabulary).is_some() => None,
+            _ => Some(LossKind::NoUnwindRule),
         };
-        stacks
+        Some(stacks)
     }
 }

@@ -9,6 +9,7 @@ mod dialect;
 mod frames;
 #[cfg(target_os = "linux")]
 mod live;
+mod machine;
 mod records;
 mod script;
 

@@ -4,66 +4,28 @@ use std::collections::HashMap;
 use std::rc::Rc;
 
 use xprof_core::{Failure, LossKind, Nanos, Pid, Plan, ProfileBuilder, Tally, Thread, Tid};
-use xprof_script_capture::{Ended, Fields, Joined, Kind, Place, Queue, Reason, Record, Stacks};
+use xprof_script_capture::{Ended, Fields, Joined, Kind, Queue, Reason, Record, Stacks};
 use xprof_symbols::bare_name;
-use xprof_symbols::locks::futex::Variable;
 
-use crate::frames::{self, Class, Known, Partial, UserFrame};
+use crate::frames::{self, Class, Frames, UserFrame};
+use crate::machine::{Earlier, Machine};
 
 /// A script prints far fewer.
 const MOST_FRAMES: usize = 10_000;
 
-/// What a thread was found waiting in, and by when.
-pub struct Earlier {
-    pub seen: Nanos,
-    pub reason: Reason,
-    pub stacks: Rc<Stacks>,
-}
-
-/// The machine that the script is running on, if it is this one.
-pub trait Machine {
-    fn loaded(&mut self, module: &str);
-
-    /// Refuses a file that has changed since the module was built.
-    fn check_file(&mut self, path: &str, build_id: &str) -> Result<(), Failure>;
-
-    fn open_window(&mut self) -> Result<(), Failure>;
-
-    fn close_window(&mut self);
-
-    /// A frame's calls, innermost first, and whether a thread starts there.
-    fn name(
-        &mut self,
-        frame: &UserFrame,
-        pid: Pid,
-        profile: &mut ProfileBuilder,
-    ) -> Option<(Vec<Place>, bool)>;
-
-    fn variable(
-        &mut self,
-        file: &str,
-        distance: u64,
-        profile: &mut ProfileBuilder,
-    ) -> Option<Variable>;
-
-    /// `registers` are its instruction, stack and frame pointers, or zeros for a kernel thread.
-    fn sleeper(
-        &mut self,
-        plan: &Plan,
-        thread: &Thread,
-        registers: [u64; 3],
-        profile: &mut ProfileBuilder,
-    ) -> Option<Earlier>;
-}
+/// The stacks of a wait that began before the trace, and of a new thread.
+const NOT_TAKEN: u64 = 0;
+const NO_FRAMES: u64 = 1;
 
 #[derive(Default)]
 pub struct Parser {
     pub machine: Option<Box<dyn Machine>>,
     /// Why the window was not opened.
     pub refusal: Option<Failure>,
-    known: Known,
-    /// By CPU.
-    partial: HashMap<u32, Partial>,
+    is_listed: bool,
+    frames: Frames,
+    /// For each CPU, the frames of the stack that it is describing.
+    partial: HashMap<u32, Vec<u64>>,
     /// These by id.
     threads: HashMap<u64, Thread>,
     stacks: HashMap<u64, Rc<Stacks>>,
@@ -127,7 +89,9 @@ impl Parser {
             return Some(None);
         };
         let mut stacks = self.stacks.get(&stacks_id).cloned();
-        if stacks_id == 0 {
+        if stacks_id == NO_FRAMES {
+            stacks = Some(Rc::default());
+        } else if stacks_id == NOT_TAKEN {
             // If the wait was over by the time that xprof looked, it saw another.
             match self.earlier.remove(&thread.tid).flatten().filter(|it| it.seen <= end) {
                 Some(earlier) if matches!(plan, Plan::LockWait { .. }) => {
@@ -155,19 +119,24 @@ impl Parser {
                 let (process, name) = (fields.text()?, fields.text()?);
                 self.threads.insert(id, Thread { pid, tid, process, name, cgroup: None });
             }
-            "kernel" | "user" => self.frame(word, fields)?,
-            "stack" => {
-                let partial = self.partial.remove(&fields.number()?).unwrap_or_default();
+            "kernel" => self.frames.add_kernel(fields.hex()?, &fields.text()?),
+            "user" => {
                 let (id, pid) = (fields.hex()?, Pid(fields.number()?));
-                let depths: (usize, usize) = (fields.number()?, fields.number()?);
-                if depths == (partial.kernel.len(), partial.user.len())
-                    && !self.stacks.contains_key(&id)
-                {
-                    let stacks =
-                        partial.into_stacks(pid, self.machine.as_mut(), &self.known, profile);
-                    self.stacks.insert(id, stacks.into());
-                }
+                let (class, distance) = (Class::numbered(fields.number()?)?, fields.hex()?);
+                let frame = UserFrame {
+                    pid,
+                    class,
+                    distance,
+                    file: fields.text()?,
+                    symbol: fields.text()?,
+                };
+                self.frames.add_user(id, frame, self.machine.as_mut(), profile);
             }
+            "frame" => {
+                let partial = self.partial.entry(fields.number()?).or_default();
+                partial.push(fields.hex().filter(|_| partial.len() < MOST_FRAMES)?);
+            }
+            "stack" => self.describe_stacks(fields, profile)?,
             "reason" => self.describe_reason(fields, profile)?,
             "left" => {
                 let (tallies, length) =
@@ -185,13 +154,14 @@ impl Parser {
             }
             "file" => {
                 let (path, build_id) = (fields.text()?, fields.text()?);
-                self.known.files.insert(frames::file_name(&path).into());
+                self.frames.files.insert(frames::file_name(&path).into());
                 self.ask_machine(|machine| machine.check_file(&path, &build_id));
             }
             "loaded" => {
                 let module = fields.text()?;
                 self.machine.iter_mut().for_each(|machine| machine.loaded(&module));
             }
+            "listed" if std::mem::replace(&mut self.is_listed, true) => {}
             "listed" => self.ask_machine(|machine| machine.open_window()),
             _ => return None,
         }
@@ -204,21 +174,15 @@ impl Parser {
         }
     }
 
-    fn frame(&mut self, word: &str, mut fields: Fields) -> Option<()> {
-        let partial = self.partial.entry(fields.number()?).or_default();
-        if partial.kernel.len() + partial.user.len() >= MOST_FRAMES {
-            return None;
-        }
-        if word == "kernel" {
-            partial.kernel.push(frames::kernel_place(&fields.text()?));
-        } else {
-            let (class, distance) = (Class::numbered(fields.number()?)?, fields.hex()?);
-            partial.user.push(UserFrame {
-                class,
-                distance,
-                file: fields.text()?,
-                symbol: fields.text()?,
-            });
+    fn describe_stacks(&mut self, mut fields: Fields, profile: &mut ProfileBuilder) -> Option<()> {
+        let frames = self.partial.remove(&fields.number()?).unwrap_or_default();
+        let (id, in_kernel, in_user): (_, _, usize) =
+            (fields.hex()?, fields.number()?, fields.number()?);
+        let is_new = !self.stacks.contains_key(&id);
+        if let Some((kernel, user)) =
+            frames.split_at_checked(in_kernel).filter(|it| is_new && it.1.len() == in_user)
+        {
+            self.stacks.extend(self.frames.stacks(kernel, user, profile).map(|it| (id, it.into())));
         }
         Some(())
     }

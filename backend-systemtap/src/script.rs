@@ -15,7 +15,7 @@ pub const MOST_THREADS: usize = 32_768;
 pub const MOST_QUEUED: usize = 131_072;
 const LONGEST_SETTING: usize = 1023;
 
-/// What stap needs besides the script and `-d`.
+/// What stap needs besides the script, `-d` and `--ldd`.
 pub fn flags() -> Vec<String> {
     let limits = [
         format!("MAXBACKTRACE={USER_FRAMES}"),
@@ -31,7 +31,7 @@ pub fn flags() -> Vec<String> {
         "STP_OVERLOAD_THRESHOLD=4000000000LL".into(),
         "STP_OVERLOAD_INTERVAL=5000000000LL".into(),
     ];
-    ["-g".into(), "--ldd".into()].into_iter().chain(limits.map(|it| format!("-D{it}"))).collect()
+    ["-g".into()].into_iter().chain(limits.map(|it| format!("-D{it}"))).collect()
 }
 
 /// The executables that get breakpoints, by their paths.

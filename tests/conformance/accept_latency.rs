@@ -30,6 +30,7 @@ cases![
         a_deferred_connection_waits_from_its_data,
         a_reset_connection_is_still_accepted,
         another_network_namespace_is_seen,
+        connections_by_syn_cookies_are_timed,
         events_come_as_they_happen,
         short_waits_can_be_left_out;
     Root, Ring, Able(Unwinding): accepts_through_io_uring_are_timed
@@ -338,6 +339,17 @@ fn another_network_namespace_is_seen(sandbox: &Sandbox) {
         ]);
         assert_true(kind, &run_wrapped(sandbox, &[], server, &[]));
     }
+}
+
+/// They join the queue by another way.
+pub fn connections_by_syn_cookies_are_timed(sandbox: &Sandbox) {
+    let inside =
+        r#"ip link set lo up && echo 2 >/proc/sys/net/ipv4/tcp_syncookies && exec "$0" slow tcp"#;
+    let server =
+        sandbox.ready(&["unshare", "--net", "sh", "-c", inside, &sandbox.workload("queues")]);
+    let report = run_wrapped(sandbox, &[], server, &[]);
+    assert_true("cookies", &report);
+    report.assert_none("[queued before start]");
 }
 
 fn events_come_as_they_happen(sandbox: &Sandbox) {

@@ -8,6 +8,7 @@ use xprof_tests::{
     assert_share, cases,
 };
 
+use crate::accept_latency::connections_by_syn_cookies_are_timed;
 use crate::portable::{self, NANOSLEEP, PERCENT, assert_timed};
 
 cases![
@@ -20,7 +21,8 @@ cases![
         a_missing_probe_is_explained_from_the_capture;
     Dtrace, Linux, Root, Slow:
         the_outermost_call_of_a_function_is_timed,
-        a_kernel_lock_is_known_by_its_stack;
+        a_kernel_lock_is_known_by_its_stack,
+        connections_by_syn_cookies_are_timed;
     Dtrace, Linux, Root, Postgres, Slow: running_and_new_backends_of_a_real_server_are_seen;
     Dtrace, Guest, Slow: the_whole_machine_leaves_out_the_tracer
 ];

@@ -26,6 +26,7 @@ cases![
         what_the_machine_lacks_is_explained,
         a_file_without_unwind_data_is_named,
         another_file_at_a_known_path_is_not_misnamed,
+        a_long_path_and_a_foreign_name_keep_their_frames,
         calls_are_timed_in_a_command_and_counted_once,
         the_whole_machine_leaves_out_the_tracer;
     Systemtap, Postgres, Slow: a_server_names_its_locks_by_its_marks
@@ -104,13 +105,13 @@ fn by_hand(sandbox: &Sandbox, arguments: &[&str], edit: (&str, &str)) -> Process
     let usage = script.split_once(" *   stap ").unwrap().1.split_once("-d PROGRAM").unwrap().0;
     let flags = usage.replace("\\\n *", " ");
     fs::write(sandbox.path("script.stp"), script).unwrap();
-    let [portable, queues] = ["portable", "queues"].map(|name| sandbox.built(name));
+    let [portable, paths] = ["portable", "paths"].map(|name| sandbox.built(name));
     let line = format!(
         r#"set -e; links=$(echo "$SYSTEMTAP_DIR"/xprof/*"$(uname -r)"); mount --bind "$links/boot" /boot
         module=$(stap -p4 -r "$links/headers" {flags} -d {} -d {} script.stp)
-        exec staprun "$module" 2>&1"#,
+        exec staprun -b1 "$module" 2>&1"#,
         portable.display(),
-        queues.display()
+        paths.display()
     );
     let staprun = sandbox.spawn(&["unshare", "--mount", "sh", "-c", &line]);
     staprun.await_stdout("#ready");
@@ -123,7 +124,7 @@ fn report_of(sandbox: &Sandbox, staprun: Process) -> Outcome {
 }
 
 fn a_script_run_by_hand_gives_a_report(sandbox: &Sandbox) {
-    let program = sandbox.stand_in(&sandbox.built("portable"), "a \"b\",%c\\");
+    let program = sandbox.stand_in(&sandbox.built("portable"), "é \"b\",%c\\");
     let staprun = by_hand(sandbox, &["wall", "-F", "199", "--exec", &program.name], ("", ""));
     let truth = Truth(sandbox.run(&[&program, "mixed"]));
     staprun.signal(libc::SIGINT);
@@ -131,7 +132,7 @@ fn a_script_run_by_hand_gives_a_report(sandbox: &Sandbox) {
     let folded = Folded::parse(&stdout);
     assert_eq!(folded.roots(), [&*program.name].into());
     for function in ["heavy_work", "short_rest", "long_rest"] {
-        let stack = format!("clone3;start_thread;worker;{function}");
+        let stack = format!("*clone3;start_thread;worker;{function}");
         assert_near(function, folded.under(&stack), truth.sum(function), PERCENT);
     }
     folded.under("long_rest;..;do_nanosleep_[k]");
@@ -182,19 +183,24 @@ fn connections_that_are_never_accepted_leave_the_tables(sandbox: &Sandbox) {
     assert_near("never accepted", folded.under("[never accepted]"), waited, PERCENT);
 }
 
-/// With xprof stopped, the pipe fills, and then the kernel's buffers.
+/// With staprun stopped, nothing empties the kernel's buffers.
 fn time_survives_a_reader_that_stalls(sandbox: &Sandbox) {
-    let paths = sandbox.ready(&[&sandbox.workload("paths"), "12000", "wait"]);
-    let trace = sandbox.start(&["wall", "--pid", &paths.pid()]);
-    trace.process.signal(libc::SIGSTOP);
+    let paths = sandbox.workload("paths");
+    let edit = ("-DSTP_OVERLOAD_THRESHOLD=4000000000LL", "-DSTP_NO_OVERLOAD");
+    let staprun = by_hand(sandbox, &["wall", "-F", "199", "--exec", &paths.name], edit);
+    staprun.signal(libc::SIGSTOP);
     let began = Instant::now();
-    paths.run_on();
+    sandbox.run(&[&paths, "8000"]);
     let elapsed = began.elapsed().as_nanos() as f64;
-    trace.process.signal(libc::SIGCONT);
-    let report = trace.finish();
-    assert_near("the thread's time", report.total(), elapsed, PERCENT);
-    assert_eq!(report.under("[lost]"), report.loss("dropped"));
-    assert_contains(&report.stderr, "were dropped by the tracer");
+    staprun.signal(libc::SIGCONT);
+    // Until it has made room, the last records would be dropped too.
+    sleep(Duration::from_secs(3));
+    staprun.signal(libc::SIGINT);
+    let Outcome { stdout, stderr, .. } = report_of(sandbox, staprun).expect_status(0);
+    let folded = Folded::parse(&stdout);
+    assert_near("the thread's time", folded.total(), elapsed, PERCENT);
+    folded.under("[lost]");
+    assert_contains(&stderr, "were dropped by the tracer");
 }
 
 fn a_killed_tracer_leaves_what_it_had_printed_and_no_module(sandbox: &Sandbox) {
@@ -259,15 +265,28 @@ fn a_file_without_unwind_data_is_named(sandbox: &Sandbox) {
 }
 
 fn another_file_at_a_known_path_is_not_misnamed(sandbox: &Sandbox) {
-    let [outside, inside] = ["shapes", "chain"].map(|name| sandbox.built(name));
-    let script =
-        format!("mount --bind {} {1} && exec {1} 300", inside.display(), outside.display());
-    let trace = sandbox.start(&["offcpu", "--state", "sleep", "--exec", "shapes"]);
-    let truth = Truth(sandbox.run(&["unshare", "--mount", "sh", "-c", &script]));
-    let report = trace.interrupt();
-    let slept = report.under("shapes;[truncated];[shapes];nanosleep");
-    assert_near("its sleep", slept, truth.sum("slept"), PERCENT);
-    assert!(report.loss("other-file") >= slept);
+    for (outside, inside) in [("shapes", "chain"), ("chain-no-pie", "chain-static")] {
+        let name = outside;
+        let [outside, inside] = [outside, inside].map(|name| sandbox.built(name));
+        let script =
+            format!("mount --bind {} {1} && exec {1} 300", inside.display(), outside.display());
+        let trace = sandbox.start(&["offcpu", "--state", "sleep", "--exec", name]);
+        let truth = Truth(sandbox.run(&["unshare", "--mount", "sh", "-c", &script]));
+        let report = trace.interrupt();
+        let slept = report.under(&format!("{name};[truncated];[{name}];..;do_nanosleep_[k]"));
+        assert_near("its sleep", slept, truth.sum("slept"), PERCENT);
+        assert!(report.loss("other-file") >= slept);
+    }
+}
+
+/// The compiler outside the guest sees only the shared folder.
+fn a_long_path_and_a_foreign_name_keep_their_frames(sandbox: &Sandbox) {
+    let folder = tempfile::tempdir_in(std::env::var("SYSTEMTAP_DIR").unwrap()).unwrap();
+    let program = folder.path().join("long".repeat(16)).join("café");
+    fs::create_dir(program.parent().unwrap()).unwrap();
+    fs::copy(sandbox.built("chain-stripped"), &program).unwrap();
+    let report = sandbox.trace(&["offcpu", "--", program.to_str().unwrap(), "50"]);
+    report.under("café;_start;..;main;outer;café+*;café+*;nanosleep");
 }
 
 fn calls_are_timed_in_a_command_and_counted_once(sandbox: &Sandbox) {

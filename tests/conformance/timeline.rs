@@ -3,9 +3,8 @@
 use xprof_tests::{Report, Sandbox, assert_contains, assert_near, cases};
 
 cases![
-    Root, Able(EveryWait):
-        single_waits_add_up_to_their_samples,
-        beyond_its_bound_the_totals_stay_whole
+    Root, Able(EveryWait): single_waits_add_up_to_their_samples;
+    Root, Able(Storms): beyond_its_bound_the_totals_stay_whole
 ];
 
 /// Each one's sample, start and length.

@@ -8,15 +8,13 @@ cases![
     Root, Able(EarlierStacks):
         waits_are_clipped_at_both_edges_of_the_window,
         a_thousand_hung_threads_each_fill_the_window;
-    Root, Able(Unwinding):
-        wall_adds_up_to_the_elapsed_time,
-        oncpu_is_the_same_time_at_any_rate,
-        fifty_thousand_stacks_lose_nothing;
+    Root, Able(Unwinding): wall_adds_up_to_the_elapsed_time, oncpu_is_the_same_time_at_any_rate;
     Root, Able(LateNames): cpu_time_without_a_sample_is_kept;
     Ebpf, Root:
         a_storm_loses_no_switch_and_stays_in_the_kernel,
         time_survives_full_maps_and_buffers,
-        totals_of_ended_threads_survive_a_long_trace
+        totals_of_ended_threads_survive_a_long_trace;
+    Root, Able(Storms): fifty_thousand_stacks_lose_nothing
 ];
 
 fn waits_are_clipped_at_both_edges_of_the_window(sandbox: &Sandbox) {
@@ -124,8 +122,7 @@ fn a_thousand_hung_threads_each_fill_the_window(sandbox: &Sandbox) {
 fn fifty_thousand_stacks_lose_nothing(sandbox: &Sandbox) {
     let report = sandbox.trace(&["offcpu", "--", &sandbox.workload("paths"), "50000"]);
     let sleeps = report.select(|line| line.reaches_entry() && line.has("leaf;..;[sleep]"));
-    assert_eq!(sleeps.0.len(), 50_000);
-    assert_eq!(report.losses().iter().find(|loss| loss.0 != "no-mappings"), None);
+    assert_eq!((sleeps.0.len(), report.losses()), (50_000, vec![]));
 }
 
 /// With xprof stopped nothing empties the ring, and the paths outnumber the map's entries.

@@ -17,6 +17,8 @@ pub enum Ability {
     EarlierStacks,
     /// The exact length of every wait, however many there are.
     EveryWait,
+    /// Keeping on while a target does nothing but switch.
+    Storms,
     /// One wait for a lock, however often its thread is woken meanwhile.
     JoinedWaits,
     /// Names of user locks and of the kernel's best known ones.
@@ -63,7 +65,7 @@ const NO_WALKS: Announcement =
 impl Ability {
     fn on_dtrace(self) -> Option<Announcement> {
         Some(match self {
-            Self::Unwinding | Self::AnyFile | Self::JoinedWaits => {
+            Self::Unwinding | Self::AnyFile | Self::Storms | Self::JoinedWaits => {
                 (WAITS, 0, "note: DTrace follows frame pointers")
             }
             Self::LateNames => (WAITS, 0, "note: DTrace names frames from the symbols of live"),
@@ -90,6 +92,7 @@ impl Ability {
     fn on_systemtap(self) -> Option<Announcement> {
         Some(match self {
             Self::AnyFile => (WAITS, 0, "note: SystemTap unwinds only the files that its module"),
+            Self::Storms => (WAITS, 0, "gives up if that overloads a CPU"),
             Self::JoinedWaits => (WAITS, 0, "counts each sleep for a user lock as a wait"),
             Self::AllLockNames => (WAITS, 0, "does not name the locks of run queues, files or"),
             Self::NoCompiler => (WAITS, 0, "compiling a SystemTap module"),

@@ -1,6 +1,5 @@
 //! Has stap compile a script. stap keeps what it has compiled, so the same module comes quickly.
 
-use std::collections::BTreeSet;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::time::{Duration, Instant};
@@ -9,6 +8,7 @@ use xprof_core::Failure;
 use xprof_host::signals;
 use xprof_script_driver::{Ending, Event, Tracer, cannot_run};
 
+use super::files::Files;
 use super::headers;
 use crate::complaints::Complaints;
 use crate::script;
@@ -22,13 +22,16 @@ pub fn compile(
     stap: &Path,
     headers: &Path,
     script: &str,
-    files: &BTreeSet<PathBuf>,
+    files: &Files,
     progress: fn(&str),
 ) -> Result<Vec<u8>, Failure> {
     let mut command = Command::new(stap);
     headers::give(headers, &mut command)?;
-    command.args(["-v", "-p4"]).args(script::flags());
-    command.args(files.iter().flat_map(|file| ["-d".as_ref(), file.as_path()]));
+    command
+        .args(["-v", "-p4"])
+        .args(script::flags())
+        .args(files.may_add_libraries.then_some("--ldd"));
+    command.args(files.all.iter().flat_map(|file| ["-d".as_ref(), file.as_path()]));
     let mut compiler = Tracer::start(command, script, PATIENCE).map_err(cannot_run(stap))?;
     progress(
         "compiling a SystemTap module, which takes about a minute unless it has been done before",

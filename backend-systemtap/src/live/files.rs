@@ -3,6 +3,7 @@
 use std::collections::BTreeSet;
 use std::fs::{self, File};
 use std::io::Read;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use xprof_core::{Failure, Pid, Target, Tid};
@@ -15,6 +16,13 @@ use crate::script::Probed;
 
 /// What running processes have mapped is taken up to this much, since compiling grows with it.
 const MOST_BYTES: u64 = 512 << 20;
+
+pub struct Files {
+    pub all: BTreeSet<PathBuf>,
+    /// stap finds libraries by running the dynamic loader on each file. That is not for a file that
+    /// nobody named and that another user may have made.
+    pub may_add_libraries: bool,
+}
 
 fn elf_at(path: &Path) -> Option<PathBuf> {
     fs::canonicalize(path).ok().filter(|path| build_id(path).is_some())
@@ -42,11 +50,7 @@ fn mapped_by(pid: Pid) -> Vec<PathBuf> {
     String::from_utf8_lossy(&maps).lines().filter_map(code).collect()
 }
 
-pub fn of(
-    target: &Target,
-    command: Option<&Path>,
-    asked: &[PathBuf],
-) -> Result<BTreeSet<PathBuf>, Failure> {
+pub fn of(target: &Target, command: Option<&Path>, asked: &[PathBuf]) -> Result<Files, Failure> {
     let mut files = BTreeSet::new();
     for path in asked {
         files.insert(elf_at(path).ok_or_else(|| {
@@ -66,16 +70,18 @@ pub fn of(
         None => Selection::here(target).among(process::all()),
     };
     let (mut seen, mut bytes) = (BTreeSet::new(), 0);
+    let mut may_add_libraries = true;
     for path in running.into_iter().flat_map(|process| mapped_by(process.pid)) {
         let Some(path) = seen.insert(path.clone()).then(|| elf_at(&path)).flatten() else {
             continue;
         };
-        let length = fs::metadata(&path).map_or(0, |meta| meta.len());
-        if bytes + length <= MOST_BYTES && files.insert(path) {
-            bytes += length;
+        let Ok(meta) = fs::metadata(&path) else { continue };
+        if bytes + meta.len() <= MOST_BYTES && files.insert(path) {
+            bytes += meta.len();
+            may_add_libraries &= meta.uid() == 0;
         }
     }
-    Ok(files)
+    Ok(Files { all: files, may_add_libraries })
 }
 
 pub fn probed(target: &Target, files: &BTreeSet<PathBuf>) -> Probed {

@@ -6,18 +6,19 @@ use std::process::Command;
 use std::{env, fs, io};
 
 use xprof_core::Failure;
-use xprof_host::disguise;
+use xprof_host::{disguise, user};
 
 use crate::complaints::HEADERS;
 
 /// stap compiles every header of tracepoints that it finds, which takes minutes.
 const TRACEPOINTS: [&str; 3] = ["lock.h", "sched.h", "task.h"];
 /// stap looks these up by name alone: the first to allow return probes, and the rest for kprobes.
-const FUNCTIONS: [&str; 8] = [
+const FUNCTIONS: [&str; 9] = [
     "arch_uretprobe_hijack_return_addr",
     "inet_csk_accept",
     "inet_csk_complete_hashdance",
     "inet_csk_destroy_sock",
+    "inet_csk_reqsk_queue_add",
     "security_sock_graft",
     "security_unix_stream_connect",
     "unix_accept",
@@ -85,12 +86,14 @@ fn make_links(headers: &Path, shared: &Path, folder: &Path) -> io::Result<()> {
 /// its tracepoints where stap may not look. So there stap gets a map of our own, and links to the
 /// headers. Its cache goes by their path, which has to last.
 pub fn give(headers: &Path, stap: &mut Command) -> Result<(), Failure> {
+    // Under sudo, HOME may be the folder of a user, who could then choose what root loads.
+    let own = || user::own_home().unwrap_or_else(|| "/root".into()).join(".systemtap");
+    let cache = env::var_os("SYSTEMTAP_DIR").map_or_else(own, PathBuf::from);
+    stap.env("SYSTEMTAP_DIR", &cache);
     let Some(shared) = shared_part(headers) else {
         stap.arg("-r").arg(headers);
         return Ok(());
     };
-    let home = env::home_dir().unwrap_or_else(|| "/root".into());
-    let cache = env::var_os("SYSTEMTAP_DIR").map_or(home.join(".systemtap"), PathBuf::from);
     let folder = cache.join("xprof").join(headers.to_string_lossy().replace('/', "_"));
     let made = make_links(headers, &shared, &folder).and_then(|()| fs::canonicalize(&folder));
     let folder = made.map_err(|error| {

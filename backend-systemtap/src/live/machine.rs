@@ -18,7 +18,7 @@ use xprof_symbols::{Location, Moment};
 
 use super::module;
 use crate::frames::{Class, UserFrame};
-use crate::records::{Earlier, Machine};
+use crate::machine::{Earlier, Machine};
 use crate::script::USER_FRAMES;
 
 pub struct ThisMachine {
@@ -123,14 +123,13 @@ impl Machine for ThisMachine {
     fn name(
         &mut self,
         frame: &UserFrame,
-        pid: Pid,
         profile: &mut ProfileBuilder,
     ) -> Option<(Vec<Place>, bool)> {
         let code = &mut self.namer.code;
         let location = match frame.class {
             Class::Known | Class::Vdso => code.locate_in(frame.file.as_ref(), frame.distance)?,
             Class::Generated => {
-                let moment = Moment { pid, tid: Tid(pid.0), time: machine::now() };
+                let moment = Moment { pid: frame.pid, tid: Tid(frame.pid.0), time: machine::now() };
                 code.locate_generated(moment, frame.distance)
             }
             Class::NoData | Class::OtherFile | Class::Unfollowed => return None,

@@ -74,7 +74,7 @@ impl SystemTap {
         };
         let settings =
             script::settings(&general, &Selection::anywhere(&general.target, Os::Linux))?;
-        let probed = files::probed(&request.target, &files);
+        let probed = files::probed(&request.target, &files.all);
         let text = script::write(&Header::of(&general, Os::Linux), &settings, &probed)?;
         compiler::compile(&stap, &headers, &text, &files, self.progress)
     }

@@ -29,3 +29,8 @@ pub fn invoker() -> Option<Invoker> {
     let groups = groups.map_or(vec![gid], |groups| groups.into_iter().map(Gid::as_raw).collect());
     Some(Invoker { uid, gid, groups, account: user.map(|user| (user.name, user.dir)) })
 }
+
+/// The home folder of the effective user, whatever the environment says.
+pub fn own_home() -> Option<std::path::PathBuf> {
+    Some(nix::unistd::User::from_uid(nix::unistd::geteuid()).ok()??.dir)
+}

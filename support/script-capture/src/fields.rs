@@ -47,6 +47,14 @@ impl Fields<'_> {
                 let length = bytes.iter().position(|&byte| byte == 0).unwrap_or(bytes.len());
                 return Some(String::from_utf8_lossy(&bytes[..length]).into());
             };
+            if let Some(length) =
+                [('u', 4), ('U', 8)].iter().find(|it| escape.starts_with(it.0)).map(|it| it.1)
+            {
+                let code = u32::from_str_radix(escape.get(1..=length)?, 16).ok()?;
+                bytes.extend(char::from_u32(code).unwrap_or('\u{fffd}').to_string().as_bytes());
+                rest = &escape[1 + length..];
+                continue;
+            }
             let digits =
                 escape.bytes().take(3).take_while(|byte| (b'0'..b'8').contains(byte)).count();
             let letter = escape.bytes().next().filter(u8::is_ascii)?;
@@ -73,7 +81,8 @@ mod tests {
         let mut fields = Fields(r#" "a \"b\"\n#x\\\303\251\0" "\0" 7"#);
         assert_eq!(fields.text().unwrap(), "a \"b\"\n#x\\é");
         assert_eq!((fields.text().unwrap(), fields.number()), (String::new(), Some(7)));
-        for broken in ["\"open", "\"\\", "\"\\é\"", "\"\\777\"", "bare"] {
+        assert_eq!(Fields(r#""caf\u00E9\U0001F600!""#).text().unwrap(), "café😀!");
+        for broken in ["\"\\u00é\"", "\"open", "\"\\", "\"\\é\"", "\"\\777\"", "bare"] {
             assert_eq!(Fields(broken).text(), None, "{broken}");
         }
     }

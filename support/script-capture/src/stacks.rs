@@ -16,6 +16,7 @@ const ROOTS: [&str; 9] = [
     "clone$",
     "clone3$",
 ];
+const HOOKS: [&str; 2] = ["traceiter_", "bpf_trace_run"];
 const TRACER_MODULES: [&str; 6] = ["dtrace.ko", "sdt.ko", "fbt.ko", "profile.ko", "bpf", "ftrace"];
 const TRACER_FUNCTIONS: [&str; 8] = [
     "bpf_prog_",
@@ -101,6 +102,9 @@ impl Stacks {
     /// Leaves out the tracer's own frames. It was asked for at most `limit`.
     pub fn of_kernel(mut kernel: Vec<Place>, limit: usize) -> Self {
         let kernel_is_cut = kernel.len() >= limit;
+        // A sample may fall in a probe's own work, which counts for the function that it hooks.
+        let is_hook = |place: &Place| place.module.starts_with("stap_") || place.is_any(&HOOKS);
+        kernel.drain(..kernel.iter().rposition(is_hook).map_or(0, |outermost| outermost + 1));
         let is_tracers = |place: &&Place| {
             place.is_bare()
                 || TRACER_MODULES.contains(&place.module.as_str())

@@ -103,6 +103,7 @@ pub fn notices(plan: &Plan, detail: Detail, os: Os) -> Vec<String> {
             "DTrace sees neither overflows nor a connection that is queued throughout. A listener \
              that the target never accepts from needs --port or --path.",
         ),
+        (is_queues && os == Os::Linux, "Its times for connections of multipath TCP are wrong."),
     ];
     all.into_iter().filter(|notice| notice.0).map(|notice| notice.1.into()).collect()
 }

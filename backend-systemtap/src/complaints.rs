@@ -9,16 +9,10 @@ use crate::script::{MOST_QUEUED, MOST_THREADS};
 
 /// Words that only SystemTap says, as it gives up.
 pub const SIGNATURES: [&str; 4] = ["[man error::", "\"stapusr\"", "staprun", "kernel-devel"];
-const STARTS: [&str; 8] = [
-    "ERROR:",
-    "WARNING:",
-    "semantic error:",
-    "parse error:",
-    "Pass ",
-    "Checking \"",
-    "source:",
-    "You ",
-];
+const STARTS: [&str; 7] =
+    ["ERROR:", "WARNING:", "semantic error:", "parse error:", "Pass ", "Checking \"", "source:"];
+/// What comes before the words that name a fault.
+const PRELUDES: [&str; 4] = ["WARNING:", "semantic error: while resolving", "source:", "^"];
 const MOST_KEPT: usize = 40;
 const LONGEST_KEPT: usize = 300;
 /// Warnings about what the report shows anyway.
@@ -134,21 +128,25 @@ impl Complaints {
                 "the module does not compile, so this SystemTap may be too old for the kernel";
             return Some(Failure::new(format!("{cause}: {said}"), NEWER));
         }
-        let known = KNOWN.iter().find_map(|&(part, cause, fix)| {
-            let limits = || {
-                format!(
-                    "narrow the target to at most {MOST_THREADS} threads; accept-latency holds \
+        // A probe's source is quoted with any fault in it.
+        let applies = |part: &str| !part.ends_with('(') || self.said("no match").is_some();
+        let known =
+            KNOWN.iter().filter(|known| applies(known.0)).find_map(|&(part, cause, fix)| {
+                let limits = || {
+                    format!(
+                        "narrow the target to at most {MOST_THREADS} threads; accept-latency holds \
                      {MOST_QUEUED} queued connections on 4096 listeners"
-                )
-            };
-            let fix = if fix.is_empty() { limits() } else { fix.into() };
-            Some(Failure::new(
-                format!("{cause}: {}", self.said(part)?.trim_start_matches("source: ")),
-                fix,
-            ))
-        });
+                    )
+                };
+                let fix = if fix.is_empty() { limits() } else { fix.into() };
+                Some(Failure::new(
+                    format!("{cause}: {}", self.said(part)?.trim_start_matches("source: ")),
+                    fix,
+                ))
+            });
         known.or_else(|| {
-            let said = self.others.iter().find(|said| !said.starts_with("WARNING:"))?;
+            let said =
+                self.others.iter().find(|said| !PRELUDES.iter().any(|it| said.starts_with(it)))?;
             let fix = "see xprof doctor --backend systemtap";
             Some(Failure::new(format!("SystemTap failed: {said}"), fix))
         })

@@ -49,7 +49,7 @@ impl Parser {
         let (word, rest) = marked.split_once(char::is_whitespace).unwrap_or((marked, ""));
         let mut fields = Fields(rest);
         Some(match word {
-            "wait" => self.wait(&mut fields, plan)?.map(Record::Wait),
+            "wait" => self.wait(&mut fields, plan)?,
             "sample" => {
                 let (thread, stacks) = (fields.hex()?, fields.hex()?);
                 let known = self.threads.get(&thread).zip(self.stacks.get(&stacks));
@@ -78,7 +78,7 @@ impl Parser {
         self.reasons.get(&id).cloned().or_else(plain)
     }
 
-    fn wait(&mut self, fields: &mut Fields, plan: &Plan) -> Option<Option<Joined>> {
+    fn wait(&mut self, fields: &mut Fields, plan: &Plan) -> Option<Option<Record>> {
         let (thread, reason, stacks_id) = (fields.hex()?, fields.hex()?, fields.hex()?);
         let (start, asleep, length) = (fields.time()?, fields.time()?, fields.time()?);
         let (waker, waker_stacks) = (fields.hex()?, fields.hex()?);
@@ -88,7 +88,7 @@ impl Parser {
         else {
             return Some(None);
         };
-        let mut stacks = self.stacks.get(&stacks_id).cloned();
+        let (kind, mut stacks) = (reason.kind, self.stacks.get(&stacks_id).cloned());
         if stacks_id == NO_FRAMES {
             stacks = Some(Rc::default());
         } else if stacks_id == NOT_TAKEN {
@@ -102,7 +102,8 @@ impl Parser {
             }
         }
         let waker = self.threads.get(&waker).cloned().zip(self.stacks.get(&waker_stacks).cloned());
-        Some(Some(Joined { wait: Ended { thread, reason, start, ready, end }, stacks, waker }))
+        let wait = Ended { thread, reason, start, ready, end };
+        Some(Some(Record::Wait(Joined { wait, stacks, waker }, kind)))
     }
 
     /// A line that later ones refer to, or that asks something of the machine.
@@ -144,6 +145,10 @@ impl Parser {
                 tallies[usize::from(length < plan.min())].merge(&Tally::of(length));
             }
             "unfinished" => profile.lose(LossKind::Unfinished, 1, Nanos::ZERO),
+            "untimed" => {
+                profile.lose(LossKind::UnseenAccept, 1, Nanos::ZERO);
+                profile.notice("SystemTap does not time connections of multipath TCP.");
+            }
             "asleep" => {
                 let thread = self.threads.get(&fields.hex()?);
                 let registers = [fields.hex()?, fields.hex()?, fields.hex()?];

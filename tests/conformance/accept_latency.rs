@@ -8,32 +8,32 @@ use xprof_tests::{
 
 cases![
     Root, Able(Unwinding): bursts_are_timed_on_every_kind_of_socket;
-    Root, Able(QueueBlame):
-        a_sleeping_handler_is_blamed,
-        a_running_handler_is_blamed,
-        workers_share_a_listener,
-        each_reuseport_worker_answers_for_its_own_queue,
-        a_stuck_server_is_shown_where_it_hangs,
-        a_slow_start_with_an_inherited_listener_is_blamed,
-        time_without_a_worker_is_blamed_on_none;
+    Root, Able(QueueBlame): a_sleeping_handler_is_blamed, a_stuck_server_is_shown_where_it_hangs;
     Root, Able(QueueWalks):
         waiting_for_room_is_not_time_in_the_queue,
         connections_cross_the_window,
         a_closing_listener_leaves_its_connections_unaccepted,
         a_listener_is_found_even_as_it_closes,
-        overflows_count_whatever_follows_them,
-        only_the_target_and_the_selected_listener_count;
-    Root, Multipath, Able(EveryWait): multipath_tcp_is_timed;
+        overflows_count_whatever_follows_them;
+    Root, Multipath, Able(QueueWalks): multipath_tcp_is_timed;
     Root, Ring, Able(QueueWalks): direct_descriptors_are_timed_or_counted;
     Root, Able(EveryWait):
         accepts_under_epoll,
         a_deferred_connection_waits_from_its_data,
+        connections_by_syn_cookies_are_timed,
+        events_come_as_they_happen;
+    Root, Ring, Able(Unwinding): accepts_through_io_uring_are_timed;
+    Root, Slow, Able(QueueBlame):
+        a_running_handler_is_blamed,
+        workers_share_a_listener,
+        each_reuseport_worker_answers_for_its_own_queue,
+        a_slow_start_with_an_inherited_listener_is_blamed,
+        time_without_a_worker_is_blamed_on_none;
+    Root, Slow, Able(QueueWalks): only_the_target_and_the_selected_listener_count;
+    Root, Slow, Able(EveryWait):
         a_reset_connection_is_still_accepted,
         another_network_namespace_is_seen,
-        connections_by_syn_cookies_are_timed,
-        events_come_as_they_happen,
-        short_waits_can_be_left_out;
-    Root, Ring, Able(Unwinding): accepts_through_io_uring_are_timed
+        short_waits_can_be_left_out
 ];
 
 const FAMILIES: [&str; 2] = ["unix", "tcp"];
@@ -100,8 +100,8 @@ fn bursts_are_timed_on_every_kind_of_socket(sandbox: &Sandbox) {
             5.0 * percent(),
         );
         assert_contains(&report.stderr, &format!("{name}\n  count 32, mean "));
-        let overflows = if Ability::QueueWalks.is_lacking() { "" } else { ", overflows 0" };
-        assert_contains(&report.stderr, &format!(", backlog 64{overflows}\n"));
+        let overflows = if Ability::QueueWalks.is_lacking() { "unknown" } else { "0" };
+        assert_contains(&report.stderr, &format!(", backlog 64, overflows {overflows}\n"));
     }
 }
 

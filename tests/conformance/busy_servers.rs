@@ -7,7 +7,9 @@ use std::os::unix::net::UnixStream;
 use std::thread::sleep;
 use std::time::Duration;
 
-use xprof_tests::{Process, Sandbox, assert_contains, assert_near, assert_share, cases};
+use xprof_tests::{
+    Process, Sandbox, Setting, assert_contains, assert_near, assert_share, cases, is_emulated,
+};
 
 use crate::accept_latency::{assert_true, run_wrapped, server};
 
@@ -20,8 +22,6 @@ cases![
         the_tracepoints_of_all_calls_serve_with_a_notice;
     Ebpf, Root, Nginx: nginx_counts_the_same_connections_and_memory_stays_flat
 ];
-
-const CONNECTIONS: f64 = 100_000.0;
 
 fn nginx(sandbox: &Sandbox, listen: &str, location: &str) -> Process {
     let program = sandbox.copy(xprof_tests::nginx_path());
@@ -99,8 +99,9 @@ fn nginx_counts_the_same_connections_and_memory_stays_flat(sandbox: &Sandbox) {
         }
         traces.each_ref().map(|trace| memory(&trace.process))
     };
-    let before = load_until(CONNECTIONS / 10.0);
-    let after = load_until(counts()[1] + CONNECTIONS);
+    let connections = if is_emulated() { 5_000.0 } else { 100_000.0 };
+    let before = load_until(connections / 10.0);
+    let after = load_until(counts()[1] + connections);
     // The proxy is still passing on wrk's last requests.
     sleep(Duration::from_millis(500));
     let counts = counts();
@@ -175,6 +176,9 @@ fn events_that_a_stalled_reader_never_gets_are_counted(sandbox: &Sandbox) {
 }
 
 fn the_tracepoints_of_all_calls_serve_with_a_notice(sandbox: &Sandbox) {
+    // Debian's kernels keep perf events from all who lack the capability that this case drops.
+    let _setting =
+        is_emulated().then(|| Setting::change("/proc/sys/kernel/perf_event_paranoid", "2"));
     let sees_all = sandbox.xprof(&["doctor"]).stdout.contains("hooks kernel functions");
     for kind in ["unix", "tcp"] {
         let report =

@@ -27,9 +27,15 @@ fn a_memory_storm_waits_for_mmap_lock(sandbox: &Sandbox) {
     assert_share("mmap_lock, under user stacks", on_mmap_lock.total(), report.total(), 80.0);
     report.under("[caller: do_mprotect_pkey_[k]];..;protect_region;mprotect;..;[lock: rwsem mmap_lock (write)]");
     report.under("[caller: vm_mmap_pgoff_[k]];..;map_region;..;[lock: rwsem mmap_lock (write)]");
+    // Older kernels' munmap lets readers in before it is done.
+    let by_releaser = |line: &Line| {
+        ["rwsem_wake", "downgrade_write"]
+            .iter()
+            .any(|it| line.has(&format!("--;..;{it}_[k];..;churn")))
+    };
     assert_share(
         "blamed on a releaser",
-        on_mmap_lock.under("--;..;rwsem_wake_[k];..;churn"),
+        on_mmap_lock.select(by_releaser).total(),
         on_mmap_lock.total(),
         80.0,
     );
@@ -42,7 +48,7 @@ fn a_memory_storm_waits_for_mmap_lock(sandbox: &Sandbox) {
 /// Both watch the same storm.
 fn totals_agree_with_perf(sandbox: &Sandbox) {
     let storm = sandbox.workload("kernel_locks");
-    let record = r#"mount -t tracefs none /sys/kernel/tracing && exec perf lock record -q -N -o perf.data -- "$0" storm"#;
+    let record = r#"mountpoint -q /sys/kernel/tracing || mount -t tracefs none /sys/kernel/tracing; exec perf lock record -q -N -o perf.data -- "$0" storm"#;
     let peer = sandbox.ready(&["unshare", "--mount", "sh", "-c", record, &storm]);
     let trace = sandbox.start(&["lockwait", "--kernel", "--exec", &storm.name]);
     peer.run_on();

@@ -2,13 +2,14 @@
 
 use std::collections::BTreeMap;
 
-use xprof_tests::{Line, Report, Sandbox, assert_near, cases};
+use xprof_tests::{Line, Postgres, Release, Report, Sandbox, assert_near, cases};
 
 use crate::portable::PERCENT;
 
 cases![
     Systemtap, DCompiler: wall_is_the_same_on_all_three;
-    Systemtap, DCompiler, Slow: lock_waits_are_the_same_on_all_three
+    Systemtap, DCompiler, Slow: lock_waits_are_the_same_on_all_three;
+    Systemtap, Postgres, Slow: a_servers_marks_agree_with_its_wait_events
 ];
 
 const BACKENDS: [&str; 3] = ["ebpf", "systemtap", "dtrace"];
@@ -90,4 +91,19 @@ fn lock_waits_are_the_same_on_all_three(sandbox: &Sandbox) {
     // DTrace knows a mutex by its address.
     let kind = |line: &Line| line.has("[lock: mutex *").then(|| "mutexes".into());
     assert_same(&reports, 1, kind);
+}
+
+/// eBPF reads the server's own wait events.
+fn a_servers_marks_agree_with_its_wait_events(sandbox: &Sandbox) {
+    let server = Postgres::start(sandbox, Release::Debian, &[]);
+    server.run("pgbench", &["-i", "-s", "1"]);
+    let start = |backend| {
+        sandbox.start(&["lockwait", "--user", "--backend", backend, "--pid", &server.pid()])
+    };
+    let traces = [BACKENDS[0], BACKENDS[1]].map(start);
+    server.run("pgbench", &["-c", "32", "-T", "10"]);
+    let reports = traces.map(|trace| trace.interrupt());
+    let label = |line: &Line, start| line.frames.last().filter(|it| it.starts_with(start)).cloned();
+    assert_same(&reports, 2, |line| label(line, "[lock: Lock:"));
+    assert_same(&reports, 1, |line| label(line, "[lock: LWLock:"));
 }

@@ -8,9 +8,6 @@ use xprof_tests::{
 };
 
 cases![
-    Root, Postgres, Able(LockNames):
-        debian_agrees_with_pg_stat_activity,
-        a_server_that_starts_later_is_recognised;
     Root, Postgres18, Able(ServerMemory):
         conda_forge_agrees_with_pg_stat_activity,
         conda_forge_shows_old_waits_and_their_statements;
@@ -18,7 +15,9 @@ cases![
         debian_shows_old_waits_and_their_statements,
         statements_are_grouped_and_read_only_on_request,
         the_deadlock_timer_does_not_take_the_blame,
-        an_unknown_version_gets_no_names
+        an_unknown_version_gets_no_names,
+        debian_agrees_with_pg_stat_activity;
+    Root, Postgres, Able(AnyFile): a_server_that_starts_later_is_recognised
 ];
 
 /// Prints each lock event's nanoseconds, sampled for 11 s. Each sample stands for the time since the last.

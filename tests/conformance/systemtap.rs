@@ -9,6 +9,7 @@ use xprof_tests::{
     assert_contains, assert_near, cases,
 };
 
+use crate::accept_latency::{run_wrapped, server};
 use crate::portable::{NANOSLEEP, PERCENT, assert_timed};
 
 cases![
@@ -29,6 +30,7 @@ cases![
         a_long_path_and_a_foreign_name_keep_their_frames,
         calls_are_timed_in_a_command_and_counted_once,
         the_whole_machine_leaves_out_the_tracer;
+    Systemtap, Multipath, Slow: multipath_connections_are_counted_as_a_loss;
     Systemtap, Postgres, Slow: a_server_names_its_locks_by_its_marks
 ];
 
@@ -175,12 +177,18 @@ fn an_overload_is_explained(sandbox: &Sandbox) {
 fn connections_that_are_never_accepted_leave_the_tables(sandbox: &Sandbox) {
     let edit = ("MOST_QUEUED %( 131072 %)", "MOST_QUEUED %( 32 %)");
     let staprun = by_hand(sandbox, &["accept-latency"], edit);
-    let run =
-        |kind| crate::accept_latency::server(sandbox, "closing", kind).run_on().sum("latency");
+    let run = |kind| server(sandbox, "closing", kind).run_on().sum("latency");
     let waited: f64 = ["unix", "tcp", "unix", "tcp"].map(run).iter().sum();
     staprun.signal(libc::SIGINT);
     let folded = Folded::parse(&report_of(sandbox, staprun).expect_status(0).stdout);
     assert_near("never accepted", folded.under("[never accepted]"), waited, PERCENT);
+}
+
+fn multipath_connections_are_counted_as_a_loss(sandbox: &Sandbox) {
+    let report = run_wrapped(sandbox, &[], server(sandbox, "slow", "mptcp"), &[]);
+    assert_eq!(report.total(), 0.0);
+    assert_contains(&report.stderr, "32 connections are missing");
+    assert_contains(&report.stderr, "does not time connections of multipath TCP");
 }
 
 /// With staprun stopped, nothing empties the kernel's buffers.

@@ -2,7 +2,7 @@
 
 use std::time::SystemTime;
 
-use xprof_tests::{MS, Sandbox, assert_contains, assert_near, assert_share, cases};
+use xprof_tests::{MS, Sandbox, assert_contains, assert_near, assert_share, cases, is_emulated};
 
 cases![
     Root, Able(EarlierStacks):
@@ -73,7 +73,8 @@ fn wall_adds_up_to_the_elapsed_time(sandbox: &Sandbox) {
 }
 
 fn oncpu_is_the_same_time_at_any_rate(sandbox: &Sandbox) {
-    for hz in [499, 1999] {
+    // An emulated CPU needs up to a millisecond for a sample.
+    for hz in if is_emulated() { [199, 499] } else { [499, 1999] } {
         let report =
             sandbox.trace(&["oncpu", "-F", &hz.to_string(), "--", &sandbox.workload("mixed")]);
         assert_eq!(report.under("[on-cpu]"), report.total());

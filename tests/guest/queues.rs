@@ -1,8 +1,6 @@
 //! Accept queues of the whole machine.
 
-use std::fs;
-
-use xprof_tests::{Folded, Sandbox, assert_contains, assert_near, cases};
+use xprof_tests::{Folded, Sandbox, Setting, assert_contains, assert_near, cases};
 
 use crate::accept_latency::{self as shared, server};
 
@@ -21,25 +19,8 @@ fn the_bare_command_finds_the_server(sandbox: &Sandbox) {
     assert_near("microseconds", report.total(), truth.sum("latency") / 1e3, 10.0);
 }
 
-struct WithoutFtrace;
-
-impl WithoutFtrace {
-    const SWITCH: &str = "/proc/sys/kernel/ftrace_enabled";
-
-    fn new() -> Self {
-        fs::write(Self::SWITCH, "0").unwrap();
-        Self
-    }
-}
-
-impl Drop for WithoutFtrace {
-    fn drop(&mut self) {
-        let _ = fs::write(Self::SWITCH, "1");
-    }
-}
-
 fn system_calls_serve_where_functions_cannot_be_hooked(sandbox: &Sandbox) {
-    let _setting = WithoutFtrace::new();
+    let _setting = Setting::change("/proc/sys/kernel/ftrace_enabled", "0");
     assert_contains(&sandbox.xprof(&["doctor"]).stdout, "hooks system calls");
     shared::a_sleeping_handler_is_blamed(sandbox);
     shared::accepts_through_io_uring_are_timed(sandbox);

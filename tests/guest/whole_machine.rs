@@ -2,7 +2,9 @@
 
 use std::fs;
 
-use xprof_tests::{MS, Report, Sandbox, Truth, assert_contains, assert_near, assert_share, cases};
+use xprof_tests::{
+    MS, Report, Sandbox, Setting, Truth, assert_contains, assert_near, assert_share, cases,
+};
 
 cases![Guest:
     wall_gives_every_thread_the_window,
@@ -12,23 +14,6 @@ cases![Guest:
     hidden_kernel_addresses_are_announced,
     a_rate_that_the_kernel_would_throttle_is_refused
 ];
-
-/// Changes a file in /proc or /sys until it is dropped.
-struct Setting(&'static str, String);
-
-impl Setting {
-    fn change(path: &'static str, value: &str) -> Self {
-        let before = fs::read_to_string(path).unwrap();
-        fs::write(path, value).unwrap();
-        Self(path, before)
-    }
-}
-
-impl Drop for Setting {
-    fn drop(&mut self) {
-        fs::write(self.0, &self.1).unwrap();
-    }
-}
 
 fn while_running(sandbox: &Sandbox, arguments: &[&str], workload: &[&str]) -> (Report, Truth) {
     let trace = sandbox.start(arguments);

@@ -36,6 +36,10 @@ fn each_refusal_of_stap_is_explained(sandbox: &Sandbox) {
                 .into(),
             "may be too old for the kernel: a.c:1:2: error: passing argument 2",
         ),
+        (
+            "semantic error: while resolving\n source: probe kernel.trace(\"a\")\nsemantic error: b".into(),
+            "SystemTap failed: semantic error: b",
+        ),
         ("Pass 1: parsed\nstap: out of memory".into(), "SystemTap failed: stap: out of memory"),
         (String::new(), "stap failed: exit status: 1"),
     ] {

@@ -9,6 +9,7 @@ mod postgres;
 mod process;
 mod run;
 mod sandbox;
+mod setting;
 mod suite;
 
 pub use ability::{Ability, backend};
@@ -17,6 +18,7 @@ pub use postgres::{Postgres, Release};
 pub use process::{Process, Truth};
 pub use run::{Outcome, Report, Trace};
 pub use sandbox::{Cgroup, NOBODY, Program, Sandbox, nginx_path};
+pub use setting::Setting;
 pub use suite::{Case, Need, run_suite};
 
 /// Nanoseconds.

@@ -98,8 +98,13 @@ impl Backend for SystemTap {
         let able = abilities::check(request)
             .and_then(|()| self.prebuilt(request))
             .and_then(|module| requirements::check(request, module.is_some()));
+        // A look at the processes starts a thread, whose signal a launched command would inherit.
+        let selection = || match self.command {
+            Some(_) => Selection::anywhere(&request.target, Os::Linux),
+            None => Selection::here(&request.target),
+        };
         match able {
-            Ok(()) => Support::Degraded(notices(request, &Selection::here(&request.target))),
+            Ok(()) => Support::Degraded(notices(request, &selection())),
             Err(failure) => Support::Unavailable(failure),
         }
     }

@@ -7,6 +7,7 @@ use xprof_symbols::locks::Vocabulary;
 use xprof_symbols::locks::kernel::starts_with_any;
 
 use crate::locks::{Locks, is_postgres};
+use crate::stacks::INTERRUPTS;
 use crate::{Header, Kind, Reason, Stacks, queues};
 
 /// FreeBSD has no state for I/O. These are the messages of its buffer cache, pager, GEOM and ZFS.
@@ -16,8 +17,6 @@ const IO_MESSAGES: [&str; 14] = [
 ];
 const TIMERS: [&str; 5] =
     ["hrtimer_interrupt", "hrtimer_wakeup", "call_timer_fn", "softclock", "sleepq_timeout"];
-const INTERRUPTS: [&str; 5] =
-    ["asm_sysvec_", "asm_common_interrupt", "gic_handle_irq", "intr_event_handle", "ithread_loop"];
 
 /// Why time is left out.
 pub enum Omitted {

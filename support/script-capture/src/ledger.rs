@@ -121,9 +121,9 @@ impl Ledger {
         self.sums.entry(kind).or_default().0 += time;
     }
 
-    fn told_of(&mut self, wait: &Ended) {
+    fn told_of(&mut self, wait: &Ended, kind: Kind) {
         let split = self.books.split(wait);
-        self.told(wait.reason.kind, split - wait.start);
+        self.told(kind, split - wait.start);
         self.told(Kind::Runnable, wait.end - split);
     }
 
@@ -134,7 +134,7 @@ impl Ledger {
             | Record::Ran(Thread { tid, .. }, _)
             | Record::Began(Thread { tid, .. }, ..)
             | Record::Waits(Thread { tid, .. }, ..)
-            | Record::Wait(Joined { wait: Ended { thread: Thread { tid, .. }, .. }, .. })
+            | Record::Wait(Joined { wait: Ended { thread: Thread { tid, .. }, .. }, .. }, _)
             | Record::Ended(Ended { thread: Thread { tid, .. }, .. }) => {
                 self.seen.insert(*tid);
                 // `#ready` may have been dropped.
@@ -177,12 +177,12 @@ impl Ledger {
                 self.threads.woken(woken, waker, stacks, time)
             }
             Record::Ended(wait) => {
-                self.told_of(&wait);
+                self.told_of(&wait, wait.reason.kind);
                 self.threads.ended(wait);
             }
-            Record::Wait(joined) => {
+            Record::Wait(joined, kind) => {
                 self.stacks = self.stacks.saturating_add(1);
-                self.told_of(&joined.wait);
+                self.told_of(&joined.wait, kind);
                 self.accept(&joined.wait);
                 self.books.single(joined);
             }

@@ -11,7 +11,8 @@ pub fn string(text: &[u8]) -> String {
         }
         _ => format!("\\{byte:03o}"),
     };
-    format!("\"{}\"", text.iter().map(escape).collect::<String>())
+    // These two end a block of C in SystemTap, even within a string.
+    format!("\"{}\"", text.iter().map(escape).collect::<String>().replace("%}", "%\\175"))
 }
 
 /// A format with which printf prints `text`.
@@ -26,6 +27,7 @@ mod tests {
     #[test]
     fn nothing_leaves_the_string() {
         assert_eq!(string(b"a\\\"/ {x}\n*/$1\xe97"), r#""a\134\"\057 {x}\n\052\057\0441\3517""#);
+        assert_eq!(string(b"{%}"), r#""{%\175""#);
         assert_eq!(format("5%s\n"), r#""5%%s\n""#);
     }
 }

@@ -73,8 +73,8 @@ pub enum Record {
     Sample(Thread, Rc<Stacks>, u64),
     Began(Thread, Reason, Rc<Stacks>, Nanos),
     Ended(Ended),
-    /// One whose script joined it.
-    Wait(Joined),
+    /// One whose script joined it, and the kind that the script summed it as.
+    Wait(Joined, Kind),
     Accept(Ended),
     Waits(Thread, Reason, Rc<Stacks>, Tally),
     Waker {

@@ -5,7 +5,8 @@ use xprof_symbols::locks::kernel::starts_with_any;
 use xprof_symbols::locks::{self, Call, Vocabulary};
 
 /// The functions in which a process or a thread starts.
-const ROOTS: [&str; 9] = [
+const ROOTS: [&str; 10] = [
+    "dl_start$",
     "start$",
     "start1$",
     "main$",
@@ -16,6 +17,8 @@ const ROOTS: [&str; 9] = [
     "clone$",
     "clone3$",
 ];
+pub(crate) const INTERRUPTS: [&str; 5] =
+    ["asm_sysvec_", "asm_common_interrupt", "gic_handle_irq", "intr_event_handle", "ithread_loop"];
 const HOOKS: [&str; 2] = ["traceiter_", "bpf_trace_run"];
 const TRACER_MODULES: [&str; 6] = ["dtrace.ko", "sdt.ko", "fbt.ko", "profile.ko", "bpf", "ftrace"];
 const TRACER_FUNCTIONS: [&str; 8] = [
@@ -102,9 +105,12 @@ impl Stacks {
     /// Leaves out the tracer's own frames. It was asked for at most `limit`.
     pub fn of_kernel(mut kernel: Vec<Place>, limit: usize) -> Self {
         let kernel_is_cut = kernel.len() >= limit;
-        // A sample may fall in a probe's own work, which counts for the function that it hooks.
+        // A probe's own work counts for the function that it hooks. An interrupt of that work stays.
         let is_hook = |place: &Place| place.module.starts_with("stap_") || place.is_any(&HOOKS);
-        kernel.drain(..kernel.iter().rposition(is_hook).map_or(0, |outermost| outermost + 1));
+        while let Some(hook) = kernel.iter().rposition(is_hook) {
+            let interrupt = kernel[..hook].iter().rposition(|place| place.is_any(&INTERRUPTS));
+            kernel.drain(interrupt.map_or(0, |entry| entry + 1)..=hook);
+        }
         let is_tracers = |place: &&Place| {
             place.is_bare()
                 || TRACER_MODULES.contains(&place.module.as_str())
@@ -142,5 +148,21 @@ impl Stacks {
             frames.extend(runs.rev().map(|run| run[0].frame(kind, profile)));
         }
         (frames, self.flaw.or(kernel_flaw))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn probes_go_and_their_interrupts_stay() {
+        let names = "__traceiter_waking try_to_wake_up hrtimer_wakeup asm_sysvec_timer probe_1 \
+            __traceiter_sys_exit do_syscall_64";
+        let places = names.split(' ').map(|name| Place::new("", Some(name.into())));
+        assert_eq!(
+            Stacks::of_kernel(places.collect(), 64).kernel_names(),
+            ["try_to_wake_up", "hrtimer_wakeup", "asm_sysvec_timer", "do_syscall_64"]
+        );
     }
 }

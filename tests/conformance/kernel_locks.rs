@@ -125,8 +125,8 @@ fn a_shared_file_names_its_inode(sandbox: &Sandbox) {
 }
 
 fn interrupts_are_not_charged_to_the_thread_that_they_stop(sandbox: &Sandbox) {
-    let report = run(sandbox, "dozers", &["--kernel"]);
-    report.under("doze;..;[lock: spinlock rq_lock]");
+    let report = run(sandbox, "timers", &["--kernel"]);
+    report.under("ask_for_slice;..;[lock: spinlock rq_lock]");
     report.assert_none("hrtimer_interrupt_[k]");
     report.assert_none("[interrupt]");
 }

@@ -25,6 +25,8 @@ fn reports(sandbox: &Sandbox, options: &[&str], mode: &str, last: &str) -> [Repo
     let mut workload = sandbox.spawn(&[&program, mode]);
     workload.go();
     workload.await_stdout(last);
+    // DTrace names frames as it prints them, so the process has to stay.
+    workload.signal(libc::SIGSTOP);
     traces.iter().for_each(|trace| trace.process.signal(libc::SIGINT));
     let reports = traces.map(|trace| trace.finish());
     for (report, backend) in reports.iter().zip(BACKENDS) {
@@ -75,7 +77,8 @@ fn outline(line: &Line, own: &[&str]) -> Option<String> {
 fn wall_is_the_same_on_all_three(sandbox: &Sandbox) {
     let reports = reports(sandbox, &["wall", "-F", "199"], "mixed", "elapsed");
     let own = ["worker", "heavy_work", "light_work", "short_rest", "long_rest", "doze"];
-    assert_same(&reports, 4, |line| outline(line, &own));
+    // How much is runnable depends on the machine's load, and would decide what leads.
+    assert_same(&reports, 4, |line| outline(line, &own).filter(|_| !line.has("[runnable]")));
     assert_same(&reports, 1, |line| line.has("worker").then(|| "the worker's time".into()));
     // The other two agree on every frame.
     let whole = |line: &Line| line.has("worker;..;[sleep]").then(|| line.frames.join(";"));
@@ -85,9 +88,9 @@ fn wall_is_the_same_on_all_three(sandbox: &Sandbox) {
 fn lock_waits_are_the_same_on_all_three(sandbox: &Sandbox) {
     let reports = reports(sandbox, &["lockwait", "--user"], "locks", "done");
     assert_same(&reports, 1, |line| outline(line, &["wait_sysv"]));
-    let own = ["wait_sysv", "wait_semaphore", "never_let_in"];
+    let own = ["wait_sysv", "wait_semaphore"];
     let whole = |line: &Line| outline(line, &own).map(|_| line.frames.join(";"));
-    assert_same(&reports[..2], 2, |line| whole(line).filter(|_| !line.has("never_let_in")));
+    assert_same(&reports[..2], 2, whole);
     // DTrace knows a mutex by its address.
     let kind = |line: &Line| line.has("[lock: mutex *").then(|| "mutexes".into());
     assert_same(&reports, 1, kind);

@@ -60,7 +60,8 @@ fn postgres_under_pgbench(sandbox: &Sandbox) {
         "postgres on the CPU",
         running.select(Line::reaches_entry).total(),
         running.total(),
-        97.0,
+        // An emulated xprof is too slow for some of the first sights of a stack.
+        if is_emulated() { 90.0 } else { 97.0 },
     );
     report.under(
         "main;PostmasterMain;..;PostgresMain;..;ProcSleep;..;[wait: Lock:transactionid];[sleep]",

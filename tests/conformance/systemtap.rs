@@ -133,8 +133,9 @@ fn a_script_run_by_hand_gives_a_report(sandbox: &Sandbox) {
     let Outcome { stdout, stderr, .. } = report_of(sandbox, staprun).expect_status(0);
     let folded = Folded::parse(&stdout);
     assert_eq!(folded.roots(), [&*program.name].into());
-    for function in ["heavy_work", "short_rest", "long_rest"] {
-        let stack = format!("*clone3;start_thread;worker;{function}");
+    for (function, label) in [("heavy_work", "[on-cpu]"), ("short_rest", "*]"), ("long_rest", "*]")]
+    {
+        let stack = format!("*clone3;start_thread;worker;{function};..;{label}");
         assert_near(function, folded.under(&stack), truth.sum(function), PERCENT);
     }
     folded.under("long_rest;..;do_nanosleep_[k]");

@@ -67,19 +67,21 @@ FRAME void *doze(void *unused)
 }
 
 /* A timer's interrupt wakes it, and so locks its CPU's run queue. */
-FRAME void *doze_on_first_cpu(void *unused)
+FRAME void *doze_on_one_cpu(void *unused)
 {
 	while (!over)
 		nap(200000);
 	return unused;
 }
 
+static int other_cpu;
+
 /* Each call locks that run queue too. It asks about the main thread, which no interrupt wakes. */
 FRAME void *ask_for_slice(void *unused)
 {
 	struct timespec slice;
 
-	stay_on_cpu(1);
+	stay_on_cpu(other_cpu);
 	while (!over)
 		MUST(sched_rr_get_interval(getpid(), &slice) == 0);
 	return unused;
@@ -136,9 +138,14 @@ static void dozers(void)
 
 static void timers(void)
 {
-	stay_on_cpu(0);
+	cpu_set_t allowed;
+
+	MUST(sched_getaffinity(0, sizeof(allowed), &allowed) == 0 && CPU_COUNT(&allowed) > 1);
+	stay_on_cpu(sched_getcpu());
+	while (!CPU_ISSET(other_cpu, &allowed) || other_cpu == sched_getcpu())
+		other_cpu++;
 	start_thread(ask_for_slice);
-	crowd(doze_on_first_cpu, 4, 3000 * MS);
+	crowd(doze_on_one_cpu, 4, 3000 * MS);
 }
 
 /* A pipe's mutex is held for as long as a splice from it waits for room in a socket. */

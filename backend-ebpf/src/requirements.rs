@@ -152,14 +152,7 @@ pub fn shortcomings(Request { plan, target, .. }: &Request) -> Result<Vec<String
     {
         return Err(failure);
     }
-    if let Some((hz, most)) = plan.hz().zip(machine::sysctl("kernel/perf_event_max_sample_rate"))
-        && i64::from(hz) > most
-    {
-        let cause = format!(
-            "the kernel would drop samples at {hz} Hz: kernel.perf_event_max_sample_rate is {most}"
-        );
-        return Err(Failure::new(cause, format!("use -F {most} or less")));
-    }
+    plan.hz().map_or(Ok(()), machine::check_sample_rate)?;
     if let Some(name) = target.exec.as_ref().filter(|name| name.len() > KEPT_NAME_BYTES) {
         let kept = String::from_utf8_lossy(&name[..KEPT_NAME_BYTES]);
         notices.push(format!(

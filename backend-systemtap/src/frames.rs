@@ -39,6 +39,7 @@ impl Class {
     }
 }
 
+#[cfg_attr(not(target_os = "linux"), expect(dead_code, reason = "only a live trace reads all"))]
 pub struct UserFrame {
     /// One process that has it.
     pub pid: Pid,

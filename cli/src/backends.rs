@@ -9,6 +9,7 @@ use crate::{Error, message};
 
 /// What only SystemTap is told.
 #[derive(Default)]
+#[cfg_attr(not(target_os = "linux"), expect(dead_code))]
 pub struct Extras {
     module: Option<PathBuf>,
     unwind: Vec<PathBuf>,
@@ -39,12 +40,14 @@ impl Extras {
 #[cfg(target_os = "linux")]
 pub fn candidates(wanted: &str, extras: Extras) -> Result<Vec<Box<dyn Backend>>, Failure> {
     Ok(match wanted {
-        "auto" if extras.module.is_none() => {
+        xprof_dtrace::NAME => vec![Box::new(xprof_dtrace::Dtrace)],
+        _ if wanted == xprof_systemtap::NAME || extras.module.is_some() => {
+            vec![Box::new(extras.into_systemtap())]
+        }
+        "auto" if xprof_systemtap::SystemTap::is_installed() => {
             vec![Box::new(xprof_ebpf::Ebpf), Box::new(extras.into_systemtap())]
         }
-        "ebpf" => vec![Box::new(xprof_ebpf::Ebpf)],
-        xprof_dtrace::NAME => vec![Box::new(xprof_dtrace::Dtrace)],
-        _ => vec![Box::new(extras.into_systemtap())],
+        _ => vec![Box::new(xprof_ebpf::Ebpf)],
     })
 }
 

@@ -19,7 +19,10 @@ fn xprof_explains_itself(sandbox: &Sandbox) {
     }
     let doctor = sandbox.wrapped(&alone, &["doctor"]).finish().expect_status(1).stdout;
     assert_contains(&doctor, "FAILED  kernel          Linux 5.10.");
-    assert_contains(&doctor, "FAILED  staprun");
+    assert_contains(
+        &sandbox.xprof(&["doctor"]).expect_status(0).stdout,
+        "backend systemtap: ready",
+    );
 }
 
 fn systemtap_serves_instead(sandbox: &Sandbox) {

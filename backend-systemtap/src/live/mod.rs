@@ -57,6 +57,10 @@ fn notices(request: &Request, selection: &Selection) -> Vec<String> {
 }
 
 impl SystemTap {
+    pub fn is_installed() -> bool {
+        requirements::runner().is_ok()
+    }
+
     /// Gives a module for `kernel`, which is a release or a folder of headers. It serves every
     /// request of this command, rate and functions.
     pub fn build(&self, request: &Request, kernel: &Path) -> Result<Vec<u8>, Failure> {

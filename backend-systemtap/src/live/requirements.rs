@@ -45,6 +45,7 @@ pub fn check(request: &Request, is_built: bool) -> Result<(), Failure> {
     if !is_built {
         compiler().and(headers::find(request.host.kernel.as_ref()))?;
     }
+    request.plan.hz().map_or(Ok(()), machine::check_sample_rate)?;
     kernel().and(functions(&request.target))
 }
 

@@ -74,6 +74,19 @@ pub fn vdso_image() -> Option<Vec<u8>> {
     Some(unsafe { std::slice::from_raw_parts(start? as *const u8, end? - start?) }.to_vec())
 }
 
+/// Perf events do not sample faster than the kernel's limit.
+pub fn check_sample_rate(hz: u32) -> Result<(), xprof_core::Failure> {
+    match sysctl("kernel/perf_event_max_sample_rate").filter(|&most| i64::from(hz) > most) {
+        None => Ok(()),
+        Some(most) => Err(xprof_core::Failure::new(
+            format!(
+                "the kernel would drop samples at {hz} Hz: kernel.perf_event_max_sample_rate is {most}"
+            ),
+            format!("use -F {most} or less"),
+        )),
+    }
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -49,7 +49,7 @@ impl Parser {
         let (word, rest) = marked.split_once(char::is_whitespace).unwrap_or((marked, ""));
         let mut fields = Fields(rest);
         Some(match word {
-            "wait" => self.wait(&mut fields, plan)?,
+            "wait" => self.wait(&mut fields, plan, profile)?,
             "sample" => {
                 let (thread, stacks) = (fields.hex()?, fields.hex()?);
                 let known = self.threads.get(&thread).zip(self.stacks.get(&stacks));
@@ -78,7 +78,12 @@ impl Parser {
         self.reasons.get(&id).cloned().or_else(plain)
     }
 
-    fn wait(&mut self, fields: &mut Fields, plan: &Plan) -> Option<Option<Record>> {
+    fn wait(
+        &mut self,
+        fields: &mut Fields,
+        plan: &Plan,
+        profile: &mut ProfileBuilder,
+    ) -> Option<Option<Record>> {
         let (thread, reason, stacks_id) = (fields.hex()?, fields.hex()?, fields.hex()?);
         let (start, asleep, length) = (fields.time()?, fields.time()?, fields.time()?);
         let (waker, waker_stacks) = (fields.hex()?, fields.hex()?);
@@ -89,6 +94,10 @@ impl Parser {
             return Some(None);
         };
         let (kind, mut stacks) = (reason.kind, self.stacks.get(&stacks_id).cloned());
+        if kind.state().is_some() && stacks.as_ref().is_some_and(|it| it.kernel.is_empty()) {
+            profile
+                .notice("The kernel could not walk some of its own stacks, which may hide locks.");
+        }
         if stacks_id == NO_FRAMES {
             stacks = Some(Rc::default());
         } else if stacks_id == NOT_TAKEN {

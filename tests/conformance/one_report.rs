@@ -7,8 +7,8 @@ use xprof_tests::{Line, Postgres, Release, Report, Sandbox, assert_near, cases};
 use crate::portable::PERCENT;
 
 cases![
-    Systemtap, DCompiler: wall_is_the_same_on_all_three;
-    Systemtap, DCompiler, Slow: lock_waits_are_the_same_on_all_three;
+    Systemtap, DCompiler: lock_waits_are_the_same_on_all_three;
+    Systemtap, DCompiler, Slow: wall_is_the_same_on_all_three;
     Systemtap, Postgres, Slow: a_servers_marks_agree_with_its_wait_events
 ];
 
@@ -25,8 +25,10 @@ fn reports(sandbox: &Sandbox, options: &[&str], mode: &str, last: &str) -> [Repo
     let mut workload = sandbox.spawn(&[&program, mode]);
     workload.go();
     workload.await_stdout(last);
-    // DTrace names frames as it prints them, so the process has to stay.
-    workload.signal(libc::SIGSTOP);
+    // DTrace names frames as it prints them, so a process that would end has to stay.
+    if mode == "mixed" {
+        workload.signal(libc::SIGSTOP);
+    }
     traces.iter().for_each(|trace| trace.process.signal(libc::SIGINT));
     let reports = traces.map(|trace| trace.finish());
     for (report, backend) in reports.iter().zip(BACKENDS) {

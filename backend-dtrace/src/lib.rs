@@ -18,7 +18,7 @@ use std::time::Duration;
 use dialect::Output;
 use xprof_core::{Backend, Capture, Failure, Finding, Profile, Request, Support};
 pub use xprof_script_capture::Os;
-use xprof_script_capture::{Dialect, Header, ScriptCapture, Selection};
+use xprof_script_capture::{Dialect, Header, ScriptCapture, Selection, has_line};
 use xprof_script_driver::{Tracer, cannot_run};
 
 pub const NAME: &str = "dtrace";
@@ -68,13 +68,14 @@ pub fn stand_alone(request: &Request, os: Os) -> Result<(String, Vec<String>), F
     Ok((script, notices))
 }
 
-/// Whether a file that starts so is what one of our scripts printed, or dtrace's refusal to run it.
+/// Whether a file that starts so is what one of our scripts printed.
 pub fn recognises(start: &[u8]) -> bool {
-    let mut lines = start.split(|&byte| byte == b'\n').map(<[u8]>::trim_ascii_start);
-    lines.any(|line| {
-        line.starts_with(Output::MAGIC.as_bytes())
-            || line.starts_with(complaints::PREFIX.as_bytes())
-    })
+    has_line(start, Output::MAGIC)
+}
+
+/// Whether it may be dtrace's refusal to run one, which `read` explains.
+pub fn recognises_refusal(start: &[u8]) -> bool {
+    has_line(start, complaints::PREFIX)
 }
 
 /// The profile in a capture, and why it is not whole if it is not. `name` is for messages.

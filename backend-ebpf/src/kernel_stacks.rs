@@ -6,7 +6,7 @@ use std::io::BufReader;
 use std::thread::{self, JoinHandle};
 
 use xprof_core::{Frame, FrameId, FrameKind, Marker, Plan, ProfileBuilder};
-use xprof_symbols::names::KernelSymbols;
+use xprof_symbols::KernelSymbols;
 
 use crate::abi::{self, kernel_stack_record};
 

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use xprof_symbols::names::KernelSymbols;
+use xprof_symbols::KernelSymbols;
 
 use crate::abi::{self, landmark};
 

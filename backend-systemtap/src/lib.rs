@@ -42,12 +42,15 @@ pub fn stand_alone(
     Ok((script, notices))
 }
 
-/// Whether a file that starts so is what one of our scripts printed, or SystemTap's refusal to run it.
+/// Whether a file that starts so is what one of our scripts printed.
 pub fn recognises(start: &[u8]) -> bool {
+    xprof_script_capture::has_line(start, Output::MAGIC)
+}
+
+/// Whether it may be SystemTap's refusal to run one, which `read` explains.
+pub fn recognises_refusal(start: &[u8]) -> bool {
     let text = String::from_utf8_lossy(start);
-    text.lines().any(|line| line.trim_start().starts_with(Output::MAGIC))
-        || complaints::SIGNATURES.iter().any(|signature| text.contains(signature))
-            && !text.starts_with('{')
+    complaints::SIGNATURES.iter().any(|signature| text.contains(signature))
 }
 
 /// The profile in a capture, and why it is not whole if it is not. `name` is for messages.

@@ -3,8 +3,10 @@
 mod args;
 mod backends;
 mod command;
+mod diff;
 mod doctor;
 mod events;
+mod input;
 mod message;
 mod module;
 mod output;
@@ -49,7 +51,8 @@ fn main() -> ExitCode {
     let launches = matches!(&task, Task::Trace(it) if !it.options().target.command.is_empty());
     let outcome = match task {
         Task::Trace(traced) => trace::run(&traced),
-        Task::Report { file, output } => report::run(&file, &output),
+        Task::Report(options) => report::run(&options),
+        Task::Diff(options) => diff::run(&options),
         Task::Script { os, traced } => script::run(&traced, os),
         Task::Module { kernel, traced } => module::run(&traced, kernel.as_deref()),
         Task::Doctor { backend } => doctor::run(&backend),

@@ -18,6 +18,13 @@ pub fn failure(failure: &Failure) {
     format!("xprof: {failure}").lines().for_each(line);
 }
 
+/// Tells of each failure but the last, which is the caller's to end with.
+pub fn all_but_last(mut failures: Vec<Failure>) -> Result<(), Failure> {
+    let last = failures.pop();
+    failures.iter().for_each(failure);
+    last.map_or(Ok(()), Err)
+}
+
 /// A word as a shell would need it.
 pub fn quoted(word: &str) -> String {
     let plain = |c: char| c.is_alphanumeric() || "-_./=:,+@%".contains(c);

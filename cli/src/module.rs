@@ -27,9 +27,18 @@ pub fn run(traced: &Traced, kernel: Option<&Path>) -> Result<u8, Error> {
     }
     script::refuse_options_of_reports(traced, "a module", "give it when you trace with --module")?;
     let path = match &options.output.output[..] {
-        [path] if path != "-" && options.module.is_none() => path,
+        _ if options.module.is_some() => {
+            return Err(Error::usage(
+                "--module runs a module, and builds none",
+                "name the new one with -o",
+            ));
+        }
+        [path] if path != "-" => path,
         _ => return Err(Error::usage("a module goes to one file", "name it with -o FILE.ko")),
     };
+    if options.duration.is_some() {
+        message::line("note: A module has no duration. Give -d when you trace with --module.");
+    }
     let cannot_write = |error| {
         let cause = format!("cannot write {}: {error}", path.display());
         Failure::new(cause, "choose a place that you may write to, and that has room")

@@ -15,7 +15,8 @@ pub fn refuse_options_of_reports(traced: &Traced, what: &str, fix: &str) -> Resu
     let output = &traced.options().output;
     let for_report = [
         ("--format", output.format.is_some()),
-        ("--unit", output.unit != Unit::Us),
+        ("--unit", output.unit.is_some_and(|unit| unit != Unit::Us)),
+        ("--invert", output.invert),
         ("--group-by", !output.group_by.is_empty()),
         ("--events", traced.events()),
     ];

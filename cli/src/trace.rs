@@ -24,11 +24,14 @@ pub fn run(traced: &Traced) -> Result<u8, Error> {
     let outputs = Outputs::for_trace(&options.output, events)?;
     let mut target = target::resolve(&options.target)?;
     let (plan, detail) = plan::of(traced, &target)?;
-    outputs.suit(&plan, detail).map_err(|failure| Error::WithStatus(failure, USAGE))?;
-    if detail.timeline && !outputs.keep_recording() {
+    outputs
+        .view
+        .check(&plan.quantity(), detail)
+        .map_err(|failure| Error::WithStatus(failure, USAGE))?;
+    if detail.timeline && !outputs.show_timeline() {
         return Err(Error::usage(
-            "only the recording holds a --timeline, and none is being saved",
-            "add -o FILE.json",
+            "none of the outputs holds a --timeline",
+            "add -o FILE.json, -o FILE.html or -o FILE.trace.json",
         ));
     }
     if !plan.functions().is_empty() {

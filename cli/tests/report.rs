@@ -188,7 +188,7 @@ fn a_recording_may_have_passed_through_windows() {
 fn bad_recordings_are_explained() {
     for (input, cause) in [
         (String::new(), "is empty"),
-        (FOLDED.into(), "is not an xprof recording"),
+        ("Dear all,\nit is slow.".into(), "is in no format that xprof reads"),
         ("{\"a\": 1}".into(), "is JSON, but not"),
         (V1[..500].into(), "is damaged: EOF"),
         (V1.replace("\"version\": 1", "\"version\": 99"), "upgrade xprof"),
@@ -207,7 +207,7 @@ fn bad_recordings_are_explained() {
             "{stderr}"
         );
     }
-    assert!(xprof(&["report", "/dev/zero"], b"").2.contains("is not an xprof recording"));
+    assert!(xprof(&["report", "/dev/zero"], b"").2.contains("is in no format"));
 }
 
 #[test]
@@ -235,7 +235,13 @@ fn absurd_numbers_do_not_panic() {
 fn usage_errors_give_status_2() {
     for arguments in [
         &["report", "-", "-o", "out.png"][..],
-        &["report", "-", "-o", "out.speedscope.json"],
+        &["report", "-", "-o", "out.csv", "--invert"],
+        &["report", "-", "-"],
+        &["report", "-", "--from", "2", "--to", "1"],
+        &["report", "-", "--frame", "("],
+        &["report", "-", "--input-unit", "0hz"],
+        &["diff", "a", "b", "-o", "out.json"],
+        &["diff", "a", "b", "--fail-above", "nan"],
         &["oncpu", "-F", "0", "--", "true"],
         &["oncpu", "--min", "1ms", "--", "true"],
         &["offcpu", "--state", "tired", "--", "true"],

@@ -16,6 +16,12 @@ impl Failure {
     pub fn new(cause: impl Into<String>, fix: impl Into<String>) -> Self {
         Self { cause: cause.into(), fix: fix.into() }
     }
+
+    /// With the name of the file that it concerns.
+    #[must_use]
+    pub fn about(self, name: &str) -> Self {
+        Self { cause: format!("{name}: {}", self.cause), ..self }
+    }
 }
 
 /// How well a backend can serve a request on this machine.

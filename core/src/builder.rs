@@ -3,12 +3,16 @@
 use std::collections::BTreeMap;
 use std::hash::Hash;
 
-use indexmap::{IndexMap, IndexSet};
+use foldhash::fast::RandomState;
+use indexmap::IndexMap;
 
 use crate::{
-    Context, Frame, FrameId, FrameKind, Label, Listener, Loss, LossKind, Marker, Module, ModuleId,
-    Nanos, Profile, QueryId, Run, Sample, SampleId, SingleWait, StackId, Tally, Thread, ThreadId,
+    Context, Frame, FrameId, FrameKind, Hold, Label, Listener, Loss, LossKind, Marker, Module,
+    ModuleId, Nanos, Profile, QueryId, Run, Sample, SampleId, SingleWait, StackId, Tally, Thread,
+    ThreadId,
 };
+
+type IndexSet<T> = indexmap::IndexSet<T, RandomState>;
 
 /// All that tells one sample from another.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -29,9 +33,10 @@ pub struct ProfileBuilder {
     stacks: IndexSet<Vec<FrameId>>,
     threads: IndexSet<Thread>,
     queries: IndexSet<String>,
-    samples: IndexMap<Subject, Tally>,
+    samples: IndexMap<Subject, Tally, RandomState>,
     timeline: Vec<SingleWait>,
     listeners: Vec<Listener>,
+    holds: Vec<Hold>,
     losses: BTreeMap<LossKind, Tally>,
     notices: IndexSet<String>,
 }
@@ -57,6 +62,19 @@ impl ProfileBuilder {
         StackId(intern(&mut self.stacks, root_first))
     }
 
+    /// The stack's id, if it has one yet.
+    pub fn find_stack(&self, root_first: &[FrameId]) -> Option<StackId> {
+        self.stacks.get_index_of(root_first).map(|at| StackId(at as u32))
+    }
+
+    pub fn stack_at(&self, id: StackId) -> &[FrameId] {
+        &self.stacks[id.0 as usize]
+    }
+
+    pub fn thread_at(&self, id: ThreadId) -> &Thread {
+        &self.threads[id.0 as usize]
+    }
+
     pub fn thread(&mut self, thread: Thread) -> ThreadId {
         ThreadId(intern(&mut self.threads, thread))
     }
@@ -73,6 +91,11 @@ impl ProfileBuilder {
         if let Some(kind) = flaw.or(subject.thread.is_none().then_some(LossKind::StackLost)) {
             self.lose(kind, tally.count, tally.total_ns);
         }
+        self.keep(subject, tally)
+    }
+
+    /// Adds time whose losses are counted already.
+    pub fn keep(&mut self, subject: Subject, tally: &Tally) -> SampleId {
         let entry = self.samples.entry(subject);
         let id = SampleId(entry.index() as u32);
         entry.or_default().merge(tally);
@@ -86,6 +109,10 @@ impl ProfileBuilder {
 
     pub fn add_listener(&mut self, listener: Listener) {
         self.listeners.push(listener);
+    }
+
+    pub fn add_hold(&mut self, hold: Hold) {
+        self.holds.push(hold);
     }
 
     pub fn lose(&mut self, kind: LossKind, count: u64, time: Nanos) {
@@ -118,6 +145,7 @@ impl ProfileBuilder {
             queries: self.queries.into_iter().collect(),
             timeline: self.timeline,
             listeners: self.listeners,
+            holds: self.holds,
             samples: self.samples.into_iter().map(sample).collect(),
             losses: self.losses.into_iter().map(loss).collect(),
             notices: self.notices.into_iter().collect(),

@@ -39,6 +39,12 @@ pub enum Label {
     OnCpu,
     /// The tracer missed an event, so all that is known is that the time passed.
     Unknown,
+    /// An imported wait whose capture does not say why the thread waited.
+    #[serde(rename = "off-cpu")]
+    Waiting,
+    /// An import that does not say what the thread did. It is not printed.
+    #[serde(rename = "none")]
+    Absent,
     Lock(String),
     Listener(String),
     #[serde(untagged)]
@@ -46,11 +52,30 @@ pub enum Label {
 }
 
 impl Label {
+    /// The label that is printed as `text`.
+    pub fn parse(text: &str) -> Option<Self> {
+        let inner = text.strip_prefix('[')?.strip_suffix(']')?;
+        match inner.split_once(": ") {
+            Some(("lock", name)) => Some(Self::Lock(name.into())),
+            Some(("listener", name)) => Some(Self::Listener(name.into())),
+            // Other tools print `[unknown]` for a frame without a name.
+            _ => (State::ALL.map(Self::OffCpu).into_iter())
+                .chain([Self::OnCpu, Self::Waiting])
+                .find(|label| label.kind() == inner),
+        }
+    }
+
+    pub fn is_wait(&self) -> bool {
+        !matches!(self, Self::OnCpu | Self::Absent)
+    }
+
     /// The label without the name of its lock or listener.
     pub fn kind(&self) -> &'static str {
         match self {
             Self::OnCpu => "on-cpu",
             Self::Unknown => "unknown",
+            Self::Waiting => "off-cpu",
+            Self::Absent => "none",
             Self::Lock(_) => "lock",
             Self::Listener(_) => "listener",
             Self::OffCpu(state) => state.name(),

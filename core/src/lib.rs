@@ -6,12 +6,16 @@
 mod backend;
 mod blame;
 mod builder;
+mod copier;
 mod cpu_time;
 mod label;
 mod listener;
 mod loss;
+mod merge;
+mod narrow;
 mod plan;
 mod profile;
+mod quantity;
 mod tally;
 mod target;
 mod timeline;
@@ -24,12 +28,16 @@ pub use cpu_time::CpuTime;
 pub use label::{Label, State};
 pub use listener::{Accept, Listener};
 pub use loss::{Loss, LossKind};
+pub use merge::merge;
+pub use narrow::Candidate;
 pub use plan::{Detail, LockScope, Plan, SocketFamily};
 pub use profile::{
-    Context, Frame, FrameId, FrameKind, Host, Marker, Module, ModuleId, Profile, QueryId, Run,
-    Sample, SampleId, SingleWait, StackId, StackQuality, Thread, ThreadId, Waker, Walks, Window,
+    Context, Frame, FrameId, FrameKind, Hold, Host, Marker, Module, ModuleId, Profile, QueryId,
+    Run, Sample, SampleId, SingleWait, StackId, StackQuality, Thread, ThreadId, Waker, Walks,
+    Window,
 };
+pub use quantity::{Quantity, Scale, Source};
 pub use tally::{Bucket, Tally, percentile};
 pub use target::{Binary, Target, Tree};
-pub use timeline::{Timeline, Wait};
+pub use timeline::{Span, TimeRange, Timeline, Wait};
 pub use units::{Nanos, Pid, Tid, divide};

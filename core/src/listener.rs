@@ -19,6 +19,19 @@ pub struct Listener {
     pub overflows: Option<u64>,
 }
 
+impl Listener {
+    pub(crate) fn merge(&mut self, other: &Self) {
+        self.tally.merge(&other.tally);
+        self.never_accepted = self.never_accepted.saturating_add(other.never_accepted);
+        self.queued_before_start =
+            self.queued_before_start.saturating_add(other.queued_before_start);
+        if other.peak_depth > self.peak_depth {
+            (self.peak_depth, self.backlog) = (other.peak_depth, other.backlog);
+        }
+        self.overflows = self.overflows.zip(other.overflows).map(|(a, b)| a.saturating_add(b));
+    }
+}
+
 /// One accept, as it happens.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
 pub struct Accept {

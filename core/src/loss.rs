@@ -37,6 +37,11 @@ pub enum LossKind {
     NotInModule,
     OtherFile,
     NoMappings,
+    BeganEarlier,
+    NoSwitchIn,
+    LostEvents,
+    Unpaired,
+    Timeless,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -163,6 +168,27 @@ impl LossKind {
             Self::OtherFile => (
                 "under [truncated]: a file was not the one at that path here, as in a container",
                 "SystemTap unwinds only this machine's present files; use --backend ebpf",
+            ),
+            Self::BeganEarlier => (
+                "under [truncated]: waits that began before the trace, counted from its start",
+                "a new thread looks the same, unless the trace has sched_wakeup_new",
+            ),
+            Self::NoSwitchIn => (
+                "under [unknown]: the trace does not show when the thread ran again",
+                "record the whole machine, or use perf record --switch-events and \
+                 perf script --show-switch-events",
+            ),
+            Self::LostEvents => (
+                "events or stacks were lost by the tool that made the capture",
+                "record again with larger buffers, or fewer events",
+            ),
+            Self::Unpaired => (
+                "waits or holds are missing, because the trace has only one of their ends",
+                "record every event of the lock, on every CPU, with buffers that lose none",
+            ),
+            Self::Timeless => (
+                "left out: time that is not in the timeline, so that no range can place it",
+                "CPU time never is; to see it, trace just the period in question",
             ),
             Self::ProbeError => (
                 "times a probe failed, and its event was left out",

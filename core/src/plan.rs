@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Nanos, State};
+use crate::{Nanos, Quantity, State};
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(tag = "kind", rename_all = "kebab-case")]
@@ -83,24 +83,13 @@ impl Plan {
         }
     }
 
-    /// What the plan's time is, for titles.
-    pub fn quantity(&self) -> &'static str {
+    pub fn quantity(&self) -> Quantity {
         match self {
-            Self::OnCpu { .. } => "on-CPU time",
-            Self::OffCpu { .. } => "off-CPU time",
-            Self::Wall { .. } => "wall time",
-            Self::LockWait { .. } => "lock wait",
-            Self::AcceptLatency { .. } => "accept latency",
-        }
-    }
-
-    /// What `--unit count` counts.
-    pub fn events(&self) -> &'static str {
-        match self {
-            Self::OnCpu { .. } => "samples",
-            Self::OffCpu { .. } | Self::LockWait { .. } => "waits",
-            Self::Wall { .. } => "samples and waits",
-            Self::AcceptLatency { .. } => "connections",
+            Self::OnCpu { .. } => Quantity::OnCpu,
+            Self::OffCpu { .. } => Quantity::OffCpu,
+            Self::Wall { .. } => Quantity::Wall,
+            Self::LockWait { .. } => Quantity::LockWait,
+            Self::AcceptLatency { .. } => Quantity::AcceptLatency,
         }
     }
 

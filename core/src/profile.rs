@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 
-use crate::{Detail, Label, Listener, Loss, Nanos, Pid, Plan, Tally, Tid};
+use crate::{Detail, Label, Listener, Loss, Nanos, Pid, Source, Span, Tally, Tid};
 
 macro_rules! index {
     ($($name:ident),*) => {$(
@@ -33,6 +33,8 @@ pub struct Profile {
     pub timeline: Vec<SingleWait>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub listeners: Vec<Listener>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub holds: Vec<Hold>,
     pub losses: Vec<Loss>,
     /// What else the reader should know about this profile.
     pub notices: Vec<String>,
@@ -41,7 +43,8 @@ pub struct Profile {
 /// What was traced, where and when.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Run {
-    pub plan: Plan,
+    #[serde(flatten)]
+    pub source: Source,
     #[serde(default)]
     pub detail: Detail,
     pub target: String,
@@ -120,14 +123,19 @@ pub enum Marker {
     Truncated,
     Lost,
     Unsampled,
+    /// An imported record has no frames, and nothing else to stand under.
+    NoStack,
 }
 
 impl Marker {
+    pub const ALL: [Self; 4] = [Self::Truncated, Self::Lost, Self::Unsampled, Self::NoStack];
+
     pub fn name(self) -> &'static str {
         match self {
             Self::Truncated => "[truncated]",
             Self::Lost => "[lost]",
             Self::Unsampled => "[unsampled]",
+            Self::NoStack => "[no stack]",
         }
     }
 }
@@ -187,6 +195,17 @@ pub struct Waker {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct SingleWait(pub SampleId, pub Nanos, pub Nanos);
 
+/// The times for which one thread held a lock that it took under one stack.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Hold {
+    pub lock: String,
+    pub thread: ThreadId,
+    pub stack: StackId,
+    pub tally: Tally,
+    /// Those of them that the timeline kept.
+    pub spans: Vec<Span>,
+}
+
 /// The time on whole stacks, beside all of it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct StackQuality {
@@ -218,7 +237,31 @@ impl Profile {
         for SingleWait(sample, ..) in &self.timeline {
             check("samples", sample.0, self.samples.len())?;
         }
-        Ok(())
+        for hold in &self.holds {
+            check("threads", hold.thread.0, self.threads.len())?;
+            check("stacks", hold.stack.0, self.stacks.len())?;
+        }
+        self.run
+            .source
+            .scale()
+            .is_valid()
+            .then_some(())
+            .ok_or_else(|| "its scale is unknown".into())
+    }
+
+    /// The window's length, which most imports do not state.
+    pub fn window(&self) -> Option<Nanos> {
+        let length = self.run.window.length_ns;
+        (length > Nanos::ZERO || !self.run.source.is_import()).then_some(length)
+    }
+
+    /// None if the capture names no processes.
+    pub fn process_of(&self, thread: Option<ThreadId>) -> Option<&str> {
+        match thread.map(|id| &self.threads[id.0 as usize]) {
+            None => Some(Marker::Lost.name()),
+            Some(thread) if self.run.source.is_import() && thread.process.is_empty() => None,
+            Some(thread) => Some(&thread.process),
+        }
     }
 
     pub fn frames_of(&self, stack: StackId) -> impl DoubleEndedIterator<Item = &Frame> + Clone {

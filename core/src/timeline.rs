@@ -3,9 +3,51 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use crate::Nanos;
+use serde::{Deserialize, Serialize};
+
+use crate::{Failure, Nanos};
 
 const MOST_WAITS: usize = 200_000;
+
+/// `Span(start, length)`, from the window's start.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub struct Span(pub Nanos, pub Nanos);
+
+/// A part of a window, from its start. `to` is not in it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct TimeRange {
+    pub from: Nanos,
+    pub to: Nanos,
+}
+
+impl TimeRange {
+    pub const ALL: Self = Self { from: Nanos::ZERO, to: Nanos::MAX };
+
+    pub fn contains(self, time: Nanos) -> bool {
+        (self.from..self.to).contains(&time)
+    }
+
+    /// The part of `span` that is in the range, from the range's start.
+    pub fn clip(self, Span(start, length): Span) -> Option<Span> {
+        let (from, to) = (start.max(self.from), (start + length).min(self.to));
+        (from < to || self.contains(start)).then(|| Span(from - self.from, to - from))
+    }
+
+    pub fn length_within(self, window: Nanos) -> Result<Nanos, Failure> {
+        if self.from > Nanos::ZERO && self.from >= window {
+            let cause = format!("it lasts {window}, so there is nothing from {} on", self.from);
+            return Err(Failure::new(cause, "--from and --to count from the capture's start"));
+        }
+        Ok(self.to.min(window) - self.from)
+    }
+
+    pub fn needs_times() -> Failure {
+        Failure::new(
+            "it does not say when each thing happened, which --from and --to need",
+            "trace with --timeline, or give an event trace or perf script output with times",
+        )
+    }
+}
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Wait<T> {

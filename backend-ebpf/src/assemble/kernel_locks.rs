@@ -1,7 +1,7 @@
 //! Labels for the kernel's locks.
 
+use xprof_symbols::KernelSymbols;
 use xprof_symbols::locks::kernel::Words;
-use xprof_symbols::names::KernelSymbols;
 
 use crate::abi;
 use crate::causes::KernelLock;
@@ -13,8 +13,7 @@ pub fn label((kind, mode): Words, lock: KernelLock, symbols: &KernelSymbols) -> 
         (abi::NAMED_SIGLOCK, _) => "siglock".into(),
         (abi::NAMED_RUN_QUEUE, _) => "rq_lock".into(),
         (abi::NAMED_I_RWSEM, _) => format!("i_rwsem of inode {}", lock.object),
-        (_, Some((symbol, 0))) => symbol,
-        (_, Some((symbol, offset))) => format!("{symbol}+{offset:#x}"),
+        (_, Some(symbol)) => symbol,
         _ if lock.object == 0 => "?".into(),
         _ => format!("{:#x}", lock.object),
     };

@@ -6,12 +6,12 @@ use xprof_core::{
     Waker,
 };
 use xprof_symbols::Code;
+use xprof_symbols::KernelSymbols;
 use xprof_symbols::functions::Function;
 use xprof_symbols::locks::{
     Jumps, Vocabulary,
     kernel::{self, LINUX},
 };
-use xprof_symbols::names::KernelSymbols;
 
 use super::frames::Frames;
 use super::{futexes, kernel_locks};

@@ -9,7 +9,7 @@ use std::time::Duration;
 
 use xprof_core::{
     Accept, Capture, Failure, LossKind, Nanos, Pid, Plan, Profile, ProfileBuilder, Progress,
-    Request, Run, Walks, Window,
+    Request, Run, Source, Walks, Window,
 };
 use xprof_host::{machine, process};
 use xprof_symbols::functions::Function;
@@ -290,7 +290,7 @@ impl Capture for EbpfCapture {
         };
         assemble(captured, &request, &mut profile, hurry);
         profile.finish(Run {
-            plan: request.plan,
+            source: Source::Plan(request.plan),
             detail: request.detail,
             target: request.target.to_string(),
             backend: crate::NAME.into(),

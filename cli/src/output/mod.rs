@@ -5,16 +5,15 @@ pub mod file;
 use std::io::{self, BufWriter, IsTerminal, Write};
 use std::path::{Path, PathBuf};
 
-use xprof_core::{Detail, Failure, Plan, Profile};
-use xprof_formats::{Format, View, summary};
+use xprof_core::{Failure, Profile};
+use xprof_formats::{Comparison, Format, View, summary};
 
 use crate::args::{self, Form};
 use crate::{Error, message};
 
 /// Where a trace on a terminal is saved, so that it is never lost for want of an `-o`.
 const DEFAULT_RECORDING: &str = "xprof.json";
-/// These end like a recording, but name other tools' formats.
-const FOREIGN_ENDINGS: [&str; 2] = [".speedscope.json", ".trace.json"];
+const STDOUT_BUFFER: usize = 64 << 10;
 
 #[derive(PartialEq)]
 enum Place {
@@ -26,26 +25,20 @@ enum Place {
 
 pub struct Outputs {
     list: Vec<(Place, Format)>,
-    view: View,
+    pub view: View,
     /// The profile exists nowhere else, so it must be saved somehow.
     rescues: bool,
 }
 
 fn format_of(path: &Path) -> Result<Format, Error> {
     let name = path.to_string_lossy().to_lowercase();
-    let extension =
-        name.rsplit_once('.').filter(|_| !FOREIGN_ENDINGS.iter().any(|end| name.ends_with(end)));
-    match extension.map(|(_, extension)| extension) {
-        Some("svg") => Ok(Format::Svg),
-        Some("json") => Ok(Format::Recording),
-        Some("folded") => Ok(Format::Folded),
-        _ if file::is_stream(path) => Ok(Format::Folded),
-        _ => {
-            let cause =
-                format!("the name {} does not end in a format that xprof writes", path.display());
-            Err(Error::usage(cause, "end it in .folded, .svg or .json, or add --format"))
-        }
-    }
+    let named = Format::ALL.iter().find(|it| it.2.iter().any(|ending| name.ends_with(ending)));
+    named.map(|it| it.0).or(file::is_stream(path).then_some(Format::Folded)).ok_or_else(|| {
+        let cause =
+            format!("the name {} does not end in a format that xprof writes", path.display());
+        let endings: Vec<&str> = Format::ALL.iter().flat_map(|it| it.2).copied().collect();
+        Error::usage(cause, format!("end it in one of {}, or add --format", endings.join(" ")))
+    })
 }
 
 fn report_format(options: &args::Output) -> Option<Format> {
@@ -56,39 +49,66 @@ fn report_format(options: &args::Output) -> Option<Format> {
 }
 
 impl Outputs {
-    /// Only those that `-o` names.
-    fn named(options: &args::Output, format: Option<Format>) -> Result<Self, Error> {
-        let mut list = Vec::new();
+    /// Only those that `-o` names. Standard output is in the `usual` format unless one is given.
+    fn named(options: &args::Output, usual: Format) -> Result<Self, Error> {
+        let (mut list, format) = (Vec::new(), report_format(options));
         for path in &options.output {
             list.push(match path.to_str() {
-                Some("-" | "/dev/stdout") => (Place::Stdout, format.unwrap_or(Format::Folded)),
+                Some("-" | "/dev/stdout") => (Place::Stdout, format.unwrap_or(usual)),
                 _ => (Place::File(path.clone()), format.map_or_else(|| format_of(path), Ok)?),
             });
         }
-        let view = View { unit: options.unit, group_by: options.group_by.clone(), width: None };
-        Ok(Self { list, view, rescues: false })
+        let (unit, group_by, invert) = (options.unit, options.group_by.clone(), options.invert);
+        Ok(Self { list, view: View { unit, group_by, invert, width: None }, rescues: false })
     }
 
-    pub fn for_report(options: &args::Output) -> Result<Self, Error> {
+    /// Without `-o`, standard output in the format `alone`.
+    fn at_least_one(options: &args::Output, usual: Format, alone: Format) -> Result<Self, Error> {
         if options.format == Some(Form::JsonLines) {
             return Err(Error::usage(
                 "--format jsonl is for the lines of accept-latency --events",
                 "add --events, or use --format json for the recording",
             ));
         }
-        let mut outputs = Self::named(options, report_format(options))?;
+        let mut outputs = Self::named(options, usual)?;
         if outputs.list.is_empty() {
-            let usual = if io::stdout().is_terminal() { Format::Summary } else { Format::Folded };
-            outputs.list.push((Place::Stdout, report_format(options).unwrap_or(usual)));
+            outputs.list.push((Place::Stdout, report_format(options).unwrap_or(alone)));
         }
         Ok(outputs)
+    }
+
+    fn can_invert(self) -> Result<Self, Error> {
+        match !self.view.invert || self.list.iter().any(|(_, format)| format.can_invert()) {
+            true => Ok(self),
+            false => Err(Error::usage(
+                "--invert applies to none of the outputs",
+                "add -o with a .folded, .svg, .html or .speedscope.json file",
+            )),
+        }
+    }
+
+    pub fn for_report(options: &args::Output) -> Result<Self, Error> {
+        let alone = if io::stdout().is_terminal() { Format::Summary } else { Format::Folded };
+        Self::at_least_one(options, Format::Folded, alone)?.can_invert()
+    }
+
+    pub fn for_diff(options: &args::Output) -> Result<Self, Error> {
+        let outputs = Self::at_least_one(options, Format::Summary, Format::Summary)?;
+        if outputs.list.iter().any(|(_, format)| !Comparison::FORMATS.contains(format)) {
+            let fix = "use .html, .svg, .csv or .folded, or --format summary";
+            return Err(Error::usage("that format cannot hold a comparison", fix));
+        }
+        outputs.can_invert()
     }
 
     /// With `events`, stdout is theirs.
     pub fn for_trace(options: &args::Output, events: bool) -> Result<Self, Error> {
         let format = report_format(options);
-        let mut outputs =
-            if events { Self::named(options, format) } else { Self::for_report(options) }?;
+        let mut outputs = if events {
+            Self::named(options, Format::Folded)?.can_invert()
+        } else {
+            Self::for_report(options)
+        }?;
         outputs.rescues = true;
         if events && (outputs.use_stdout() || outputs.list.is_empty() && format.is_some()) {
             return Err(Error::usage(
@@ -113,13 +133,8 @@ impl Outputs {
         self.list.iter().any(|(place, _)| *place == Place::Stdout)
     }
 
-    pub fn keep_recording(&self) -> bool {
-        self.list.iter().any(|(_, format)| *format == Format::Recording)
-    }
-
-    /// Refuses a view that such a profile cannot give.
-    pub fn suit(&self, plan: &Plan, detail: Detail) -> Result<(), Failure> {
-        self.view.check(plan, detail)
+    pub fn show_timeline(&self) -> bool {
+        self.list.iter().any(|(_, format)| format.shows_timeline())
     }
 
     /// Refuses, before any work is done, an `-o` that could not be written.
@@ -135,7 +150,9 @@ impl Outputs {
     pub fn write(&self, profile: &Profile, told: &[String]) -> Result<(), Failure> {
         let (mut failures, mut saved, mut news) = (Vec::new(), false, Vec::new());
         for (place, format) in &self.list {
-            match self.write_one(profile, place, *format) {
+            match write_one(place, |width, out| {
+                format.write(profile, &View { width, ..self.view.clone() }, out)
+            }) {
                 Ok(said) => {
                     saved |= *format == Format::Recording && said.is_some();
                     news.extend(said);
@@ -146,11 +163,10 @@ impl Outputs {
         if !self.shows_summary() {
             message::raw(&summary::brief(profile, told));
         }
-        if self.list.iter().any(|(_, format)| *format == Format::Folded) {
-            news.extend(
-                xprof_formats::caveats(profile, &self.view).map(|caveat| format!("note: {caveat}")),
-            );
-        }
+        let used =
+            Format::ALL.iter().filter(|it| self.list.iter().any(|(_, format)| *format == it.0));
+        let caveats = used.filter_map(|it| it.0.caveat(profile, &self.view));
+        news.extend(caveats.map(|caveat| format!("note: {caveat}")));
         if !failures.is_empty() && !saved && self.rescues {
             match file::rescue(|out| Format::Recording.write(profile, &self.view, out)) {
                 Ok(path) => {
@@ -163,43 +179,49 @@ impl Outputs {
             }
         }
         news.iter().for_each(|line| message::line(line));
-        let last = failures.pop();
-        failures.iter().for_each(|(_, failure)| message::failure(failure));
-        last.map_or(Ok(()), |(_, failure)| Err(failure))
+        message::all_but_last(failures.into_iter().map(|(_, failure)| failure).collect())
     }
 
-    /// Gives what to tell the user about it.
-    fn write_one(
-        &self,
-        profile: &Profile,
-        place: &Place,
-        format: Format,
-    ) -> Result<Option<String>, Failure> {
-        let content = |out: &mut dyn Write| format.write(profile, &self.view, out);
-        match place {
-            Place::File(path) => {
-                file::write(path, false, content).map_err(|error| cannot_write(path, &error))?;
-                Ok(Some(format!("wrote {}", path.display())))
+    pub fn write_comparison(&self, comparison: &Comparison) -> Result<(), Failure> {
+        if !self.shows_summary() {
+            message::raw(&comparison.brief());
+        }
+        let mut failures = Vec::new();
+        for (place, format) in &self.list {
+            match write_one(place, |width, out| comparison.write(*format, width, out)) {
+                Ok(said) => said.iter().for_each(|line| message::line(line)),
+                Err(failure) => failures.push(failure),
             }
-            Place::DefaultRecording => {
-                let path = Path::new(DEFAULT_RECORDING);
-                file::write(path, true, content).map_err(|error| cannot_write(path, &error))?;
-                Ok(Some(how_to_draw(path)))
-            }
-            Place::Stdout => {
-                let width =
-                    terminal_size::terminal_size_of(io::stdout()).map(|(width, _)| width.0.into());
-                let mut out = BufWriter::new(io::stdout().lock());
-                match format
-                    .write(profile, &View { width, ..self.view.clone() }, &mut out)
-                    .and_then(|()| out.flush())
-                {
-                    // A reader such as `head` has had all that it wants.
-                    Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
-                        Err(cannot_write(Path::new("standard output"), &error))
-                    }
-                    _ => Ok(None),
+        }
+        message::all_but_last(failures)
+    }
+}
+
+/// Gives what to tell the user about it. `content` is told the width of a terminal.
+fn write_one(
+    place: &Place,
+    content: impl Fn(Option<usize>, &mut dyn Write) -> io::Result<()>,
+) -> Result<Option<String>, Failure> {
+    let save = |path, keep_old| {
+        file::write(path, keep_old, |out| content(None, out))
+            .map_err(|error| cannot_write(path, &error))
+    };
+    match place {
+        Place::File(path) => save(path, false).map(|()| Some(format!("wrote {}", path.display()))),
+        Place::DefaultRecording => {
+            let path = Path::new(DEFAULT_RECORDING);
+            save(path, true).map(|()| Some(how_to_draw(path)))
+        }
+        Place::Stdout => {
+            let width =
+                terminal_size::terminal_size_of(io::stdout()).map(|(width, _)| width.0.into());
+            let mut out = BufWriter::with_capacity(STDOUT_BUFFER, io::stdout().lock());
+            match content(width, &mut out).and_then(|()| out.flush()) {
+                // A reader such as `head` has had all that it wants.
+                Err(error) if error.kind() != io::ErrorKind::BrokenPipe => {
+                    Err(cannot_write(Path::new("standard output"), &error))
                 }
+                _ => Ok(None),
             }
         }
     }

@@ -1,61 +1,78 @@
-//! Merges samples into the lines that folded text, the flame graph and the summary all show.
+//! Merges samples into the lines that folded text, the flame graphs and the summary all show.
 
-use std::collections::BTreeMap;
+use foldhash::HashMap;
+use xprof_core::{Label, Marker, Profile, Sample, StackId, Tally};
 
-use xprof_core::{Marker, Plan, Profile, Sample, StackId, Tally};
-
-use crate::{GroupBy, Unit, View, text};
+use crate::{GroupBy, View, text};
 
 /// Stands between a wait and the stack that ended it.
 const BLAME: &str = "--";
-/// Rounding that moves the total by more than this share is pointed out.
-const NOTABLE_ROUNDING: f64 = 0.01;
 
 pub struct Line<'a> {
+    /// Joined with `;`: the groups, the process, the stack, the label, and the waker.
+    pub frames: String,
     /// The first of the samples that it merges.
     pub sample: &'a Sample,
     pub tally: Tally,
 }
 
-/// By their frames, joined with `;`: the groups, the process, the stack, the label, and the waker.
-pub fn fold<'a>(profile: &'a Profile, view: &View) -> BTreeMap<String, Line<'a>> {
+/// In the order of their frames.
+pub fn fold<'a>(profile: &'a Profile, view: &View) -> Vec<Line<'a>> {
     let names: Vec<String> = profile.frames.iter().map(text::frame_name).collect();
-    let names_in = |stack: StackId| -> Vec<&str> {
-        profile.stacks[stack.0 as usize].iter().map(|id| names[id.0 as usize].as_str()).collect()
+    let names_in = |stack: StackId| {
+        profile.stacks[stack.0 as usize].iter().map(|id| names[id.0 as usize].as_str())
     };
-    let mut lines = BTreeMap::new();
+    let mut lines = HashMap::<String, (&Sample, Tally)>::default();
     for sample in &profile.samples {
         let (roots, labels) = (roots(profile, view, sample), labels(sample));
-        let waker = sample
-            .context
-            .waker
-            .as_ref()
-            .map(|waker| (waker.stack, text::last_frame(&waker.process)));
-        let mut stack = names_in(sample.stack).into_iter().peekable();
+        let waker = sample.context.waker.as_ref().map(|it| (it.stack, text::frame(&it.process)));
         // With no thread, `[lost]` stands for the process too.
-        stack.next_if(|&name| sample.thread.is_none() && name == Marker::Lost.name());
-        let mut frames: Vec<&str> = roots.iter().map(String::as_str).chain(stack).collect();
+        let is_lost =
+            sample.thread.is_none() && names_in(sample.stack).next() == Some(Marker::Lost.name());
+        let mut frames: Vec<&str> = roots.iter().map(String::as_str).collect();
+        names_in(sample.stack).skip(is_lost.into()).for_each(|name| frames.push(name));
         frames.extend(labels.iter().map(String::as_str));
         if let Some((stack, process)) = &waker {
-            frames.extend(
-                [BLAME]
-                    .into_iter()
-                    .chain(names_in(*stack).into_iter().rev())
-                    .chain([process.as_str()]),
-            );
+            frames.push(BLAME);
+            names_in(*stack).rev().for_each(|name| frames.push(name));
+            frames.push(process);
         }
-        let empty = || Line { sample, tally: Tally::default() };
-        lines.entry(frames.join(";")).or_insert_with(empty).tally.merge(&sample.tally);
+        if view.invert {
+            frames[view.group_by.len()..].reverse();
+        }
+        lines
+            .entry(joined(&frames))
+            .or_insert_with(|| (sample, Tally::default()))
+            .1
+            .merge(&sample.tally);
     }
+    let line = |(frames, (sample, tally))| Line { frames, sample, tally };
+    let mut lines: Vec<Line> = lines.into_iter().map(line).collect();
+    lines.sort_unstable_by(|a, b| a.frames.cmp(&b.frames));
     lines
+}
+
+fn joined(frames: &[&str]) -> String {
+    match frames {
+        [] => Marker::NoStack.name().into(),
+        [only] => text::last_frame(&text::root_frame(only)),
+        [first, between @ .., last] => {
+            let (first, last) = (text::root_frame(first), text::last_frame(last));
+            [&[&*first], between, &[&*last]].concat().join(";")
+        }
+    }
+}
+
+pub fn groups(profile: &Profile, view: &View, sample: &Sample) -> Vec<String> {
+    let group =
+        |key: &GroupBy| text::frame(&format!("[{}: {}]", key.name(), key.value(profile, sample)));
+    view.group_by.iter().map(group).collect()
 }
 
 /// The frames before the stack: the groups and the process.
 pub fn roots(profile: &Profile, view: &View, sample: &Sample) -> Vec<String> {
-    let group =
-        |key: &GroupBy| text::frame(&format!("[{}: {}]", key.name(), key.value(profile, sample)));
-    let process = profile.thread_of(sample).map_or(Marker::Lost.name(), |thread| &thread.process);
-    view.group_by.iter().map(group).chain([text::root_frame(process)]).collect()
+    let process = profile.process_of(sample.thread).map(text::root_frame);
+    groups(profile, view, sample).into_iter().chain(process).collect()
 }
 
 /// The frames after the stack: the wait event or the marks, if there are any, and the label.
@@ -66,26 +83,6 @@ pub fn labels(sample: &Sample) -> Vec<String> {
         (sample.context.never_accepted, "[never accepted]"),
     ];
     let marks = marks.into_iter().filter(|mark| mark.0).map(|mark| mark.1.into());
-    event.chain(marks).chain([sample.label.to_string()]).map(|label| text::frame(&label)).collect()
-}
-
-/// What the reader of folded text should be told about its weights.
-pub fn caveats(profile: &Profile, view: &View) -> Option<String> {
-    if view.unit == Unit::Count {
-        let mixed = matches!(profile.run.plan, Plan::Wall { .. });
-        return mixed.then(|| {
-            "--unit count gives samples for [on-cpu] and waits for the rest; do not add them".into()
-        });
-    }
-    let exact = profile.total().0 as f64 / view.unit.size() as f64;
-    // No line is off by more than half a unit.
-    if profile.samples.len() as f64 / 2.0 <= exact * NOTABLE_ROUNDING {
-        return None;
-    }
-    let shown: f64 =
-        fold(profile, view).values().map(|line| view.unit.rounded(&line.tally) as f64).sum();
-    let unit = view.unit.name(&profile.run.plan);
-    ((shown - exact).abs() > (exact * NOTABLE_ROUNDING).max(1.0)).then(|| {
-        format!("rounded lines add up to {shown} {unit}, not {exact:.1}; use a finer --unit")
-    })
+    let label = (sample.label != Label::Absent).then(|| sample.label.to_string());
+    event.chain(marks).chain(label).map(|label| text::frame(&label)).collect()
 }

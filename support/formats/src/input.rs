@@ -2,30 +2,51 @@
 
 use std::io::{self, Cursor, Read};
 
-use encoding_rs_io::{DecodeReaderBytes, DecodeReaderBytesBuilder};
+use encoding_rs_io::DecodeReaderBytesBuilder;
+use flate2::read::MultiGzDecoder;
 use xprof_core::Failure;
 
 /// A file that is not recognised within this many bytes is not read any further.
-const START_BYTES: u64 = 64 << 10;
+const START_BYTES: u64 = 256 << 10;
+const GZIP: &[u8] = &[0x1f, 0x8b];
 
-pub struct Input<R> {
+pub struct Input<'a> {
     start: Vec<u8>,
-    rest: DecodeReaderBytes<R, Vec<u8>>,
+    rest: Box<dyn Read + 'a>,
 }
 
 pub(crate) fn unreadable(name: &str, error: &io::Error) -> Failure {
     Failure::new(format!("{name} cannot be read: {error}"), "check the path and its permissions")
 }
 
-impl<R: Read> Input<R> {
-    /// `name` is for messages. A byte order mark, and UTF-16 with one, are accepted.
-    pub fn open(input: R, name: &str) -> Result<Self, Failure> {
+/// What follows a start that ended in a fault.
+struct Fault(io::ErrorKind, String);
+
+impl Read for Fault {
+    fn read(&mut self, _: &mut [u8]) -> io::Result<usize> {
+        Err(io::Error::new(self.0, self.1.clone()))
+    }
+}
+
+impl<'a> Input<'a> {
+    /// `name` is for messages. gzip, a byte order mark, and UTF-16 with one, are accepted.
+    pub fn open(mut input: impl Read + 'a, name: &str) -> Result<Self, Failure> {
+        let mut magic = Vec::new();
+        let read = input.by_ref().take(GZIP.len() as u64).read_to_end(&mut magic);
+        read.map_err(|error| unreadable(name, &error))?;
+        let (is_packed, input) = (magic == GZIP, Cursor::new(magic).chain(input));
+        let input: Box<dyn Read> =
+            if is_packed { Box::new(MultiGzDecoder::new(input)) } else { Box::new(input) };
         let mut rest =
             DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(input);
         let mut start = Vec::new();
-        let read = rest.by_ref().take(START_BYTES).read_to_end(&mut start);
-        read.map_err(|error| unreadable(name, &error))?;
-        Ok(Self { start, rest })
+        match rest.by_ref().take(START_BYTES).read_to_end(&mut start) {
+            Ok(_) => Ok(Self { start, rest: Box::new(rest) }),
+            Err(error) if start.is_empty() => Err(unreadable(name, &error)),
+            Err(error) => {
+                Ok(Self { start, rest: Box::new(Fault(error.kind(), error.to_string())) })
+            }
+        }
     }
 
     pub fn start(&self) -> &[u8] {
@@ -33,7 +54,7 @@ impl<R: Read> Input<R> {
     }
 
     /// All of it, the start too.
-    pub fn into_text(self) -> impl Read {
+    pub fn into_text(self) -> impl Read + 'a {
         Cursor::new(self.start).chain(self.rest)
     }
 }

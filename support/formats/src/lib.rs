@@ -1,24 +1,35 @@
-//! Writes a profile in each of xprof's formats, and reads recordings back.
+//! Writes a profile, or the comparison of two, in each of xprof's formats, and reads recordings back.
 //!
 //! This crate is internal to xprof; its interface may change in any version.
 
+mod colours;
+mod diff;
 mod fold;
 mod folded;
+mod functions;
+mod groups;
 mod input;
+mod lanes;
 mod listeners;
+mod measure;
+mod page;
+mod pprof;
 pub mod recording;
+mod speedscope;
+mod spreadsheet;
 pub mod summary;
 mod svg;
 mod table;
 mod text;
+mod trace_events;
 mod view;
 
 use std::io::{self, Write};
 
-pub use fold::caveats;
+pub use diff::{Comparison, Normalise};
 pub use input::Input;
 pub use listeners::event_line;
-pub use text::printable;
+pub use text::{frame_name, printable};
 pub use view::{GroupBy, Unit, View};
 use xprof_core::Profile;
 
@@ -26,17 +37,57 @@ use xprof_core::Profile;
 pub enum Format {
     Folded,
     Svg,
+    Html,
+    Csv,
+    Pprof,
+    Speedscope,
+    TraceEvents,
     Recording,
     Summary,
 }
 
 impl Format {
+    /// Each with its name for `--format`, and the endings of its files. A longer ending comes first.
+    pub const ALL: [(Self, &str, &[&str]); 9] = [
+        (Self::Folded, "folded", &[".folded"]),
+        (Self::Svg, "svg", &[".svg"]),
+        (Self::Html, "html", &[".html"]),
+        (Self::Csv, "csv", &[".csv"]),
+        (Self::Pprof, "pprof", &[".pb.gz"]),
+        (Self::Speedscope, "speedscope", &[".speedscope.json"]),
+        (Self::TraceEvents, "trace", &[".trace.json"]),
+        (Self::Recording, "json", &[".json"]),
+        (Self::Summary, "summary", &[]),
+    ];
+
     pub fn write(self, profile: &Profile, view: &View, out: &mut dyn Write) -> io::Result<()> {
         match self {
             Self::Folded => folded::write(profile, view, out),
             Self::Svg => svg::write(profile, view, out),
+            Self::Html => page::write(profile, view, out),
+            Self::Csv => spreadsheet::write(profile, view, out),
+            Self::Pprof => pprof::write(profile, view, out),
+            Self::Speedscope => speedscope::write(profile, view, out),
+            Self::TraceEvents => trace_events::write(profile, view, out),
             Self::Recording => recording::write(profile, out),
             Self::Summary => out.write_all(summary::full(profile, view).as_bytes()),
         }
+    }
+
+    /// What its reader should be told besides.
+    pub fn caveat(self, profile: &Profile, view: &View) -> Option<String> {
+        match self {
+            Self::Folded => folded::caveat(profile, view),
+            Self::TraceEvents => trace_events::caveat(profile),
+            _ => None,
+        }
+    }
+
+    pub fn shows_timeline(self) -> bool {
+        matches!(self, Self::Html | Self::TraceEvents | Self::Recording)
+    }
+
+    pub fn can_invert(self) -> bool {
+        matches!(self, Self::Folded | Self::Svg | Self::Html | Self::Speedscope)
     }
 }

@@ -1,17 +1,15 @@
 //! The summary of each listener, and the lines of `--events`.
 
 use std::cmp::Reverse;
-use std::collections::BTreeMap;
 
-use xprof_core::{Accept, Bucket, Listener, Nanos, Profile, percentile};
+use xprof_core::{Accept, Listener, Nanos, Profile, Tally, percentile};
 
+use crate::groups::doublings;
 use crate::text;
 
 /// Those with the most time get a paragraph.
 const MOST_SHOWN: usize = 10;
 const BAR_WIDTH: f64 = 40.0;
-/// The histogram's first row is for times below 2 to this power, in nanoseconds.
-const FIRST_ROW: u32 = 10;
 
 pub(crate) fn paragraphs(profile: &Profile) -> Vec<Vec<String>> {
     let (mut busy, idle): (Vec<&Listener>, Vec<_>) = profile
@@ -67,28 +65,18 @@ fn paragraph(listener: &Listener) -> Vec<String> {
     ] {
         lines.extend((count > 0).then(|| format!("  {count} {what}")));
     }
-    lines.extend(histogram(&tally.histogram));
+    lines.extend(histogram(tally));
     lines
 }
 
-/// A row for each doubling, from the first that is used to the last.
-fn histogram(buckets: &[Bucket]) -> Vec<String> {
-    let mut rows = BTreeMap::<u32, u64>::new();
-    for Bucket(from, _, count) in buckets {
-        let row = rows.entry((u64::BITS - from.0.leading_zeros()).max(FIRST_ROW)).or_default();
-        *row = row.saturating_add(*count);
-    }
-    let Some((&first, &last)) = rows.keys().next().zip(rows.keys().last()) else {
-        return Vec::new();
-    };
-    let most = rows.values().copied().max().unwrap_or(0).max(1);
-    let line = |row: u32| {
-        let count = rows.get(&row).copied().unwrap_or(0);
-        let bound = Nanos(1u64.checked_shl(row).unwrap_or(u64::MAX));
+fn histogram(tally: &Tally) -> Vec<String> {
+    let rows = doublings(tally);
+    let most = rows.iter().map(|row| row.1).max().unwrap_or(0).max(1);
+    let line = |(bound, count): (Nanos, u64)| {
         let bar = "#".repeat((BAR_WIDTH * count as f64 / most as f64).ceil() as usize);
         format!("    under {bound:>9} {count:>9} {bar}").trim_end().into()
     };
-    (first..=last).map(line).collect()
+    rows.into_iter().map(line).collect()
 }
 
 /// `name[pid] milliseconds listener`, or a JSON object. With its newline.

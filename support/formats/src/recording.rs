@@ -1,17 +1,19 @@
 //! The JSON recording, from which every other format can be made. docs/recording.md describes it.
 //!
 //! Every released version must stay readable. A change to the profile's serialised form needs a new
-//! `VERSION`, a migration in `read`, and a fixture of the old form in `tests/fixtures`.
+//! version, a migration in `read`, and a fixture of the old form in `tests/fixtures`.
 
 use std::io::{self, Read, Write};
 
+use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
-use xprof_core::{Failure, Profile};
+use xprof_core::{Failure, LossKind, Profile};
 
 use crate::input::{Input, unreadable};
 
 const FORMAT: &str = "xprof";
-const VERSION: u64 = 1;
+/// Version 2 only adds to version 1.
+const NEWEST: u64 = 2;
 
 #[derive(Serialize)]
 struct Recording<'a> {
@@ -27,47 +29,61 @@ struct Header {
     version: Option<u64>,
 }
 
+/// In the oldest version that can hold it, which more readers know.
 pub(crate) fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
-    serde_json::to_writer(&mut *out, &Recording { format: FORMAT, version: VERSION, profile })?;
+    let is_cut = profile.losses.iter().any(|loss| loss.kind == LossKind::Timeless);
+    let version = if profile.run.source.is_import() || is_cut { 2 } else { 1 };
+    serde_json::to_writer(&mut *out, &Recording { format: FORMAT, version, profile })?;
     writeln!(out)
 }
 
-/// `name` is for messages.
-pub fn read(input: Input<impl Read>, name: &str) -> Result<Profile, Failure> {
+/// Where a JSON object begins, below what a shell or a person may have put above it.
+fn beginning(start: &[u8]) -> Option<usize> {
+    const MOST_LINES_ABOVE: usize = 20;
+    let lines = start.split_inclusive(|&byte| byte == b'\n');
+    let starts = lines.scan(0, |at, line| Some(std::mem::replace(at, *at + line.len())));
+    starts.take(MOST_LINES_ABOVE).find(|&at| {
+        let inside = start[at..].trim_ascii_start().strip_prefix(b"{");
+        inside.is_some_and(|it| matches!(it.trim_ascii_start(), [] | [b'"' | b'}', ..]))
+    })
+}
+
+pub fn recognises(start: &[u8]) -> bool {
+    beginning(start).is_some()
+}
+
+/// What follows the object is a shell's too, unless it is another object.
+fn parse<T: DeserializeOwned>(text: &str) -> Result<T, String> {
+    let mut values = serde_json::Deserializer::from_str(text).into_iter();
+    let value = values.next().ok_or("it is empty")?.map_err(|error| error.to_string())?;
+    match text[values.byte_offset()..].trim_start().starts_with('{') {
+        true => Err("a second object follows the first; give each recording as a file".into()),
+        false => Ok(value),
+    }
+}
+
+/// None if it is some other JSON. `name` is for messages.
+pub fn read(input: Input, name: &str) -> Result<Option<Profile>, Failure> {
     let refuse = |why: String, fix: &str| Failure::new(format!("{name} {why}"), fix);
-    let foreign = |why: &str| {
-        refuse(
-            why.into(),
-            "give a file that xprof wrote with -o FILE.json, or the output of an xprof script",
-        )
-    };
     let damaged =
         |why: String| refuse(format!("is damaged: {why}"), "copy it again, or record anew");
 
-    match input.start().trim_ascii_start() {
-        [] => return Err(foreign("is empty")),
-        [0x1f, 0x8b, ..] => {
-            return Err(refuse("is compressed".into(), "zcat FILE | xprof report -"));
-        }
-        [b'{', ..] => {}
-        _ => return Err(foreign("is not an xprof recording")),
-    }
+    let Some(beginning) = beginning(input.start()) else { return Ok(None) };
     let mut bytes = Vec::new();
     input.into_text().read_to_end(&mut bytes).map_err(|error| unreadable(name, &error))?;
-    let text = String::from_utf8_lossy(&bytes);
+    let text = String::from_utf8_lossy(&bytes[beginning..]);
 
-    let header: Header = serde_json::from_str(&text).map_err(|error| damaged(error.to_string()))?;
+    let header: Header = parse(&text).map_err(damaged)?;
     match (header.format.as_deref(), header.version) {
-        (Some(FORMAT), Some(VERSION)) => {}
-        (Some(FORMAT), Some(newer)) if newer > VERSION => {
-            let why = format!("has format version {newer}, and this xprof reads up to {VERSION}");
+        (Some(FORMAT), Some(1..=NEWEST)) => {}
+        (Some(FORMAT), Some(newer @ 1..)) => {
+            let why = format!("has format version {newer}, and this xprof reads up to {NEWEST}");
             return Err(refuse(why, "upgrade xprof"));
         }
         (Some(FORMAT), _) => return Err(damaged("it has no valid version".into())),
-        _ => return Err(foreign("is JSON, but not an xprof recording")),
+        _ => return Ok(None),
     }
-    let profile: Profile =
-        serde_json::from_str(&text).map_err(|error| damaged(error.to_string()))?;
+    let profile: Profile = parse(&text).map_err(damaged)?;
     profile.validate().map_err(damaged)?;
-    Ok(profile)
+    Ok(Some(profile))
 }

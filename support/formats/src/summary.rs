@@ -3,39 +3,48 @@
 use std::cmp::Reverse;
 use std::collections::HashSet;
 
-use xprof_core::{FrameKind, Label, Loss, Nanos, Plan, Profile, StackId};
+use xprof_core::{FrameKind, Label, Loss, Nanos, Profile, Quantity, Scale, StackId};
 
 use crate::fold::{Line, fold, labels, roots};
-use crate::table::table;
-use crate::{GroupBy, View, listeners, text};
+use crate::functions::is_scheduler;
+use crate::groups::Tables;
+use crate::measure::Measure;
+use crate::text::counted;
+use crate::{GroupBy, View, listeners, table, text};
 
 const TOP_STACKS: usize = 8;
 const SHOWN_FRAMES: usize = 10;
-/// Every wait ends in these, so they tell nothing.
-const SCHEDULER: [&str; 4] = ["__schedule", "schedule", "sched_switch", "mi_switch"];
 
-fn counted(count: usize, one: &str, many: &str) -> String {
-    format!("{count} {}", if count == 1 { one } else { many })
-}
-
-fn finish(lines: Vec<String>) -> String {
+pub(crate) fn finish(lines: Vec<String>) -> String {
     lines.iter().map(|line| text::printable(line) + "\n").collect()
 }
 
+/// What the weights are, in a word or two.
+pub(crate) fn quantity(profile: &Profile) -> String {
+    match (profile.run.source.quantity(), profile.run.source.scale()) {
+        (Quantity::Unstated, Scale::Time { .. }) => "time".into(),
+        (Quantity::Unstated, Scale::Numbers { unit: Some(unit), .. }) => unit,
+        (quantity, _) => quantity.to_string(),
+    }
+}
+
+pub(crate) fn title(profile: &Profile) -> String {
+    let link = if profile.run.source.is_import() { "in" } else { "of" };
+    format!("{} {link} {}", quantity(profile), profile.run.target)
+}
+
 pub fn full(profile: &Profile, view: &View) -> String {
-    let title = format!("{} of {}", profile.run.plan.quantity(), profile.run.target);
-    let mut lines = vec![text::shortened(&title, view.width), headline(profile)];
-    for paragraph in listeners::paragraphs(profile) {
+    let measure = &Measure::of(profile, view);
+    let mut lines = vec![text::shortened(&title(profile), view.width), headline(profile)];
+    for paragraph in
+        listeners::paragraphs(profile).into_iter().chain(tables(profile, measure, view))
+    {
         lines.push(String::new());
         lines.extend(paragraph);
     }
     if !profile.samples.is_empty() {
-        for table in tables(profile, view) {
-            lines.push(String::new());
-            lines.extend(table);
-        }
         lines.extend([String::new(), "Top stacks, innermost frame first:".into()]);
-        lines.extend(top_stacks(profile, view));
+        lines.extend(top_stacks(profile, measure, view));
         lines.push(String::new());
     }
     lines.extend(gaps(profile));
@@ -58,70 +67,93 @@ pub fn brief(profile: &Profile, told: &[String]) -> String {
     )
 }
 
-fn headline(profile: &Profile) -> String {
-    let (quantity, window) = (profile.run.plan.quantity(), profile.run.window.length_ns);
+pub(crate) fn headline(profile: &Profile) -> String {
+    let (quantity, measure) = (quantity(profile), Measure::of(profile, &View::default()));
+    let window = profile.window().map(|it| format!(" in a window of {it}")).unwrap_or_default();
     if profile.samples.is_empty() {
-        return format!("No {quantity} was recorded in a window of {window}.");
+        return format!("No {quantity} was recorded{window}.");
     }
     let known = profile.threads.iter().filter(|thread| thread.tid.0 != 0);
     let threads: HashSet<_> = known.map(|thread| (thread.pid, thread.tid)).collect();
     let processes: HashSet<_> = threads.iter().map(|thread| thread.0).collect();
-    format!(
-        "{} of {quantity} in a window of {window}, from {} in {}.",
-        profile.total(),
-        counted(threads.len(), "thread", "threads"),
-        counted(processes.len(), "process", "processes"),
-    )
-}
-
-fn tables(profile: &Profile, view: &View) -> Vec<Vec<String>> {
-    let by = |keys: &[GroupBy]| {
-        let title: Vec<&str> = keys.iter().map(|key| key.name()).collect();
-        table(profile, view, &title.join(", "), |sample| {
-            Some(keys.iter().map(|key| key.value(profile, sample)).collect::<Vec<_>>().join(", "))
-        })
+    let from = match profile.run.source.is_import() {
+        true if threads.is_empty() => String::new(),
+        true if processes.iter().any(|pid| pid.0 == 0) => {
+            let tids: HashSet<_> = threads.iter().map(|thread| thread.1).collect();
+            format!(", from {}", counted(tids.len() as u64, "thread", "threads"))
+        }
+        _ => format!(
+            ", from {} in {}",
+            counted(threads.len() as u64, "thread", "threads"),
+            counted(processes.len() as u64, "process", "processes")
+        ),
     };
-    let mut tables = match (&profile.run.plan, &view.group_by[..]) {
-        (Plan::LockWait { .. }, []) => vec![by(&[GroupBy::Lock]), by(&[GroupBy::Caller])],
-        (Plan::AcceptLatency { .. }, []) => Vec::new(),
-        (Plan::LockWait { .. } | Plan::AcceptLatency { .. }, keys) => vec![by(keys)],
-        (_, []) => vec![states(profile)],
-        (_, keys) => vec![states(profile), by(keys)],
-    };
-    tables.push(table(profile, view, "wait event", |sample| sample.context.wait_event.clone()));
-    tables.retain(|table| !table.is_empty());
-    tables
-}
-
-fn states(profile: &Profile) -> Vec<String> {
-    let mut states: Vec<_> = profile.by_state().into_iter().collect();
-    states.sort_by_key(|(_, tally)| Reverse(tally.total_ns));
-    let mut lines = vec![format!(
-        "  {:<9} {:>10} {:>7} {:>10} {:>10}",
-        "state", "time", "share", "count", "longest"
-    )];
-    let total = profile.total();
-    for (kind, tally) in states {
-        let (time, share, count) = (tally.total_ns, tally.total_ns.percent_of(total), tally.count);
-        let longest =
-            if tally.histogram.is_empty() { "-".into() } else { tally.max_ns.to_string() };
-        lines.push(format!("  {kind:<9} {time:>10} {share:>6.1}% {count:>10} {longest:>10}"));
+    let total = measure.shown(profile.total().0);
+    match measure.unit.as_str() {
+        "" => format!("A total {quantity} of {total}{window}{from}."),
+        unit if unit == quantity => format!("{total}{window}{from}."),
+        _ => format!("{total} of {quantity}{window}{from}."),
     }
+}
+
+fn tables(profile: &Profile, measure: &Measure, view: &View) -> Vec<Vec<String>> {
+    let all = Tables { profile, measure };
+    let (mut lines, asked) = (Vec::new(), all.by(&view.group_by));
+    let mut tables = match profile.run.source.quantity() {
+        Quantity::LockWait if view.group_by.is_empty() && profile.run.source.is_import() => {
+            vec![all.locks(), all.callers()]
+        }
+        Quantity::LockWait if view.group_by.is_empty() => {
+            vec![all.locks(), all.by(&[GroupBy::Caller])]
+        }
+        Quantity::LockWait | Quantity::AcceptLatency => vec![asked],
+        _ => {
+            lines.push(states(profile, measure));
+            vec![asked]
+        }
+    };
+    tables.extend(all.holds().into_iter().chain([all.wait_events()]));
+    lines.extend(tables.into_iter().map(|it| table::lines(it, measure, view)));
+    lines.retain(|table| !table.is_empty());
     lines
 }
 
-fn top_stacks(profile: &Profile, view: &View) -> Vec<String> {
-    let mut ranked: Vec<(String, Line)> = fold(profile, view).into_iter().collect();
-    ranked.sort_by_key(|(_, line)| Reverse(view.unit.exact(&line.tally)));
-    let amount = |line: &Line| Nanos(view.unit.exact(&line.tally));
-    let (total, mut lines) = (ranked.iter().map(|(_, line)| amount(line)).sum(), Vec::new());
-    for (_, line @ Line { sample, tally }) in ranked.iter().take(TOP_STACKS) {
-        let (time, share) = (tally.total_ns, amount(line).percent_of(total));
-        let (labels, roots) = (labels(sample).join(" "), roots(profile, view, sample).join(" "));
+fn states(profile: &Profile, measure: &Measure) -> Vec<String> {
+    let mut states = Tables { profile, measure }.states().groups;
+    states.sort_by_key(|state| Reverse(state.sum.total_ns));
+    let line = |[kind, time, share, count, longest]: [&str; 5]| {
+        format!("  {kind:<9} {time:>10} {share:>7} {count:>10} {longest:>10}")
+    };
+    let amount = if measure.scale.is_time() { "time" } else { "weight" };
+    let head = (!states.is_empty()).then(|| line(["state", amount, "share", "count", "longest"]));
+    let total = profile.total();
+    let rows = states.iter().map(|state| {
+        let tally = &state.sum;
+        let share = format!("{:.1}%", tally.total_ns.percent_of(total));
+        let is_uncounted = tally.count == 0 && profile.run.source.is_import();
+        let count = if is_uncounted { "-".into() } else { tally.count.to_string() };
+        let longest =
+            if tally.histogram.is_empty() { "-".into() } else { tally.max_ns.to_string() };
+        line([&state.name, &measure.total(tally.total_ns), &share, &count, &longest])
+    });
+    head.into_iter().chain(rows).collect()
+}
+
+fn top_stacks(profile: &Profile, measure: &Measure, view: &View) -> Vec<String> {
+    let mut ranked = fold(profile, view);
+    let amount = |line: &Line| Nanos(measure.exact(&line.tally));
+    ranked.sort_by_key(|line| Reverse(amount(line)));
+    let (total, mut lines) = (ranked.iter().map(amount).sum(), Vec::new());
+    for line @ Line { sample, tally, .. } in ranked.iter().take(TOP_STACKS) {
+        let (time, share) = (measure.total(tally.total_ns), amount(line).percent_of(total));
+        let names = [labels(sample), roots(profile, view, sample)].concat().join(" ");
         // Blame divides a connection's time among several lines.
         let is_part = matches!(sample.label, Label::Listener(_)) && sample.context.waker.is_some();
-        let count = if is_part { String::new() } else { format!(", {}x", tally.count) };
-        lines.push(format!("  {share:>5.1}% {time:>10}  {labels} {roots}{count}"));
+        let is_uncounted = tally.count == 0 && profile.run.source.is_import();
+        let count = (!is_part && !is_uncounted).then(|| format!("{}x", tally.count));
+        let about: Vec<String> =
+            [names].into_iter().filter(|it| !it.is_empty()).chain(count).collect();
+        lines.push(format!("  {share:>5.1}% {time:>10}  {}", about.join(", ")).trim_end().into());
         lines.extend(stack_lines(profile, sample.stack));
         if let Some(waker) = &sample.context.waker {
             let link = if is_part { "meanwhile in" } else { "ended by" };
@@ -130,9 +162,9 @@ fn top_stacks(profile: &Profile, view: &View) -> Vec<String> {
         }
     }
     if let Some(rest) = ranked.get(TOP_STACKS..).filter(|rest| !rest.is_empty()) {
-        let time: Nanos = rest.iter().map(|(_, line)| line.tally.total_ns).sum();
-        let others = counted(rest.len(), "other stack", "other stacks");
-        let share = rest.iter().map(|(_, line)| amount(line)).sum::<Nanos>().percent_of(total);
+        let time = measure.total(rest.iter().map(|line| line.tally.total_ns).sum());
+        let others = counted(rest.len() as u64, "other stack", "other stacks");
+        let share = rest.iter().map(amount).sum::<Nanos>().percent_of(total);
         lines.push(format!("  {share:>5.1}% {time:>10}  {others}"));
     }
     lines.iter().map(|line| text::shortened(line, view.width)).collect()
@@ -144,7 +176,7 @@ fn stack_lines(profile: &Profile, stack: StackId) -> impl Iterator<Item = String
             .frames_of(stack)
             .rev()
             .filter(|frame| (frame.kind == FrameKind::Kernel) == kernel);
-        let frames = frames.skip_while(|frame| kernel && SCHEDULER.contains(&&*frame.name));
+        let frames = frames.skip_while(|frame| is_scheduler(frame));
         frames.map(|frame| text::frame(&frame.name)).collect::<Vec<_>>()
     };
     [("kernel", names(true)), ("user", names(false))].into_iter().filter_map(|(side, names)| {
@@ -159,25 +191,30 @@ fn floor_percent(percent: f64) -> String {
     format!("{:.1}%", (percent * 10.0).floor() / 10.0)
 }
 
-fn gaps(profile: &Profile) -> Vec<String> {
+/// None for an import: another tool's stacks may be broken without a mark.
+pub(crate) fn wholeness(profile: &Profile) -> Option<String> {
     let (quality, walks) = (profile.quality(), profile.run.walks);
-    let mut lines = Vec::new();
-    if quality.all > Nanos::ZERO {
-        let mut line = format!(
-            "Whole stacks: {} of the time",
-            floor_percent(quality.whole.percent_of(quality.all))
-        );
-        let walked = walks.in_kernel.saturating_add(walks.copied);
-        if walked > 0 {
-            let share = floor_percent(100.0 * walks.in_kernel as f64 / walked as f64);
-            line += &format!("; {share} of {walked} were walked in the kernel");
-        }
-        lines.push(line + if profile.losses.is_empty() { ". Nothing was lost." } else { "." });
+    if quality.all == Nanos::ZERO || profile.run.source.is_import() {
+        return None;
     }
-    for Loss { kind, count, total_ns } in &profile.losses {
-        let (what, advice) = kind.explain();
-        let size = if *total_ns == Nanos::ZERO { count.to_string() } else { total_ns.to_string() };
-        lines.extend([format!("  {size} {what}"), format!("    advice: {advice}")]);
+    let whole = floor_percent(quality.whole.percent_of(quality.all));
+    let mut line = format!("Whole stacks: {whole} of the time");
+    let walked = walks.in_kernel.saturating_add(walks.copied);
+    if walked > 0 {
+        let share = floor_percent(100.0 * walks.in_kernel as f64 / walked as f64);
+        line += &format!("; {share} of {walked} were walked in the kernel");
     }
-    lines
+    Some(line + if profile.losses.is_empty() { ". Nothing was lost." } else { "." })
+}
+
+pub(crate) fn size(loss: &Loss) -> String {
+    if loss.total_ns == Nanos::ZERO { loss.count.to_string() } else { loss.total_ns.to_string() }
+}
+
+pub(crate) fn gaps(profile: &Profile) -> Vec<String> {
+    let losses = profile.losses.iter().flat_map(|loss| {
+        let (what, advice) = loss.kind.explain();
+        [format!("  {} {what}", size(loss)), format!("    advice: {advice}")]
+    });
+    wholeness(profile).into_iter().chain(losses).collect()
 }

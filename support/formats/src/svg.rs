@@ -10,36 +10,20 @@ use std::io::{self, Write};
 
 use inferno::flamegraph::color::{BackgroundColor, Color, PaletteMap};
 use inferno::flamegraph::{Options, TextTruncateDirection, from_lines};
-use num_format::{Locale, ToFormattedString};
-use xprof_core::{Marker, Profile};
+use xprof_core::{Label, Marker, Profile};
 
+use crate::colours::{COLOURS, GREY, colour_of};
 use crate::fold::fold;
+use crate::measure::Measure;
 use crate::text::KERNEL_SUFFIX;
-use crate::{Unit, View, text};
+use crate::{Comparison, View, summary, text};
 
-/// Each kind of label, the name of its colour, and the colour. The last is for all others.
-const COLOURS: [(&str, &str, [u8; 3]); 9] = [
-    ("on-cpu", "red", [245, 135, 105]),
-    ("runnable", "yellow", [240, 210, 85]),
-    ("sleep", "blue", [135, 180, 240]),
-    ("io", "green", [120, 205, 145]),
-    ("blocked", "purple", [195, 150, 235]),
-    ("stopped", "brown", [200, 170, 135]),
-    ("lock", "orange", [250, 170, 80]),
-    ("listener", "teal", [110, 205, 205]),
-    ("unknown", "grey", [190, 190, 190]),
-];
-const GREY: usize = COLOURS.len() - 1;
 /// Stands for the unit while inferno draws exact amounts.
 const EXACT: char = '\x1f';
 
 /// A control character from 14 on, clear of tab and newline.
 fn tag(colour: usize) -> char {
     char::from(colour as u8 + 14)
-}
-
-fn colour_of(kind: &str) -> usize {
-    COLOURS.iter().position(|colour| colour.0 == kind).unwrap_or(GREY)
 }
 
 /// Neighbours differ a little, and kernel frames are darker.
@@ -56,24 +40,26 @@ fn boxes(frames: &str) -> impl Iterator<Item = (&str, &str)> {
     frames.split(';').zip(ends.map(|end| &frames[..end]))
 }
 
+/// inferno sums in a signed number.
+fn check_total(mut weights: impl Iterator<Item = u64>) -> io::Result<()> {
+    let total = weights.try_fold(0i64, i64::checked_add_unsigned);
+    total.map(drop).ok_or_else(|| io::Error::other("the total is too large to draw"))
+}
+
 pub fn write(profile: &Profile, view: &View, out: &mut dyn Write) -> io::Result<()> {
-    let mut lines = fold(profile, view);
-    lines.retain(|_, line| view.unit.exact(&line.tally) > 0);
-    let total = lines
-        .values()
-        .try_fold(0i64, |sum, line| sum.checked_add_unsigned(view.unit.exact(&line.tally)));
-    total.ok_or_else(|| io::Error::other("the total is too large to draw"))?;
-    let title =
-        text::printable(&format!("{} of {}", profile.run.plan.quantity(), profile.run.target));
+    let (measure, mut lines) = (Measure::of(profile, view), fold(profile, view));
+    lines.retain(|line| measure.exact(&line.tally) > 0);
+    check_total(lines.iter().map(|line| measure.exact(&line.tally)))?;
+    let title = text::printable(&summary::title(profile));
     if lines.is_empty() {
         return write_empty(&title, out);
     }
 
     let mut shares = HashMap::<&str, [u64; COLOURS.len()]>::new();
-    for (frames, line) in &lines {
-        for (_, path) in boxes(frames) {
+    for line in &lines {
+        for (_, path) in boxes(&line.frames) {
             shares.entry(path).or_default()[colour_of(line.sample.label.kind())] +=
-                view.unit.exact(&line.tally);
+                measure.exact(&line.tally);
         }
     }
     let mut palette = PaletteMap::default();
@@ -90,49 +76,83 @@ pub fn write(profile: &Profile, view: &View, out: &mut dyn Write) -> io::Result<
         tagged
     };
     let mut input = Vec::new();
-    for (frames, line) in &lines {
-        let frames: Vec<String> = boxes(frames).map(&mut tagged).collect();
-        input.push(format!("{} {}", frames.join(";"), view.unit.exact(&line.tally)));
+    for line in &lines {
+        let frames: Vec<String> = boxes(&line.frames).map(&mut tagged).collect();
+        input.push(format!("{} {}", frames.join(";"), measure.exact(&line.tally)));
     }
 
+    let mut options = options(&title, subtitle(profile, &measure));
+    options.palette_map = Some(&mut palette);
+    draw(options, &input, &measure, out)
+}
+
+/// Widths are those of AFTER. A box is red if its own weight grew, and blue if it shrank.
+pub fn write_differential(comparison: &Comparison, out: &mut dyn Write) -> io::Result<()> {
+    let lines = || comparison.stacks.iter().map(|stack| &stack.0);
+    check_total(lines().flat_map(|line| [line.before, line.after]))?;
+    if comparison.total.after == 0 {
+        return write_empty(&summary::title(comparison.profiles[1]), out);
+    }
+    let input: Vec<String> =
+        lines().map(|it| format!("{} {} {}", it.name, it.before, it.after)).collect();
+    let subtitle =
+        format!("{} Red grew and blue shrank; widths are AFTER's.", comparison.headline());
+    draw(options(&comparison.title(), subtitle), &input, &comparison.measure, out)
+}
+
+fn options<'a>(title: &str, subtitle: String) -> Options<'a> {
     let mut options = Options::default();
-    options.title = text::shortened(&title, Some(110));
-    options.subtitle = Some(subtitle(profile));
+    options.title = text::shortened(title, Some(110));
+    options.subtitle = Some(text::printable(&subtitle));
     options.count_name = EXACT.into();
     options.name_type = "Frame:".into();
     options.bgcolors = Some(BackgroundColor::Grey);
     options.text_truncate_direction = TextTruncateDirection::Right;
-    options.palette_map = Some(&mut palette);
+    options
+}
+
+fn draw(
+    mut options: Options,
+    input: &[String],
+    measure: &Measure,
+    out: &mut dyn Write,
+) -> io::Result<()> {
     let mut svg = Vec::new();
     from_lines(&mut options, input.iter().map(String::as_str), &mut svg)?;
     svg.retain(|&byte| !(tag(0)..=tag(GREY)).contains(&char::from(byte)));
-    let svg = String::from_utf8_lossy(&svg);
-    out.write_all(in_unit(&svg, view.unit, view.unit.name(&profile.run.plan)).as_bytes())
+    out.write_all(in_unit(&String::from_utf8_lossy(&svg), measure).as_bytes())
+}
+
+fn escaped(text: &str) -> String {
+    text::printable(text).replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;")
 }
 
 /// Rounds the amounts in the tooltips. inferno could, but would then give shares of rounded amounts.
-fn in_unit(svg: &str, unit: Unit, unit_name: &str) -> String {
+fn in_unit(svg: &str, measure: &Measure) -> String {
     let convert = |piece: &str| {
         let (before, amount) = piece.strip_suffix(EXACT)?.rsplit_once('(')?;
         let exact = amount.replace([',', ' '], "").parse().ok()?;
-        let rounded = unit.round(exact).to_formatted_string(&Locale::en);
-        Some(format!("{before}({rounded} {unit_name}"))
+        Some(format!("{before}({}", escaped(&measure.with_unit(exact))))
     };
     svg.split_inclusive(EXACT).map(|piece| convert(piece).unwrap_or_else(|| piece.into())).collect()
 }
 
-fn subtitle(profile: &Profile) -> String {
+fn subtitle(profile: &Profile, measure: &Measure) -> String {
     let total = profile.total();
     let part = |(kind, tally): (&str, xprof_core::Tally)| {
         format!("{kind} {:.1}% ({})", tally.total_ns.percent_of(total), COLOURS[colour_of(kind)].1)
     };
-    let states: Vec<String> = profile.by_state().into_iter().map(part).collect();
-    format!("{total} in a window of {}: {}", profile.run.window.length_ns, states.join(", "))
+    let states = profile.by_state().into_iter().filter(|(kind, _)| *kind != Label::Absent.kind());
+    let states: Vec<String> = states.map(part).collect();
+    let window = profile.window().map(|it| format!(" in a window of {it}")).unwrap_or_default();
+    format!("{}{window}: {}", measure.total(total), states.join(", "))
+        .trim_end_matches([':', ' '])
+        .into()
 }
 
 /// inferno treats an empty graph as an error.
 fn write_empty(title: &str, out: &mut dyn Write) -> io::Result<()> {
-    let title = title.replace('&', "&amp;").replace('<', "&lt;").replace('>', "&gt;");
+    let title = escaped(title);
     writeln!(
         out,
         r#"<svg xmlns="http://www.w3.org/2000/svg" width="1200" height="60" font-family="monospace"><text x="10" y="35">Nothing was recorded: no {title}</text></svg>"#

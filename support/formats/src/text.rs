@@ -58,6 +58,16 @@ pub fn shortened(text: &str, width: Option<usize>) -> String {
     }
 }
 
+/// The last `width` characters at most.
+pub fn ending(text: &str, width: Option<usize>) -> String {
+    let backwards: String = text.chars().rev().collect();
+    shortened(&backwards, width).chars().rev().collect()
+}
+
+pub fn counted(count: u64, one: &str, many: &str) -> String {
+    format!("{count} {}", if count == 1 { one } else { many })
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

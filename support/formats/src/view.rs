@@ -1,22 +1,24 @@
 //! How a profile is shown.
 
-use xprof_core::{Detail, Failure, Label, Plan, Profile, Sample, Tally};
+use xprof_core::{Detail, Failure, Label, Profile, Quantity, Sample};
 
 use crate::text;
 
 #[derive(Clone, Debug, Default)]
 pub struct View {
-    pub unit: Unit,
+    /// Without one, microseconds or an import's own.
+    pub unit: Option<Unit>,
     /// Each adds a root frame, the first outermost.
     pub group_by: Vec<GroupBy>,
+    /// Whether stacks start at their leaves.
+    pub invert: bool,
     /// The columns that a summary may use, if it is for a terminal.
     pub width: Option<usize>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Unit {
     Ns,
-    #[default]
     Us,
     Ms,
     Count,
@@ -61,11 +63,18 @@ impl GroupBy {
 
     /// The group that `sample` is in: `?` if that is not known.
     pub(crate) fn value(self, profile: &Profile, sample: &Sample) -> String {
+        self.known_value(profile, sample).unwrap_or_else(|| "?".into())
+    }
+
+    pub(crate) fn known_value(self, profile: &Profile, sample: &Sample) -> Option<String> {
         let (thread, context) = (profile.thread_of(sample), &sample.context);
-        let value = match self {
-            Self::State => Some(sample.label.kind().into()),
-            Self::Pid => thread.map(|thread| thread.pid.to_string()),
-            Self::Thread => thread.map(|thread| format!("{} {}", thread.name, thread.tid)),
+        let is_known = |id: u32| id != 0 || !profile.run.source.is_import();
+        match self {
+            Self::State => (sample.label != Label::Absent).then(|| sample.label.kind().into()),
+            Self::Pid => thread.filter(|it| is_known(it.pid.0)).map(|it| it.pid.to_string()),
+            Self::Thread => {
+                thread.filter(|it| is_known(it.tid.0)).map(|it| format!("{} {}", it.name, it.tid))
+            }
             Self::Cgroup => thread.and_then(|thread| thread.cgroup.clone()),
             Self::Lock | Self::Listener => match &sample.label {
                 Label::Lock(name) | Label::Listener(name) => Some(name.clone()),
@@ -78,23 +87,22 @@ impl GroupBy {
                 "" => "none".into(),
                 query => query.into(),
             }),
-        };
-        value.unwrap_or_else(|| "?".into())
+        }
     }
 }
 
 impl View {
     /// Refuses a grouping by something that is not recorded.
-    pub fn check(&self, plan: &Plan, detail: Detail) -> Result<(), Failure> {
+    pub fn check(&self, quantity: &Quantity, detail: Detail) -> Result<(), Failure> {
         self.group_by.iter().try_for_each(|key| {
             let fix = match key {
-                GroupBy::Lock | GroupBy::Caller if !matches!(plan, Plan::LockWait { .. }) => {
+                GroupBy::Lock | GroupBy::Caller if *quantity != Quantity::LockWait => {
                     "trace with xprof lockwait"
                 }
-                GroupBy::Listener if !matches!(plan, Plan::AcceptLatency { .. }) => {
+                GroupBy::Listener if *quantity != Quantity::AcceptLatency => {
                     "trace with xprof accept-latency"
                 }
-                GroupBy::Query if matches!(plan, Plan::AcceptLatency { .. }) => {
+                GroupBy::Query if *quantity == Quantity::AcceptLatency => {
                     "trace with xprof lockwait, offcpu or wall"
                 }
                 GroupBy::Query if !detail.queries => {
@@ -103,42 +111,32 @@ impl View {
                 _ => return Ok(()),
             };
             Err(Failure::new(
-                format!("this {} profile has no {} to group by", plan.name(), key.name()),
+                format!("this profile of {quantity} has no {} to group by", key.name()),
                 fix,
             ))
         })
     }
-}
 
-impl Unit {
-    /// The quantity before rounding: nanoseconds, or the count.
-    pub(crate) fn exact(self, tally: &Tally) -> u64 {
-        if self == Self::Count { tally.count } else { tally.total_ns.0 }
-    }
-
-    /// How many of the exact quantity make one of this unit.
-    pub(crate) fn size(self) -> u64 {
-        match self {
-            Self::Ns | Self::Count => 1,
-            Self::Us => 1_000,
-            Self::Ms => 1_000_000,
-        }
-    }
-
-    pub(crate) fn rounded(self, tally: &Tally) -> u64 {
-        self.round(self.exact(tally))
-    }
-
-    pub(crate) fn round(self, exact: u64) -> u64 {
-        exact.saturating_add(self.size() / 2) / self.size()
-    }
-
-    pub(crate) fn name(self, plan: &Plan) -> &'static str {
-        match self {
-            Self::Ns => "ns",
-            Self::Us => "us",
-            Self::Ms => "ms",
-            Self::Count => plan.events(),
+    /// Refuses what `profile` cannot give, and gives a note on what it gives only in part.
+    pub fn check_with(&self, profile: &Profile) -> Result<Option<&'static str>, Failure> {
+        let source = &profile.run.source;
+        self.check(&source.quantity(), profile.run.detail)?;
+        let (is_time, mut samples) = (source.scale().is_time(), profile.samples.iter());
+        let is_uncounted = |sample: &Sample| sample.tally.count == 0 && source.is_import();
+        match self.unit {
+            Some(Unit::Count) if is_time && samples.clone().any(is_uncounted) => {
+                match samples.all(is_uncounted) {
+                    true => Err(Failure::new(
+                        "the capture has times, but does not count their events",
+                        "leave --unit count out",
+                    )),
+                    false => Ok(Some("--unit count leaves out what the capture did not count.")),
+                }
+            }
+            Some(Unit::Ns | Unit::Us | Unit::Ms) if !is_time => {
+                Ok(Some("The numbers are not known to be times, so --unit does not apply."))
+            }
+            _ => Ok(None),
         }
     }
 }

@@ -4,7 +4,8 @@ use std::collections::{BTreeMap, HashSet};
 use std::mem::take;
 
 use xprof_core::{
-    Accept, Host, Nanos, Pid, Plan, Profile, ProfileBuilder, Run, Thread, Tid, Walks, Window,
+    Accept, Host, Nanos, Pid, Plan, Profile, ProfileBuilder, Run, Source, Thread, Tid, Walks,
+    Window,
 };
 use xprof_host::process::Listed;
 use xprof_host::waiting::Waiting;
@@ -276,7 +277,7 @@ impl Ledger {
         let length_ns = self.until - self.opened;
         self.queues.iter().for_each(|queue| self.books.queue(queue));
         self.books.close(self.opened).finish(Run {
-            plan,
+            source: Source::Plan(plan),
             detail,
             target,
             backend: backend.into(),

@@ -26,7 +26,7 @@ pub use capture::{ScriptCapture, TICK};
 pub use fields::Fields;
 pub use header::{Header, Os, follows_switches};
 pub use kind::Kind;
-pub use reader::{Dialect, Unreadable, read};
+pub use reader::{Dialect, Unreadable, has_line, read};
 pub use record::{Ended, Joined, Queue, Reason, Record};
 #[cfg(target_os = "linux")]
 pub use requirements::functions_at_risk;

@@ -85,6 +85,11 @@ fn trimmed(line: &str) -> &str {
     line.trim().trim_start_matches("^C")
 }
 
+/// Whether a line of `text` begins so.
+pub fn has_line(text: &[u8], beginning: &str) -> bool {
+    String::from_utf8_lossy(text).lines().any(|line| trimmed(line).starts_with(beginning))
+}
+
 fn wordless<D: Dialect>() -> Failure {
     let fix = format!("see xprof doctor --backend {}", D::BACKEND);
     Failure::new(format!("{} ended without a word", D::PROGRAM), fix)
@@ -184,8 +189,7 @@ pub fn read<D: Dialect>(
     name: &str,
     notices: fn(&Header) -> Vec<String>,
 ) -> Result<(Profile, Option<Failure>), Failure> {
-    let named =
-        |failure: Failure| Failure { cause: format!("{name}: {}", failure.cause), ..failure };
+    let named = |failure: Failure| failure.about(name);
     let unreadable =
         |error| named(Failure::new(format!("cannot be read: {error}"), "check the file"));
     let mut lines = xprof_script_driver::lines(input).map(|line| line.map_err(unreadable));

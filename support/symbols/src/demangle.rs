@@ -23,6 +23,41 @@ pub fn bare_name(symbol: &[u8]) -> String {
     rust(symbol).or_else(|| cpp(symbol)).unwrap_or_else(|| symbol.to_owned())
 }
 
+/// The same for a name that another tool has printed, and has demangled wholly, partly or not at all.
+pub fn bare_printed_name(mut name: &str) -> String {
+    for (start, end) in [(" (.llvm.", ')'), (" [clone ", ']')] {
+        name = name.split_once(start).filter(|_| name.ends_with(end)).map_or(name, |parts| parts.0);
+    }
+    let name = bare_name(name.as_bytes());
+    hashed_rust(&name).unwrap_or_else(|| without_parameters(&name).into())
+}
+
+/// A C++ demangler leaves Rust's hash and escapes in place. Mangled again, they can be removed.
+fn hashed_rust(name: &str) -> Option<String> {
+    name.rsplit_once("::h").filter(|(_, hash)| hash.len() == 16)?;
+    let parts: String = name.split("::").map(|part| format!("{}{part}", part.len())).collect();
+    rust(&format!("_ZN{parts}E"))
+}
+
+/// Only the last list goes, so that the parentheses of templates, lambdas and `operator()` stay.
+fn without_parameters(name: &str) -> &str {
+    let qualifiers = [" &&", " &", " volatile", " const"];
+    let call = qualifiers.iter().fold(name, |rest, word| rest.strip_suffix(word).unwrap_or(rest));
+    if !call.ends_with(')') {
+        return name;
+    }
+    let mut depth = 0;
+    let opening = call.bytes().rposition(|byte| {
+        depth += i32::from(byte == b')') - i32::from(byte == b'(');
+        depth == 0
+    });
+    let is_function = |it: &&str| {
+        let is_operator = it.rsplit(':').next() == Some("operator");
+        !it.is_empty() && !it.ends_with([' ', ':', '.']) && !is_operator
+    };
+    opening.map(|at| &call[..at]).filter(is_function).unwrap_or(name)
+}
+
 /// Go's symbols may hold an `@` in a module's path; a version holds no `/`, and follows no `.`.
 fn without_version(symbol: &str) -> &str {
     let versioned = symbol.split_once('@').filter(|(name, _)| !name.contains(['/', '.']));
@@ -58,7 +93,25 @@ fn cpp(symbol: &str) -> Option<String> {
 
 #[cfg(test)]
 mod tests {
-    use super::bare_name;
+    use super::*;
+
+    #[test]
+    fn printed_names_lose_only_their_last_parameters() {
+        for (printed, name) in [
+            ("shop::Box<void (int)>::operator()(int) const", "shop::Box<void (int)>::operator()"),
+            ("shop::Box::operator()", "shop::Box::operator()"),
+            ("(anonymous namespace)::step(int (*)()) [clone .cold]", "(anonymous namespace)::step"),
+            ("run(int)::{lambda()#1}::operator()() &&", "run(int)::{lambda()#1}::operator()"),
+            ("main.(*Till).Open", "main.(*Till).Open"),
+            ("open (till.py:12)", "open (till.py:12)"),
+            ("_$LT$a..B$u20$as$u20$c..D$GT$::e::h0123456789abcdef", "<a::B as c::D>::e"),
+            ("<a::B<T> as c::D>::e::h0123456789abcdef (.llvm.77)", "<a::B<T> as c::D>::e"),
+            ("take<[u8; 2]>", "take<[u8; 2]>"),
+            ("_Z4pickIdET_S0_", "pick<double>"),
+        ] {
+            assert_eq!(bare_printed_name(printed), name);
+        }
+    }
 
     #[test]
     fn names_are_bare() {

@@ -8,9 +8,11 @@
 //! This crate is internal to xprof; its interface may change in any version.
 
 mod demangle;
+mod kallsyms;
 pub mod locks;
 
-pub use demangle::bare_name;
+pub use demangle::{bare_name, bare_printed_name};
+pub use kallsyms::KernelSymbols;
 
 // The rest is for a tracer that gives raw addresses, which only Linux has.
 #[cfg(target_os = "linux")]

@@ -13,6 +13,20 @@ const FLAG_RT: u32 = 8;
 const FLAG_PERCPU: u32 = 16;
 const FLAG_MUTEX: u32 = 32;
 
+/// contention_begin's flags, from the text that traces have for them, such as `SPIN|MUTEX`.
+pub fn flags_named(text: &str) -> u32 {
+    let flag = |name| match name {
+        "SPIN" => FLAG_SPIN,
+        "READ" => FLAG_READ,
+        "WRITE" => FLAG_WRITE,
+        "RT" => FLAG_RT,
+        "PERCPU" => FLAG_PERCPU,
+        "MUTEX" => FLAG_MUTEX,
+        _ => 0,
+    };
+    text.split('|').fold(0, |flags, name| flags | flag(name))
+}
+
 /// From the flags of Linux's contention_begin.
 pub fn words(flags: u32) -> Words {
     let has = |flag| flags & flag != 0;

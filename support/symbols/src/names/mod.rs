@@ -3,7 +3,6 @@
 
 pub(crate) mod debug_file;
 mod dwarf;
-mod kallsyms;
 mod module_names;
 mod namer;
 pub(crate) mod perf_map;
@@ -12,7 +11,6 @@ pub(crate) mod symbol_table;
 use std::collections::HashMap;
 use std::ops::Range;
 
-pub use kallsyms::KernelSymbols;
 use module_names::ModuleNames;
 pub use namer::{Namer, build_id};
 use xprof_core::{Frame, FrameId, FrameKind, ProfileBuilder};

@@ -1,10 +1,15 @@
 //! The command line.
 
+mod reading;
+mod values;
+
 use std::ffi::OsString;
 use std::path::PathBuf;
 
-use clap::builder::{NonEmptyStringValueParser, PossibleValuesParser, TypedValueParser};
+use clap::builder::NonEmptyStringValueParser;
 use clap::{Args, Parser, Subcommand};
+pub use reading::{Diff, Filter, Reading, Report};
+use values::{duration, one_of, positive_duration};
 use xprof_core::{Nanos, SocketFamily, State};
 use xprof_dtrace::Os;
 use xprof_formats::{Format, GroupBy, Unit};
@@ -28,7 +33,8 @@ const EXAMPLES: &str = "Examples:
   xprof lockwait --binary postgres       which locks PostgreSQL waits for
   xprof accept-latency unix              how long connections wait to be accepted
   xprof oncpu -d 10s                     where the whole machine runs
-  xprof report xprof.json -o out.svg     draw a saved recording";
+  xprof report xprof.json -o out.html    a saved recording as a page
+  xprof diff before.json after.json      what changed";
 
 /// Shows where a program's time went, and what made it wait.
 #[derive(Parser)]
@@ -42,13 +48,12 @@ pub struct Arguments {
 pub enum Task {
     #[command(flatten)]
     Trace(Traced),
-    /// Show or convert a saved recording, or what a script printed; needs no privileges
-    Report {
-        /// A recording made with -o FILE.json, a script's output, or - for standard input
-        file: PathBuf,
-        #[command(flatten)]
-        output: Output,
-    },
+    /// Show, merge, filter or convert recordings and other tools' captures; needs no privileges
+    #[command(after_help = reading::REPORT_EXAMPLES)]
+    Report(Report),
+    /// What changed between two runs; needs no privileges
+    #[command(after_help = reading::DIFF_EXAMPLES)]
+    Diff(Diff),
     /// Print a command's script, to run by hand or on another machine; needs no tracer
     #[command(after_help = SCRIPT_EXAMPLE)]
     Script {
@@ -185,7 +190,7 @@ pub struct Queues {
     /// Leave out connections that waited less than this, such as 100us
     #[arg(long, value_name = "DURATION", value_parser = duration)]
     pub min: Option<Nanos>,
-    /// Keep single connections in the recording: the longest 200,000
+    /// Keep single connections, for the recording, the page and Perfetto: the longest 200,000
     #[arg(long, conflicts_with = "blame")]
     pub timeline: bool,
 }
@@ -198,7 +203,7 @@ pub struct Waits {
     /// Add the stack that ended each wait: the releaser of a lock, the waker of a sleep
     #[arg(long)]
     pub blame: bool,
-    /// Keep single waits in the recording: the longest 200,000
+    /// Keep single waits, for the recording, the page and Perfetto: the longest 200,000
     #[arg(long)]
     pub timeline: bool,
 }
@@ -251,79 +256,33 @@ pub struct Selection {
 }
 
 #[derive(Args)]
-#[command(next_help_heading = "Output (without -o: a summary on a terminal, else folded text)")]
+#[command(next_help_heading = "Output")]
 pub struct Output {
-    /// Write FILE.folded, FILE.svg or FILE.json (the recording); - is stdout. Repeatable
+    /// Write FILE.html, .svg, .folded, .csv, .json (the recording), .pb.gz (pprof), .speedscope.json
+    /// or .trace.json (Perfetto); - is stdout. Repeatable. Without it, a summary on a terminal, and
+    /// else folded text
     #[arg(short, long, value_name = "FILE")]
     pub output: Vec<PathBuf>,
     /// The report's format, whatever the file's name; jsonl is for the lines of --events
-    #[arg(long, value_parser = one_of([
-        ("folded", Form::Report(Format::Folded)), ("svg", Form::Report(Format::Svg)),
-        ("json", Form::Report(Format::Recording)), ("summary", Form::Report(Format::Summary)),
-        ("jsonl", Form::JsonLines),
-    ]))]
+    #[arg(long, value_parser = one_of(
+        Format::ALL.map(|it| (it.1, Form::Report(it.0))).into_iter().chain([("jsonl", Form::JsonLines)])
+    ))]
     pub format: Option<Form>,
-    /// The unit of weights; count gives samples or waits
-    #[arg(long, default_value = "us", value_parser = one_of([
+    /// The unit of weights; count gives samples or waits [default: us, or a capture's own]
+    #[arg(long, value_parser = one_of([
         ("ns", Unit::Ns), ("us", Unit::Us), ("ms", Unit::Ms), ("count", Unit::Count),
     ]))]
-    pub unit: Unit,
+    pub unit: Option<Unit>,
     /// Add a root frame [KEY: value], and rank the groups in the summary
     #[arg(long, value_name = "KEY", value_delimiter = ',', value_parser = one_of(GroupBy::ALL.map(|key| (key.name(), key))))]
     pub group_by: Vec<GroupBy>,
+    /// Start stacks at their leaves
+    #[arg(long)]
+    pub invert: bool,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub enum Form {
     Report(Format),
     JsonLines,
-}
-
-fn one_of<T: Copy + Send + Sync + 'static, const N: usize>(
-    choices: [(&'static str, T); N],
-) -> impl TypedValueParser<Value = T> {
-    PossibleValuesParser::new(choices.map(|choice| choice.0)).try_map(move |name| {
-        choices.iter().find(|choice| choice.0 == name).map(|choice| choice.1).ok_or("no such value")
-    })
-}
-
-fn duration(text: &str) -> Result<Nanos, String> {
-    let parsed = match text.parse::<f64>() {
-        Ok(seconds) => std::time::Duration::try_from_secs_f64(seconds).ok(),
-        Err(_) => humantime::parse_duration(text).ok(),
-    };
-    parsed
-        .map(Nanos::from)
-        .ok_or_else(|| "write a duration such as 10s, 500ms, 100us, 2m, or 1.5 for seconds".into())
-}
-
-fn positive_duration(text: &str) -> Result<Nanos, String> {
-    match duration(text)? {
-        Nanos::ZERO => {
-            Err("the duration must be more than zero; leave -d out to trace until Ctrl-C".into())
-        }
-        duration => Ok(duration),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    use super::*;
-
-    #[test]
-    fn durations() {
-        for (text, ms) in [
-            ("10s", 10_000),
-            ("500ms", 500),
-            ("2m", 120_000),
-            ("3", 3_000),
-            ("0.25", 250),
-            ("1.5s", 1_500),
-        ] {
-            assert_eq!(duration(text), Ok(Nanos(ms * 1_000_000)), "{text}");
-        }
-        for text in ["", "-1", "nan", "inf", "1e99", "1,5", "soon"] {
-            assert!(duration(text).is_err(), "{text}");
-        }
-    }
 }

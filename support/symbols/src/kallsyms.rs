@@ -93,8 +93,10 @@ impl KernelSymbols {
         self.covering(address, true).map(|(name, _)| name)
     }
 
-    pub fn variable(&self, address: u64) -> Option<(String, u64)> {
-        self.covering(address, false).filter(|_| self.lists_variables)
+    /// The variable's name, and the distance from its start if there is any.
+    pub fn variable(&self, address: u64) -> Option<String> {
+        let (name, offset) = self.covering(address, false).filter(|_| self.lists_variables)?;
+        Some(if offset == 0 { name } else { format!("{name}+{offset:#x}") })
     }
 
     /// Each function's symbol and addresses, in order.
@@ -115,7 +117,7 @@ mod tests {
             (1..=count).map(|n| format!("{:x} b lock{n}\n", n * 64)).collect::<String>()
         };
         let name = |count| KernelSymbols::parse(listing(count).as_bytes()).variable(136);
-        assert_eq!([name(2000), name(5)], [Some(("lock2".into(), 8)), None]);
+        assert_eq!([name(2000), name(5)], [Some("lock2+0x8".into()), None]);
     }
 
     #[test]

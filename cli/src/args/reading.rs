@@ -1,0 +1,106 @@
+//! The options of `report` and `diff`.
+
+use std::path::PathBuf;
+
+use clap::Args;
+use clap::builder::NonEmptyStringValueParser;
+use regex_lite::Regex;
+use xprof_core::Nanos;
+use xprof_formats::Normalise;
+use xprof_import::InputUnit;
+
+use super::Output;
+use super::values::{duration, input_unit, one_of, percentage};
+
+pub const REPORT_EXAMPLES: &str = "Examples:
+  xprof report xprof.json -o report.html                  a page to share
+  perf script | xprof report - -o cpu.pb.gz               another tool's capture, for pprof
+  xprof report a.json b.json --frame '^XLog' --invert     merged, filtered, leaves first
+  xprof report stacks.txt --input-unit ms -o flame.svg    numbers that state no unit";
+
+pub const DIFF_EXAMPLES: &str = "Examples:
+  xprof diff before.json after.json                       what changed most
+  xprof diff before.json after.json -o diff.html          with a differential flame graph
+  xprof diff a.json b.json --normalize none --fail-above 10      two runs of a command, in CI";
+
+#[derive(Args)]
+pub struct Report {
+    /// Recordings, scripts' output, other tools' captures or CTF folders; - is standard input
+    #[arg(required = true, value_name = "FILE")]
+    pub files: Vec<PathBuf>,
+    #[command(flatten)]
+    pub reading: Reading,
+    #[command(flatten)]
+    pub output: Output,
+}
+
+#[derive(Args)]
+#[command(mut_arg("output", |arg| arg.help(
+    "Write FILE.html, .svg, .csv, or .folded with both weights; - is stdout. Repeatable. Without it, a table"
+)))]
+pub struct Diff {
+    /// Anything that xprof report reads
+    pub before: PathBuf,
+    pub after: PathBuf,
+    /// Scale BEFORE to the length of AFTER's window, to its total, or not at all
+    #[arg(long, alias = "normalise", value_name = "BY", default_value = "window", value_parser = one_of([
+        ("window", Normalise::Window), ("total", Normalise::Total), ("none", Normalise::None),
+    ]))]
+    pub normalize: Normalise,
+    /// Exit with 3 if the total, or one function, lock, listener or state, grew by more than this
+    /// share of BEFORE's total
+    #[arg(long, value_name = "PERCENT", value_parser = percentage)]
+    pub fail_above: Option<f64>,
+    #[command(flatten)]
+    pub reading: Reading,
+    #[command(flatten)]
+    pub output: Output,
+}
+
+#[derive(Args)]
+pub struct Reading {
+    #[command(flatten)]
+    pub import: Import,
+    #[command(flatten)]
+    pub filter: Filter,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Other tools' captures")]
+pub struct Import {
+    /// The event or map to read [default: the one with the most records]
+    #[arg(long, value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
+    pub event: Option<String>,
+    /// What numbers without a unit are: ns, us, ms, s, count, or samples at a rate such as 99hz
+    #[arg(long, value_name = "UNIT", value_parser = input_unit)]
+    pub input_unit: Option<InputUnit>,
+    /// Name raw kernel addresses from this copy of that boot's /proc/kallsyms
+    #[arg(long, value_name = "FILE")]
+    pub kallsyms: Option<PathBuf>,
+    /// Add the holder or waker that ended each wait of an event trace
+    #[arg(long)]
+    pub blame: bool,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "Filters (several narrow each other)")]
+pub struct Filter {
+    /// Only processes of this name. Repeatable
+    #[arg(long, value_name = "NAME")]
+    pub process: Vec<String>,
+    /// Only these processes
+    #[arg(short, long, value_delimiter = ',')]
+    pub pid: Vec<u32>,
+    /// Only stacks with a frame or label that this regular expression matches. Repeatable
+    #[arg(long, value_name = "REGEX")]
+    pub frame: Vec<Regex>,
+    /// No stacks with such a frame or label. Repeatable
+    #[arg(long, value_name = "REGEX")]
+    pub not_frame: Vec<Regex>,
+    /// Only from this long after the start, such as 1.5s
+    #[arg(long, value_name = "TIME", value_parser = duration)]
+    pub from: Option<Nanos>,
+    /// Only until this long after the start
+    #[arg(long, value_name = "TIME", value_parser = duration)]
+    pub to: Option<Nanos>,
+}

@@ -1,0 +1,79 @@
+//! The values that options take.
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use xprof_core::Nanos;
+use xprof_import::InputUnit;
+
+pub fn one_of<T: Copy + Send + Sync + 'static>(
+    choices: impl IntoIterator<Item = (&'static str, T)>,
+) -> impl TypedValueParser<Value = T> {
+    let choices: Vec<_> = choices.into_iter().collect();
+    PossibleValuesParser::new(choices.iter().map(|choice| choice.0)).try_map(move |name| {
+        choices.iter().find(|choice| choice.0 == name).map(|choice| choice.1).ok_or("no such value")
+    })
+}
+
+pub fn duration(text: &str) -> Result<Nanos, String> {
+    let parsed = match text.parse::<f64>() {
+        Ok(seconds) => std::time::Duration::try_from_secs_f64(seconds).ok(),
+        Err(_) => humantime::parse_duration(text).ok(),
+    };
+    parsed
+        .map(Nanos::from)
+        .ok_or_else(|| "write a duration such as 10s, 500ms, 100us, 2m, or 1.5 for seconds".into())
+}
+
+pub fn positive_duration(text: &str) -> Result<Nanos, String> {
+    match duration(text)? {
+        Nanos::ZERO => {
+            Err("the duration must be more than zero; leave -d out to trace until Ctrl-C".into())
+        }
+        duration => Ok(duration),
+    }
+}
+
+/// `5` or `5%`.
+pub fn percentage(text: &str) -> Result<f64, String> {
+    let number = text.strip_suffix('%').unwrap_or(text).parse().ok();
+    let number = number.filter(|number: &f64| number.is_finite() && *number >= 0.0);
+    number.ok_or_else(|| "write a percentage such as 5 or 2.5%".into())
+}
+
+pub fn input_unit(text: &str) -> Result<InputUnit, String> {
+    let time = |ns| Some(InputUnit::Time(Nanos(ns)));
+    let unit = match &*text.to_lowercase() {
+        "ns" => time(1),
+        "us" => time(1_000),
+        "ms" => time(1_000_000),
+        "s" => time(1_000_000_000),
+        "count" | "samples" => Some(InputUnit::Samples { hz: None }),
+        other => {
+            let hz = other.strip_suffix("hz").and_then(|hz| hz.parse().ok());
+            hz.filter(|hz| (1..=1_000_000).contains(hz))
+                .map(|hz| InputUnit::Samples { hz: Some(hz) })
+        }
+    };
+    unit.ok_or_else(|| "write ns, us, ms, s, count, or a rate of samples such as 99hz".into())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn durations() {
+        for (text, ms) in [
+            ("10s", 10_000),
+            ("500ms", 500),
+            ("2m", 120_000),
+            ("3", 3_000),
+            ("0.25", 250),
+            ("1.5s", 1_500),
+        ] {
+            assert_eq!(duration(text), Ok(Nanos(ms * 1_000_000)), "{text}");
+        }
+        for text in ["", "-1", "nan", "inf", "1e99", "1,5", "soon"] {
+            assert!(duration(text).is_err(), "{text}");
+        }
+    }
+}

@@ -1,0 +1,29 @@
+//! `xprof diff`.
+
+use xprof_formats::Comparison;
+
+use crate::output::Outputs;
+use crate::{Error, args, input, message};
+
+const GREW_TOO_MUCH: u8 = 3;
+
+pub fn run(options: &args::Diff) -> Result<u8, Error> {
+    let outputs = Outputs::for_diff(&options.output)?;
+    outputs.check()?;
+    let loaded = input::load(&[&options.before, &options.after], &options.reading)?;
+    let (names, profiles) =
+        ([0, 1].map(|at| &*loaded[at].name), [0, 1].map(|at| &loaded[at].profile));
+    let [one, two] = profiles.map(|profile| outputs.view.check_with(profile));
+    if let Some(note) = one?.or(two?) {
+        message::line(&format!("note: {note}"));
+    }
+    let comparison = Comparison::new(names, profiles, options.normalize, &outputs.view)?;
+    outputs.write_comparison(&comparison)?;
+    let growth =
+        options.fail_above.and_then(|limit| Some((comparison.growth_above(limit)?, limit)));
+    if let Some((growth, limit)) = &growth {
+        message::line(&format!("xprof: {growth}, which is above {limit}%"));
+    }
+    message::all_but_last(loaded.iter().filter_map(|it| it.flaw.clone()).collect())?;
+    Ok(growth.map_or(0, |_| GREW_TOO_MUCH))
+}

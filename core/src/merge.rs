@@ -1,0 +1,101 @@
+//! Several profiles as one. Their windows are laid end to end.
+
+use indexmap::IndexMap;
+
+use crate::copier::Copier;
+use crate::{
+    Failure, Listener, Nanos, Profile, ProfileBuilder, Run, SampleId, SingleWait, Source, Tally,
+};
+
+/// `profiles` have the names by which messages call them.
+pub fn merge(mut profiles: Vec<(String, Profile)>) -> Result<Profile, Failure> {
+    if let [_] = profiles[..] {
+        return Ok(profiles.remove(0).1);
+    }
+    let run = merged_run(&profiles)?;
+    let decimals = run.source.scale().decimals();
+    let (mut builder, mut start) = (ProfileBuilder::default(), Nanos::ZERO);
+    let (mut listeners, mut total) = (IndexMap::<String, Listener>::new(), 0u64);
+    for (name, profile) in &profiles {
+        let factor = 10u64.pow(decimals - profile.run.source.scale().decimals());
+        let added = profile.total().0.checked_mul(factor).and_then(|it| it.checked_add(total));
+        total = added.ok_or_else(|| {
+            Failure::new(format!("with {name} the total is too large"), "merge fewer files")
+        })?;
+        copy(profile, factor, start, &mut builder);
+        start += profile.run.window.length_ns;
+        for listener in &profile.listeners {
+            let entry = listeners.entry(listener.name.clone());
+            entry.and_modify(|sum| sum.merge(listener)).or_insert_with(|| listener.clone());
+        }
+    }
+    listeners.into_values().for_each(|listener| builder.add_listener(listener));
+    let plans = profiles.iter().map(|(_, it)| &it.run.source).filter(|it| !it.is_import());
+    if plans.clone().zip(plans.skip(1)).any(|(one, next)| one != next) {
+        builder.notice("The files were traced with different options; their times are added.");
+    }
+    if run.detail.timeline && profiles.iter().any(|(_, it)| !it.run.detail.timeline) {
+        builder.notice("Only some of the files have a timeline.");
+    }
+    Ok(builder.finish(run))
+}
+
+fn copy(profile: &Profile, factor: u64, start: Nanos, to: &mut ProfileBuilder) {
+    let mut copier = Copier::new(profile, to);
+    let mut ids = Vec::<SampleId>::new();
+    for sample in &profile.samples {
+        let total_ns = Nanos(sample.tally.total_ns.0.saturating_mul(factor));
+        let subject = copier.subject(sample);
+        ids.push(copier.to.keep(subject, &Tally { total_ns, ..sample.tally.clone() }));
+    }
+    for hold in &profile.holds {
+        let mut hold = copier.hold(hold);
+        hold.spans.iter_mut().for_each(|span| span.0 += start);
+        copier.to.add_hold(hold);
+    }
+    for &SingleWait(sample, from, length) in &profile.timeline {
+        to.add_to_timeline(SingleWait(ids[sample.0 as usize], start + from, length));
+    }
+    profile.losses.iter().for_each(|loss| to.lose(loss.kind, loss.count, loss.total_ns));
+    profile.notices.iter().for_each(|notice| to.notice(notice));
+}
+
+fn merged_run(profiles: &[(String, Profile)]) -> Result<Run, Failure> {
+    let Some(((first_name, first), rest)) = profiles.split_first() else {
+        return Err(Failure::new("there is nothing to merge", "name a file"));
+    };
+    let mut run = first.run.clone();
+    for (name, Profile { run: other, .. }) in rest {
+        let quantity = run.source.quantity();
+        let scale = run.source.scale().shared_with(&other.source.scale());
+        let Some(scale) = scale.filter(|_| quantity == other.source.quantity()) else {
+            let (one, two) = (&first.run.source, &other.source);
+            return Err(Failure::new(
+                format!("{first_name} holds {one} and {name} holds {two}, which cannot be added"),
+                "report them one by one; --input-unit declares a unit that a file does not state",
+            ));
+        };
+        if run.source.is_import() || other.source.is_import() {
+            run.source = Source::Import { quantity, scale };
+        }
+        if run.target != other.target {
+            run.target = format!("{} files", profiles.len());
+        }
+        if !run.backend.split(", ").any(|backend| backend == other.backend) {
+            run.backend = format!("{}, {}", run.backend, other.backend);
+        }
+        if run.host != other.host {
+            run.host = Default::default();
+        }
+        run.detail.blame |= other.detail.blame;
+        run.detail.timeline |= other.detail.timeline;
+        run.detail.queries |= other.detail.queries;
+        run.window.length_ns += other.window.length_ns;
+        run.walks.in_kernel = run.walks.in_kernel.saturating_add(other.walks.in_kernel);
+        run.walks.copied = run.walks.copied.saturating_add(other.walks.copied);
+    }
+    if profiles.iter().any(|(_, profile)| profile.window().is_none()) {
+        run.window.length_ns = Nanos::ZERO;
+    }
+    Ok(run)
+}

@@ -1,0 +1,185 @@
+//! A profile's tallies by state, lock, listener and so on, for every output that has tables.
+
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
+
+use xprof_core::{Hold, Label, Nanos, Profile, Sample, Tally, percentile};
+
+use crate::measure::Measure;
+use crate::{GroupBy, View, functions, text};
+
+/// Enough to get from a lock's own code to its user.
+const HOLDER_FRAMES: usize = 4;
+/// A histogram's first row is for times below 2 to this power, in nanoseconds.
+const FIRST_ROW: u32 = 10;
+
+pub const TIMES: [&str; 5] = ["mean", "min", "max", "p50", "p99"];
+pub const QUEUE: [&str; 4] = ["peak depth", "backlog", "overflows", "never accepted"];
+
+pub struct Group<'a> {
+    pub name: String,
+    pub sum: Tally,
+    parts: Vec<&'a Tally>,
+}
+
+impl<'a> Group<'a> {
+    pub fn new(name: String, parts: Vec<&'a Tally>) -> Self {
+        let mut sum = Tally::default();
+        parts.iter().for_each(|tally| sum.merge(tally));
+        Self { name, sum, parts }
+    }
+
+    pub fn of_all(name: String, groups: Vec<Self>) -> Self {
+        Self::new(name, groups.into_iter().flat_map(|group| group.parts).collect())
+    }
+
+    /// In the order of `TIMES`.
+    pub fn times(&self, measure: &Measure) -> [Option<Nanos>; 5] {
+        let sum = &self.sum;
+        let timed = |time: Nanos| (!sum.histogram.is_empty()).then_some(time);
+        [
+            sum.total_ns.0.checked_div(sum.count).map(Nanos).filter(|_| measure.scale.is_time()),
+            timed(sum.min_ns),
+            timed(sum.max_ns),
+            percentile(&self.parts, 50.0),
+            percentile(&self.parts, 99.0),
+        ]
+    }
+}
+
+/// The heaviest first.
+pub struct Table<'a> {
+    pub title: String,
+    pub groups: Vec<Group<'a>>,
+}
+
+impl<'a> Table<'a> {
+    fn new(
+        title: &str,
+        measure: &Measure,
+        items: impl Iterator<Item = (String, &'a Tally)>,
+    ) -> Self {
+        let mut parts = BTreeMap::<String, Vec<&Tally>>::new();
+        items.for_each(|(name, tally)| parts.entry(name).or_default().push(tally));
+        let mut groups: Vec<Group> =
+            parts.into_iter().map(|(name, it)| Group::new(name, it)).collect();
+        groups.sort_by_key(|group| Reverse(measure.exact(&group.sum)));
+        Self { title: title.into(), groups }
+    }
+
+    /// In the order of `QUEUE`, if the group is a listener.
+    pub fn queue(&self, profile: &Profile, group: &Group) -> [Option<u64>; 4] {
+        let mut listeners = profile.listeners.iter().filter(|_| self.title == "listener");
+        let listener = listeners.find(|listener| listener.name == group.name);
+        listener
+            .map(|it| [Some(it.peak_depth), it.backlog, it.overflows, Some(it.never_accepted)])
+            .unwrap_or_default()
+    }
+}
+
+pub struct Tables<'a, 'b> {
+    pub profile: &'a Profile,
+    pub measure: &'b Measure,
+}
+
+impl<'a> Tables<'a, '_> {
+    pub fn of(&self, title: &str, group_of: impl Fn(&Sample) -> Option<String>) -> Table<'a> {
+        let items = self.profile.samples.iter().filter_map(|it| Some((group_of(it)?, &it.tally)));
+        Table::new(title, self.measure, items)
+    }
+
+    pub fn by(&self, keys: &[GroupBy]) -> Table<'a> {
+        let title: Vec<&str> = keys.iter().map(|key| key.name()).collect();
+        self.of(&title.join(", "), |sample| {
+            let values: Vec<String> =
+                keys.iter().map(|key| key.value(self.profile, sample)).collect();
+            (!keys.is_empty()).then(|| values.join(", "))
+        })
+    }
+
+    pub fn states(&self) -> Table<'a> {
+        self.of("state", |it| (it.label != Label::Absent).then(|| it.label.kind().into()))
+    }
+
+    pub fn processes(&self) -> Table<'a> {
+        self.of("process", |sample| self.profile.process_of(sample.thread).map(Into::into))
+    }
+
+    pub fn locks(&self) -> Table<'a> {
+        self.of(
+            "lock",
+            |it| if let Label::Lock(name) = &it.label { Some(name.clone()) } else { None },
+        )
+    }
+
+    /// Empty if no caller is known.
+    pub fn callers(&self) -> Table<'a> {
+        let is_known = self.profile.samples.iter().any(|sample| sample.context.caller.is_some());
+        self.by(if is_known { &[GroupBy::Caller] } else { &[] })
+    }
+
+    pub fn wait_events(&self) -> Table<'a> {
+        self.of("wait event", |sample| sample.context.wait_event.clone())
+    }
+
+    /// Of folded text, only the samples tell.
+    pub fn listeners(&self) -> Table<'a> {
+        if self.profile.listeners.is_empty() {
+            let name =
+                |it: &Label| if let Label::Listener(name) = it { Some(name.clone()) } else { None };
+            return self.of("listener", |sample| name(&sample.label));
+        }
+        let items = self.profile.listeners.iter().map(|it| (it.name.clone(), &it.tally));
+        Table::new("listener", self.measure, items)
+    }
+
+    pub fn holds(&self) -> [Table<'a>; 2] {
+        let table = |title, name: &dyn Fn(&Hold) -> String| {
+            Table::new(
+                title,
+                self.measure,
+                self.profile.holds.iter().map(|it| (name(it), &it.tally)),
+            )
+        };
+        [
+            table("held lock", &|hold| hold.lock.clone()),
+            table("held lock, holder", &|hold| {
+                format!("{}, {}", hold.lock, holder(self.profile, hold))
+            }),
+        ]
+    }
+
+    /// All that have a row.
+    pub fn all(&self, view: &View) -> Vec<Table<'a>> {
+        let mut all = vec![self.locks(), self.callers(), self.listeners()];
+        all.extend(self.holds());
+        all.extend([self.wait_events(), self.states(), self.processes()]);
+        let asked = self.by(&view.group_by);
+        all.retain(|table| table.title != asked.title);
+        all.insert(0, asked);
+        all.retain(|table| !table.groups.is_empty());
+        all
+    }
+}
+
+pub fn holder(profile: &Profile, hold: &Hold) -> String {
+    let (thread, stack) =
+        (&profile.threads[hold.thread.0 as usize], &profile.stacks[hold.stack.0 as usize]);
+    let place = functions::callers(profile, stack, stack.len(), HOLDER_FRAMES);
+    let place = if place.is_empty() { place } else { format!(" in {place}") };
+    text::printable(&format!("{} {}{place}", thread.name, thread.tid))
+}
+
+/// `(bound, count)` for each doubling, from the first that is used to the last.
+pub fn doublings(tally: &Tally) -> Vec<(Nanos, u64)> {
+    let mut rows = BTreeMap::<u32, u64>::new();
+    for bucket in &tally.histogram {
+        let row = rows.entry((u64::BITS - bucket.0.0.leading_zeros()).max(FIRST_ROW)).or_default();
+        *row = row.saturating_add(bucket.2);
+    }
+    let ends = rows.keys().next().zip(rows.keys().last());
+    let row = |row| {
+        (Nanos(1u64.checked_shl(row).unwrap_or(u64::MAX)), rows.get(&row).copied().unwrap_or(0))
+    };
+    ends.into_iter().flat_map(|(&first, &last)| first..=last).map(row).collect()
+}

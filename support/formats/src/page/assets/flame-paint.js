@@ -1,0 +1,99 @@
+// Places and paints the boxes of the flame graph, the root on top.
+
+import { css, data, fitted, isComparison, prepare, themed } from './common.js';
+import { Tree } from './tree.js';
+
+/** @typedef {import('./tree.js').Box} Box */
+/** @typedef {{box: Box, x: number, y: number, width: number}} Placed */
+
+export const BOX_HEIGHT = 18;
+const NARROWEST_BOX = 1.5;
+/** Of the boxes above the zoomed one, and below it. Zooming in shows more. */
+const MOST_ANCESTORS = 40;
+const MOST_ROWS = 400;
+const MATCH_COLOUR = [240, 110, 225];
+const NEUTRAL_COLOUR = [214, 214, 210];
+const GREW_COLOUR = [245, 105, 80];
+const SHRANK_COLOUR = [95, 155, 245];
+
+/** @param {Box} box */
+export function boxName(box) {
+  return box.name < 0 ? 'all' : data.stacks.names[box.name];
+}
+
+/**
+ * @param {Tree} tree
+ * @param {Box} zoomed
+ * @param {(box: Box) => number} sizeOf
+ * @param {number} width
+ */
+export function placeBoxes(tree, zoomed, sizeOf, width) {
+  /** @type {Placed[]} */
+  const placed = [];
+  const top = Math.max(0, zoomed.depth - MOST_ANCESTORS);
+  /** @type {(box: Box, x: number, width: number) => void} */
+  const place = (box, x, width) => void placed.push({ box, x, y: (box.depth - top) * BOX_HEIGHT, width });
+  for (let box = zoomed.parent; box && box.depth >= top; box = box.parent) place(box, 0, width);
+  place(zoomed, 0, width);
+  const scale = width / sizeOf(zoomed);
+  for (let at = placed.length - 1; at < placed.length; at++) {
+    let { x } = placed[at];
+    if (placed[at].box.depth - zoomed.depth >= MOST_ROWS) break;
+    for (const child of tree.children(placed[at].box)) {
+      const childWidth = sizeOf(child) * scale;
+      if (childWidth >= NARROWEST_BOX) place(child, x, childWidth);
+      x += childWidth;
+    }
+  }
+  return placed;
+}
+
+/**
+ * The further a box has changed, in proportion to its size, the stronger its colour.
+ * @param {Box} box
+ */
+function changeColour(box) {
+  const change = (box.weight - box.before) / Math.max(box.weight, box.before, 1);
+  const strong = change > 0 ? GREW_COLOUR : SHRANK_COLOUR;
+  return NEUTRAL_COLOUR.map((part, at) => part + (strong[at] - part) * Math.sqrt(Math.abs(change)));
+}
+
+/**
+ * Neighbours differ a little, and kernel frames are darker.
+ * @param {Box} box
+ */
+function boxColour(box) {
+  if (isComparison) return css(changeColour(box));
+  const name = boxName(box);
+  if (box.name < 0 || ['[truncated]', '[lost]', '--'].includes(name)) return css(NEUTRAL_COLOUR);
+  const jitter = ((box.name * 7919) % 13) / 200;
+  return css(data.kinds[Tree.kind(box)].rgb, (name.endsWith('_[k]') ? 0.84 : 1) + jitter);
+}
+
+/**
+ * @param {HTMLCanvasElement} canvas
+ * @param {Placed[]} placed
+ * @param {{zoomed: Box, selected: Box | null, matches: boolean[] | null}} state
+ */
+export function paintBoxes(canvas, placed, { zoomed, selected, matches }) {
+  const context = prepare(canvas, placed.reduce((most, it) => Math.max(most, it.y), 0) + BOX_HEIGHT);
+  const characterWidth = context.measureText('m').width;
+  for (const { box, x, y, width } of placed) {
+    const isMatch = matches?.[box.name] ?? false;
+    context.globalAlpha = box.depth < zoomed.depth || (matches && !isMatch) ? 0.6 : 1;
+    context.fillStyle = isMatch ? css(MATCH_COLOUR) : boxColour(box);
+    context.beginPath();
+    context.roundRect(x, y, width > 3 ? width - 1 : width - 0.5, BOX_HEIGHT - 1, width > 8 ? 2 : 0);
+    context.fill();
+    context.globalAlpha = 1;
+    context.fillStyle = '#16181c';
+    const text = fitted(boxName(box).replace(/_\[k\]$/, ''), (width - 7) / characterWidth);
+    context.fillText(text, x + 4, y + BOX_HEIGHT / 2);
+  }
+  const outlined = placed.find((it) => it.box === selected);
+  if (outlined) {
+    context.strokeStyle = themed('--text');
+    context.lineWidth = 2;
+    context.strokeRect(outlined.x + 1, outlined.y + 1, Math.max(outlined.width - 3, 1), BOX_HEIGHT - 3);
+  }
+}

@@ -1,0 +1,61 @@
+// The data that page/mod.rs puts into the page. Only the type checker reads this file.
+
+/**
+ * @typedef {object} Data
+ * @property {string} title
+ * @property {string[]} facts
+ * @property {string[]} findings A name stands between two U+0001.
+ * @property {{isTime: boolean, size: number, name: string}} unit Weights are nanoseconds, or else `size` to the unit.
+ * @property {boolean} invert
+ * @property {{name: string, rgb: number[]}[]} kinds
+ * @property {Stacks} stacks
+ * @property {Table[]} tables
+ * @property {Histogram[]} histograms
+ * @property {Timeline | null} timeline
+ * @property {{size: string, what: string, advice: string}[]} losses
+ * @property {string[]} notes
+ */
+
+/**
+ * @typedef {object} Stacks
+ * @property {string[]} names
+ * @property {number[]} frames For each stack: how many frames it shares with the one before, how many more it has, and those.
+ * @property {number[]} kinds
+ * @property {number[]} weights
+ * @property {number[]} before Empty unless two profiles are compared.
+ */
+
+/**
+ * @typedef {object} Table
+ * @property {string} title
+ * @property {{name: string, type: 'share' | 'weight' | 'change' | 'time' | 'count'}[]} columns
+ * @property {{name: string, values: (number | null)[]}[]} rows
+ * @property {number} omitted
+ */
+
+/**
+ * @typedef {object} Histogram
+ * @property {string} table
+ * @property {string} name
+ * @property {[number, number][]} rows The bound that each is under, and its count.
+ */
+
+/**
+ * @typedef {object} Lane
+ * @property {string} name
+ * @property {number[]} spans Start, length and a position in `waits`, or for a lock in `holders`; by their starts.
+ * @property {number} [tid]
+ * @property {number[]} [waiters] Of a lock: a time, and the number of waiters from then on.
+ */
+
+/**
+ * @typedef {object} Timeline
+ * @property {number} length
+ * @property {Lane[]} threads
+ * @property {Lane[]} locks
+ * @property {{label: string, kind: number, lock: number | null, place: string, waker: string | null}[]} waits
+ * @property {string[]} holders
+ * @property {boolean} holdersAreInferred
+ */
+
+export {};

@@ -1,0 +1,228 @@
+//! One HTML file that needs nothing else. `assets/types.js` describes the data that it is given.
+
+mod findings;
+mod tables;
+
+use std::io::{self, Write};
+use std::time::{Duration, UNIX_EPOCH};
+
+use findings::Findings;
+use foldhash::fast::RandomState;
+use indexmap::IndexSet;
+use serde::Serialize;
+use serde_json::{Value, json};
+use xprof_core::{Label, Profile, SingleWait};
+
+use crate::colours::{COLOURS, colour_of};
+use crate::fold::fold;
+use crate::functions::functions;
+use crate::lanes::{self, LockLane, ThreadLane};
+use crate::measure::Measure;
+use crate::{Comparison, View, summary, text};
+
+const TEMPLATE: &str = include_str!("assets/page.html");
+const STYLE: &str = include_str!("assets/page.css");
+/// Each may import from those before it.
+const SCRIPTS: [&str; 9] = [
+    include_str!("assets/common.js"),
+    include_str!("assets/tree.js"),
+    include_str!("assets/flame-paint.js"),
+    include_str!("assets/flame.js"),
+    include_str!("assets/tables.js"),
+    include_str!("assets/histograms.js"),
+    include_str!("assets/timeline-paint.js"),
+    include_str!("assets/timeline.js"),
+    include_str!("assets/main.js"),
+];
+
+#[derive(Default, Serialize)]
+struct Stacks<'a> {
+    names: IndexSet<&'a str, RandomState>,
+    /// For each stack: how many frames it shares with the one before, how many more it has, and those.
+    frames: Vec<usize>,
+    kinds: Vec<usize>,
+    weights: Vec<u64>,
+    /// Of a comparison.
+    before: Vec<u64>,
+    #[serde(skip)]
+    previous: Vec<&'a str>,
+}
+
+impl<'a> Stacks<'a> {
+    fn add(&mut self, frames: &'a str, label: &Label, weight: u64) {
+        let names: Vec<&str> = frames.split(';').collect();
+        let shared = names.iter().zip(&self.previous).take_while(|(a, b)| a == b).count();
+        self.frames.extend([shared, names.len() - shared]);
+        self.frames.extend(names[shared..].iter().map(|name| self.names.insert_full(name).0));
+        self.kinds.push(colour_of(label.kind()));
+        self.weights.push(weight);
+        self.previous = names;
+    }
+}
+
+#[derive(Serialize)]
+struct Data<'a> {
+    title: String,
+    facts: Vec<String>,
+    findings: Vec<String>,
+    unit: Value,
+    invert: bool,
+    kinds: Value,
+    stacks: Stacks<'a>,
+    tables: Vec<Value>,
+    histograms: Vec<Value>,
+    timeline: Option<Value>,
+    losses: Vec<Value>,
+    notes: Vec<String>,
+}
+
+impl<'a> Data<'a> {
+    fn new(title: &str, stacks: Stacks<'a>, measure: &Measure, view: &View) -> Self {
+        let (is_time, size, name) =
+            (measure.is_time(), measure.size, text::printable(&measure.unit));
+        let (facts, findings, tables, histograms, timeline, losses, notes) = Default::default();
+        Self {
+            title: text::printable(title),
+            unit: json!({ "isTime": is_time, "size": size, "name": name }),
+            invert: view.invert,
+            kinds: COLOURS
+                .iter()
+                .map(|(name, _, rgb)| json!({ "name": name, "rgb": rgb }))
+                .collect(),
+            stacks,
+            facts,
+            findings,
+            tables,
+            histograms,
+            timeline,
+            losses,
+            notes,
+        }
+    }
+
+    fn write(&self, out: &mut dyn Write) -> io::Result<()> {
+        // One module, since a page cannot import from itself.
+        let lines = SCRIPTS.iter().flat_map(|script| script.lines());
+        let lines = lines.filter(|line| !line.starts_with("import "));
+        let script: Vec<&str> =
+            lines.map(|line| line.strip_prefix("export ").unwrap_or(line)).collect();
+        let page = TEMPLATE.replace("/*STYLE*/", STYLE).replace("/*SCRIPT*/", &script.join("\n"));
+        let (head, tail) = page.split_once("/*DATA*/").unwrap_or((&page, ""));
+        // With no `<`, nothing in the data can end its element.
+        let data = serde_json::to_string(self)?.replace('<', "\\u003c");
+        [head, &data, tail].iter().try_for_each(|part| out.write_all(part.as_bytes()))
+    }
+}
+
+fn facts(profile: &Profile) -> Vec<String> {
+    const LATEST_DATE_US: u64 = 253_402_300_799_000_000;
+    let (run, host) = (&profile.run, &profile.run.host);
+    let start = Some(run.window.start_unix_us).filter(|it| (1..LATEST_DATE_US).contains(it));
+    let start =
+        start.map(|it| humantime::format_rfc3339_seconds(UNIX_EPOCH + Duration::from_micros(it)));
+    let facts = [
+        start
+            .map(|time| time.to_string().replace('T', " ").replace('Z', " UTC"))
+            .unwrap_or_default(),
+        host.name.clone(),
+        format!("{} {} {}", host.os, host.kernel, host.arch),
+        if host.cpus > 0 { text::counted(host.cpus.into(), "CPU", "CPUs") } else { String::new() },
+        format!(
+            "{} {}",
+            if run.source.is_import() { "read as" } else { "traced with" },
+            run.backend
+        ),
+    ];
+    facts.iter().map(|fact| text::printable(fact.trim())).filter(|fact| !fact.is_empty()).collect()
+}
+
+fn timeline(profile: &Profile, threads: &[ThreadLane], locks: &[LockLane]) -> Value {
+    let lock_names: IndexSet<&str> = locks.iter().map(|lock| &*lock.name).collect();
+    let (mut samples, mut holders) = (IndexSet::new(), IndexSet::new());
+    let mut flat = |&SingleWait(sample, start, length): &SingleWait| {
+        [start.0, length.0, samples.insert_full(sample).0 as u64]
+    };
+    let thread = |lane: &ThreadLane| {
+        let name =
+            if lane.tid == 0 { lane.name.clone() } else { format!("{} {}", lane.name, lane.tid) };
+        json!({ "name": name, "tid": lane.tid, "spans": lane.waits.iter().flat_map(&mut flat).collect::<Value>() })
+    };
+    let threads: Value = threads.iter().map(thread).collect();
+    let mut lock_rows = Vec::new();
+    for lane in locks {
+        let steps = lane.waiters().into_iter().flat_map(|(time, waiters)| [time.0, waiters as u64]);
+        let held = lane
+            .holders
+            .iter()
+            .flat_map(|(span, holder)| [span.0.0, span.1.0, holders.insert_full(holder).0 as u64]);
+        lock_rows.push(json!({
+            "name": lane.name, "waiters": steps.collect::<Value>(), "spans": held.collect::<Value>(),
+        }));
+    }
+    let wait = |id: &xprof_core::SampleId| {
+        let sample = &profile.samples[id.0 as usize];
+        let lock = lanes::lock_of(&sample.label)
+            .and_then(|it| lock_names.get_index_of(&*text::printable(it)));
+        json!({
+            "label": text::printable(&sample.label.to_string()),
+            "kind": colour_of(sample.label.kind()),
+            "lock": lock,
+            "place": lanes::place(profile, sample),
+            "waker": sample.context.waker.as_ref().map(|waker| lanes::releaser(profile, waker)),
+        })
+    };
+    json!({
+        "length": profile.run.window.length_ns.0.max(1),
+        "threads": threads,
+        "locks": lock_rows,
+        "waits": samples.iter().map(wait).collect::<Value>(),
+        "holders": holders,
+        "holdersAreInferred": profile.holds.is_empty(),
+    })
+}
+
+pub fn write(profile: &Profile, view: &View, out: &mut dyn Write) -> io::Result<()> {
+    let measure = &Measure::of(profile, view);
+    let lines = fold(profile, &View { invert: false, ..view.clone() });
+    let mut stacks = Stacks::default();
+    for line in lines.iter().filter(|line| measure.exact(&line.tally) > 0) {
+        stacks.add(&line.frames, &line.sample.label, measure.exact(&line.tally));
+    }
+    let total = stacks.weights.iter().copied().fold(0, u64::saturating_add);
+    let (functions, threads, locks) =
+        (functions(profile, measure), lanes::threads(profile), lanes::locks(profile));
+    let loss = |loss: &xprof_core::Loss| {
+        let (what, advice) = loss.kind.explain();
+        json!({ "size": summary::size(loss), "what": what, "advice": advice })
+    };
+    let notes = summary::wholeness(profile).into_iter().chain(profile.notices.iter().cloned());
+    let (tables, histograms) = tables::of_profile(profile, measure, view, &functions);
+    Data {
+        facts: facts(profile),
+        findings: Findings { profile, measure, total }.sentences(&functions, &locks, threads.len()),
+        tables,
+        histograms,
+        timeline: (threads.len() + locks.len() > 0).then(|| timeline(profile, &threads, &locks)),
+        losses: profile.losses.iter().map(loss).collect(),
+        notes: notes.map(|note| text::printable(&note)).collect(),
+        ..Data::new(&summary::title(profile), stacks, measure, view)
+    }
+    .write(out)
+}
+
+pub fn write_comparison(comparison: &Comparison, out: &mut dyn Write) -> io::Result<()> {
+    let view = comparison.view();
+    let lines = comparison.stacks(&View { invert: false, ..view.clone() });
+    let mut stacks = Stacks::default();
+    for (line, label) in &lines {
+        stacks.add(&line.name, label, line.after);
+        stacks.before.push(line.before);
+    }
+    Data {
+        findings: findings::of_comparison(comparison),
+        tables: tables::of_comparison(comparison),
+        notes: comparison.all_notes(),
+        ..Data::new(&comparison.title(), stacks, &comparison.measure, view)
+    }
+    .write(out)
+}

@@ -1,0 +1,95 @@
+//! The page's tables and histograms.
+
+use std::cmp::Reverse;
+
+use serde_json::{Value, json};
+use xprof_core::Profile;
+
+use crate::functions::Function;
+use crate::groups::{Group, QUEUE, TIMES, Table, Tables, doublings};
+use crate::measure::Measure;
+use crate::{Comparison, View, text};
+
+const MOST_ROWS: usize = 2000;
+const MOST_HISTOGRAMS: usize = 6;
+
+/// `columns` are the names and types of those after the name. One with no value is left out.
+fn table(
+    title: &str,
+    columns: &[(&str, &str)],
+    rows: Vec<(&str, Vec<Value>)>,
+    all_rows: usize,
+) -> Value {
+    let used: Vec<usize> =
+        (0..columns.len()).filter(|&at| rows.iter().any(|it| !it.1[at].is_null())).collect();
+    let row = |(name, values): &(&str, Vec<Value>)| json!({ "name": text::printable(name), "values": used.iter().map(|&at| values[at].clone()).collect::<Value>() });
+    json!({
+        "title": title,
+        "columns": used.iter().map(|&at| json!({ "name": columns[at].0, "type": columns[at].1 })).collect::<Value>(),
+        "rows": rows.iter().map(row).collect::<Value>(),
+        "omitted": all_rows - rows.len(),
+    })
+}
+
+fn of_groups(profile: &Profile, measure: &Measure, all @ Table { title, groups }: &Table) -> Value {
+    // Holds are no part of the profile's total, so they have no share of it.
+    let total = if title.starts_with("held") { "weight" } else { "share" };
+    let mut columns = vec![("total", total), ("count", "count")];
+    columns.extend(
+        TIMES.map(|name| (name, "time")).into_iter().chain(QUEUE.map(|name| (name, "count"))),
+    );
+    let values = |group: &Group| {
+        let sums = [Some(measure.exact(&group.sum)), Some(group.sum.count).filter(|&it| it > 0)];
+        let times = group.times(measure).map(|time| time.map(|it| it.0));
+        sums.into_iter().chain(times).chain(all.queue(profile, group)).map(Value::from).collect()
+    };
+    let rows = groups.iter().take(MOST_ROWS).map(|group| (&*group.name, values(group)));
+    table(title, &columns, rows.collect(), groups.len())
+}
+
+/// Half of the rows are those with the most of their own, and half those with the most in all.
+fn of_functions(functions: &[Function]) -> Value {
+    let (own, rest) = functions.split_at(functions.len().min(MOST_ROWS / 2));
+    let mut rest: Vec<&Function> = rest.iter().collect();
+    rest.sort_by_key(|function| Reverse(function.total));
+    let shown = own.iter().chain(rest).take(MOST_ROWS);
+    let rows = shown.map(|it| (&*it.name, vec![it.own.into(), it.total.into()])).collect();
+    table("function", &[("own", "share"), ("total", "share")], rows, functions.len())
+}
+
+pub fn of_profile(
+    profile: &Profile,
+    measure: &Measure,
+    view: &View,
+    functions: &[Function],
+) -> (Vec<Value>, Vec<Value>) {
+    let mut all = Tables { profile, measure }.all(view);
+    let has_names = all.iter().any(|table| ["lock", "listener"].contains(&&*table.title));
+    all.retain(|table| !(has_names && table.title == "state"));
+    let timed =
+        all.iter().filter(|it| ["lock", "held lock", "listener", "state"].contains(&&*it.title));
+    let histograms = timed.flat_map(|table| {
+        let groups = table.groups.iter().filter(|group| !group.sum.histogram.is_empty());
+        groups.take(MOST_HISTOGRAMS).map(|group| {
+            json!({ "table": table.title, "name": text::printable(&group.name), "rows": doublings(&group.sum) })
+        })
+    });
+    let mut tables: Vec<Value> = all.iter().map(|it| of_groups(profile, measure, it)).collect();
+    if !functions.is_empty() {
+        let general = all.iter().position(|it| ["state", "process"].contains(&&*it.title));
+        tables.insert(general.unwrap_or(all.len()), of_functions(functions));
+    }
+    (tables, histograms.collect())
+}
+
+pub fn of_comparison(comparison: &Comparison) -> Vec<Value> {
+    let columns = [("change", "change"), ("before", "weight"), ("after", "weight")];
+    let tables = comparison.tables.iter().filter(|changes| !changes.rows.is_empty());
+    let of_changes = |changes: &crate::diff::Changes| {
+        let rows = changes.rows.iter().take(MOST_ROWS).map(|row| {
+            (&*row.name, vec![(row.growth() as f64).into(), row.before.into(), row.after.into()])
+        });
+        table(&changes.title, &columns, rows.collect(), changes.rows.len())
+    };
+    tables.map(of_changes).collect()
+}

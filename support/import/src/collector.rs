@@ -1,0 +1,259 @@
+//! What every reader adds to, within the limits, and the profile that comes of it.
+
+use foldhash::HashMap;
+use indexmap::IndexMap;
+use xprof_core::{
+    Context, Failure, Frame, FrameId, Host, Label, LossKind, Marker, Module, ModuleId, Nanos, Pid,
+    Profile, ProfileBuilder, Run, StackId, Subject, Thread, ThreadId, Tid, TimeRange, Walks,
+    Window,
+};
+
+use crate::amount::Amount;
+use crate::series::Series;
+use crate::{Kind, Options, trace};
+
+const DEEPEST_STACK: usize = 10_000;
+const MOST_STACKS: usize = 1_000_000;
+const MOST_SERIES: usize = 10_000;
+/// Of all different names and stacks together.
+const MOST_BYTES: usize = 1 << 30;
+/// What a frame or a thread takes besides its name.
+const ENTRY_BYTES: usize = 128;
+const LINES_NAMED: usize = 5;
+const OTHERS_NAMED: usize = 12;
+
+/// A position among a collector's series.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct SeriesId(usize);
+
+pub struct Collector<'a> {
+    pub options: &'a Options,
+    pub profile: ProfileBuilder,
+    /// The number of the line that is being read.
+    pub line: u64,
+    /// From the first event to the last, if events have times.
+    pub window: Nanos,
+    series: IndexMap<String, Series>,
+    latest_threads: HashMap<(u32, u32), ThreadId>,
+    /// How many frames, stacks and threads have been counted in `bytes`.
+    counted: [u32; 3],
+    bytes: usize,
+    /// How many lines were unreadable, and the numbers of the first few.
+    skipped: (u64, Vec<u64>),
+    refusal: Option<Failure>,
+}
+
+pub fn subject(thread: ThreadId, stack: StackId, label: Label) -> Subject {
+    Subject { thread: Some(thread), stack, label, context: Context::default() }
+}
+
+impl<'a> Collector<'a> {
+    pub fn new(options: &'a Options) -> Self {
+        Self {
+            options,
+            profile: ProfileBuilder::default(),
+            line: 0,
+            window: Nanos::ZERO,
+            series: IndexMap::new(),
+            latest_threads: HashMap::default(),
+            counted: [0; 3],
+            bytes: 0,
+            skipped: (0, Vec::new()),
+            refusal: None,
+        }
+    }
+
+    pub fn skip(&mut self, line: u64) {
+        self.skipped.0 += 1;
+        if self.skipped.1.len() < LINES_NAMED {
+            self.skipped.1.push(line);
+        }
+    }
+
+    pub fn refuse(&mut self, cause: String, fix: &str) {
+        self.refusal.get_or_insert_with(|| Failure::new(cause, fix));
+    }
+
+    pub fn has_refused(&self) -> bool {
+        self.refusal.is_some()
+    }
+
+    fn exceeded(&mut self, limit: &str) {
+        let cause = format!("at line {} it passes the limit of {limit}", self.line);
+        self.refuse(cause, "split the capture, or record fewer processes or events");
+    }
+
+    /// A reader calls this as a stack grows.
+    pub fn check_depth(&mut self, depth: usize) {
+        if depth > DEEPEST_STACK {
+            let cause =
+                format!("at line {} a stack passes the limit of {DEEPEST_STACK} frames", self.line);
+            self.refuse(cause, "look for missing ends of records, or record shallower stacks");
+        }
+    }
+
+    /// A reader calls this with the number of threads that it follows.
+    pub fn check_threads(&mut self, count: usize) {
+        if count > MOST_STACKS {
+            self.exceeded(&format!("{MOST_STACKS} threads"));
+        }
+    }
+
+    /// Ids rise by one, so a high one is new.
+    fn count_bytes(&mut self, table: usize, id: u32, bytes: usize) {
+        if id >= self.counted[table] {
+            (self.counted[table], self.bytes) = (id + 1, self.bytes + bytes);
+            if self.bytes > MOST_BYTES {
+                self.exceeded(&format!("{} GiB of different names and stacks", MOST_BYTES >> 30));
+            }
+        }
+    }
+
+    pub fn module(&mut self, path: &str) -> ModuleId {
+        self.profile.module(Module { path: path.into(), build_id: None })
+    }
+
+    pub fn frame(&mut self, frame: Frame) -> FrameId {
+        let bytes = ENTRY_BYTES + frame.name.len();
+        let id = self.profile.frame(frame);
+        self.count_bytes(0, id.0, bytes);
+        id
+    }
+
+    pub fn stack(&mut self, root_first: &[FrameId]) -> StackId {
+        self.profile.find_stack(root_first).unwrap_or_else(|| {
+            self.check_depth(root_first.len());
+            let id = self.profile.stack(root_first.into());
+            self.count_bytes(1, id.0, ENTRY_BYTES + size_of_val(root_first));
+            id
+        })
+    }
+
+    pub fn marked(&mut self, marker: Marker) -> StackId {
+        let marker = self.profile.marker(marker);
+        self.stack(&[marker])
+    }
+
+    /// An id that the capture does not give is 0, and such a name is empty.
+    pub fn thread(&mut self, pid: u32, tid: u32, name: &str) -> ThreadId {
+        let latest = self.latest_threads.get(&(pid, tid)).copied();
+        latest.filter(|&id| self.profile.thread_at(id).name == name).unwrap_or_else(|| {
+            let (process, cgroup) = (name.into(), None);
+            let thread =
+                Thread { pid: Pid(pid), tid: Tid(tid), process, name: name.into(), cgroup };
+            let id = self.profile.thread(thread);
+            self.latest_threads.insert((pid, tid), id);
+            self.count_bytes(2, id.0, ENTRY_BYTES + 2 * name.len());
+            id
+        })
+    }
+
+    pub fn lose(&mut self, kind: LossKind, count: u64) {
+        self.profile.lose(kind, count, Nanos::ZERO);
+    }
+
+    /// The series of that name, which `new` makes if there is none.
+    pub fn series(&mut self, name: &str, new: impl FnOnce() -> Series) -> SeriesId {
+        SeriesId(self.series.get_index_of(name).unwrap_or_else(|| {
+            if self.series.len() == MOST_SERIES {
+                self.exceeded(&format!("{MOST_SERIES} different events"));
+            }
+            self.series.insert_full(name.into(), new()).0
+        }))
+    }
+
+    /// Changes a series, which may grow by it.
+    pub fn change(&mut self, SeriesId(at): SeriesId, change: impl FnOnce(&mut Series)) {
+        change(&mut self.series[at]);
+        if self.series[at].size() > MOST_STACKS {
+            self.exceeded(&format!("{MOST_STACKS} different stacks"));
+        }
+    }
+
+    /// One record, which stands for `count` events, or for an unknown number if that is 0.
+    pub fn add(&mut self, series: SeriesId, subject: Subject, count: u64, amount: Amount) {
+        self.change(series, |series| {
+            series.records += 1;
+            series.add((subject, None), count, amount);
+        });
+    }
+
+    fn choose(&mut self, kind: Kind) -> Result<Series, Failure> {
+        let mut all: Vec<Series> = std::mem::take(&mut self.series).into_values().collect();
+        all.retain(|series| series.records > 0);
+        all.sort_by_key(|series| std::cmp::Reverse((series.rank, series.records)));
+        let listed = |all: &[Series]| {
+            let names = all.iter().map(|series| format!("{} ({})", series.name, series.records));
+            let more = (all.len() > OTHERS_NAMED).then(|| "...".into());
+            names.take(OTHERS_NAMED).chain(more).collect::<Vec<_>>().join(", ")
+        };
+        let wanted = self.options.event.as_deref();
+        let exact = all.iter().position(|it| wanted.is_none_or(|name| it.name == name));
+        let Some(at) =
+            exact.or_else(|| all.iter().position(|it| it.answers_to(wanted.unwrap_or(""))))
+        else {
+            let found = listed(&all);
+            let cause = match wanted.filter(|_| !all.is_empty()) {
+                Some(event) if all[0].name.is_empty() => {
+                    format!("it has no events to take {event} from")
+                }
+                Some(event) => format!("it has no event {event}; it has {found}"),
+                None => {
+                    format!("it looks like {}, but has no record that can be read", kind.name())
+                }
+            };
+            let is_of_locks = wanted.map_or(kind.has_times(), trace::is_lock_event);
+            return Err(Failure::new(
+                cause,
+                match is_of_locks {
+                    true => trace::WHY_NO_LOCK_EVENTS,
+                    false if all.is_empty() => {
+                        "check that the tool recorded something, and that the file is whole"
+                    }
+                    false => "give --event one that it has, or leave --event out",
+                },
+            ));
+        };
+        let mut chosen = all.remove(at);
+        if !all.is_empty() {
+            let (name, others) = (&chosen.name, listed(&all));
+            chosen
+                .notices
+                .push(format!("This is {name} alone. --event selects another: {others}."));
+        }
+        Ok(chosen)
+    }
+
+    pub fn finish(mut self, kind: Kind, name: &str) -> Result<Profile, Failure> {
+        if let Some(refusal) = self.refusal.take() {
+            return Err(refusal);
+        }
+        let has_others = self.series.len() > 1;
+        let mut series = self.choose(kind)?;
+        let length_ns = match self.options.range {
+            Some(_) if !series.is_timed => return Err(TimeRange::needs_times()),
+            Some(range) => range.length_within(self.window)?,
+            None => self.window,
+        };
+        series.declare(self.options.unit);
+        let (source, detail) = series.enter(&mut self.profile)?;
+        if let (count @ 1.., mut lines) = self.skipped {
+            lines.sort_unstable();
+            let more = (count > lines.len() as u64).then(|| "...".into());
+            let lines: Vec<String> = lines.iter().map(u64::to_string).chain(more).collect();
+            let counted = if count == 1 { "1 line".into() } else { format!("{count} lines") };
+            let lines = lines.join(", ");
+            self.profile.notice(format!("{counted} of {name} could not be read: line {lines}"));
+        }
+        let profile = self.profile.finish(Run {
+            source,
+            detail,
+            target: name.into(),
+            backend: kind.name().into(),
+            host: Host::default(),
+            window: Window { start_unix_us: 0, length_ns },
+            walks: Walks::default(),
+        });
+        Ok(if has_others { profile.filtered(|_| true) } else { profile })
+    }
+}

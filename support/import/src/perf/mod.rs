@@ -1,0 +1,214 @@
+//! The output of `perf script`: for each sample a header, and then its frames, leaf first.
+
+mod header;
+
+use foldhash::HashMap;
+use header::Header;
+use xprof_core::{FrameId, LossKind, Marker};
+
+use crate::collector::Collector;
+use crate::frames::{self, Printed};
+use crate::text::{self, first_word, is_digits, is_prompt};
+use crate::trace::{Event, Fact, Trace};
+use crate::{Reader, Unreadable};
+
+/// A JIT's addresses may never repeat, so the lines that are remembered are limited.
+const MOST_REMEMBERED_BYTES: usize = 24 << 20;
+/// What remembering takes besides the line.
+const ENTRY_BYTES: usize = 96;
+
+/// `address symbol+0x12 (module)`, of which the last two may be missing.
+fn frame(line: &str) -> Option<Printed<'_>> {
+    let (address, rest) = first_word(line);
+    let address = Some(text::hex(address)?);
+    let (rest, is_inlined) = rest.strip_suffix(" (inlined)").map_or((rest, false), |it| (it, true));
+    let located = text::parenthesised(rest).filter(|_| !is_inlined || rest.contains(" (/"));
+    let (symbol, place) = located.map_or((rest, None), |(symbol, it)| (symbol, Some(it)));
+    let place = place.map(text::without_offset);
+    Some(Printed {
+        symbol: Some(text::without_offset(symbol).0).filter(|symbol| !symbol.is_empty()),
+        module: place.map(|place| place.0),
+        offset: place.and_then(|place| place.1),
+        address,
+        is_inlined,
+    })
+}
+
+/// With `-F +srcline`, such a line follows each frame.
+fn is_source_line(line: &str) -> bool {
+    let text = line.strip_suffix(" (inlined)").unwrap_or(line);
+    let has_place = text.rsplit_once(':').is_some_and(|it| is_digits(it.1)) || text.ends_with(']');
+    text::indentation(line) == 2 && has_place
+}
+
+fn is_plain_frame(line: &str) -> bool {
+    frame(line).is_some_and(|it| line.starts_with('\t') || it.module.is_some())
+}
+
+pub fn recognises(lines: &[&str]) -> bool {
+    lines.iter().enumerate().filter(|(_, line)| !is_prompt(line)).any(|(at, line)| {
+        let header = Header::parse(line);
+        let has_frame =
+            lines.get(at + 1).is_some_and(|it| is_plain_frame(it)) || is_plain_frame(header.rest);
+        header.time.is_some() && header.event.is_some() && (header.tid != 0 || header.cpu.is_some())
+            || header.is_sure() && has_frame
+    })
+}
+
+/// Its headers have few fields, or there are none.
+pub fn may_be(lines: &[&str]) -> bool {
+    let is_frame = |line: &&str| line.starts_with('\t') && line.len() > 16 && frame(line).is_some();
+    lines.iter().any(is_frame) || lines.iter().any(|line| line.starts_with("# perf version"))
+}
+
+/// A sample whose frames are still being read.
+struct Open {
+    event: Event,
+    line: u64,
+    /// Whether it is a sample even if no frame follows.
+    stands_alone: bool,
+    /// The frame on the header's own line.
+    own_frame: String,
+}
+
+pub struct Perf {
+    trace: Trace,
+    /// Otherwise any line that is no frame starts a sample.
+    has_sure_headers: bool,
+    open: Option<Open>,
+    /// A sample that is over, whose strings serve for the next.
+    spare: Option<Open>,
+    frames: Vec<FrameId>,
+    /// The frames of lines that were seen before. Nearly all were, which makes this reader fast.
+    remembered: HashMap<Box<str>, Box<[FrameId]>>,
+    remembered_bytes: usize,
+    after_blank: bool,
+    /// No sample has had a header, so blank lines part them.
+    is_headless: bool,
+}
+
+impl Perf {
+    pub fn new(start: &[&str]) -> Self {
+        Self {
+            trace: Trace::default(),
+            has_sure_headers: recognises(
+                &start.iter().copied().filter(|it| !it.is_empty()).collect::<Vec<_>>(),
+            ),
+            open: None,
+            spare: None,
+            frames: Vec::new(),
+            remembered: HashMap::default(),
+            remembered_bytes: 0,
+            after_blank: false,
+            is_headless: false,
+        }
+    }
+
+    fn push_frame(&mut self, line: &str, into: &mut Collector) -> Result<(), Unreadable> {
+        if let Some(known) = self.remembered.get(line) {
+            known.iter().for_each(|&id| self.frames.push(id));
+        } else {
+            let printed = frame(line).ok_or(Unreadable)?;
+            let named = printed.frames(into).into_iter();
+            let ids: Box<[_]> = named.map(|it| frames::intern(it, printed.side(), into)).collect();
+            self.frames.extend(&ids);
+            self.remembered_bytes += line.len() + ENTRY_BYTES + size_of_val(&*ids);
+            if self.remembered_bytes > MOST_REMEMBERED_BYTES {
+                self.remembered.clear();
+                self.remembered_bytes = 0;
+            }
+            self.remembered.insert(line.into(), ids);
+        }
+        into.check_depth(self.frames.len());
+        Ok(())
+    }
+
+    fn close(&mut self, into: &mut Collector) {
+        let Some(mut open) = self.open.take() else { return };
+        if self.frames.is_empty() && !open.own_frame.is_empty() {
+            open.stands_alone |= self.push_frame(&open.own_frame, into).is_ok();
+        }
+        if self.frames.is_empty() && !open.stands_alone {
+            return into.skip(open.line);
+        }
+        self.frames.reverse();
+        let is_bare = self.frames.is_empty() && open.event.task.name.is_empty();
+        let stack = if is_bare { into.marked(Marker::NoStack) } else { into.stack(&self.frames) };
+        self.frames.clear();
+        self.trace.add(&open.event, stack, into);
+        self.spare = Some(open);
+    }
+
+    fn open(&mut self, header: &Header, into: &mut Collector) {
+        self.close(into);
+        let name = header.event.unwrap_or("");
+        let fact = match first_word(header.rest) {
+            (record, rest)
+                if record.starts_with("PERF_RECORD_") || name.starts_with("PERF_RECORD_") =>
+            {
+                if record == "PERF_RECORD_LOST" {
+                    into.lose(LossKind::LostEvents, text::number(first_word(rest).1).unwrap_or(1));
+                }
+                if !record.starts_with("PERF_RECORD_SWITCH") || first_word(rest).0 != "IN" {
+                    return;
+                }
+                Some(Fact::Resumed)
+            }
+            _ => Fact::of_text(name, header.rest),
+        };
+        let (mut event, mut own_frame) =
+            self.spare.take().map(|spare| (spare.event, spare.own_frame)).unwrap_or_default();
+        name.clone_into(&mut event.name);
+        header.name.clone_into(&mut event.task.name);
+        (event.task.pid, event.task.tid, event.cpu) = (header.pid, header.tid, header.cpu);
+        (event.time, event.period, event.fact) = (header.time, header.period, fact);
+        // After a tracepoint's name come its fields, which may start like an address.
+        let is_tracepoint =
+            name.split_once(':').is_some_and(|(_, it)| !crate::trace::is_modifiers(it));
+        if is_tracepoint { "" } else { header.rest }.clone_into(&mut own_frame);
+        let stands_alone = header.time.is_some() || is_tracepoint;
+        self.open = Some(Open { event, line: into.line, stands_alone, own_frame });
+    }
+}
+
+impl Reader for Perf {
+    fn line(&mut self, line: &str, into: &mut Collector) -> Result<(), Unreadable> {
+        let after_blank = std::mem::replace(&mut self.after_blank, line.is_empty());
+        if line.is_empty() {
+            return Ok(());
+        }
+        if line.starts_with('\t') {
+            if !self.has_sure_headers && (self.open.is_none() || self.is_headless && after_blank) {
+                self.is_headless = true;
+                self.open(&Header::default(), into);
+            }
+            return if self.open.is_some() { self.push_frame(line, into) } else { Err(Unreadable) };
+        }
+        if line == "#" || line.starts_with("# ") {
+            return Ok(());
+        }
+        let header = Header::parse(line);
+        let is_frame = is_plain_frame(line) && header.time.is_none();
+        if is_frame && self.open.is_some() && (!after_blank || !header.is_sure()) {
+            return self.push_frame(line, into);
+        }
+        if self.open.is_some() && !header.is_sure() && is_source_line(line) {
+            return Ok(());
+        }
+        if header.is_sure() || !self.has_sure_headers && !is_prompt(line) {
+            self.is_headless = false;
+            self.open(&header, into);
+            return Ok(());
+        }
+        // If it is a damaged header, its frames must not join the sample before.
+        if after_blank {
+            self.close(into);
+        }
+        Err(Unreadable)
+    }
+
+    fn finish(mut self: Box<Self>, into: &mut Collector) {
+        self.close(into);
+        self.trace.finish(into);
+    }
+}

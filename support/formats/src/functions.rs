@@ -23,9 +23,13 @@ pub fn is_scheduler(frame: &Frame) -> bool {
     frame.kind == FrameKind::Kernel && SCHEDULER.contains(&&*frame.name)
 }
 
-/// Where in its stack a sample's own function is: the leaf, but for a wait the innermost user
-/// function, or failing that the scheduler's caller.
+/// Where in its stack a sample's own function is: the leaf. For a wait it is the lock's caller, or
+/// else the innermost user function, or else the scheduler's caller.
 pub fn own_position(profile: &Profile, sample: &Sample) -> Option<usize> {
+    let ids = &profile.stacks[sample.stack.0 as usize];
+    if let Some(at) = sample.context.caller.and_then(|it| ids.iter().rposition(|&id| id == it)) {
+        return Some(at);
+    }
     let frames: Vec<&Frame> = profile.frames_of(sample.stack).collect();
     let leaf = frames.len().checked_sub(1)?;
     if !sample.label.is_wait() && !is_scheduler(frames[leaf]) {

@@ -8,6 +8,7 @@ use xprof_core::{FrameKind, Label, Nanos, Profile, Sample, SingleWait, Span, Sta
 use crate::{functions, groups, text};
 
 const SHOWN_FRAMES: usize = 6;
+const RELEASER_FRAMES: usize = 4;
 
 pub struct ThreadLane {
     pub name: String,
@@ -50,7 +51,7 @@ pub fn place(profile: &Profile, sample: &Sample) -> String {
 fn user_place(profile: &Profile, stack: StackId) -> String {
     let user = profile.frames_of(stack).take_while(|frame| frame.kind != FrameKind::Kernel).count();
     let stack = &profile.stacks[stack.0 as usize];
-    functions::callers(profile, stack, user.checked_sub(1).unwrap_or(stack.len()), SHOWN_FRAMES)
+    functions::callers(profile, stack, user.checked_sub(1).unwrap_or(stack.len()), RELEASER_FRAMES)
 }
 
 pub fn releaser(profile: &Profile, waker: &Waker) -> String {

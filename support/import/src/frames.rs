@@ -9,8 +9,8 @@ use crate::collector::Collector;
 /// A smaller number that perf gives for a frame is a position in its file.
 const LARGEST_OFFSET: u64 = u32::MAX as u64;
 const KERNEL_ADDRESSES: u64 = 0xffff << 48;
-/// Where an unwinder has given up.
-const NO_ADDRESS: u64 = u64::MAX;
+/// The one after it is where an unwinder has given up.
+const LAST_ADDRESS: u64 = u64::MAX - 1;
 const KERNELS: [&str; 6] =
     ["kernel", "vmlinux", "unix", "genunix", "mach_kernel", "[kernel.kallsyms]"];
 /// Linux's stacks start or end in these. A name that ends in `$` is whole.
@@ -81,7 +81,7 @@ impl Printed<'_> {
         let is_user_file = file.contains(".so") || file.ends_with(".dylib");
         match self.address {
             _ if is_kernel_file && !is_user_file => Side::Kernel,
-            Some(KERNEL_ADDRESSES..NO_ADDRESS) => Side::Kernel,
+            Some(KERNEL_ADDRESSES..=LAST_ADDRESS) => Side::Kernel,
             Some(_) => Side::User,
             None if is_user_file || ["main", "_start"].contains(&symbol) => Side::User,
             None if file.is_empty() && starts_with_any(symbol, &KERNEL_FUNCTIONS) => Side::Kernel,
@@ -127,7 +127,7 @@ impl Printed<'_> {
         let offset = self.offset.or(self.address.filter(|&address| address <= LARGEST_OFFSET));
         match (self.file(), offset, self.address) {
             (Some(file), Some(offset), _) => format!("{file}+{offset:#x}"),
-            (_, _, Some(address @ KERNEL_ADDRESSES..NO_ADDRESS)) => format!("{address:#x}"),
+            (_, _, Some(address @ KERNEL_ADDRESSES..=LAST_ADDRESS)) => format!("{address:#x}"),
             (Some(file), ..) if file.starts_with('[') => file.into(),
             (Some(file), ..) => format!("[{file}]"),
             (None, _, Some(address)) if self.symbol.is_none() => format!("{address:#x}"),

@@ -6,8 +6,11 @@ pub fn is_digits(text: &str) -> bool {
     !text.is_empty() && text.bytes().all(|byte| byte.is_ascii_digit())
 }
 
-pub fn number<T: std::str::FromStr>(text: &str) -> Option<T> {
-    is_digits(text).then(|| text.parse().ok())?
+pub fn number<T: TryFrom<u64>>(text: &str) -> Option<T> {
+    let next = |sum: u64, byte: u8| {
+        sum.checked_mul(10)?.checked_add(char::from(byte).to_digit(10)?.into())
+    };
+    text.bytes().try_fold(0, next).filter(|_| !text.is_empty())?.try_into().ok()
 }
 
 pub fn hex(text: &str) -> Option<u64> {
@@ -21,7 +24,8 @@ pub fn address(text: &str) -> Option<u64> {
 
 /// `12.5`, or `12,5` as some locales print it.
 pub fn seconds(text: &str) -> Option<Nanos> {
-    let (whole, fraction) = text.split_once(['.', ','])?;
+    let point = text.bytes().position(|byte| !byte.is_ascii_digit())?;
+    let (whole, fraction) = (&text[..point], text[point..].strip_prefix(['.', ','])?);
     let missing = 9usize.checked_sub(fraction.len())?;
     let fraction = number::<u64>(fraction)? * 10u64.pow(missing as u32);
     Some(Nanos(number::<u64>(whole)?.saturating_mul(1_000_000_000)) + Nanos(fraction))
@@ -30,7 +34,8 @@ pub fn seconds(text: &str) -> Option<Nanos> {
 /// The first word, and the rest without the space before it.
 pub fn first_word(text: &str) -> (&str, &str) {
     let text = text.trim_ascii_start();
-    let (word, rest) = text.split_once([' ', '\t']).unwrap_or((text, ""));
+    let (word, rest) =
+        text.split_at(text.bytes().position(|it| it.is_ascii_whitespace()).unwrap_or(text.len()));
     (word, rest.trim_ascii_start())
 }
 

@@ -34,6 +34,10 @@ fn doing(state: &str) -> &str {
     }
 }
 
+fn part(percent: f64) -> String {
+    if percent >= 100.0 { "All".into() } else { format!("{:.0}%", percent.min(99.0)) }
+}
+
 fn listed(mut parts: Vec<String>) -> String {
     let last = parts.pop().unwrap_or_default();
     if parts.is_empty() { last } else { format!("{} and {last}", parts.join(", ")) }
@@ -72,13 +76,16 @@ impl Findings<'_> {
         let notable = states.iter().filter(|state| self.share(state) >= NOTABLE_PERCENT);
         let parts =
             notable.map(|state| format!("{:.0}% {}", self.share(state), doing(&state.name)));
-        (states.len() > 1).then(|| format!("It is {}.", listed(parts.collect())))
+        (states.len() > 1).then(|| format!("The time is spent {}.", listed(parts.collect())))
     }
 
     fn function(&self, functions: &[Function]) -> Option<String> {
         let top = functions.first().filter(|function| function.own > 0)?;
-        let mut sentence =
-            format!("{} has the most of its own: {:.0}%", name(&top.name), self.percent(top.own));
+        let mut sentence = format!(
+            "{} costs the most, with {:.0}% of its own",
+            name(&top.name),
+            self.percent(top.own)
+        );
         let callers = self.mostly(|sample| {
             let stack = &self.profile.stacks[sample.stack.0 as usize];
             let at = functions::own_position(self.profile, sample)?;
@@ -88,14 +95,14 @@ impl Findings<'_> {
             })?
         });
         if let Some((callers, percent)) = callers {
-            sentence += &format!(", and {percent:.0}% of that is under {}", name(&callers));
+            sentence += &format!(". {} of that is under {}", part(percent), name(&callers));
         }
         Some(sentence + ".")
     }
 
     fn lock(&self) -> Option<String> {
         let top = self.tables().locks().groups.into_iter().next()?;
-        let mut sentence = format!("{:.0}% is for {}", self.share(&top), name(&top.name));
+        let mut sentence = format!("{} takes {:.0}% of it", name(&top.name), self.share(&top));
         if !top.sum.histogram.is_empty() {
             let waits = if top.sum.count == 1 { "wait" } else { "waits" };
             sentence +=
@@ -107,14 +114,14 @@ impl Findings<'_> {
             Some(text::frame_name(&self.profile.frames[id.0 as usize]))
         });
         if let Some((caller, percent)) = caller {
-            sentence += &format!(". {} asks for it in {percent:.0}% of that time", name(&caller));
+            sentence += &format!(". {} of that is in {}", part(percent), name(&caller));
         }
         let waker = self.mostly(|sample| {
             let waker = sample.context.waker.as_ref().filter(|_| is_top(sample))?;
             Some(lanes::releaser(self.profile, &xprof_core::Waker { pid: None, ..waker.clone() }))
         });
         if let Some((waker, percent)) = waker {
-            sentence += &format!(". {percent:.0}% is ended by {}", name(&waker));
+            sentence += &format!(". {} of the waiting is ended by {}", part(percent), name(&waker));
         }
         Some(sentence + ".")
     }

@@ -1,6 +1,7 @@
 //! One HTML file that needs nothing else. `assets/types.js` describes the data that it is given.
 
 mod findings;
+mod palette;
 mod tables;
 
 use std::io::{self, Write};
@@ -9,11 +10,11 @@ use std::time::{Duration, UNIX_EPOCH};
 use findings::Findings;
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
+use palette::Palette;
 use serde::Serialize;
 use serde_json::{Value, json};
-use xprof_core::{Label, Profile, SingleWait};
+use xprof_core::{Profile, SingleWait};
 
-use crate::colours::{COLOURS, colour_of};
 use crate::fold::fold;
 use crate::functions::functions;
 use crate::lanes::{self, LockLane, ThreadLane};
@@ -49,12 +50,12 @@ struct Stacks<'a> {
 }
 
 impl<'a> Stacks<'a> {
-    fn add(&mut self, frames: &'a str, label: &Label, weight: u64) {
+    fn add(&mut self, frames: &'a str, kind: usize, weight: u64) {
         let names: Vec<&str> = frames.split(';').collect();
         let shared = names.iter().zip(&self.previous).take_while(|(a, b)| a == b).count();
         self.frames.extend([shared, names.len() - shared]);
         self.frames.extend(names[shared..].iter().map(|name| self.names.insert_full(name).0));
-        self.kinds.push(colour_of(label.kind()));
+        self.kinds.push(kind);
         self.weights.push(weight);
         self.previous = names;
     }
@@ -77,7 +78,13 @@ struct Data<'a> {
 }
 
 impl<'a> Data<'a> {
-    fn new(title: &str, stacks: Stacks<'a>, measure: &Measure, view: &View) -> Self {
+    fn new(
+        title: &str,
+        stacks: Stacks<'a>,
+        palette: &Palette,
+        measure: &Measure,
+        view: &View,
+    ) -> Self {
         let (is_time, size, name) =
             (measure.is_time(), measure.size, text::printable(&measure.unit));
         let (facts, findings, tables, histograms, timeline, losses, notes) = Default::default();
@@ -85,10 +92,7 @@ impl<'a> Data<'a> {
             title: text::printable(title),
             unit: json!({ "isTime": is_time, "size": size, "name": name }),
             invert: view.invert,
-            kinds: COLOURS
-                .iter()
-                .map(|(name, _, rgb)| json!({ "name": name, "rgb": rgb }))
-                .collect(),
+            kinds: palette.kinds(),
             stacks,
             facts,
             findings,
@@ -136,8 +140,12 @@ fn facts(profile: &Profile) -> Vec<String> {
     facts.iter().map(|fact| text::printable(fact.trim())).filter(|fact| !fact.is_empty()).collect()
 }
 
-fn timeline(profile: &Profile, threads: &[ThreadLane], locks: &[LockLane]) -> Value {
-    let lock_names: IndexSet<&str> = locks.iter().map(|lock| &*lock.name).collect();
+fn timeline(
+    profile: &Profile,
+    palette: &Palette,
+    threads: &[ThreadLane],
+    locks: &[LockLane],
+) -> Value {
     let (mut samples, mut holders) = (IndexSet::new(), IndexSet::new());
     let mut flat = |&SingleWait(sample, start, length): &SingleWait| {
         [start.0, length.0, samples.insert_full(sample).0 as u64]
@@ -155,18 +163,17 @@ fn timeline(profile: &Profile, threads: &[ThreadLane], locks: &[LockLane]) -> Va
             .holders
             .iter()
             .flat_map(|(span, holder)| [span.0.0, span.1.0, holders.insert_full(holder).0 as u64]);
+        let kind = palette.kind_in("lock", &lane.name);
         lock_rows.push(json!({
-            "name": lane.name, "waiters": steps.collect::<Value>(), "spans": held.collect::<Value>(),
+            "name": lane.name, "kind": kind, "isMain": palette.is_main(kind),
+            "waiters": steps.collect::<Value>(), "spans": held.collect::<Value>(),
         }));
     }
     let wait = |id: &xprof_core::SampleId| {
         let sample = &profile.samples[id.0 as usize];
-        let lock = lanes::lock_of(&sample.label)
-            .and_then(|it| lock_names.get_index_of(&*text::printable(it)));
         json!({
             "label": text::printable(&sample.label.to_string()),
-            "kind": colour_of(sample.label.kind()),
-            "lock": lock,
+            "kind": palette.kind(&sample.label),
             "place": lanes::place(profile, sample),
             "waker": sample.context.waker.as_ref().map(|waker| lanes::releaser(profile, waker)),
         })
@@ -184,9 +191,9 @@ fn timeline(profile: &Profile, threads: &[ThreadLane], locks: &[LockLane]) -> Va
 pub fn write(profile: &Profile, view: &View, out: &mut dyn Write) -> io::Result<()> {
     let measure = &Measure::of(profile, view);
     let lines = fold(profile, &View { invert: false, ..view.clone() });
-    let mut stacks = Stacks::default();
+    let (mut stacks, palette) = (Stacks::default(), &Palette::of(profile, measure));
     for line in lines.iter().filter(|line| measure.exact(&line.tally) > 0) {
-        stacks.add(&line.frames, &line.sample.label, measure.exact(&line.tally));
+        stacks.add(&line.frames, palette.kind(&line.sample.label), measure.exact(&line.tally));
     }
     let total = stacks.weights.iter().copied().fold(0, u64::saturating_add);
     let (functions, threads, locks) =
@@ -196,16 +203,17 @@ pub fn write(profile: &Profile, view: &View, out: &mut dyn Write) -> io::Result<
         json!({ "size": summary::size(loss), "what": what, "advice": advice })
     };
     let notes = summary::wholeness(profile).into_iter().chain(profile.notices.iter().cloned());
-    let (tables, histograms) = tables::of_profile(profile, measure, view, &functions);
+    let (tables, histograms) = tables::of_profile(profile, palette, measure, view, &functions);
     Data {
         facts: facts(profile),
         findings: Findings { profile, measure, total }.sentences(&functions, &locks, threads.len()),
         tables,
         histograms,
-        timeline: (threads.len() + locks.len() > 0).then(|| timeline(profile, &threads, &locks)),
+        timeline: (threads.len() + locks.len() > 0)
+            .then(|| timeline(profile, palette, &threads, &locks)),
         losses: profile.losses.iter().map(loss).collect(),
         notes: notes.map(|note| text::printable(&note)).collect(),
-        ..Data::new(&summary::title(profile), stacks, measure, view)
+        ..Data::new(&summary::title(profile), stacks, palette, measure, view)
     }
     .write(out)
 }
@@ -213,16 +221,16 @@ pub fn write(profile: &Profile, view: &View, out: &mut dyn Write) -> io::Result<
 pub fn write_comparison(comparison: &Comparison, out: &mut dyn Write) -> io::Result<()> {
     let view = comparison.view();
     let lines = comparison.stacks(&View { invert: false, ..view.clone() });
-    let mut stacks = Stacks::default();
+    let (mut stacks, palette) = (Stacks::default(), &Palette::default());
     for (line, label) in &lines {
-        stacks.add(&line.name, label, line.after);
+        stacks.add(&line.name, palette.kind(label), line.after);
         stacks.before.push(line.before);
     }
     Data {
         findings: findings::of_comparison(comparison),
         tables: tables::of_comparison(comparison),
         notes: comparison.all_notes(),
-        ..Data::new(&comparison.title(), stacks, &comparison.measure, view)
+        ..Data::new(&comparison.title(), stacks, palette, &comparison.measure, view)
     }
     .write(out)
 }

@@ -5,6 +5,7 @@ use std::cmp::Reverse;
 use serde_json::{Value, json};
 use xprof_core::Profile;
 
+use super::palette::Palette;
 use crate::functions::Function;
 use crate::groups::{Group, QUEUE, TIMES, Table, Tables, doublings};
 use crate::measure::Measure;
@@ -59,6 +60,7 @@ fn of_functions(functions: &[Function]) -> Value {
 
 pub fn of_profile(
     profile: &Profile,
+    palette: &Palette,
     measure: &Measure,
     view: &View,
     functions: &[Function],
@@ -66,12 +68,17 @@ pub fn of_profile(
     let mut all = Tables { profile, measure }.all(view);
     let has_names = all.iter().any(|table| ["lock", "listener"].contains(&&*table.title));
     all.retain(|table| !(has_names && table.title == "state"));
+    all.retain(|table| table.title != "process" || table.groups.len() > 1);
     let timed =
         all.iter().filter(|it| ["lock", "held lock", "listener", "state"].contains(&&*it.title));
     let histograms = timed.flat_map(|table| {
         let groups = table.groups.iter().filter(|group| !group.sum.histogram.is_empty());
-        groups.take(MOST_HISTOGRAMS).map(|group| {
-            json!({ "table": table.title, "name": text::printable(&group.name), "rows": doublings(&group.sum) })
+        let kinds = groups.map(|group| (group, palette.kind_in(&table.title, &group.name)));
+        let main = kinds.filter(|(_, kind)| table.title != "lock" || palette.is_main(*kind));
+        main.take(MOST_HISTOGRAMS).map(|(group, kind)| {
+            let held = if table.title == "held lock" { "held: " } else { "" };
+            let name = text::printable(&format!("{held}{}", group.name));
+            json!({ "name": name, "kind": kind, "rows": doublings(&group.sum) })
         })
     });
     let mut tables: Vec<Value> = all.iter().map(|it| of_groups(profile, measure, it)).collect();

@@ -48,7 +48,9 @@ fn cpu(word: &str) -> Option<u32> {
 /// A thread that has exited is -1.
 fn ids(word: &str) -> Option<(u32, u32)> {
     let id = |text: &str| if text == "-1" { Some(0) } else { number(text) };
-    word.split_once('/').map_or_else(|| Some((0, id(word)?)), |(pid, tid)| id(pid).zip(id(tid)))
+    id(word)
+        .map(|tid| (0, tid))
+        .or_else(|| word.split_once('/').and_then(|(pid, tid)| id(pid).zip(id(tid))))
 }
 
 fn is_misc(word: &str) -> bool {
@@ -63,10 +65,19 @@ impl<'a> Header<'a> {
     pub fn parse(line: &'a str) -> Self {
         let mut all = [Word::default(); MOST_WORDS];
         let (mut count, mut end) = (0, 0);
-        for (slot, text) in all.iter_mut().zip(line.split_ascii_whitespace()) {
-            let width = text::indentation(&line[end..]) + text.len();
-            end += width;
-            (*slot, count) = (Word { text, end, width }, count + 1);
+        for slot in &mut all {
+            let start = end + text::indentation(&line[end..]);
+            let length =
+                line[start..].bytes().take_while(|byte| !byte.is_ascii_whitespace()).count();
+            if length == 0 {
+                break;
+            }
+            *slot = Word {
+                text: &line[start..start + length],
+                end: start + length,
+                width: start + length - end,
+            };
+            (count, end) = (count + 1, start + length);
         }
         let words = &all[..count];
         let follows_id = |&at: &usize| match words[..at] {

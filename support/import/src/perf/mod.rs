@@ -1,49 +1,16 @@
 //! The output of `perf script`: for each sample a header, and then its frames, leaf first.
 
+mod frame_lines;
 mod header;
 
-use foldhash::HashMap;
+use frame_lines::{FrameLines, frame, is_plain_frame, is_source_line};
 use header::Header;
 use xprof_core::{FrameId, LossKind, Marker};
 
 use crate::collector::Collector;
-use crate::frames::{self, Printed};
-use crate::text::{self, first_word, is_digits, is_prompt};
+use crate::text::{self, first_word, is_prompt};
 use crate::trace::{Event, Fact, Trace};
 use crate::{Reader, Unreadable};
-
-/// A JIT's addresses may never repeat, so the lines that are remembered are limited.
-const MOST_REMEMBERED_BYTES: usize = 24 << 20;
-/// What remembering takes besides the line.
-const ENTRY_BYTES: usize = 96;
-
-/// `address symbol+0x12 (module)`, of which the last two may be missing.
-fn frame(line: &str) -> Option<Printed<'_>> {
-    let (address, rest) = first_word(line);
-    let address = Some(text::hex(address)?);
-    let (rest, is_inlined) = rest.strip_suffix(" (inlined)").map_or((rest, false), |it| (it, true));
-    let located = text::parenthesised(rest).filter(|_| !is_inlined || rest.contains(" (/"));
-    let (symbol, place) = located.map_or((rest, None), |(symbol, it)| (symbol, Some(it)));
-    let place = place.map(text::without_offset);
-    Some(Printed {
-        symbol: Some(text::without_offset(symbol).0).filter(|symbol| !symbol.is_empty()),
-        module: place.map(|place| place.0),
-        offset: place.and_then(|place| place.1),
-        address,
-        is_inlined,
-    })
-}
-
-/// With `-F +srcline`, such a line follows each frame.
-fn is_source_line(line: &str) -> bool {
-    let text = line.strip_suffix(" (inlined)").unwrap_or(line);
-    let has_place = text.rsplit_once(':').is_some_and(|it| is_digits(it.1)) || text.ends_with(']');
-    text::indentation(line) == 2 && has_place
-}
-
-fn is_plain_frame(line: &str) -> bool {
-    frame(line).is_some_and(|it| line.starts_with('\t') || it.module.is_some())
-}
 
 pub fn recognises(lines: &[&str]) -> bool {
     lines.iter().enumerate().filter(|(_, line)| !is_prompt(line)).any(|(at, line)| {
@@ -79,9 +46,7 @@ pub struct Perf {
     /// A sample that is over, whose strings serve for the next.
     spare: Option<Open>,
     frames: Vec<FrameId>,
-    /// The frames of lines that were seen before. Nearly all were, which makes this reader fast.
-    remembered: HashMap<Box<str>, Box<[FrameId]>>,
-    remembered_bytes: usize,
+    frame_lines: FrameLines,
     after_blank: bool,
     /// No sample has had a header, so blank lines part them.
     is_headless: bool,
@@ -97,30 +62,14 @@ impl Perf {
             open: None,
             spare: None,
             frames: Vec::new(),
-            remembered: HashMap::default(),
-            remembered_bytes: 0,
+            frame_lines: FrameLines::default(),
             after_blank: false,
             is_headless: false,
         }
     }
 
     fn push_frame(&mut self, line: &str, into: &mut Collector) -> Result<(), Unreadable> {
-        if let Some(known) = self.remembered.get(line) {
-            known.iter().for_each(|&id| self.frames.push(id));
-        } else {
-            let printed = frame(line).ok_or(Unreadable)?;
-            let named = printed.frames(into).into_iter();
-            let ids: Box<[_]> = named.map(|it| frames::intern(it, printed.side(), into)).collect();
-            self.frames.extend(&ids);
-            self.remembered_bytes += line.len() + ENTRY_BYTES + size_of_val(&*ids);
-            if self.remembered_bytes > MOST_REMEMBERED_BYTES {
-                self.remembered.clear();
-                self.remembered_bytes = 0;
-            }
-            self.remembered.insert(line.into(), ids);
-        }
-        into.check_depth(self.frames.len());
-        Ok(())
+        self.frame_lines.push(line, &mut self.frames, into)
     }
 
     fn close(&mut self, into: &mut Collector) {
@@ -188,7 +137,7 @@ impl Reader for Perf {
             return Ok(());
         }
         let header = Header::parse(line);
-        let is_frame = is_plain_frame(line) && header.time.is_none();
+        let is_frame = header.time.is_none() && is_plain_frame(line);
         if is_frame && self.open.is_some() && (!after_blank || !header.is_sure()) {
             return self.push_frame(line, into);
         }

@@ -58,30 +58,39 @@ function changeColour(box) {
   return NEUTRAL_COLOUR.map((part, at) => part + (strong[at] - part) * Math.sqrt(Math.abs(change)));
 }
 
+/** @param {Box} box */
+function isWakers(box) {
+  let above = box.parent;
+  while (above && boxName(above) !== '--') above = above.parent;
+  return above !== null;
+}
+
 /**
  * Neighbours differ a little, and kernel frames are darker.
  * @param {Box} box
+ * @param {boolean} isInverted
  */
-function boxColour(box) {
+function boxColour(box, isInverted) {
   if (isComparison) return css(changeColour(box));
   const name = boxName(box);
   if (box.name < 0 || ['[truncated]', '[lost]', '--'].includes(name)) return css(NEUTRAL_COLOUR);
   const jitter = ((box.name * 7919) % 13) / 200;
-  return css(data.kinds[Tree.kind(box)].rgb, (name.endsWith('_[k]') ? 0.84 : 1) + jitter);
+  const { rgb } = data.kinds[Tree.kind(box)];
+  return css(!isInverted && isWakers(box) ? rgb.map((part) => (part + 2 * 235) / 3) : rgb, (name.endsWith('_[k]') ? 0.84 : 1) + jitter);
 }
 
 /**
  * @param {HTMLCanvasElement} canvas
  * @param {Placed[]} placed
- * @param {{zoomed: Box, selected: Box | null, matches: boolean[] | null}} state
+ * @param {{tree: Tree, zoomed: Box, selected: Box | null, matches: boolean[] | null}} state
  */
-export function paintBoxes(canvas, placed, { zoomed, selected, matches }) {
+export function paintBoxes(canvas, placed, { tree, zoomed, selected, matches }) {
   const context = prepare(canvas, placed.reduce((most, it) => Math.max(most, it.y), 0) + BOX_HEIGHT);
   const characterWidth = context.measureText('m').width;
   for (const { box, x, y, width } of placed) {
     const isMatch = matches?.[box.name] ?? false;
     context.globalAlpha = box.depth < zoomed.depth || (matches && !isMatch) ? 0.6 : 1;
-    context.fillStyle = isMatch ? css(MATCH_COLOUR) : boxColour(box);
+    context.fillStyle = isMatch ? css(MATCH_COLOUR) : boxColour(box, tree.isInverted);
     context.beginPath();
     context.roundRect(x, y, width > 3 ? width - 1 : width - 0.5, BOX_HEIGHT - 1, width > 8 ? 2 : 0);
     context.fill();

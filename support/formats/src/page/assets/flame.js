@@ -58,7 +58,8 @@ export class Flame {
       this.rebuild();
     });
     byId('widths').hidden = !isComparison;
-    byId('flame-note').textContent = isComparison ? 'Red grew and blue shrank.' : 'Kernel frames are darker.';
+    const blame = data.stacks.names.includes('--') ? ' Beyond -- is the stack that ended the wait.' : '';
+    byId('flame-note').textContent = (isComparison ? 'Red grew and blue shrank.' : 'Kernel frames are darker.') + blame;
     byId('reset').addEventListener('click', () => this.zoom(this.tree.root));
     this.field.addEventListener('input', () => this.search());
     this.listen();

@@ -2,23 +2,27 @@
 
 import { byId, css, data, element, showCount, showTime } from './common.js';
 
+const FIRST_BOUND = 1024;
+
+/** @param {number} bound */
+function lowest(bound) {
+  return bound > FIRST_BOUND ? showTime(bound / 2) : '0';
+}
+
 /** @param {import('./types.js').Histogram} histogram */
-function histogramFigure({ table, name, rows }) {
-  const kindName = table === 'state' ? name : table.replace('held ', '');
-  const colour = css(data.kinds.find((kind) => kind.name === kindName)?.rgb ?? [160, 160, 160]);
+function histogramFigure({ name, kind, rows }) {
   const most = Math.max(...rows.map(([, count]) => count), 1);
-  const columns = rows.map(([bound, count], at) => {
-    const range = at > 0 ? `${showTime(rows[at - 1][0])} to ${showTime(bound)}` : `under ${showTime(bound)}`;
-    const text = `${range}: ${showCount(count)}`;
+  const texts = rows.map(([bound, count]) => `${lowest(bound)} to ${showTime(bound)}: ${showCount(count)}`);
+  const columns = rows.map(([, count], at) => {
     const height = count > 0 ? `max(2px, ${(100 * count) / most}%)` : '0';
-    return element('li', { title: text, 'aria-label': text, style: `height: ${height}; background: ${colour}` });
+    const style = `height: ${height}; background: ${css(data.kinds[kind].rgb)}`;
+    return element('li', { title: texts[at], 'aria-label': texts[at], style });
   });
-  const [tallest] = rows.find(([, count]) => count === most) ?? [0];
-  const marks = [showTime(rows[0][0]), `${showCount(most)} just under ${showTime(tallest)}`, showTime(rows[rows.length - 1][0])];
+  const marks = [lowest(rows[0][0]), `tallest: ${showCount(most)}`, showTime(rows[rows.length - 1][0])];
   return element(
     'figure',
     {},
-    element('figcaption', { title: name }, table === 'held lock' ? `held: ${name}` : name),
+    element('figcaption', { title: name }, name),
     element('ul', { class: 'columns' }, ...columns),
     element('div', { class: 'axis' }, ...marks.map((mark) => element('span', {}, mark))),
   );

@@ -74,6 +74,7 @@ function tableSection({ title, columns, rows, omitted }, find, frames) {
   const heads = [title, ...columns.map((column) => column.name)].map((name, at) => {
     const button = element('button', { type: 'button' }, name);
     const head = element('th', { scope: 'col' }, button);
+    head.classList.toggle('metered', ['share', 'change'].includes(columns[at - 1]?.type));
     button.addEventListener('click', () => {
       const first = at === 0 ? 'ascending' : 'descending';
       const rises = (head.getAttribute('aria-sort') === first) !== (at === 0);
@@ -97,7 +98,7 @@ function tableSection({ title, columns, rows, omitted }, find, frames) {
   const heading = HEADINGS[title] ?? `By ${title}`;
   const grid = element('table', { 'aria-label': heading }, element('thead', {}, element('tr', {}, ...heads)), body);
   const notes = [
-    title === 'function' ? 'A sample is its leaf’s own, and a wait that of the innermost user function.' : '',
+    title === 'function' ? 'A sample is its leaf’s own. A wait is that of the lock’s caller, or of the innermost user function.' : '',
     omitted > 0 ? `${showCount(omitted)} smaller rows are only in the CSV output.` : '',
   ];
   const bar = element('div', { class: 'bar' }, element('h2', {}, heading), element('span', { class: 'help' }, notes.join(' ')));

@@ -4,26 +4,14 @@ import { css, data, fitted, prepare, showTime, themed } from './common.js';
 
 /** @typedef {import('./types.js').Lane} Lane */
 /** @typedef {import('./types.js').Timeline} TimelineData */
-/** @typedef {{lane: Lane, lock: number | null, y: number, height: number}} Row */
+/** @typedef {{lane: Lane, isLock: boolean, y: number, height: number}} Row */
 /** @typedef {{from: number, to: number}} Range */
 
 const AXIS_HEIGHT = 22;
 const LOCK_HEIGHT = 44;
 const HOLDER_HEIGHT = 8;
 const THREAD_HEIGHT = 16;
-const LOCK_COLOURS = ['#f29a38', '#e2588a', '#3fb0a5', '#8f7be8', '#a9b53c', '#4e9fe0'];
-const OTHER_LOCKS_COLOUR = '#b39c86';
 const HOLDER_COLOURS = ['#4a6fa5', '#8fb4e3', '#56707c', '#9f93c9', '#6aa58c', '#b0b7c3'];
-
-/** @param {number} lock */
-export function lockColour(lock) {
-  return LOCK_COLOURS[lock] ?? OTHER_LOCKS_COLOUR;
-}
-
-/** @param {TimelineData['waits'][number]} wait */
-export function waitColour(wait) {
-  return wait.lock === null ? css(data.kinds[wait.kind].rgb) : lockColour(wait.lock);
-}
 
 /** @param {HTMLCanvasElement} canvas */
 export function labelWidth(canvas) {
@@ -36,11 +24,11 @@ export function labelWidth(canvas) {
  */
 export function placeRows(locks, threads) {
   let y = AXIS_HEIGHT;
-  /** @type {(lane: Lane, lock: number | null, height: number) => Row} */
-  const place = (lane, lock, height) => ({ lane, lock, y: (y += height) - height, height });
-  const lockRows = locks.map((lane, lock) => place(lane, lock, LOCK_HEIGHT));
+  /** @type {(lane: Lane, isLock: boolean, height: number) => Row} */
+  const place = (lane, isLock, height) => ({ lane, isLock, y: (y += height) - height, height });
+  const lockRows = locks.map((lane) => place(lane, true, LOCK_HEIGHT));
   y += locks.length > 0 ? 6 : 0;
-  return [...lockRows, ...threads.map((lane) => place(lane, null, THREAD_HEIGHT))];
+  return [...lockRows, ...threads.map((lane) => place(lane, false, THREAD_HEIGHT))];
 }
 
 /** Turns times into positions. */
@@ -63,7 +51,7 @@ class Ruler {
 }
 
 /**
- * A span narrower than a pixel is painted fainter, so that many add up to their share of it.
+ * Spans narrower than a pixel are summed, and fill as much of its height as they do of its time.
  * @param {CanvasRenderingContext2D} context
  * @param {Ruler} ruler
  * @param {number[]} spans
@@ -72,15 +60,31 @@ class Ruler {
  * @param {number} height
  */
 function paintSpans(context, ruler, spans, colourOf, y, height) {
+  /** @type {Map<string, Float32Array>} */
+  const narrow = new Map();
+  const pixels = Math.ceil(ruler.right) + 1;
   for (let at = 0; at < spans.length && spans[at] <= ruler.range.to; at += 3) {
     if (spans[at] + spans[at + 1] < ruler.range.from) continue;
-    const x = ruler.x(spans[at]);
+    const [x, colour] = [ruler.x(spans[at]), colourOf(spans[at + 2])];
     const width = ruler.x(spans[at] + spans[at + 1]) - x;
-    context.globalAlpha = Math.min(1, Math.max(width, 0.04));
-    context.fillStyle = colourOf(spans[at + 2]);
-    context.fillRect(x, y, Math.max(width, 1), height);
+    if (width >= 1) {
+      context.fillStyle = colour;
+      context.fillRect(x, y, width, height);
+      continue;
+    }
+    const shares = narrow.get(colour) ?? new Float32Array(pixels);
+    narrow.set(colour, shares);
+    shares[Math.floor(x + width / 2)] += width;
   }
-  context.globalAlpha = 1;
+  const filled = new Float32Array(pixels);
+  for (const [colour, shares] of narrow) {
+    context.fillStyle = colour;
+    shares.forEach((share, x) => {
+      const part = Math.min(share > 0 ? Math.max(0.5, share * height) : 0, height - filled[x]);
+      filled[x] += part;
+      if (part > 0) context.fillRect(x, y + height - filled[x], 1, part);
+    });
+  }
 }
 
 /**
@@ -140,23 +144,23 @@ export function paintRows(canvas, timeline, rows, range, mark) {
   const last = rows[rows.length - 1];
   const [context, ruler] = [prepare(canvas, last.y + last.height), new Ruler(canvas, range)];
   const characters = (ruler.left - 10) / context.measureText('m').width;
-  const colours = timeline.waits.map(waitColour);
+  const colours = data.kinds.map((kind) => css(kind.rgb));
   const mostWaiters = Math.max(1, ...rows.map((row) => peakOf(row.lane)));
   const [text, faint, track] = ['--text', '--faint', '--track'].map(themed);
   paintAxis(context, ruler, AXIS_HEIGHT - 4);
-  for (const { lane, lock, y, height } of rows) {
+  for (const { lane, isLock, y, height } of rows) {
     context.fillStyle = track;
     context.fillRect(ruler.left, y + 1, ruler.right - ruler.left, height - 2);
     context.fillStyle = text;
-    context.fillText(fitted(lane.name, characters), 0, y + (lock === null ? height / 2 : 14));
-    if (lock === null) {
-      paintSpans(context, ruler, lane.spans, (wait) => colours[wait], y + 1, height - 2);
+    context.fillText(fitted(lane.name, characters), 0, y + (isLock ? 14 : height / 2));
+    if (!isLock) {
+      paintSpans(context, ruler, lane.spans, (wait) => colours[timeline.waits[wait].kind], y + 1, height - 2);
       continue;
     }
     context.fillStyle = faint;
     context.fillText(fitted(`up to ${peakOf(lane)} waiting`, characters), 0, y + 29);
     const bottom = y + height - 1 - (timeline.holders.length > 0 ? HOLDER_HEIGHT + 1 : 0);
-    context.fillStyle = lockColour(lock);
+    context.fillStyle = colours[lane.kind ?? 0];
     paintWaiters(context, ruler, lane.waiters ?? [], bottom, (bottom - y - 3) / mostWaiters);
     const holderColour = (/** @type {number} */ holder) => HOLDER_COLOURS[holder % HOLDER_COLOURS.length];
     paintSpans(context, ruler, lane.spans, holderColour, bottom + 1, HOLDER_HEIGHT);

@@ -1,7 +1,7 @@
 // The timeline's controls: pointing, dragging and keys.
 
-import { buttonById, byId, data, element, fitted, keepPainted, onKeys, showTime, swatch } from './common.js';
-import { labelWidth, lockColour, paintRows, placeRows, waitColour } from './timeline-paint.js';
+import { buttonById, byId, css, data, element, fitted, keepPainted, onKeys, showTime, swatch } from './common.js';
+import { labelWidth, paintRows, placeRows } from './timeline-paint.js';
 
 /** @typedef {import('./timeline-paint.js').Row} Row */
 
@@ -27,7 +27,7 @@ export class Timeline {
     this.timeline = timeline;
     this.range = { from: 0, to: timeline.length };
     byId('timeline-section').hidden = false;
-    this.showRows(FIRST_LOCKS, FIRST_THREADS);
+    this.showRows(Math.min(FIRST_LOCKS, timeline.locks.filter((lock) => lock.isMain).length), FIRST_THREADS);
     this.addLegend();
     byId('timeline-more').addEventListener('click', () => {
       this.showRows(MOST_LOCKS, MOST_THREADS);
@@ -38,7 +38,11 @@ export class Timeline {
     this.listenToPointer();
     this.listenToKeys();
     keepPainted(() => this.paint());
-    byId('timeline-detail').textContent = 'Point at a row to see who waited, for what, and where.';
+    const [lock] = this.rows;
+    const stretches = lock.isLock ? Timeline.stretches(lock) : [];
+    const longest = stretches.reduce((a, b) => (b.to - b.from > a.to - a.from ? b : a), stretches[0]);
+    if (longest) this.describe(lock, (longest.from + longest.to) / 2, 0);
+    else byId('timeline-detail').textContent = 'Point at a row to see who waited, for what, and where.';
   }
 
   /**
@@ -56,11 +60,10 @@ export class Timeline {
   }
 
   addLegend() {
-    const { locks, waits, holders, holdersAreInferred } = this.timeline;
-    const entries = new Map(locks.slice(0, FIRST_LOCKS).map((lock, at) => [fitted(lock.name, 32), lockColour(at)]));
-    if (locks.length > FIRST_LOCKS) entries.set('other locks', lockColour(FIRST_LOCKS));
-    waits.filter((wait) => wait.lock === null).forEach((wait) => entries.set(data.kinds[wait.kind].name, waitColour(wait)));
-    byId('timeline-legend').append(...[...entries].map(([name, colour]) => element('li', {}, swatch(colour), name)));
+    const { waits, holders, holdersAreInferred } = this.timeline;
+    const kinds = data.kinds.filter((_, at) => waits.some((wait) => wait.kind === at));
+    kinds.sort((a, b) => Number(a.name === 'other locks') - Number(b.name === 'other locks'));
+    byId('timeline-legend').append(...kinds.map(({ name, rgb }) => element('li', {}, swatch(css(rgb)), fitted(name, 32))));
     const holder = holdersAreInferred ? 'who ended each wait, and so held it last' : 'who held it';
     const strip = holders.length > 0 ? `The strip under a lock’s waiters is ${holder}.` : '';
     byId('timeline-note').textContent = `In a gap the thread ran, or its wait was not kept. ${strip}`;
@@ -166,12 +169,12 @@ export class Timeline {
    * @param {number} time
    * @param {number} slack How far off a span may be.
    */
-  describe({ lane: { name, spans, waiters = [] }, lock }, time, slack) {
+  describe({ lane: { name, spans, waiters = [] }, isLock }, time, slack) {
     /** @param {number} reach */
     const near = (reach) => spans.findIndex((start, at) => at % 3 === 0 && start <= time + reach && start + spans[at + 1] >= time - reach);
     const at = near(0) >= 0 ? near(0) : near(slack);
     const lines = [`${name} at ${showTime(time)}`, ''];
-    if (lock !== null) {
+    if (isLock) {
       const step = waiters.findLastIndex((start, index) => index % 2 === 0 && start <= time);
       lines[0] += `: ${step < 0 ? 0 : waiters[step + 1]} waiting`;
       const role = this.timeline.holdersAreInferred ? 'released by' : 'held by';

@@ -35,8 +35,8 @@
 
 /**
  * @typedef {object} Histogram
- * @property {string} table
  * @property {string} name
+ * @property {number} kind
  * @property {[number, number][]} rows The bound that each is under, and its count.
  */
 
@@ -45,6 +45,8 @@
  * @property {string} name
  * @property {number[]} spans Start, length and a position in `waits`, or for a lock in `holders`; by their starts.
  * @property {number} [tid]
+ * @property {number} [kind] Of a lock.
+ * @property {boolean} [isMain] Whether a lock has a notable share of the waiting.
  * @property {number[]} [waiters] Of a lock: a time, and the number of waiters from then on.
  */
 
@@ -53,7 +55,7 @@
  * @property {number} length
  * @property {Lane[]} threads
  * @property {Lane[]} locks
- * @property {{label: string, kind: number, lock: number | null, place: string, waker: string | null}[]} waits
+ * @property {{label: string, kind: number, place: string, waker: string | null}[]} waits
  * @property {string[]} holders
  * @property {boolean} holdersAreInferred
  */

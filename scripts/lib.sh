@@ -113,6 +113,24 @@ install_postgres() {
     micromamba create -q -y -p "$prefix" --override-channels -c conda-forge "postgresql=$1" >/dev/null
 }
 
+node_is_new_enough() {
+    node -e 'process.exit(parseInt(process.versions.node) < 20 ? 1 : 0)' 2>/dev/null && command -v npm >/dev/null
+}
+
+# Chromium, Node.js 20 or later, and the packages of package.json. False if one cannot be had.
+install_browser() {
+    local prefix=$TARGET_DIR/node
+    [ -n "${CHROMIUM-}" ] || command -v chromium >/dev/null || install_packages chromium || return 1
+    if ! node_is_new_enough && command -v micromamba >/dev/null; then
+        [ -x "$prefix/bin/node" ] ||
+            micromamba create -q -y -p "$prefix" --override-channels -c conda-forge 'nodejs>=20' >/dev/null
+        PATH=$prefix/bin:$PATH
+    fi
+    node_is_new_enough || install_packages nodejs npm
+    node_is_new_enough || return 1
+    [ node_modules/.package-lock.json -nt package-lock.json ] || npm ci --silent --ignore-scripts
+}
+
 # Into the build folder: installing the package would start a server on port 80.
 unpack_nginx() {
     local folder=$TARGET_DIR/nginx package
@@ -139,6 +157,6 @@ cargo_as_root() {
     if [ "$(id -u)" = 0 ]; then
         cargo "$@"
     else
-        cargo_through "'sudo', '--preserve-env=CI,XPROF_GUEST,XPROF_TEST_BACKEND,XPROF_TEST_FIGURES'" "$@"
+        cargo_through "'sudo', '--preserve-env=CI,INFERNO_COLLAPSE_PERF,XPROF_CORPUS,XPROF_GUEST,XPROF_TEST_BACKEND,XPROF_TEST_FIGURES'" "$@"
     fi
 }

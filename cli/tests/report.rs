@@ -1,5 +1,5 @@
 //! `xprof report` and the usage errors, which need no privileges. The fixtures are made-up
-//! recordings in format version 1, which every later xprof must read to the same values.
+//! recordings in each format version, which every later xprof must read to the same values.
 
 mod common;
 
@@ -8,6 +8,8 @@ use common::{assert_in_order, report_of, xprof};
 const V1: &str = include_str!("fixtures/v1.json");
 const LOCKS: &str = include_str!("fixtures/v1-lockwait.json");
 const QUEUES: &str = include_str!("fixtures/v1-accept-latency.json");
+const IMPORT: &str = include_str!("fixtures/v2-import.json");
+const NUMBERS: &str = include_str!("fixtures/v2-numbers.json");
 const FOLDED: &str = "\
 [lost];[runnable] 399
 shop;[truncated];</title><script>?[2J;[sleep] 1600
@@ -59,9 +61,19 @@ fn groups_become_root_frames() {
 #[test]
 fn a_recording_survives_being_written_again() {
     let parse = |text: &str| serde_json::from_str::<serde_json::Value>(text).unwrap();
-    for recording in [V1, LOCKS, QUEUES] {
+    for recording in [V1, LOCKS, QUEUES, IMPORT, NUMBERS] {
         assert_eq!(parse(&report_of(recording, &["--format", "json"])), parse(recording));
     }
+}
+
+#[test]
+fn version_2_has_imports_and_holds() {
+    assert_eq!(report_of(NUMBERS, &[]), "main 2.5\nmain;[off-cpu] 7\n");
+    assert_eq!(report_of(IMPORT, &[]), "t2;do_brk_[k];[lock: &mm->mmap_lock] 36000\n");
+    assert_in_order(
+        &report_of(IMPORT, &["--format", "summary"]),
+        &["40.0 ms  &mm->mmap_lock, t1 1 in do_brk"],
+    );
 }
 
 #[test]
@@ -195,6 +207,9 @@ fn bad_recordings_are_explained() {
         (V1.replace("\"stack\": 3", "\"stack\": 4"), "entry 4 of its 4 stacks"),
         (V1.replace("[4, 6]", "[4, 7]"), "entry 7 of its 7 frames"),
         (V1.replace("\"thread\": 1", "\"thread\": 2"), "entry 2 of its 2 threads"),
+        (V1.repeat(2), "a second object"),
+        (IMPORT.replace("\"thread\": 0", "\"thread\": 2"), "entry 2 of its 2 threads"),
+        (NUMBERS.replace("\"decimals\": 2", "\"decimals\": 99"), "its scale is unknown"),
         (V1.replace("3000400", "-1"), "is damaged"),
         (LOCKS.replace("\"caller\": 5", "\"caller\": 6"), "entry 6 of its 6 frames"),
         (LOCKS.replace("\"query\": 1", "\"query\": 2"), "entry 2 of its 2 queries"),
@@ -213,7 +228,15 @@ fn bad_recordings_are_explained() {
 #[test]
 fn absurd_numbers_do_not_panic() {
     let huge = V1.replace("14000000", &u64::MAX.to_string()).replace("997", "0");
-    for (format, status) in [("folded", 0), ("summary", 0), ("svg", 1)] {
+    for (format, status) in [
+        ("folded", 0),
+        ("summary", 0),
+        ("svg", 1),
+        ("html", 0),
+        ("csv", 0),
+        ("trace", 0),
+        ("speedscope", 0),
+    ] {
         assert_eq!(
             xprof(&["report", "-", "--format", format], huge.as_bytes()).0,
             status,

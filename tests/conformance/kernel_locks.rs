@@ -53,22 +53,7 @@ fn totals_agree_with_perf(sandbox: &Sandbox) {
     let trace = sandbox.start(&["lockwait", "--kernel", "--exec", &storm.name]);
     peer.run_on();
     let report = trace.interrupt();
-    let table = sandbox
-        .spawn(&["perf", "lock", "contention", "-i", "perf.data"])
-        .finish()
-        .expect_status(0)
-        .stderr;
-    let total = |kind: &str| -> f64 {
-        let rows = table
-            .lines()
-            .filter(|row| row.contains(kind))
-            .map(|row| row.split_whitespace().collect::<Vec<_>>());
-        let units = [("ns", 1.0), ("us", 1e3), ("ms", 1e6), ("s", 1e9)];
-        let time = |row: Vec<&str>| {
-            row[1].parse::<f64>().unwrap() * units.iter().find(|unit| unit.0 == row[2]).unwrap().1
-        };
-        rows.map(time).sum()
-    };
+    let total = |kind| sandbox.perf_lock_total(kind);
     assert_near("writers", report.under("*(write)]"), total("rwsem:W"), 5.0);
     assert_near(
         "all",

@@ -2,6 +2,7 @@
 
 #[path = "../conformance/accept_latency.rs"]
 mod accept_latency;
+mod ftrace;
 mod locks;
 mod old_kernel;
 mod queues;
@@ -10,6 +11,7 @@ mod whole_machine;
 fn main() -> std::process::ExitCode {
     let modules = [
         whole_machine::cases(),
+        ftrace::cases(),
         locks::cases(),
         queues::cases(),
         accept_latency::cases(),

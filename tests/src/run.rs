@@ -51,7 +51,8 @@ impl Sandbox {
     /// The words of an xprof command. XPROF_TEST_BACKEND chooses the backend under test.
     pub fn xprof_words(&self, arguments: &[&str]) -> Vec<String> {
         let mut words: Vec<String> = arguments.iter().map(|&word| word.into()).collect();
-        let is_open = arguments.first() != Some(&"report") && !arguments.contains(&"--backend");
+        let is_open =
+            !matches!(arguments, ["report" | "diff", ..]) && !arguments.contains(&"--backend");
         if let Some(backend) = std::env::var("XPROF_TEST_BACKEND").ok().filter(|_| is_open) {
             words.insert(1, format!("--backend={backend}"));
             if backend == "systemtap" && arguments[0] != "doctor" {
@@ -60,6 +61,18 @@ impl Sandbox {
         }
         words.insert(0, self.xprof_path());
         words
+    }
+
+    /// The nanoseconds that `perf lock contention` finds in perf.data for a kind of lock.
+    pub fn perf_lock_total(&self, kind: &str) -> f64 {
+        let words = ["unshare", "--mount", "perf", "lock", "contention", "-i", "perf.data"];
+        let table = self.spawn(&words).finish().expect_status(0).stderr;
+        let units = [("ns", 1.0), ("us", 1e3), ("ms", 1e6), ("s", 1e9)];
+        let time = |row: &str| {
+            let row: Vec<&str> = row.split_whitespace().collect();
+            row[1].parse::<f64>().unwrap() * units.iter().find(|unit| unit.0 == row[2]).unwrap().1
+        };
+        table.lines().filter(|row| row.contains(kind)).map(time).sum()
     }
 
     pub fn spawn_xprof(&self, arguments: &[&str]) -> Process {

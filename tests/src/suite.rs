@@ -24,6 +24,11 @@ pub enum Need {
     Perf,
     /// A program written in Go: age.
     Go,
+    /// Go's own tools.
+    Pprof,
+    Babeltrace,
+    /// Other projects' captures, which are no part of this one.
+    Corpus,
     /// With wrk.
     Nginx,
     /// Multipath TCP.
@@ -94,6 +99,10 @@ fn is_on_disk(path: &Path) -> bool {
     kind.is_ok_and(|kind| matches!(kind.stdout.trim_ascii(), b"ext2/ext3" | b"xfs" | b"btrfs"))
 }
 
+fn runs(program: &str, argument: &str) -> bool {
+    Command::new(program).arg(argument).output().is_ok_and(|output| output.status.success())
+}
+
 fn sysctl(name: &str) -> Option<String> {
     std::fs::read_to_string(Path::new("/proc/sys").join(name)).ok()
 }
@@ -111,6 +120,7 @@ impl Need {
                 | Self::Dtrace
                 | Self::Systemtap
                 | Self::DCompiler
+                | Self::Corpus
         )
     }
 
@@ -127,12 +137,12 @@ impl Need {
                 Release::CondaForge.is_installed(),
                 "needs micromamba, for scripts/test to install PostgreSQL 18",
             ),
-            Self::Perf => (
-                Command::new("perf")
-                    .arg("version")
-                    .output()
-                    .is_ok_and(|output| output.status.success()),
-                "needs perf",
+            Self::Perf => (runs("perf", "version"), "needs perf"),
+            Self::Pprof => (runs("go", "version"), "needs Go"),
+            Self::Babeltrace => (runs("babeltrace2", "--version"), "needs babeltrace2"),
+            Self::Corpus => (
+                std::env::var_os("XPROF_CORPUS").is_some_and(|folder| Path::new(&folder).is_dir()),
+                "needs XPROF_CORPUS",
             ),
             Self::Go => (Path::new("/usr/bin/age").exists(), "needs Debian's age"),
             Self::Nginx => (

@@ -47,8 +47,8 @@ pub struct Diff {
         ("window", Normalise::Window), ("total", Normalise::Total), ("none", Normalise::None),
     ]))]
     pub normalize: Normalise,
-    /// Exit with 3 if the total, or one function, lock, listener or state, grew by more than this
-    /// share of BEFORE's total
+    /// Exit with 3 if the total, or one function, stack, process, lock, listener or state, grew by
+    /// more than this share of BEFORE's total
     #[arg(long, value_name = "PERCENT", value_parser = percentage)]
     pub fail_above: Option<f64>,
     #[command(flatten)]

@@ -73,7 +73,12 @@ pub(crate) fn headline(profile: &Profile) -> String {
     if profile.samples.is_empty() {
         return format!("No {quantity} was recorded{window}.");
     }
-    let known = profile.threads.iter().filter(|thread| thread.tid.0 != 0);
+    // An event trace also names threads that it only mentions.
+    let known: Vec<_> = match profile.run.source.is_import() {
+        true => profile.samples.iter().filter_map(|sample| profile.thread_of(sample)).collect(),
+        false => profile.threads.iter().collect(),
+    };
+    let known = known.into_iter().filter(|thread| thread.tid.0 != 0);
     let threads: HashSet<_> = known.map(|thread| (thread.pid, thread.tid)).collect();
     let processes: HashSet<_> = threads.iter().map(|thread| thread.0).collect();
     let from = match profile.run.source.is_import() {

@@ -4,10 +4,10 @@
 //! alone, so each name goes in behind a control character that stands for its colour and comes out
 //! without it. No real name holds one: see `text::frame`.
 
-use std::collections::HashMap;
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::io::{self, Write};
 
+use indexmap::IndexMap;
 use inferno::flamegraph::color::{BackgroundColor, Color, PaletteMap};
 use inferno::flamegraph::{Options, TextTruncateDirection, from_lines};
 use xprof_core::{Label, Marker, Profile};
@@ -34,12 +34,6 @@ fn shade(colour: usize, name: &str) -> Color {
     Color { r, g, b }
 }
 
-/// Each frame, with the text from the root to its end, which identifies its box.
-fn boxes(frames: &str) -> impl Iterator<Item = (&str, &str)> {
-    let ends = frames.match_indices(';').map(|(at, _)| at).chain([frames.len()]);
-    frames.split(';').zip(ends.map(|end| &frames[..end]))
-}
-
 /// inferno sums in a signed number.
 fn check_total(mut weights: impl Iterator<Item = u64>) -> io::Result<()> {
     let total = weights.try_fold(0i64, i64::checked_add_unsigned);
@@ -55,19 +49,24 @@ pub fn write(profile: &Profile, view: &View, out: &mut dyn Write) -> io::Result<
         return write_empty(&title, out);
     }
 
-    let mut shares = HashMap::<&str, [u64; COLOURS.len()]>::new();
+    // A box goes by its parent's number and its own name.
+    let (mut boxes, mut paths) =
+        (IndexMap::<(usize, &str), [u64; COLOURS.len()]>::new(), Vec::new());
     for line in &lines {
-        for (_, path) in boxes(&line.frames) {
-            shares.entry(path).or_default()[colour_of(line.sample.label.kind())] +=
-                measure.exact(&line.tally);
+        let mut path = Vec::new();
+        for name in line.frames.split(';') {
+            let entry = boxes.entry((path.last().copied().unwrap_or(usize::MAX), name));
+            path.push(entry.index());
+            entry.or_default()[colour_of(line.sample.label.kind())] += measure.exact(&line.tally);
         }
+        paths.push(path);
     }
     let mut palette = PaletteMap::default();
     palette.insert("", shade(GREY, ""));
-    let mut tagged = |(name, path): (&str, &str)| {
+    let mut tagged = |(name, at): (&str, usize)| {
         let marks_gap =
             [Marker::Truncated, Marker::Lost].iter().any(|marker| marker.name() == name);
-        let main = (0..COLOURS.len()).max_by_key(|&colour| shares[path][colour]);
+        let main = (0..COLOURS.len()).max_by_key(|&colour| boxes[at][colour]);
         let colour = main.filter(|_| !marks_gap).unwrap_or(GREY);
         let tagged = format!("{}{name}", tag(colour));
         if palette.get(&tagged).is_none() {
@@ -76,8 +75,8 @@ pub fn write(profile: &Profile, view: &View, out: &mut dyn Write) -> io::Result<
         tagged
     };
     let mut input = Vec::new();
-    for line in &lines {
-        let frames: Vec<String> = boxes(&line.frames).map(&mut tagged).collect();
+    for (line, path) in lines.iter().zip(paths) {
+        let frames: Vec<String> = line.frames.split(';').zip(path).map(&mut tagged).collect();
         input.push(format!("{} {}", frames.join(";"), measure.exact(&line.tally)));
     }
 

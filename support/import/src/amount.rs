@@ -4,6 +4,8 @@ use xprof_core::Scale;
 
 use crate::text::number;
 
+/// More than a `u128` has.
+const MOST_DIGITS: usize = 40;
 const ONE: u128 = 10u128.pow(Scale::MOST_DECIMALS);
 
 /// In billionths. Arithmetic saturates, far above the largest total that a profile takes.
@@ -31,7 +33,8 @@ impl Amount {
         }
         let kept = whole.len() as i64 + i64::from(exponent) + i64::from(Scale::MOST_DECIMALS);
         let Ok(kept) = usize::try_from(kept) else { return Some(Self(0)) };
-        let digits = all().map(|byte| u128::from(byte - b'0')).chain(std::iter::repeat(0));
+        let digits =
+            all().map(|byte| u128::from(byte - b'0')).chain(std::iter::repeat_n(0, MOST_DIGITS));
         let sum =
             digits.take(kept).fold(0u128, |sum, it| sum.saturating_mul(10).saturating_add(it));
         Some(Self(sum.saturating_add(all().nth(kept).is_some_and(|next| next >= b'5').into())))

@@ -7,7 +7,8 @@ use foldhash::HashMap;
 use xprof_core::{LossKind, Nanos, StackId};
 
 use crate::collector::Collector;
-use crate::frames::{Pending, Printed};
+use crate::frames::Printed;
+use crate::pending::Pending;
 use crate::text::{self, first_word, number};
 use crate::trace::{Event, Fact, Task, Trace, WHY_NO_LOCK_EVENTS};
 use crate::{Reader, Unreadable};
@@ -58,6 +59,14 @@ fn fields(mut text: &str) -> Vec<(&str, &str)> {
     found
 }
 
+/// The escapes of control characters stay as they are.
+fn unescaped(value: &str) -> String {
+    let parts = value
+        .split("\\\\")
+        .map(|it| it.replace("\\\"", "\"").replace("\\'", "'").replace("\\?", "?"));
+    if value.contains('\\') { parts.collect::<Vec<_>>().join("\\") } else { value.into() }
+}
+
 #[derive(Default)]
 pub struct Babeltrace {
     trace: Trace,
@@ -106,7 +115,7 @@ impl Reader for Babeltrace {
         let context_length = text.rfind("}, {").map_or(0, |at| fields(&text[..at]).len());
         let (context, own) = all.split_at(context_length.min(all.len()));
         let find = |fields: &[(&str, &'_ str)], name: &str| {
-            fields.iter().find(|field| field.0 == name).map(|field| field.1.to_owned())
+            fields.iter().find(|field| field.0 == name).map(|field| unescaped(field.1))
         };
         let id =
             |names: [&str; 2]| names.iter().find_map(|name| number::<u32>(&find(context, name)?));

@@ -1,11 +1,14 @@
 //! The stacks that bcc's and libbpf-tools' profile, offcputime, offwaketime and stackcount print:
 //! indented frames, leaf first, perhaps a line for the process, and a number.
 
+use std::borrow::Cow;
+
 use xprof_core::{Label, LossKind, Marker, Pid, Quantity, StackId, Waker};
 
 use crate::amount::Amount;
 use crate::collector::{Collector, subject};
-use crate::frames::{Pending, Printed};
+use crate::frames::Printed;
+use crate::pending::Pending;
 use crate::series::{Series, Unit};
 use crate::text::{self, first_word, indentation, is_digits, number};
 use crate::{Reader, Unreadable};
@@ -58,6 +61,13 @@ impl Banner {
             _ => {}
         }
     }
+}
+
+/// Under Python 3 some tools print a name as `b'name'`.
+fn unquoted(text: &str) -> Cow<'_, str> {
+    let opening = text.match_indices("b'").find(|(at, _)| *at == 0 || text[..*at].ends_with(' '));
+    let parts = opening.and_then(|(at, _)| Some((&text[..at], text[at + 2..].rsplit_once('\'')?)));
+    parts.map_or(text.into(), |(before, (name, after))| format!("{before}{name}{after}").into())
 }
 
 /// `-  name (pid)`, or stackcount's `name [pid]`.
@@ -140,7 +150,7 @@ impl Bcc {
 
 impl Reader for Bcc {
     fn line(&mut self, line: &str, into: &mut Collector) -> Result<(), Unreadable> {
-        let text = line.trim_ascii();
+        let text = &*unquoted(line.trim_ascii());
         if text.is_empty() || self.banner.read(line, into) {
             return Ok(());
         }

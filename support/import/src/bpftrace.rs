@@ -5,7 +5,8 @@ use xprof_core::{Label, LossKind, Quantity, Subject};
 use crate::aggregation::histograms;
 use crate::amount::Amount;
 use crate::collector::{Collector, subject};
-use crate::frames::{Pending, Printed};
+use crate::frames::Printed;
+use crate::pending::Pending;
 use crate::series::{Rank, Series, Unit};
 use crate::text::{self, first_word, is_digits, number};
 use crate::{Reader, Unreadable};
@@ -88,6 +89,7 @@ impl Bpftrace {
         let entry = self.entry.as_mut().ok_or(Unreadable)?;
         let keys =
             keys.split(", ").map(|key| key.trim_matches([' ', ','])).filter(|key| !key.is_empty());
+        entry.stack.end_part();
         entry.keys.extend(keys.map(String::from));
         into.check_depth(entry.keys.len());
         let Some((end, mut entry)) =

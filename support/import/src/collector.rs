@@ -162,6 +162,10 @@ impl<'a> Collector<'a> {
         }))
     }
 
+    pub fn forget_series(&mut self) {
+        self.series.clear();
+    }
+
     /// Changes a series, which may grow by it.
     pub fn change(&mut self, SeriesId(at): SeriesId, change: impl FnOnce(&mut Series)) {
         change(&mut self.series[at]);
@@ -202,7 +206,8 @@ impl<'a> Collector<'a> {
                     format!("it looks like {}, but has no record that can be read", kind.name())
                 }
             };
-            let is_of_locks = wanted.map_or(kind.has_times(), trace::is_lock_event);
+            let is_of_locks =
+                wanted.map_or(kind == Kind::Ftrace && self.skipped.0 == 0, trace::is_lock_event);
             return Err(Failure::new(
                 cause,
                 match is_of_locks {

@@ -7,7 +7,7 @@ use crate::amount::Amount;
 use crate::bcc::Banner;
 use crate::collector::Collector;
 use crate::series::Series;
-use crate::text::{is_digits, is_prompt};
+use crate::text::{self, is_digits};
 use crate::{Reader, Unreadable};
 
 /// The kernel keeps no more of a process's name.
@@ -22,6 +22,11 @@ fn split(line: &str) -> Option<(&str, &str, Amount)> {
 
 fn is_stack(line: &str) -> bool {
     split(line).is_some_and(|(frames, ..)| frames.contains(';'))
+}
+
+/// A shell's line has a space after a `;`, and a stack hardly ever.
+fn is_prompt(line: &str) -> bool {
+    text::is_prompt(line) && (line.starts_with("# ") || line.contains("; ") || !is_stack(line))
 }
 
 pub fn recognises(lines: &[&str]) -> bool {
@@ -107,6 +112,9 @@ impl Folded {
         let labelled =
             (1..names.len()).filter(ends_own).find_map(|at| Some((at, Label::parse(names[at])?)));
         let Some((at, label)) = labelled else {
+            if names.last() != Some(&"[unknown]") {
+                self.quantity = Some(Quantity::Unstated);
+            }
             let (thread, stack) = (into.thread(0, 0, ""), self.stack(names.iter(), into));
             return crate::collector::subject(thread, stack, Label::Absent);
         };
@@ -192,7 +200,7 @@ impl Reader for Folded {
         let series = into.series("", new_series);
         into.change(series, |series| {
             self.banner.describe(series);
-            if let Some(quantity) = self.quantity {
+            if let Some(quantity) = self.quantity.filter(|it| *it != Quantity::Unstated) {
                 series.quantity = quantity;
             }
         });

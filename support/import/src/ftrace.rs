@@ -5,7 +5,8 @@ use std::collections::VecDeque;
 use xprof_core::{LossKind, Nanos};
 
 use crate::collector::Collector;
-use crate::frames::{Pending, Printed};
+use crate::frames::Printed;
+use crate::pending::Pending;
 use crate::text::{self, first_word, number};
 use crate::trace::{Event, Fact, Task, Trace};
 use crate::{Reader, Unreadable};
@@ -73,6 +74,14 @@ pub struct Ftrace {
 }
 
 impl Ftrace {
+    /// Full buffers are overwritten, each CPU's at its own pace. Until the last of them starts, the
+    /// trace lacks whole CPUs.
+    fn start_again(&mut self, into: &mut Collector) {
+        *self = Self::default();
+        into.forget_series();
+        into.profile.notice("The window starts where every CPU's buffer has events.");
+    }
+
     fn pass_on(&mut self, keep: usize, into: &mut Collector) {
         for (event, mut stack) in self.waiting.drain(..self.waiting.len().saturating_sub(keep)) {
             stack.drop_tracer();
@@ -100,7 +109,15 @@ impl Reader for Ftrace {
             return Ok(());
         }
         let Some(Entry { name, pid, tid, cpu, time, text }) = entry(line) else {
+            if line.starts_with("##### CPU ") {
+                self.start_again(into);
+            }
             let lost = lost(line).inspect(|&count| into.lose(LossKind::LostEvents, count));
+            if lost.is_some() && !line.starts_with('#') {
+                self.waiting.push_back((Event::lost(), Pending::default()));
+                self.receiver = None;
+                self.pass_on(MOST_BETWEEN, into);
+            }
             let is_header = line.is_empty() || line.starts_with('#') || line.starts_with("cpus=");
             return (is_header || lost.is_some()).then_some(()).ok_or(Unreadable);
         };

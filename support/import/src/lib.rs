@@ -16,6 +16,7 @@ mod frames;
 mod ftrace;
 mod kind;
 mod lines;
+mod pending;
 mod perf;
 mod series;
 mod text;

@@ -71,16 +71,17 @@ pub fn is_prompt(line: &str) -> bool {
         Some((environment, rest)) if environment.starts_with('(') => rest,
         _ => line,
     };
-    let (word, rest) = first_word(line);
-    let (second, _) = first_word(rest);
+    let mut words = line.split_ascii_whitespace();
+    let first = words.next().unwrap_or("");
     let is_sign = |word: &str| ["$", "#", "%", ">", "❯", "➜"].contains(&word);
-    let has_sign = |word: &str| word.ends_with(['$', '#', '%', '>']) && !word.contains(';');
-    let names_place = (word.contains(['@', '~']) || word.contains(":\\")) && !word.contains(';');
-    is_sign(word)
-        || word == "PS" && line.contains('>')
-        || word.ends_with(['$', '#']) && !word.contains(';')
-        || names_place
-            && (has_sign(word) || has_sign(second) || is_sign(first_word(first_word(rest).1).0))
+    let ends_prompt = |word: &str| word.ends_with(['$', '#', '%']) || word.ends_with("~>");
+    let is_shells =
+        first.contains('@') || ["bash-", "-bash-", "sh-"].iter().any(|it| first.starts_with(it));
+    let is_windows = (first == "PS" || first.contains(":\\")) && line.contains('>');
+    is_sign(first)
+        || !first.contains([';', '`'])
+            && (is_windows
+                || is_shells && [first].into_iter().chain(words).take(3).any(ends_prompt))
 }
 
 #[cfg(test)]
@@ -101,7 +102,14 @@ mod tests {
         ] {
             assert!(is_prompt(prompt), "{prompt}");
         }
-        for data in ["#_1;main 2", "a@b;operator> 3", "Vec<u8> 4", "Web Content 7"] {
+        for data in [
+            "#_1;main 2",
+            "a@b;operator> 3",
+            "Vec<u8> 4",
+            "Web Content 7",
+            "scala.Foo$ 7",
+            "app`Foo<int>::~Foo<int>",
+        ] {
             assert!(!is_prompt(data), "{data}");
         }
     }

@@ -166,9 +166,12 @@ impl<'a> Comparison<'a> {
             groups(&|it| it.locks()),
             groups(&|it| it.listeners()),
             groups(&|it| it.states()),
+            groups(&|it| it.processes()),
         ];
-        // One state alone would repeat the total.
-        tables.retain(|table| table.rows.len() > usize::from(table.title == "state"));
+        // One state or process alone would repeat the total.
+        tables.retain(|table| {
+            table.rows.len() > usize::from(["state", "process"].contains(&&*table.title))
+        });
         tables.dedup_by(|a, b| a.title == b.title);
         let own =
             |profile| functions(profile, measure).into_iter().map(|it| (it.name, it.own)).collect();
@@ -208,12 +211,13 @@ impl<'a> Comparison<'a> {
     }
 
     /// What grew by more than `percent` of BEFORE's total, if anything did: the total itself, or
-    /// else the row that grew most.
+    /// else the row or stack that grew most.
     pub fn growth_above(&self, percent: f64) -> Option<String> {
         let rows =
             self.tables.iter().flat_map(|table| table.rows.iter().map(|row| (&*table.title, row)));
         let is_above = |(_, change): &(&str, &Change)| self.percent(change) > percent;
-        let worst = rows.max_by_key(|(_, row)| row.growth());
+        let stacks = self.stacks.iter().map(|stack| ("stack", &stack.0));
+        let worst = stacks.chain(rows).max_by_key(|(_, row)| row.growth());
         let (title, change) = Some(("", &self.total)).filter(is_above).or(worst.filter(is_above))?;
         Some(self.growth_in_words(title, change))
     }

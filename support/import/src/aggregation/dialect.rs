@@ -2,6 +2,7 @@
 
 use xprof_core::LossKind;
 
+use super::words::Words;
 use crate::collector::Collector;
 use crate::frames::Printed;
 use crate::text::{self, first_word, indentation, is_digits, number};
@@ -21,6 +22,7 @@ fn dtrace_frame(line: &str) -> Option<Printed<'_>> {
     let text = line.trim_ascii();
     let (module, symbol) = match text.split_once('`') {
         Some((module, symbol)) => (Some(module), symbol),
+        None if Words::of(text).has_state() => return None,
         None if text::address(text).is_some() => (None, text),
         None if indentation(line) >= FRAME_INDENTATION && !is_digits(first_word(text).0) => {
             (None, text)
@@ -65,6 +67,10 @@ pub fn is_probe_line(line: &str) -> bool {
     let (id, rest) = first_word(rest);
     is_digits(cpu) && is_digits(id) && first_word(rest).0.contains(':')
         || cpu == "CPU" && id == "ID"
+}
+
+pub fn is_complaint(line: &str) -> bool {
+    ["dtrace:", "ERROR:", "WARNING:"].contains(&first_word(line).0)
 }
 
 pub fn is_histogram_head(line: &str) -> bool {

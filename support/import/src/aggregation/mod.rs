@@ -36,6 +36,8 @@ struct Aggregation {
     held: Option<Held>,
     after_blank: bool,
     has_quoted: bool,
+    /// Records under different titles are different series.
+    title: Option<String>,
 }
 
 pub fn reader(dialect: Dialect, start: &[&str]) -> Box<dyn Reader> {
@@ -47,6 +49,7 @@ pub fn reader(dialect: Dialect, start: &[&str]) -> Box<dyn Reader> {
         held: None,
         after_blank: false,
         has_quoted: false,
+        title: None,
     })
 }
 
@@ -84,6 +87,10 @@ impl Aggregation {
         if !self.layout.has_values && !is_first && is_next_stack {
             self.close(into);
         }
+        if after_blank && self.layout.is_compact {
+            self.record.stack.end_part();
+        }
+        self.record.title.clone_from(&self.title);
         self.record.line.get_or_insert(into.line);
         self.record.stack.push(frame, into);
     }
@@ -110,6 +117,13 @@ impl Aggregation {
             self.close(into);
             return Err(Unreadable);
         }
+        let is_title = indentation(line) == 0 && line.ends_with(':') && !words.has_state();
+        if is_title && self.record.stack.is_empty() && self.record.series.is_none() {
+            self.close(into);
+            self.title = Some(line.trim_end_matches(':').into());
+            return Ok(());
+        }
+        self.record.title.clone_from(&self.title);
         let is_indented = indentation(line) > 0 && self.dialect == Dialect::Dtrace;
         let is_keys = is_indented || words.has_state() || self.record.series.is_some();
         let Words { keys, value } = words;
@@ -182,6 +196,15 @@ impl Reader for Aggregation {
     }
 
     fn finish(mut self: Box<Self>, into: &mut Collector) {
+        let has_no_number = self.record.value.is_none() && self.record.histogram.is_none();
+        if self.layout.starts_with_number && has_no_number && !self.record.stack.is_empty() {
+            into.refuse(
+                "it has a number before its first stack and none after its last, so it is not \
+                 clear which belongs to which"
+                    .into(),
+                "print each number below its stack, or remove the first line if it is a title",
+            );
+        }
         self.close(into);
     }
 }

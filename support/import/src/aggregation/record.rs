@@ -6,7 +6,7 @@ use super::words::{OFF_CPU, ON_CPU, Value};
 use crate::InputUnit;
 use crate::amount::Amount;
 use crate::collector::{Collector, subject};
-use crate::frames::Pending;
+use crate::pending::Pending;
 use crate::series::{Rank, Series, Unit, period};
 
 /// What the classic profile's numbers are, which it does not print.
@@ -21,6 +21,8 @@ pub struct Record {
     pub keys: Vec<String>,
     /// The word that opened it.
     pub series: Option<String>,
+    /// The one that it stands under.
+    pub title: Option<String>,
     /// Given before the stack.
     pub value: Option<Value>,
     /// The events in its histogram so far.
@@ -71,11 +73,13 @@ impl Record {
             };
             into.series("classic", || classic(hz, wait))
         } else if self.histogram.is_some() {
-            into.series("histograms", || histograms("histograms").aside())
+            let name =
+                self.title.map_or("histograms".into(), |title| format!("{title} histograms"));
+            into.series(&name, || histograms(&name).aside())
         } else {
-            let name = self.series.as_deref().unwrap_or("sums");
+            let name = self.series.or(self.title).unwrap_or_else(|| "sums".into());
             let key = format!("{name} {unit:?}");
-            into.series(&key, || Series::new(name, Quantity::Unstated, unit).aside())
+            into.series(&key, || Series::new(&name, Quantity::Unstated, unit).aside())
         };
         into.change(series, |series| series.rank = series.rank.max(rank));
         into.add(series, subject(thread, stack, label), count, amount);

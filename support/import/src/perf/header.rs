@@ -9,6 +9,7 @@ use crate::text::{self, is_digits, number};
 const MOST_WORDS: usize = 16;
 /// perf pads a period to ten characters, after a space. No id is as wide, and an address is wider.
 const PERIOD_WIDTH: usize = 11;
+const ADDRESS_WIDTH: usize = 17;
 
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Header<'a> {
@@ -21,6 +22,8 @@ pub struct Header<'a> {
     pub period: Option<u64>,
     pub event: Option<&'a str>,
     pub rest: &'a str,
+    /// Whether that starts with an address, padded as perf does, and goes on.
+    pub has_address: bool,
 }
 
 #[derive(Clone, Copy, Default)]
@@ -61,6 +64,10 @@ fn is_id(word: &Word) -> bool {
     ids(word.text).is_some() || cpu(word.text).is_some() || is_digits(word.text)
 }
 
+fn is_address(word: &Word) -> bool {
+    word.width >= ADDRESS_WIDTH && word.width <= ADDRESS_WIDTH + 2 && text::hex(word.text).is_some()
+}
+
 impl<'a> Header<'a> {
     pub fn parse(line: &'a str) -> Self {
         let mut all = [Word::default(); MOST_WORDS];
@@ -88,7 +95,7 @@ impl<'a> Header<'a> {
         let times = (0..count).filter(|&at| time(words[at].text).is_some());
         let events = (0..count).filter(|&at| event(words[at].text).is_some());
         let mut header = Self::default();
-        let (mut before, mut after) = (words, &words[count..]);
+        let (mut before, mut after);
         if let Some(at) = times.clone().find(follows_id).or_else(|| times.clone().next()) {
             (before, after, header.time) = (&words[..at], &words[at + 1..], time(words[at].text));
             header.rest = &line[words[at].end..];
@@ -102,9 +109,13 @@ impl<'a> Header<'a> {
                 (header.period, header.rest, after) = (Some(period), &line[first.end..], others);
             }
         } else {
-            let last = events.clone().next_back().filter(|at| at + 1 == count);
-            if let Some(at) = events.clone().find(follows_id).or(last) {
-                (before, after) = words.split_at(at);
+            let address = (1..count).find(|&at| is_address(&words[at])).unwrap_or(count);
+            let last = events.clone().find(|at| at + 1 == address);
+            (before, after) =
+                words.split_at(events.clone().find(follows_id).or(last).unwrap_or(address));
+            header.rest = &line[before.last().map_or(0, |word| word.end)..];
+            if after.is_empty() {
+                header.rest = "";
             }
             if let [others @ .., last] = before
                 && (last.width >= PERIOD_WIDTH
@@ -116,7 +127,9 @@ impl<'a> Header<'a> {
         }
         if let Some((name, word)) = after.first().and_then(|it| Some((event(it.text)?, it))) {
             (header.event, header.rest) = (Some(name), &line[word.end..]);
+            after = &after[1..];
         }
+        header.has_address = matches!(after, [address, _symbol, ..] if is_address(address));
         header.rest = header.rest.trim_ascii_start();
         header.read_thread(line, before);
         header
@@ -145,7 +158,9 @@ impl<'a> Header<'a> {
 
     /// Whether hardly any other text would give it.
     pub fn is_sure(&self) -> bool {
-        self.time.is_some() || self.event.is_some() && (self.tid != 0 || self.cpu.is_some())
+        self.time.is_some()
+            || self.has_address
+            || self.event.is_some() && (self.tid != 0 || self.cpu.is_some())
     }
 }
 

@@ -13,13 +13,19 @@ use crate::trace::{Event, Fact, Trace};
 use crate::{Reader, Unreadable};
 
 pub fn recognises(lines: &[&str]) -> bool {
-    lines.iter().enumerate().filter(|(_, line)| !is_prompt(line)).any(|(at, line)| {
-        let header = Header::parse(line);
+    let mut headers = lines
+        .iter()
+        .enumerate()
+        .filter(|it| !is_prompt(it.1))
+        .map(|(at, it)| (at, Header::parse(it)));
+    let is_whole = |(at, header): (usize, Header)| {
         let has_frame =
             lines.get(at + 1).is_some_and(|it| is_plain_frame(it)) || is_plain_frame(header.rest);
         header.time.is_some() && header.event.is_some() && (header.tid != 0 || header.cpu.is_some())
             || header.is_sure() && has_frame
-    })
+    };
+    headers.clone().any(is_whole)
+        || 2 * headers.by_ref().filter(|it| it.1.has_address).count() > lines.len()
 }
 
 /// Its headers have few fields, or there are none.
@@ -97,6 +103,8 @@ impl Perf {
             {
                 if record == "PERF_RECORD_LOST" {
                     into.lose(LossKind::LostEvents, text::number(first_word(rest).1).unwrap_or(1));
+                    let stack = into.stack(&[]);
+                    self.trace.add(&Event::lost(), stack, into);
                 }
                 if !record.starts_with("PERF_RECORD_SWITCH") || first_word(rest).0 != "IN" {
                     return;
@@ -133,10 +141,10 @@ impl Reader for Perf {
             }
             return if self.open.is_some() { self.push_frame(line, into) } else { Err(Unreadable) };
         }
-        if line == "#" || line.starts_with("# ") {
+        let header = Header::parse(line);
+        if (line == "#" || line.starts_with("# ")) && (header.time.is_none() || header.tid == 0) {
             return Ok(());
         }
-        let header = Header::parse(line);
         let is_frame = header.time.is_none() && is_plain_frame(line);
         if is_frame && self.open.is_some() && (!after_blank || !header.is_sure()) {
             return self.push_frame(line, into);

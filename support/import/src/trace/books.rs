@@ -6,21 +6,35 @@ use xprof_symbols::locks::kernel::LINUX;
 use crate::collector::{Collector, SeriesId};
 use crate::series::{Rank, Series, Unit};
 
+/// Two CPUs' clocks may differ a little.
+const CLOCK_SKEW: Nanos = Nanos(1_000_000);
+
 #[derive(Default)]
 pub struct Clock {
     first: Option<Nanos>,
     length: Nanos,
+    /// The furthest that an event lay before one above it.
+    disorder: Nanos,
 }
 
 impl Clock {
     pub fn since_start(&mut self, time: Nanos) -> Nanos {
-        let since = time - *self.first.get_or_insert(time);
+        let first = *self.first.get_or_insert(time);
+        let since = time - first;
+        self.disorder = self.disorder.max(first + self.length - time);
         self.length = self.length.max(since);
         since
     }
 
-    pub fn length(&self) -> Nanos {
-        self.length
+    pub fn close(self, into: &mut Collector) {
+        into.window = self.length;
+        if self.disorder > CLOCK_SKEW {
+            into.profile.notice(format!(
+                "Events are out of order by up to {}, so the window and any waits may be wrong. \
+                 Give each trace as a file of its own, with absolute times.",
+                self.disorder
+            ));
+        }
     }
 }
 

@@ -31,6 +31,8 @@ pub enum Fact {
         state: Option<State>,
         to: Task,
     },
+    /// Events are missing here.
+    Lost,
     /// The event's own thread is back on a CPU.
     Resumed,
     Wake {
@@ -83,7 +85,8 @@ fn state(text: &str) -> Option<State> {
     let has = |bits| number::<u64>(text).is_some_and(|all| all & bits != 0);
     Some(match text.chars().next() {
         Some('X' | 'Z' | 'x') => return None,
-        Some('S' | 'I' | 'P') => State::Sleep,
+        // Older trace-cmd and perf print an idle thread's state as W.
+        Some('S' | 'I' | 'P' | 'W') => State::Sleep,
         Some('D') if text.contains('N') => State::Sleep,
         Some('D') => State::Blocked,
         Some('T' | 't') => State::Stopped,
@@ -183,7 +186,7 @@ mod tests {
         use State::*;
         for (texts, expected) in [
             (&["R", "R+", "0", "256", "2048"][..], Some(Runnable)),
-            (&["S", "I", "D|N", "1", "128", "1026"], Some(Sleep)),
+            (&["S", "I", "W", "D|N", "1", "128", "1026"], Some(Sleep)),
             (&["D", "D|K", "2", "130", "258"], Some(Blocked)),
             (&["T", "t", "4", "8"], Some(Stopped)),
             (&["X", "Z", "16", "32"], None),

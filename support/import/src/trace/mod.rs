@@ -38,6 +38,12 @@ pub struct Event {
     pub fact: Option<Fact>,
 }
 
+impl Event {
+    pub fn lost() -> Self {
+        Self { fact: Some(Fact::Lost), ..Self::default() }
+    }
+}
+
 /// What pairing needs of any event.
 #[derive(Clone, Copy)]
 struct Moment {
@@ -62,11 +68,16 @@ pub struct Trace {
 
 impl Trace {
     pub fn add(&mut self, event: &Event, stack: StackId, into: &mut Collector) {
+        if event.fact == Some(Fact::Lost) {
+            return self.contention.lose();
+        }
         let Task { name, pid, tid } = &event.task;
         let time = event.time.filter(|_| samples::has_true_time(&event.name));
         let time = time.map(|time| self.clock.since_start(time));
         let thread = into.thread(*pid, *tid, name);
-        let Some((fact, time)) = event.fact.as_ref().zip(time) else {
+        // An event with a period stands for others that were not recorded.
+        let fact = event.fact.as_ref().filter(|_| event.period.is_none_or(|period| period <= 1));
+        let Some((fact, time)) = fact.zip(time) else {
             return self.samples.add(event, time, thread, stack, into);
         };
         let at = Moment { time, thread, stack, who: (*tid, event.cpu.filter(|_| *tid == 0)) };
@@ -76,6 +87,7 @@ impl Trace {
                 let at = Moment { thread: into.thread(pid, from.tid, &from.name), ..at };
                 self.switches.switch(at, event.cpu, (from.tid, *state), to, into);
             }
+            Fact::Lost => {}
             Fact::Resumed => self.switches.resumed(&event.task, time, into),
             Fact::Wake { task, is_new } => {
                 self.switches.wake(at, task, *is_new, into);
@@ -88,7 +100,7 @@ impl Trace {
     }
 
     pub fn finish(self, into: &mut Collector) {
-        into.window = self.clock.length();
+        self.clock.close(into);
         self.switches.finish(into);
         self.contention.finish(into);
         self.lockdep.finish(into);

@@ -44,6 +44,8 @@ fn new_series(name: &str, has_period: bool) -> Series {
     let event = without_terms(unmodified(name));
     let (quantity, unit) = match event {
         "" => (Quantity::Unstated, None),
+        // `perf inject -s` makes the time asleep its period.
+        _ if event.ends_with("sched_switch") => (Quantity::Event(event.into()), None),
         OFF_CPU => (Quantity::OffCpu, Unit::of_time("ns")),
         _ if CLOCKS.contains(&event) => (Quantity::OnCpu, Unit::of_time("ns")),
         _ => (Quantity::Event(event.into()), Some(Unit::Named(event.into()))),
@@ -52,8 +54,8 @@ fn new_series(name: &str, has_period: bool) -> Series {
     let mut series = Series::new(name, quantity, unit);
     if event.ends_with("sched_switch") || super::is_lock_event(event) {
         series.notices.push(
-            "These events lack their times or fields, so they are counted and not paired into \
-             waits. Print them with perf script -F +time,+trace."
+            "These events have periods, or lack their times or fields, so they are added up and not \
+             paired into waits. For waits, record with -c 1 and print with -F +time,+trace."
                 .into(),
         );
     }

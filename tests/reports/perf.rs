@@ -1,0 +1,140 @@
+//! What the real perf prints of workloads that time themselves. perf may mount tracefs, so it runs
+//! in a mount namespace of its own.
+
+use std::fs;
+
+use xprof_tests::{Folded, Sandbox, Truth, assert_contains, assert_near, cases};
+
+cases![Root, Perf:
+    every_usual_set_of_fields_gives_the_same_total,
+    switches_give_the_time_asleep,
+    lock_events_give_what_perf_lock_does
+];
+
+const PERF: [&str; 6] = [
+    "unshare",
+    "--mount",
+    "sh",
+    "-c",
+    r#"mountpoint -q /sys/kernel/tracing || mount -t tracefs none /sys/kernel/tracing; exec perf "$@""#,
+    "-",
+];
+
+fn perf(sandbox: &Sandbox, arguments: &[&str]) -> String {
+    sandbox.run(&[&PERF[..], arguments].concat())
+}
+
+/// Gives xprof's stdout and stderr.
+fn report(sandbox: &Sandbox, script: &[&str], options: &[&str]) -> (String, String) {
+    let text = perf(sandbox, &[&["script", "-i", "perf.data"], script].concat());
+    fs::write(sandbox.path("script.txt"), text).unwrap();
+    let outcome = sandbox.xprof(&[&["report", "script.txt"], options].concat());
+    assert!(
+        outcome.status == 0 && !outcome.stderr.contains("could not be read"),
+        "{script:?}: {}",
+        outcome.stderr
+    );
+    (outcome.stdout, outcome.stderr)
+}
+
+fn every_usual_set_of_fields_gives_the_same_total(sandbox: &Sandbox) {
+    const PERIOD: f64 = 4e6;
+    // Its worker renames itself, but the main thread keeps this name.
+    let program = sandbox.copy_as(&sandbox.built("mixed"), "my app 2");
+    for stacks in [&["-g"][..], &[]] {
+        let record = [
+            "record",
+            "-q",
+            "-N",
+            "-o",
+            "perf.data",
+            "-e",
+            "cpu-clock",
+            "-c",
+            "4000000",
+            "-P",
+            "--sample-cpu",
+        ];
+        let truth = Truth(perf(sandbox, &[&record[..], stacks, &["--", &program]].concat()));
+        let samples =
+            perf(sandbox, &["script", "-i", "perf.data", "-F", "tid"]).lines().count() as f64;
+        let folded = Folded::parse(&report(sandbox, &[], &[]).0);
+        assert_eq!(folded.total(), samples * PERIOD);
+        assert_near("CPU time", folded.under("worker"), truth.sum("cpu"), 15.0);
+        for (options, weight) in [
+            (&["--header", "--ns", "-F", "+pid,+misc"][..], PERIOD),
+            (&["--show-task-events", "--show-mmap-events"], PERIOD),
+            (&["--no-inline", "-F", "+srcline"], PERIOD),
+            (&["-F", "-cpu,-tid"], PERIOD),
+            (&["-F", "comm,period,event,ip,sym,dso"], PERIOD),
+            (&["-F", "comm,pid,tid,cpu,time,event,ip,sym,dso,trace"], 1.0),
+            (&["-F", "comm,tid,ip,sym,dso"], 1.0),
+            (&["-F", "comm,tid,time,ip,sym"], 1.0),
+            (&["-F", "comm,ip,sym,symoff"], 1.0),
+        ] {
+            let (text, _) = report(sandbox, options, &[]);
+            let sum = |start: &str, part: &str| -> f64 {
+                let lines =
+                    text.lines().filter(|line| line.starts_with(start) && line.contains(part));
+                lines.map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum()
+            };
+            assert_eq!(sum("", ""), samples * weight, "{stacks:?} {options:?}");
+            let heavy = folded.under("worker;..;heavy_work") / PERIOD * weight;
+            assert_eq!(sum("worker;", "heavy_work"), heavy, "{stacks:?} {options:?}");
+        }
+    }
+}
+
+fn switches_give_the_time_asleep(sandbox: &Sandbox) {
+    let record = [
+        "record",
+        "-q",
+        "-N",
+        "-o",
+        "perf.data",
+        "-e",
+        "sched:sched_switch",
+        "-g",
+        "--switch-events",
+        "--",
+    ];
+    let truth = Truth(perf(sandbox, &[&record[..], &[&sandbox.workload("mixed")]].concat()));
+    let folded = Folded::parse(&report(sandbox, &["--show-switch-events"], &["--unit", "ns"]).0);
+    assert_near(
+        "asleep",
+        folded.under("worker;..;hrtimer_nanosleep_[k];..;[sleep]"),
+        truth.sum("slept"),
+        2.0,
+    );
+    let (text, notes) = report(sandbox, &[], &[]);
+    Folded::parse(&text).assert_none("worker;..;[sleep]");
+    assert_contains(&notes, "does not show when the thread ran again");
+}
+
+fn lock_events_give_what_perf_lock_does(sandbox: &Sandbox) {
+    let storm = sandbox.workload("kernel_locks");
+    sandbox
+        .ready(
+            &[
+                &PERF[..],
+                &[
+                    "lock",
+                    "record",
+                    "-q",
+                    "-N",
+                    "-o",
+                    "perf.data",
+                    "-m",
+                    "4096",
+                    "--",
+                    &storm,
+                    "storm",
+                ],
+            ]
+            .concat(),
+        )
+        .run_on();
+    let folded = Folded::parse(&report(sandbox, &["--ns"], &["--unit", "ns"]).0);
+    let writers = sandbox.perf_lock_total("rwsem:W");
+    assert_near("writers", folded.under("*(write)]"), writers, 2.0);
+}

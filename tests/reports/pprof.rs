@@ -1,0 +1,45 @@
+//! `go tool pprof` on what xprof writes for it.
+
+use std::fs;
+
+use xprof_tests::{Sandbox, assert_contains, cases};
+
+cases![Pprof: weights_stacks_and_tags_are_read_back, so_are_numbers_without_a_unit];
+
+const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../cli/tests/fixtures");
+
+/// With one space between words.
+fn pprof(sandbox: &Sandbox, input: &str, options: &[&str]) -> String {
+    sandbox.xprof(&["report", input, "-o", "out.pb.gz"]).expect_status(0);
+    let text = sandbox.run(&[&["go", "tool", "pprof"], options, &["out.pb.gz"]].concat());
+    text.lines().map(|line| line.split_whitespace().collect::<Vec<_>>().join(" ") + "\n").collect()
+}
+
+fn weights_stacks_and_tags_are_read_back(sandbox: &Sandbox) {
+    let (wall, locks) = (format!("{FIXTURES}/v1.json"), format!("{FIXTURES}/v1-lockwait.json"));
+    let top = pprof(sandbox, &wall, &["-top", "-unit=ns"]);
+    for part in [
+        "Type: wall\n",
+        "Duration: 1s, Total samples = 20000000ns",
+        "\n14000000ns 70.00% 70.00% 14000000ns 70.00% io_schedule_[k]\n",
+        "% 18000800ns 90.00% main\n",
+        " take<[u8; 2]>\n",
+        " </title><script>?[2J\n",
+    ] {
+        assert_contains(&top, part);
+    }
+    assert_contains(&pprof(sandbox, &wall, &["-top", "-sample_index=events"]), "of 11 total");
+    assert_contains(
+        &pprof(sandbox, &wall, &["-traces"]),
+        "14ms io_schedule_[k]\nshop+0x1200\nmain\n",
+    );
+    let one_lock = pprof(sandbox, &locks, &["-top", "-tagfocus=lock=ledger"]);
+    assert_contains(&one_lock, "accounting for 14ms, 89.74% of 15.60ms total");
+}
+
+fn so_are_numbers_without_a_unit(sandbox: &Sandbox) {
+    fs::write(sandbox.path("whole"), "a;b 3\na;c 4\n").unwrap();
+    assert_contains(&pprof(sandbox, "whole", &["-top"]), "\n0 0% 100% 7 100% a\n");
+    fs::write(sandbox.path("fractions"), "a;b 1.25\n").unwrap();
+    assert_contains(&pprof(sandbox, "fractions", &["-top"]), "of 125e-2 total");
+}

@@ -10,7 +10,7 @@ use std::process::Stdio;
 use std::time::Instant;
 
 use rounds::{in_rotation, spread};
-use xprof_tests::{Folded, Sandbox};
+use xprof_tests::Sandbox;
 
 const SIZE: usize = 100_000_000;
 const STREAMED_SIZE: usize = 2_000_000_000;
@@ -25,25 +25,16 @@ fn head(text: &str, size: usize) -> &str {
 fn record(sandbox: &Sandbox) -> String {
     let (find, mut text) = (sandbox.copy("/usr/bin/find"), String::new());
     while text.len() < SIZE {
-        let record = [
-            "perf",
-            "record",
-            "-q",
-            "-N",
-            "-o",
-            "perf.data",
-            "-e",
-            "cpu-clock",
-            "-F",
-            "10000",
-            "-g",
-            "--",
-        ];
+        let record = ["perf", "record", "-qNg", "-operf.data", "-ecpu-clock", "-F10000", "--"];
         sandbox.run(&[&record[..], &[&find, "/usr", "-size", "+9999G"]].concat());
         text += &sandbox.run(&["perf", "script", "-i", "perf.data"]);
         eprintln!("{} MB recorded", text.len() / 1_000_000);
     }
     text
+}
+
+fn sum(folded: &str) -> f64 {
+    folded.lines().map(|line| line.rsplit(' ').next().unwrap().parse::<f64>().unwrap()).sum()
 }
 
 /// In seconds. Each run checks its total.
@@ -53,7 +44,7 @@ fn fold(sandbox: &Sandbox, words: &[&str], total: f64) -> f64 {
     let start = Instant::now();
     assert!(command.status().unwrap().success());
     let seconds = start.elapsed().as_secs_f64();
-    assert_eq!(Folded::parse(&sandbox.read("out")).total(), total);
+    assert_eq!(sum(&sandbox.read("out")), total);
     seconds
 }
 
@@ -73,7 +64,7 @@ fn stream(sandbox: &Sandbox, block: &str) {
     drop(input);
     assert!(child.wait().unwrap().success());
     let (out, peak) = (sandbox.read("out"), sandbox.read("peak").trim().parse::<f64>().unwrap());
-    assert_eq!(Folded::parse(&out).total(), periods(block) * times as f64);
+    assert_eq!(sum(&out), periods(block) * times as f64);
     println!(
         "2 GB with {} different stacks: at most {:.1} MB resident",
         out.lines().count(),

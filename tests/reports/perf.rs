@@ -24,6 +24,13 @@ fn perf(sandbox: &Sandbox, arguments: &[&str]) -> String {
     sandbox.run(&[&PERF[..], arguments].concat())
 }
 
+fn record(sandbox: &Sandbox, options: &[&str], program: &str) -> Truth {
+    Truth(perf(
+        sandbox,
+        &[&["record", "-qN", "-o", "perf.data"], options, &["--", program]].concat(),
+    ))
+}
+
 /// Gives xprof's stdout and stderr.
 fn report(sandbox: &Sandbox, script: &[&str], options: &[&str]) -> (String, String) {
     let text = perf(sandbox, &[&["script", "-i", "perf.data"], script].concat());
@@ -42,20 +49,8 @@ fn every_usual_set_of_fields_gives_the_same_total(sandbox: &Sandbox) {
     // Its worker renames itself, but the main thread keeps this name.
     let program = sandbox.copy_as(&sandbox.built("mixed"), "my app 2");
     for stacks in [&["-g"][..], &[]] {
-        let record = [
-            "record",
-            "-q",
-            "-N",
-            "-o",
-            "perf.data",
-            "-e",
-            "cpu-clock",
-            "-c",
-            "4000000",
-            "-P",
-            "--sample-cpu",
-        ];
-        let truth = Truth(perf(sandbox, &[&record[..], stacks, &["--", &program]].concat()));
+        let options = ["-e", "cpu-clock", "-c", "4000000", "-P", "--sample-cpu"];
+        let truth = record(sandbox, &[&options[..], stacks].concat(), &program);
         let samples =
             perf(sandbox, &["script", "-i", "perf.data", "-F", "tid"]).lines().count() as f64;
         let folded = Folded::parse(&report(sandbox, &[], &[]).0);
@@ -86,19 +81,8 @@ fn every_usual_set_of_fields_gives_the_same_total(sandbox: &Sandbox) {
 }
 
 fn switches_give_the_time_asleep(sandbox: &Sandbox) {
-    let record = [
-        "record",
-        "-q",
-        "-N",
-        "-o",
-        "perf.data",
-        "-e",
-        "sched:sched_switch",
-        "-g",
-        "--switch-events",
-        "--",
-    ];
-    let truth = Truth(perf(sandbox, &[&record[..], &[&sandbox.workload("mixed")]].concat()));
+    let options = ["-e", "sched:sched_switch", "-g", "--switch-events"];
+    let truth = record(sandbox, &options, &sandbox.workload("mixed"));
     let folded = Folded::parse(&report(sandbox, &["--show-switch-events"], &["--unit", "ns"]).0);
     assert_near(
         "asleep",

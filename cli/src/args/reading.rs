@@ -41,6 +41,7 @@ pub struct Report {
 pub struct Diff {
     /// Anything that xprof report reads
     pub before: PathBuf,
+    /// The same quantity, from the later run
     pub after: PathBuf,
     /// Scale BEFORE to the length of AFTER's window, to its total, or not at all
     #[arg(long, alias = "normalise", value_name = "BY", default_value = "window", value_parser = one_of([

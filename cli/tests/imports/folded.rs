@@ -55,6 +55,16 @@ fn xprofs_own_text_keeps_its_labels_and_wakers() {
 }
 
 #[test]
+fn listeners_have_a_table() {
+    let text = report_of(&fixture("v1-accept-latency.json"), &[]);
+    let summary = report_of(&text, &["--input-unit", "us", "--format", "summary"]);
+    assert_in_order(
+        &summary,
+        &["1.50 s of accept latency", "  listener\n", "unix:/run/a:b.sock\n"],
+    );
+}
+
+#[test]
 fn two_weights_are_refused() {
     assert_refused("a;b 1 2\na;c 3 4\na;d 0 1\n", &[], "two weights");
 }

@@ -57,6 +57,7 @@ fn variants(text: &str) -> Vec<(&'static str, Vec<u8>)> {
         ("UTF-16BE", windows.encode_utf16().flat_map(u16::to_be_bytes).collect()),
         ("blank lines around", format!("\n\n{text}\n \n").into()),
         ("a blank line after each", text.replace('\n', "\n\n").into()),
+        ("CR alone", text.replace('\n', "\r").into()),
         ("trailing spaces", text.replace('\n', "  \n").into()),
         ("a prompt", format!("me@db:~$ sudo ./trace.sh -f 30\n{text}\nme@db:~$ ").into()),
         ("a title", format!("Slow again, taken on 3 May 2026\n==========\n\n{text}").into()),

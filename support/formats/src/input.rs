@@ -28,6 +28,19 @@ impl Read for Fault {
     }
 }
 
+/// Text whose lines end in a carriage return alone.
+struct Returns<R>(R);
+
+fn mend_returns(text: &mut [u8]) {
+    text.iter_mut().filter(|byte| **byte == b'\r').for_each(|byte| *byte = b'\n');
+}
+
+impl<R: Read> Read for Returns<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.0.read(buffer).inspect(|&length| mend_returns(&mut buffer[..length]))
+    }
+}
+
 impl<'a> Input<'a> {
     /// `name` is for messages. gzip, a byte order mark, and UTF-16 with one, are accepted.
     pub fn open(mut input: impl Read + 'a, name: &str) -> Result<Self, Failure> {
@@ -40,13 +53,17 @@ impl<'a> Input<'a> {
         let mut rest =
             DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(input);
         let mut start = Vec::new();
-        match rest.by_ref().take(START_BYTES).read_to_end(&mut start) {
-            Ok(_) => Ok(Self { start, rest: Box::new(rest) }),
-            Err(error) if start.is_empty() => Err(unreadable(name, &error)),
-            Err(error) => {
-                Ok(Self { start, rest: Box::new(Fault(error.kind(), error.to_string())) })
-            }
+        let mut rest: Box<dyn Read> = match rest.by_ref().take(START_BYTES).read_to_end(&mut start)
+        {
+            Ok(_) => Box::new(rest),
+            Err(error) if start.is_empty() => return Err(unreadable(name, &error)),
+            Err(error) => Box::new(Fault(error.kind(), error.to_string())),
+        };
+        if start.contains(&b'\r') && !start.contains(&b'\n') {
+            mend_returns(&mut start);
+            rest = Box::new(Returns(rest));
         }
+        Ok(Self { start, rest })
     }
 
     pub fn start(&self) -> &[u8] {

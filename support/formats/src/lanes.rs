@@ -55,7 +55,8 @@ fn user_place(profile: &Profile, stack: StackId) -> String {
 }
 
 pub fn releaser(profile: &Profile, waker: &Waker) -> String {
-    let (pid, place) = (waker.pid.map(|pid| format!(" {pid}")), user_place(profile, waker.stack));
+    let (pid, place) =
+        (waker.pid.map(|pid| format!(" (pid {pid})")), user_place(profile, waker.stack));
     let place = if place.is_empty() { place } else { format!(" in {place}") };
     text::printable(&format!("{}{}{place}", waker.process, pid.unwrap_or_default()))
 }

@@ -111,6 +111,9 @@ fn tables(profile: &Profile, measure: &Measure, view: &View) -> Vec<Vec<String>>
         Quantity::LockWait if view.group_by.is_empty() => {
             vec![all.locks(), all.by(&[GroupBy::Caller])]
         }
+        Quantity::AcceptLatency if view.group_by.is_empty() && profile.listeners.is_empty() => {
+            vec![all.listeners()]
+        }
         Quantity::LockWait | Quantity::AcceptLatency => vec![asked],
         _ => {
             lines.push(states(profile, measure));

@@ -120,6 +120,9 @@ impl<'a> Comparison<'a> {
     fn normalise(&mut self, normalise: Normalise) {
         let totals = self.totals();
         let (ratio, note) = match (normalise, self.profiles.map(Profile::window)) {
+            (Normalise::Window, [Some(before), Some(after)]) if before == after => {
+                ((1, 1), format!("Both windows are {after}."))
+            }
             (Normalise::Window, [Some(before @ Nanos(1..)), Some(after @ Nanos(1..))]) => {
                 let note = format!(
                     "BEFORE is scaled from its window of {before} to AFTER's of {after}. To compare \

@@ -49,13 +49,15 @@ export function placeBoxes(tree, zoomed, sizeOf, width) {
 }
 
 /**
- * The further a box has changed, in proportion to its size, the stronger its colour.
+ * A colour is strong if the change is much of its box, and much of the largest in sight.
  * @param {Box} box
+ * @param {number} largest
  */
-function changeColour(box) {
-  const change = (box.weight - box.before) / Math.max(box.weight, box.before, 1);
-  const strong = change > 0 ? GREW_COLOUR : SHRANK_COLOUR;
-  return NEUTRAL_COLOUR.map((part, at) => part + (strong[at] - part) * Math.sqrt(Math.abs(change)));
+function changeColour({ weight, before }, largest) {
+  const change = Math.abs(weight - before);
+  const strength = Math.sqrt(change / Math.max(weight, before, 1)) * (0.4 + (0.6 * change) / largest);
+  const strong = weight > before ? GREW_COLOUR : SHRANK_COLOUR;
+  return css(NEUTRAL_COLOUR.map((part, at) => part + (strong[at] - part) * strength));
 }
 
 /** @param {Box} box */
@@ -71,7 +73,6 @@ function isWakers(box) {
  * @param {boolean} isInverted
  */
 function boxColour(box, isInverted) {
-  if (isComparison) return css(changeColour(box));
   const name = boxName(box);
   if (box.name < 0 || ['[truncated]', '[lost]', '--'].includes(name)) return css(NEUTRAL_COLOUR);
   const jitter = ((box.name * 7919) % 13) / 200;
@@ -87,10 +88,13 @@ function boxColour(box, isInverted) {
 export function paintBoxes(canvas, placed, { tree, zoomed, selected, matches }) {
   const context = prepare(canvas, placed.reduce((most, it) => Math.max(most, it.y), 0) + BOX_HEIGHT);
   const characterWidth = context.measureText('m').width;
+  const largest = placed.reduce((most, { box }) => Math.max(most, Math.abs(box.weight - box.before)), 1);
+  /** @param {Box} box */
+  const colourOf = (box) => (isComparison ? changeColour(box, largest) : boxColour(box, tree.isInverted));
   for (const { box, x, y, width } of placed) {
     const isMatch = matches?.[box.name] ?? false;
     context.globalAlpha = box.depth < zoomed.depth || (matches && !isMatch) ? 0.6 : 1;
-    context.fillStyle = isMatch ? css(MATCH_COLOUR) : boxColour(box, tree.isInverted);
+    context.fillStyle = isMatch ? css(MATCH_COLOUR) : colourOf(box);
     context.beginPath();
     context.roundRect(x, y, width > 3 ? width - 1 : width - 0.5, BOX_HEIGHT - 1, width > 8 ? 2 : 0);
     context.fill();

@@ -40,6 +40,11 @@ fn surroundings() -> Result<String, Failure> {
     }
 }
 
+#[cfg(target_os = "macos")]
+fn surroundings() -> Result<String, Failure> {
+    Err(Failure::new("xprof has no scripts for this system's DTrace", "trace on Linux or FreeBSD"))
+}
+
 #[cfg_attr(not(target_os = "linux"), expect(unused_variables))]
 pub fn check(request: &Request) -> Result<(), Failure> {
     tracer().and(privileges("DTrace")).and(surroundings())?;

@@ -50,6 +50,11 @@ fn main() -> ExitCode {
     let task = Arguments::parse().task;
     let launches = matches!(&task, Task::Trace(it) if !it.options().target.command.is_empty());
     let outcome = match task {
+        Task::Trace(_) | Task::Doctor { .. } if cfg!(target_os = "macos") => {
+            let fix =
+                "trace on Linux or FreeBSD with -o FILE.json, and give that to xprof report here";
+            Err(Failure::new("xprof cannot trace on macOS", fix).into())
+        }
         Task::Trace(traced) => trace::run(&traced),
         Task::Report(options) => report::run(&options),
         Task::Diff(options) => diff::run(&options),

@@ -4,6 +4,7 @@ use xprof_tests::{Report, Sandbox, assert_contains, assert_near, cases};
 
 cases![
     Root, Able(EveryWait): single_waits_add_up_to_their_samples;
+    Ebpf, Root: every_format_is_the_same_now_and_from_the_recording;
     Root, Able(Storms): beyond_its_bound_the_totals_stay_whole
 ];
 
@@ -41,4 +42,23 @@ fn beyond_its_bound_the_totals_stay_whole(sandbox: &Sandbox) {
         &report.stderr,
         &format!("{} waits are in the totals but not", counts.total() - 200_000.0),
     );
+}
+
+fn every_format_is_the_same_now_and_from_the_recording(sandbox: &Sandbox) {
+    let endings = ["html", "csv", "pb.gz", "speedscope.json", "trace.json"];
+    let outputs = |stem: &str| endings.map(|ending| format!("--output={stem}.{ending}"));
+    let (now, later, workload) = (outputs("now"), outputs("later"), sandbox.workload("locks"));
+    let [now, later] = [&now, &later].map(|options| options.each_ref().map(String::as_str));
+    let report = sandbox.trace(
+        &[&["lockwait", "--timeline", "--blame"], &now[..], &["--", &workload, "holders"]].concat(),
+    );
+    sandbox
+        .xprof(&[&["report", "--unit", "ns", &report.recording_file], &later[..]].concat())
+        .expect_status(0);
+    for ending in endings {
+        let [now, later] = ["now", "later"]
+            .map(|stem| std::fs::read(sandbox.path(&format!("{stem}.{ending}"))).unwrap());
+        assert!(now == later, "{ending}");
+    }
+    assert_contains(&sandbox.read("now.trace.json"), "released by");
 }

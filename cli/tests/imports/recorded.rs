@@ -186,5 +186,9 @@ fn an_unknown_format_is_refused_with_the_known_ones() {
     {
         assert_refused(text, &[], "folded stacks; perf script; DTrace aggregations");
     }
-    assert_refused("PERFILE2h\0\0\0", &[], "perf script -i FILE");
+    assert_refused("PERFILE2h\0\0\0\na`b\n\0\0 a;b 1\n", &[], "perf script -i FILE");
+    assert_refused(std::fs::read(env!("CARGO_BIN_EXE_xprof")).unwrap(), &[], "no format");
+    assert_refused("See the file\n  `COPYING' of\nthe year 2007\n", &[], "no format");
+    assert_refused(include_str!("../../../README.md"), &[], "no format");
+    assert_refused("{\"a\":\n".repeat(100_000), &[], "is JSON, but not");
 }

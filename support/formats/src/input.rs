@@ -70,6 +70,10 @@ impl<'a> Input<'a> {
         &self.start
     }
 
+    pub(crate) fn is_all_in_start(&self) -> bool {
+        (self.start.len() as u64) < START_BYTES
+    }
+
     /// All of it, the start too.
     pub fn into_text(self) -> impl Read + 'a {
         Cursor::new(self.start).chain(self.rest)

@@ -69,6 +69,10 @@ pub fn read(input: Input, name: &str) -> Result<Option<Profile>, Failure> {
         |why: String| refuse(format!("is damaged: {why}"), "copy it again, or record anew");
 
     let Some(beginning) = beginning(input.start()) else { return Ok(None) };
+    // A recording names its format first, so other JSON need not be read to its end.
+    if !input.is_all_in_start() && !String::from_utf8_lossy(input.start()).contains(FORMAT) {
+        return Ok(None);
+    }
     let mut bytes = Vec::new();
     input.into_text().read_to_end(&mut bytes).map_err(|error| unreadable(name, &error))?;
     let text = String::from_utf8_lossy(&bytes[beginning..]);

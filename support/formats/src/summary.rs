@@ -10,7 +10,7 @@ use crate::functions::is_scheduler;
 use crate::groups::Tables;
 use crate::measure::Measure;
 use crate::text::counted;
-use crate::{GroupBy, View, listeners, table, text};
+use crate::{View, listeners, table, text};
 
 const TOP_STACKS: usize = 8;
 const SHOWN_FRAMES: usize = 10;
@@ -105,12 +105,7 @@ fn tables(profile: &Profile, measure: &Measure, view: &View) -> Vec<Vec<String>>
     let all = Tables { profile, measure };
     let (mut lines, asked) = (Vec::new(), all.by(&view.group_by));
     let mut tables = match profile.run.source.quantity() {
-        Quantity::LockWait if view.group_by.is_empty() && profile.run.source.is_import() => {
-            vec![all.locks(), all.callers()]
-        }
-        Quantity::LockWait if view.group_by.is_empty() => {
-            vec![all.locks(), all.by(&[GroupBy::Caller])]
-        }
+        Quantity::LockWait if view.group_by.is_empty() => vec![all.locks(), all.callers()],
         Quantity::AcceptLatency if view.group_by.is_empty() && profile.listeners.is_empty() => {
             vec![all.listeners()]
         }

@@ -6,7 +6,7 @@ use std::io::{self, PipeReader, PipeWriter, Read, Write};
 use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::process::{Command, ExitStatus};
 
-use nix::unistd::{ForkResult, Gid, Uid, fork, setgid, setgroups, setuid};
+use nix::unistd::{ForkResult, Gid, Uid, fork, setgid, setuid};
 use xprof_core::Pid;
 
 use crate::signals;
@@ -61,8 +61,8 @@ pub fn hold(program: &OsString, arguments: &[OsString], options: &Options) -> io
 }
 
 fn become_user(user: &Invoker) -> io::Result<()> {
-    let groups: Vec<Gid> = user.groups.iter().copied().map(Gid::from_raw).collect();
-    setgroups(&groups)?;
+    // SAFETY: the list has as many entries as the count says.
+    nix::Error::result(unsafe { libc::setgroups(user.groups.len() as _, user.groups.as_ptr()) })?;
     setgid(Gid::from_raw(user.gid))?;
     Ok(setuid(Uid::from_raw(user.uid))?)
 }

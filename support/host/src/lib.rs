@@ -11,6 +11,8 @@ pub mod disguise;
 mod freebsd;
 pub mod launch;
 pub mod machine;
+#[cfg(target_os = "macos")]
+mod macos;
 pub mod patience;
 pub mod process;
 #[cfg(target_os = "linux")]

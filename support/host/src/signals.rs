@@ -13,7 +13,7 @@ use crate::machine;
 const ECHO_NS: u64 = 250_000_000;
 const QUIT_AT: u32 = 3;
 /// The origin of a signal from the terminal. The libc crate lacks FreeBSD's.
-#[cfg(target_os = "freebsd")]
+#[cfg(not(target_os = "linux"))]
 const SI_KERNEL: i32 = 0x10006;
 #[cfg(target_os = "linux")]
 const SI_KERNEL: i32 = libc::SI_KERNEL;

@@ -46,6 +46,11 @@ fn terminate_with_parent() -> nix::Result<()> {
     nix::errno::Errno::result(result).map(drop)
 }
 
+#[cfg(target_os = "macos")]
+fn terminate_with_parent() -> nix::Result<()> {
+    Err(nix::Error::ENOTSUP)
+}
+
 /// Signals a tied child and what it has started. It must not have been reaped, or its number
 /// could be another's.
 pub fn signal_group(child: &Child, signal: i32) {

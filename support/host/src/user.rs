@@ -1,9 +1,9 @@
 //! The person behind sudo, who owns the output and whom a launched command runs as.
 
-use std::ffi::CString;
+use std::ffi::{CStr, CString};
 use std::path::PathBuf;
 
-use nix::unistd::{Gid, Uid, User, geteuid, getgrouplist};
+use nix::unistd::{Gid, Uid, User, geteuid};
 
 #[derive(Clone, Debug)]
 pub struct Invoker {
@@ -25,9 +25,19 @@ pub fn invoker() -> Option<Invoker> {
     let user = User::from_uid(Uid::from_raw(uid)).ok().flatten();
     let gid = number("SUDO_GID").or(user.as_ref().map(|user| user.gid.as_raw())).unwrap_or(uid);
     let name = user.as_ref().and_then(|user| CString::new(user.name.as_str()).ok());
-    let groups = name.and_then(|name| getgrouplist(&name, Gid::from_raw(gid)).ok());
+    let groups = name.and_then(|name| groups_of(&name, Gid::from_raw(gid)));
     let groups = groups.map_or(vec![gid], |groups| groups.into_iter().map(Gid::as_raw).collect());
     Some(Invoker { uid, gid, groups, account: user.map(|user| (user.name, user.dir)) })
+}
+
+#[cfg(not(target_os = "macos"))]
+fn groups_of(name: &CStr, gid: Gid) -> Option<Vec<Gid>> {
+    nix::unistd::getgrouplist(name, gid).ok()
+}
+
+#[cfg(target_os = "macos")]
+fn groups_of(_: &CStr, _: Gid) -> Option<Vec<Gid>> {
+    None
 }
 
 /// The home folder of the effective user, whatever the environment says.

@@ -118,7 +118,9 @@ pub fn recognises(lines: &[&str]) -> bool {
 pub fn may_be(lines: &[&str]) -> bool {
     let is_record =
         |pair: &[&str]| indentation(pair[0]) > 0 && !is_value(pair[0]) && is_value(pair[1]);
-    lines.windows(2).any(is_record)
+    let is_like_frame =
+        |line: &&&str| [2, 4].contains(&indentation(line)) && !line.ends_with([';', ',', '.']);
+    lines.windows(2).any(is_record) && 3 * lines.iter().filter(is_like_frame).count() > lines.len()
 }
 
 #[derive(Default)]

@@ -9,8 +9,9 @@ use xprof_core::{
 };
 
 use crate::amount::Amount;
+use crate::choice::choose;
 use crate::series::Series;
-use crate::{Kind, Options, trace};
+use crate::{Kind, Options};
 
 const DEEPEST_STACK: usize = 10_000;
 const MOST_STACKS: usize = 1_000_000;
@@ -20,7 +21,6 @@ const MOST_BYTES: usize = 1 << 30;
 /// What a frame or a thread takes besides its name.
 const ENTRY_BYTES: usize = 128;
 const LINES_NAMED: usize = 5;
-const OTHERS_NAMED: usize = 12;
 
 /// A position among a collector's series.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -182,59 +182,13 @@ impl<'a> Collector<'a> {
         });
     }
 
-    fn choose(&mut self, kind: Kind) -> Result<Series, Failure> {
-        let mut all: Vec<Series> = std::mem::take(&mut self.series).into_values().collect();
-        all.retain(|series| series.records > 0);
-        all.sort_by_key(|series| std::cmp::Reverse((series.rank, series.records)));
-        let listed = |all: &[Series]| {
-            let names = all.iter().map(|series| format!("{} ({})", series.name, series.records));
-            let more = (all.len() > OTHERS_NAMED).then(|| "...".into());
-            names.take(OTHERS_NAMED).chain(more).collect::<Vec<_>>().join(", ")
-        };
-        let wanted = self.options.event.as_deref();
-        let exact = all.iter().position(|it| wanted.is_none_or(|name| it.name == name));
-        let Some(at) =
-            exact.or_else(|| all.iter().position(|it| it.answers_to(wanted.unwrap_or(""))))
-        else {
-            let found = listed(&all);
-            let cause = match wanted.filter(|_| !all.is_empty()) {
-                Some(event) if all[0].name.is_empty() => {
-                    format!("it has no events to take {event} from")
-                }
-                Some(event) => format!("it has no event {event}; it has {found}"),
-                None => {
-                    format!("it looks like {}, but has no record that can be read", kind.name())
-                }
-            };
-            let is_of_locks =
-                wanted.map_or(kind == Kind::Ftrace && self.skipped.0 == 0, trace::is_lock_event);
-            return Err(Failure::new(
-                cause,
-                match is_of_locks {
-                    true => trace::WHY_NO_LOCK_EVENTS,
-                    false if all.is_empty() => {
-                        "check that the tool recorded something, and that the file is whole"
-                    }
-                    false => "give --event one that it has, or leave --event out",
-                },
-            ));
-        };
-        let mut chosen = all.remove(at);
-        if !all.is_empty() {
-            let (name, others) = (&chosen.name, listed(&all));
-            chosen
-                .notices
-                .push(format!("This is {name} alone. --event selects another: {others}."));
-        }
-        Ok(chosen)
-    }
-
     pub fn finish(mut self, kind: Kind, name: &str) -> Result<Profile, Failure> {
         if let Some(refusal) = self.refusal.take() {
             return Err(refusal);
         }
         let has_others = self.series.len() > 1;
-        let mut series = self.choose(kind)?;
+        let all = std::mem::take(&mut self.series).into_values().collect();
+        let mut series = choose(all, self.options.event.as_deref(), kind, self.skipped.0 == 0)?;
         let length_ns = match self.options.range {
             Some(_) if !series.is_timed => return Err(TimeRange::needs_times()),
             Some(range) => range.length_within(self.window)?,

@@ -40,8 +40,10 @@ pub fn recognises(lines: &[&str]) -> bool {
 
 /// Every stack has one frame.
 pub fn may_be(lines: &[&str]) -> bool {
+    let is_name =
+        |(name, ..): (&str, &str, Amount)| !name.contains(' ') || name.len() <= LONGEST_PROCESS;
     let mut lines = lines.iter().filter(|line| !is_prompt(line) && Banner::of(line).is_none());
-    lines.clone().next().is_some() && lines.all(|line| split(line).is_some())
+    lines.clone().next().is_some() && lines.all(|line| split(line).is_some_and(is_name))
 }
 
 #[derive(Default)]

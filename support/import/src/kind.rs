@@ -8,6 +8,9 @@ pub const KNOWN: &str = "xprof's recordings and its scripts' output; folded stac
      DTrace aggregations; SystemTap backtraces; bpftrace maps; bcc's stacks; ftrace text; \
      babeltrace2 text and CTF folders. All but the folders may be gzipped";
 
+/// A file with more NULs and their like is no text.
+const BYTES_TO_A_CONTROL: usize = 100;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Kind {
     Folded,
@@ -29,6 +32,11 @@ fn lines_of(start: &str) -> Vec<&str> {
 
 impl Kind {
     pub fn of(start: &[u8]) -> Option<Self> {
+        // Among enough bytes some line looks like any format.
+        if start.iter().filter(|&&byte| byte < b'\t').count() > 1 + start.len() / BYTES_TO_A_CONTROL
+        {
+            return None;
+        }
         let start = String::from_utf8_lossy(start);
         let mut lines = lines_of(&start);
         lines.retain(|line| !line.is_empty());

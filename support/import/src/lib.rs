@@ -10,6 +10,7 @@ mod amount;
 mod babeltrace;
 mod bcc;
 mod bpftrace;
+mod choice;
 mod collector;
 mod folded;
 mod frames;

@@ -131,13 +131,6 @@ impl Series {
         entry.or_default().merge(&Tally::of(length));
     }
 
-    pub fn answers_to(&self, event: &str) -> bool {
-        let short = |name: &'_ str| name.rsplit([':', '@']).next().map(str::to_owned);
-        self.name == event
-            || short(&self.name).as_deref() == Some(event)
-            || self.aliases.iter().any(|alias| short(event).as_deref() == Some(alias))
-    }
-
     /// What the user says counts where the capture says less.
     pub fn declare(&mut self, declared: Option<InputUnit>) {
         let time = |each| Unit::Time { each, shown: Nanos(1000) };

@@ -51,7 +51,7 @@ pub struct Comparison<'a> {
     pub(crate) stacks: Vec<(Change, &'a Label)>,
     /// What was done to BEFORE, and what else bears on the result.
     pub(crate) notes: Vec<String>,
-    view: View,
+    pub(crate) view: View,
     /// By which each side's weights are multiplied and then divided.
     factors: [(u128, u128); 2],
 }
@@ -198,10 +198,6 @@ impl<'a> Comparison<'a> {
         pairs
             .map(|(name, ([before, after], label))| (Change { name, before, after }, label))
             .collect()
-    }
-
-    pub(crate) fn view(&self) -> &View {
-        &self.view
     }
 
     /// A change as a percentage of BEFORE's total. Any growth of nothing is infinite.

@@ -3,6 +3,7 @@
 mod findings;
 mod palette;
 mod tables;
+mod timeline;
 
 use std::io::{self, Write};
 use std::time::{Duration, UNIX_EPOCH};
@@ -13,11 +14,11 @@ use indexmap::IndexSet;
 use palette::Palette;
 use serde::Serialize;
 use serde_json::{Value, json};
-use xprof_core::{Profile, SingleWait};
+use xprof_core::Profile;
 
 use crate::fold::fold;
 use crate::functions::functions;
-use crate::lanes::{self, LockLane, ThreadLane};
+use crate::lanes;
 use crate::measure::Measure;
 use crate::{Comparison, View, summary, text};
 
@@ -140,54 +141,6 @@ fn facts(profile: &Profile) -> Vec<String> {
     facts.iter().map(|fact| text::printable(fact.trim())).filter(|fact| !fact.is_empty()).collect()
 }
 
-fn timeline(
-    profile: &Profile,
-    palette: &Palette,
-    threads: &[ThreadLane],
-    locks: &[LockLane],
-) -> Value {
-    let (mut samples, mut holders) = (IndexSet::new(), IndexSet::new());
-    let mut flat = |&SingleWait(sample, start, length): &SingleWait| {
-        [start.0, length.0, samples.insert_full(sample).0 as u64]
-    };
-    let thread = |lane: &ThreadLane| {
-        let name =
-            if lane.tid == 0 { lane.name.clone() } else { format!("{} {}", lane.name, lane.tid) };
-        json!({ "name": name, "tid": lane.tid, "spans": lane.waits.iter().flat_map(&mut flat).collect::<Value>() })
-    };
-    let threads: Value = threads.iter().map(thread).collect();
-    let mut lock_rows = Vec::new();
-    for lane in locks {
-        let steps = lane.waiters().into_iter().flat_map(|(time, waiters)| [time.0, waiters as u64]);
-        let held = lane
-            .holders
-            .iter()
-            .flat_map(|(span, holder)| [span.0.0, span.1.0, holders.insert_full(holder).0 as u64]);
-        let kind = palette.kind_in("lock", &lane.name);
-        lock_rows.push(json!({
-            "name": lane.name, "kind": kind, "isMain": palette.is_main(kind),
-            "waiters": steps.collect::<Value>(), "spans": held.collect::<Value>(),
-        }));
-    }
-    let wait = |id: &xprof_core::SampleId| {
-        let sample = &profile.samples[id.0 as usize];
-        json!({
-            "label": text::printable(&sample.label.to_string()),
-            "kind": palette.kind(&sample.label),
-            "place": lanes::place(profile, sample),
-            "waker": sample.context.waker.as_ref().map(|waker| lanes::releaser(profile, waker)),
-        })
-    };
-    json!({
-        "length": profile.run.window.length_ns.0.max(1),
-        "threads": threads,
-        "locks": lock_rows,
-        "waits": samples.iter().map(wait).collect::<Value>(),
-        "holders": holders,
-        "holdersAreInferred": profile.holds.is_empty(),
-    })
-}
-
 pub fn write(profile: &Profile, view: &View, out: &mut dyn Write) -> io::Result<()> {
     let measure = &Measure::of(profile, view);
     let lines = fold(profile, &View { invert: false, ..view.clone() });
@@ -210,7 +163,7 @@ pub fn write(profile: &Profile, view: &View, out: &mut dyn Write) -> io::Result<
         tables,
         histograms,
         timeline: (threads.len() + locks.len() > 0)
-            .then(|| timeline(profile, palette, &threads, &locks)),
+            .then(|| timeline::of(profile, palette, &threads, &locks)),
         losses: profile.losses.iter().map(loss).collect(),
         notes: notes.map(|note| text::printable(&note)).collect(),
         ..Data::new(&summary::title(profile), stacks, palette, measure, view)
@@ -219,7 +172,7 @@ pub fn write(profile: &Profile, view: &View, out: &mut dyn Write) -> io::Result<
 }
 
 pub fn write_comparison(comparison: &Comparison, out: &mut dyn Write) -> io::Result<()> {
-    let view = comparison.view();
+    let view = &comparison.view;
     let lines = comparison.stacks(&View { invert: false, ..view.clone() });
     let (mut stacks, palette) = (Stacks::default(), &Palette::default());
     for (line, label) in &lines {

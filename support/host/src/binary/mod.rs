@@ -1,8 +1,11 @@
 //! Finds the executables that `--binary` means, and those that a target runs.
 
+#[cfg(not(target_os = "macos"))]
 #[cfg_attr(target_os = "freebsd", path = "freebsd.rs")]
 #[cfg_attr(target_os = "linux", path = "linux.rs")]
 mod system;
+#[cfg(target_os = "macos")]
+use crate::macos as system;
 
 use std::collections::HashSet;
 use std::ffi::OsStr;
@@ -17,7 +20,7 @@ use xprof_core::{Binary, Failure, Pid};
 use crate::{patience, process};
 
 /// A file's device and inode.
-type Identity = (u64, u64);
+pub(crate) type Identity = (u64, u64);
 
 /// What /proc appends to the path of a file that has been deleted or replaced.
 pub fn without_deleted(path: &[u8]) -> &Path {

@@ -1,8 +1,11 @@
 //! Facts about this machine and this process.
 
+#[cfg(not(target_os = "macos"))]
 #[cfg_attr(target_os = "freebsd", path = "freebsd.rs")]
 #[cfg_attr(target_os = "linux", path = "linux.rs")]
 mod system;
+#[cfg(target_os = "macos")]
+use crate::macos as system;
 
 use std::time::{Duration, SystemTime};
 

@@ -2,9 +2,12 @@
 
 #[cfg(target_os = "linux")]
 pub(crate) mod stat;
+#[cfg(not(target_os = "macos"))]
 #[cfg_attr(target_os = "freebsd", path = "freebsd.rs")]
 #[cfg_attr(target_os = "linux", path = "linux.rs")]
 mod system;
+#[cfg(target_os = "macos")]
+use crate::macos as system;
 
 use xprof_core::{Pid, Tid};
 

@@ -1,9 +1,12 @@
 //! The threads that are waiting now. One that waits through a whole trace fires no probe, so only
 //! asking the kernel finds it.
 
+#[cfg(not(target_os = "macos"))]
 #[cfg_attr(target_os = "freebsd", path = "freebsd.rs")]
 #[cfg_attr(target_os = "linux", path = "linux.rs")]
 mod system;
+#[cfg(target_os = "macos")]
+use crate::macos as system;
 
 #[cfg(target_os = "linux")]
 pub use system::thread;

@@ -91,24 +91,29 @@ impl Dialect {
         }
     }
 
+    /// Prose has a backtick or an address now and then, but not twice in a row or above a number.
     pub fn recognises(self, lines: &[&str]) -> bool {
-        let is_frame = |line: &str| self.frame(line).is_some();
-        match self {
-            Self::Dtrace => lines.iter().any(|line| {
-                let has_module = line.split_once('`').is_some_and(|(module, name)| {
-                    !module.trim_ascii().is_empty() && !name.is_empty() && !name.contains('`')
-                });
-                let is_raw = indentation(line) >= FRAME_INDENTATION
-                    && text::address(line.trim_ascii()).is_some();
-                is_frame(line) && (has_module || is_raw) && !text::is_prompt(line)
-                    || line.contains("- Distribution -")
-                    || first_word(line).0 == "CPU" && line.ends_with("FUNCTION:NAME")
-            }),
-            Self::Systemtap => lines.iter().any(|line| {
-                is_frame(line)
+        let is_module = |name: &str| !name.is_empty() && !name.contains([' ', '"', '\'', '(', '/']);
+        let is_own = |line: &str| match (self, self.frame(line)) {
+            (_, None) => false,
+            (Self::Dtrace, Some(Printed { module: Some(module), .. })) => is_module(module),
+            (Self::Dtrace, Some(frame)) => {
+                frame.address.is_some() && indentation(line) >= FRAME_INDENTATION
+            }
+            (Self::Systemtap, _) => {
+                !line.contains('"')
                     && (line.contains(" : ") || line.ends_with(']') || indentation(line) == 0)
-            }),
-        }
+            }
+        };
+        let is_heading = |line: &&str| {
+            line.trim_ascii().starts_with("value  ---")
+                || first_word(line).0 == "CPU" && line.ends_with("FUNCTION:NAME")
+        };
+        let goes_on = |line: &str| {
+            is_own(line) || Words::of(line).has_state() || Words::of(line).value.is_some()
+        };
+        lines.windows(2).any(|pair| is_own(pair[0]) && goes_on(pair[1]))
+            || self == Self::Dtrace && lines.iter().any(is_heading)
     }
 
     /// Takes `line` if the tracer, not the script, printed it. `quoted` is whether an error has

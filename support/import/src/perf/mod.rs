@@ -31,7 +31,8 @@ pub fn recognises(lines: &[&str]) -> bool {
 /// Its headers have few fields, or there are none.
 pub fn may_be(lines: &[&str]) -> bool {
     let is_frame = |line: &&str| line.starts_with('\t') && line.len() > 16 && frame(line).is_some();
-    lines.iter().any(is_frame) || lines.iter().any(|line| line.starts_with("# perf version"))
+    3 * lines.iter().copied().filter(is_frame).count() > lines.len()
+        || lines.iter().any(|line| line.starts_with("# perf version"))
 }
 
 /// A sample whose frames are still being read.

@@ -74,17 +74,15 @@ FRAME void *doze_on_one_cpu(void *unused)
 	return unused;
 }
 
-static int other_cpu;
-
 /* Each call locks that run queue too. It asks about the main thread, which no interrupt wakes. */
-FRAME void *ask_for_slice(void *unused)
+FRAME void *ask_for_slice(void *cpu)
 {
 	struct timespec slice;
 
-	stay_on_cpu(other_cpu);
+	stay_on_cpu((int)(long)cpu);
 	while (!over)
 		MUST(sched_rr_get_interval(getpid(), &slice) == 0);
-	return unused;
+	return NULL;
 }
 
 /* Forks share one reader-writer spinlock, and wait while any process changes its cgroup. */
@@ -136,15 +134,17 @@ static void dozers(void)
 	crowd(doze, 24, 3000 * MS);
 }
 
+/* The kernel tells nothing of a spinlock's first waiter, so it takes a holder and two more. */
 static void timers(void)
 {
 	cpu_set_t allowed;
+	pthread_t asker;
 
 	MUST(sched_getaffinity(0, sizeof(allowed), &allowed) == 0 && CPU_COUNT(&allowed) > 1);
 	stay_on_cpu(sched_getcpu());
-	while (!CPU_ISSET(other_cpu, &allowed) || other_cpu == sched_getcpu())
-		other_cpu++;
-	start_thread(ask_for_slice);
+	for (long cpu = 0; cpu < CPU_SETSIZE; cpu++)
+		if (CPU_ISSET(cpu, &allowed) && cpu != sched_getcpu())
+			MUST(pthread_create(&asker, NULL, ask_for_slice, (void *)cpu) == 0);
 	crowd(doze_on_one_cpu, 4, 3000 * MS);
 }
 

@@ -26,7 +26,7 @@ pub const DIFF_EXAMPLES: &str = "Examples:
 #[derive(Args)]
 pub struct Report {
     /// Recordings, scripts' output, other tools' captures or CTF folders; - is standard input
-    #[arg(required = true, value_name = "FILE")]
+    #[arg(default_value = "-", value_name = "FILE")]
     pub files: Vec<PathBuf>,
     #[command(flatten)]
     pub reading: Reading,

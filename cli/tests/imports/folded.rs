@@ -65,6 +65,11 @@ fn listeners_have_a_table() {
 }
 
 #[test]
+fn without_a_file_standard_input_is_read() {
+    assert_eq!(xprof(&["report"], b"a;b 1\n").1, "a;b 1\n");
+}
+
+#[test]
 fn two_weights_are_refused() {
     assert_refused("a;b 1 2\na;c 3 4\na;d 0 1\n", &[], "two weights");
 }

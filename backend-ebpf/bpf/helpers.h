@@ -2,18 +2,17 @@
  * so declaring them here spares the build any header package. */
 #pragma once
 #include "abi.h"
+#ifdef __bpf__
+#include "platform.h"
+#endif
 
 #define NULL ((void *)0)
 #define true 1
 #define false 0
 typedef _Bool bool;
 
-#define SEC(name) __attribute__((section(name), used))
 #define INLINE static inline __attribute__((always_inline))
 #define RARE static __attribute__((noinline))
-/* Verified once for each program, not once for each path that reaches it. The
- * verifier requires a scalar result and a null check of each pointer argument. */
-#define GLOBAL __attribute__((noinline))
 /* Keeps clang from moving a bounds check to a copy of the value. */
 #define PIN(value) asm volatile("" : "+r"(value))
 #define READ_ONCE(place) (*(volatile typeof(place) *)&(place))
@@ -32,34 +31,25 @@ typedef _Bool bool;
 #define RING_FORCE_WAKEUP 2
 #define RING_USED_BYTES 0
 
-#define DEFINE_MAP(name, kind, flags, entries, key_type, value_type) \
-	struct {                                                     \
-		int (*type)[kind];                                   \
-		int (*map_flags)[flags];                             \
-		int (*max_entries)[entries];                         \
-		int (*key_size)[sizeof(key_type)];                   \
-		int (*value_size)[sizeof(value_type)];               \
-	} name SEC(".maps")
-
-static void *(*const map_lookup)(void *map, const void *key) = (void *)1;
-static long (*const map_update)(void *map, const void *key, const void *value, u64 flags) = (void *)2;
-static long (*const map_delete)(void *map, const void *key) = (void *)3;
-static u64 (*const monotonic_ns)(void) = (void *)5;
-static u32 (*const current_cpu)(void) = (void *)8;
-static long (*const get_stack)(void *context, void *to, u32 size, u64 flags) = (void *)67;
-static long (*const read_user)(void *to, u32 size, u64 from) = (void *)112;
-static long (*const read_kernel)(void *to, u32 size, const void *from) = (void *)113;
-static long (*const read_user_string)(void *to, u32 size, u64 from) = (void *)114;
-static long (*const read_kernel_string)(void *to, u32 size, const void *from) = (void *)115;
-static long (*const seq_write)(void *seq, const void *from, u32 size) = (void *)127;
-static long (*const ring_output)(void *ring, void *from, u64 size, u64 flags) = (void *)130;
-static u64 (*const ring_query)(void *ring, u64 what) = (void *)134;
-static long (*const get_task_stack)(void *task, void *to, u32 size, u64 flags) = (void *)141;
-static struct task_struct *(*const current_task)(void) = (void *)158;
-static u64 (*const attach_cookie)(void *context) = (void *)174;
-static void *(*const task_user_registers)(void *task) = (void *)175;
-static long (*const loop)(u32 times, void *step, void *context, u64 flags) = (void *)181;
-static long (*const function_result)(void *context, u64 *result) = (void *)184;
+HELPER(1, void *, map_lookup, void *map, const void *key);
+HELPER(2, long, map_update, void *map, const void *key, const void *value, u64 flags);
+HELPER(3, long, map_delete, void *map, const void *key);
+HELPER(5, u64, monotonic_ns, void);
+HELPER(8, u32, current_cpu, void);
+HELPER(67, long, get_stack, void *context, void *to, u32 size, u64 flags);
+HELPER(112, long, read_user, void *to, u32 size, u64 from);
+HELPER(113, long, read_kernel, void *to, u32 size, const void *from);
+HELPER(114, long, read_user_string, void *to, u32 size, u64 from);
+HELPER(115, long, read_kernel_string, void *to, u32 size, const void *from);
+HELPER(127, long, seq_write, void *seq, const void *from, u32 size);
+HELPER(130, long, ring_output, void *ring, void *from, u64 size, u64 flags);
+HELPER(134, u64, ring_query, void *ring, u64 what);
+HELPER(141, long, get_task_stack, void *task, void *to, u32 size, u64 flags);
+HELPER(158, struct task_struct *, current_task, void);
+HELPER(174, u64, attach_cookie, void *context);
+HELPER(175, void *, task_user_registers, void *task);
+HELPER(181, long, loop, u32 times, void *step, void *context, u64 flags);
+HELPER(184, long, function_result, void *context, u64 *result);
 
 #define LOOP_GO_ON 0
 #define LOOP_STOP 1

@@ -23,7 +23,7 @@
 
 #define PAGE_BYTES 4096
 
-#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+BEGIN_KERNEL_TYPES
 
 struct pid_namespace;
 
@@ -206,30 +206,10 @@ struct bpf_iter__task {
 	struct task_struct *task;
 };
 
-#pragma clang attribute pop
-
-enum field_info { FIELD_OFFSET, FIELD_SIZE, FIELD_EXISTS, FIELD_SIGNED, FIELD_LSHIFT, FIELD_RSHIFT };
-
-#define FIELD_INFO(field, what) __builtin_preserve_field_info(field, what)
-#define HAS_FIELD(field) FIELD_INFO(field, FIELD_EXISTS)
+END_KERNEL_TYPES
 
 /* For structs whose address is only a number, which the verifier will not follow. */
-#define OFFSET(type, field) FIELD_INFO(((struct type *)0)->field, FIELD_OFFSET)
 #define WORD_OF(address, type, field) kernel_word((u64)(address) + OFFSET(type, field))
-
-/* A field behind a pointer that may be null, or zero. x86's JIT guards every such load itself. On arm64
- * older kernels let it fault, and their handler may then sleep on mmap_lock with the run queue locked,
- * which hangs the machine. scripts/build-bpf refuses a bare `->` after the fields that can be null. */
-#ifdef ARCH_x86_64
-#define FOLLOW(pointer, field) ((pointer)->field)
-#else
-#define FOLLOW(pointer, field)                                 \
-	({                                                     \
-		__auto_type followed = (pointer);              \
-		PIN(followed);                                 \
-		(s64)followed < 0 ? followed->field : 0;       \
-	})
-#endif
 
 /* Zero if it cannot be read. */
 INLINE u64 kernel_word(u64 address)
@@ -256,17 +236,6 @@ INLINE u64 as_number(void *pointer)
 	read_kernel(&number, sizeof(number), &pointer);
 	return number;
 }
-
-/* Reads a bit field, or an integer whose width differs between kernels. */
-#define READ_BITS(object, field)                                                        \
-	({                                                                              \
-		void *at = (char *)(object) + FIELD_INFO((object)->field, FIELD_OFFSET); \
-		u64 size = FIELD_INFO((object)->field, FIELD_SIZE);                     \
-		PIN(at);                                                                \
-		u64 bits = size == 1 ? *(u8 *)at : size == 4 ? *(u32 *)at : *(u64 *)at; \
-		bits <<= FIELD_INFO((object)->field, FIELD_LSHIFT);                     \
-		bits >> FIELD_INFO((object)->field, FIELD_RSHIFT);                      \
-	})
 
 /* Kernel threads, and threads that are between two programs or past their exit, have
  * no user stack. An exec fills in start_code just before it sets the new registers. */

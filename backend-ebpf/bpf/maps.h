@@ -18,7 +18,7 @@ struct space {
 	u32 borrowed; /* the id is still that of the parent */
 };
 
-const volatile struct config config;
+SETTING struct config config;
 
 DEFINE_MAP(control, MAP_ARRAY, F_MMAPABLE, 1, u32, struct control);
 DEFINE_MAP(counters, MAP_PERCPU_ARRAY, 0, 1, u32, struct counters);
@@ -45,10 +45,8 @@ DEFINE_MAP(waits, MAP_HASH, F_NO_PREALLOC, MAX_TOTALS, struct key, struct wait_t
 DEFINE_MAP(hot, MAP_ARRAY, F_MMAPABLE, HOT_SLOTS, u32, struct hot_totals);
 DEFINE_MAP(counts, MAP_HASH, F_NO_PREALLOC, MAX_TOTALS, struct key, u64);
 
-struct {
-	int (*type)[MAP_RINGBUF];
-	int (*max_entries)[PAGE_BYTES]; /* user space sets the size */
-} ring SEC(".maps");
+/* User space sets the size. */
+DEFINE_RING(ring, PAGE_BYTES);
 
 #define DEFINE_SINGLE(name)                      \
 	INLINE struct name *get_##name(void)     \

@@ -6,7 +6,7 @@
 
 #define IORING_OP_ACCEPT 13
 
-#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+BEGIN_KERNEL_TYPES
 
 struct io_kiocb {
 	struct file *file;
@@ -17,7 +17,7 @@ struct io_uring_cqe {
 	s32 res;
 };
 
-#pragma clang attribute pop
+END_KERNEL_TYPES
 
 /* A connection is cloned from its listener just before it joins the queue: at the last packet of
  * the handshake, with TCP_DEFER_ACCEPT at its first data, and with Fast Open at its SYN. */

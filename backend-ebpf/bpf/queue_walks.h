@@ -5,11 +5,15 @@
 /* After an exec, listeners are looked for among this many descriptors. */
 #define INHERITED_FDS 1024
 
+BEGIN_KERNEL_TYPES
+
 struct bpf_iter__task_file {
 	struct bpf_iter_meta *meta;
 	struct task_struct *task;
 	struct file *file;
-} __attribute__((preserve_access_index));
+};
+
+END_KERNEL_TYPES
 
 /* Notes a connection that the hooks have missed, or that is older than they are or than what is known
  * of its listener. It may be accepted at any moment. */

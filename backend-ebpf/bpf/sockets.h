@@ -9,7 +9,7 @@
 /* Unix sockets use these too. */
 enum { TCP_ESTABLISHED = 1, TCP_SYN_RECV = 3, TCP_FIN_WAIT1 = 4, TCP_CLOSE = 7, TCP_LAST_ACK = 9, TCP_LISTEN = 10 };
 
-#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
+BEGIN_KERNEL_TYPES
 
 struct in6_addr {};
 struct sockaddr_un {};
@@ -56,11 +56,14 @@ struct socket {
 	struct sock *sk;
 };
 
+/* As in the kernel, a struct that extends another begins with it. The simulator needs that. */
 struct socket_alloc {
+	struct socket socket;
 	struct inode vfs_inode;
 };
 
 struct inet_sock {
+	struct sock sk;
 	u16 inet_sport;
 };
 
@@ -74,10 +77,12 @@ struct request_sock_queue {
 };
 
 struct inet_connection_sock {
+	struct inet_sock icsk_inet;
 	struct request_sock_queue icsk_accept_queue;
 };
 
 struct tcp_sock {
+	struct inet_connection_sock inet_conn;
 	struct list_head tsorted_sent_queue;
 	struct {
 		u64 time;
@@ -85,6 +90,7 @@ struct tcp_sock {
 };
 
 struct mptcp_sock {
+	struct inet_connection_sock sk;
 	struct sock *first;
 };
 
@@ -94,13 +100,14 @@ struct unix_address {
 };
 
 struct unix_sock {
+	struct sock sk;
 	struct unix_address *addr;
 	struct path path;
 	struct sock *peer;
 	struct sock *listener;
 };
 
-#pragma clang attribute pop
+END_KERNEL_TYPES
 
 #define TYPE_HAS(type, field) HAS_FIELD(((struct type *)0)->field)
 /* The family comes first in a socket address. */

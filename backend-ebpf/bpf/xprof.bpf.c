@@ -6,8 +6,6 @@
 #include "switches.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
-/* Lets `scripts/build-bpf --check` tell which sources this object was built from. */
-char source_digest[] SEC(".comment.xprof") = "source digest " SOURCE_DIGEST;
 
 INLINE int take_sample(void *context, struct task_struct *task)
 {

@@ -1,4 +1,4 @@
-// Generated from bpf/abi.h by scripts/build-bpf; source digest 3df145455e32159674d203575dc2a9fd
+// Generated from bpf/abi.h by scripts/build-bpf.
 
 pub const NAME_BYTES: u32 = 16;
 pub const MAX_USER_FRAMES: u32 = 512;

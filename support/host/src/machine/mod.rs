@@ -14,6 +14,8 @@ use xprof_core::{Host, Nanos};
 
 pub use system::*;
 
+const CLOCK_COMPARISONS: usize = 8;
+
 pub fn host() -> Host {
     let cpus = cpu_count().unwrap_or(0);
     let Ok(names) = nix::sys::utsname::uname() else { return Host { cpus, ..Host::default() } };
@@ -54,6 +56,11 @@ pub fn forbid_core_dumps() {
 
 /// The time since 1970 at which the monotonic clock read `moment`.
 pub fn unix_time(moment: Nanos) -> Nanos {
-    let unix_now = SystemTime::UNIX_EPOCH.elapsed().map_or(Nanos::ZERO, Nanos::from);
-    unix_now + moment - now()
+    let compare_clocks = |_| {
+        let before = now();
+        let unix = SystemTime::UNIX_EPOCH.elapsed().map_or(Nanos::ZERO, Nanos::from);
+        (now() - before, unix + moment - before)
+    };
+    // The thread may be interrupted between the two clocks, so the quickest comparison counts.
+    (0..CLOCK_COMPARISONS).map(compare_clocks).min().unwrap_or_default().1
 }

@@ -18,6 +18,10 @@ impl EbpfCapture {
             self.profile.notice(format!("{}.", requirements::ALL_CALLS_PAY));
         }
         self.queue_hooks = Some(hooks);
+        if self.request.detail.blame {
+            // This sweep runs only at the end, where the verifier's refusal would cost the recording.
+            self.probes.sweep("xprof_last_charges", "task")?;
+        }
         self.sweep_over("xprof_listeners", "task_file")
     }
 

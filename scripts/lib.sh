@@ -5,7 +5,7 @@ RUST_VERSION=$(sed -n 's/^rust-version = "\(.*\)"/\1/p' Cargo.toml)
 mkdir -p "${CARGO_TARGET_DIR:-target}"
 TARGET_DIR=$(realpath "${CARGO_TARGET_DIR:-target}")
 export TARGET_DIR
-# Kernels, tracers and compiled modules outlast a checkout. The tests find them through the link.
+# Kernels, servers, tracers and compiled modules outlast a checkout. The tests find them through the link.
 GUESTS=${XPROF_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/xprof-dev}
 mkdir -p "$GUESTS"
 GUESTS=$(realpath "$GUESTS")
@@ -20,6 +20,14 @@ die() {
     printf '%s: %s\n' "$(basename "$0")" "$*" >&2
     exit 1
 }
+
+# not_run WHAT REASON: for the closing line of scripts/test. In CI nothing may be missing.
+not_run() {
+    [ -z "${CI-}" ] || die "$1 $2"
+    say "not run: $1 -- $2"
+}
+
+is_debian_12() { grep -qsx VERSION_CODENAME=bookworm /etc/os-release; }
 
 is_freebsd() { [ "$(uname)" = FreeBSD ]; }
 
@@ -90,13 +98,8 @@ install_rust_with() {
     done
 }
 
-# With the features that the tests' build has, so that nothing is compiled twice.
-build_programs() {
-    cargo build --release --locked --workspace --bins --examples
-}
-
-# Builds xprof, and the workloads that the tests and the benchmark trace.
-build_for_tests() {
+# build_workloads FOLDER [MAKE-ARG..]: the programs that the tests and the benchmarks trace.
+build_workloads() {
     local make=make
     if is_freebsd; then
         make=gmake
@@ -104,63 +107,5 @@ build_for_tests() {
     else
         install_packages make g++ lld binutils
     fi
-    build_programs
-    "$make" -s -C tests/workloads OUT="$TARGET_DIR/tmp/workloads"
-}
-
-# install_postgres VERSION: from conda-forge, into the build folder. False without micromamba.
-install_postgres() {
-    local prefix=$TARGET_DIR/postgres-$1
-    [ ! -x "$prefix/bin/initdb" ] || return 0
-    command -v micromamba >/dev/null || return 1
-    say "installing PostgreSQL $1"
-    micromamba create -q -y -p "$prefix" --override-channels -c conda-forge "postgresql=$1" >/dev/null
-}
-
-node_is_new_enough() {
-    node -e 'process.exit(parseInt(process.versions.node) < 20 ? 1 : 0)' 2>/dev/null && command -v npm >/dev/null
-}
-
-# Chromium, Node.js 20 or later, and the packages of package.json. False if one cannot be had.
-install_browser() {
-    local prefix=$TARGET_DIR/node
-    [ -n "${CHROMIUM-}" ] || command -v chromium >/dev/null || install_packages chromium || return 1
-    if ! node_is_new_enough && command -v micromamba >/dev/null; then
-        [ -x "$prefix/bin/node" ] ||
-            micromamba create -q -y -p "$prefix" --override-channels -c conda-forge 'nodejs>=20' >/dev/null
-        PATH=$prefix/bin:$PATH
-    fi
-    node_is_new_enough || install_packages nodejs npm
-    node_is_new_enough || return 1
-    [ node_modules/.package-lock.json -nt package-lock.json ] || npm ci --silent --ignore-scripts
-}
-
-# Into the build folder: installing the package would start a server on port 80.
-unpack_nginx() {
-    local folder=$TARGET_DIR/nginx package
-    command -v apt-get >/dev/null || return 1
-    # Older releases keep the program in the second.
-    for package in nginx nginx-light; do
-        [ ! -x "$folder/usr/sbin/nginx" ] || return 0
-        say "downloading $package"
-        update_package_lists
-        mkdir -p "$folder"
-        (cd "$folder" && apt-get download -qq -o "APT::Sandbox::User=$(id -un)" "$package" &&
-            dpkg -x "$package"_*.deb .)
-    done
-    [ -x "$folder/usr/sbin/nginx" ]
-}
-
-# cargo_through RUNNER ARG..: builds as this user, and runs each test program by way of RUNNER,
-# which is given as the items of a TOML array.
-cargo_through() {
-    cargo --config "target.'cfg(unix)'.runner = [$1]" "${@:2}"
-}
-
-cargo_as_root() {
-    if [ "$(id -u)" = 0 ]; then
-        cargo "$@"
-    else
-        cargo_through "'sudo', '--preserve-env=CI,INFERNO_COLLAPSE_PERF,XPROF_BENCH_ROUNDS,XPROF_CORPUS,XPROF_GUEST,XPROF_TEST_BACKEND,XPROF_TEST_FIGURES'" "$@"
-    fi
+    "$make" -s -C tests/workloads OUT="$1" "${@:2}"
 }

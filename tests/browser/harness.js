@@ -18,7 +18,7 @@ export function fixture(name) {
 
 /** Gives the path of `output`. */
 export function xprof(output, words, input = '') {
-  const program = join(process.env.TARGET_DIR ?? join(root, 'target'), 'release/xprof');
+  const program = process.env.XPROF ?? join(root, 'target/debug/xprof');
   execFileSync(program, [...words, '-o', join(folder, output)], { input, stdio: 'pipe' });
   return join(folder, output);
 }

@@ -1,10 +1,7 @@
-//! `accept-latency`. The guest suite runs these too, because its kernel allows other hooks.
+//! `accept-latency`. Kernels allow different hooks, so guests run some of these too.
 
 use serde_json::Value;
-use xprof_tests::{
-    Ability, MS, Process, Report, Sandbox, assert_contains, assert_near, assert_share, cases,
-    is_emulated,
-};
+use xprof_tests::{Ability, Bracket, MS, Process, Report, Sandbox, assert_contains, cases};
 
 cases![
     Root, Able(Unwinding): bursts_are_timed_on_every_kind_of_socket;
@@ -23,30 +20,20 @@ cases![
         connections_by_syn_cookies_are_timed,
         events_come_as_they_happen;
     Root, Ring, Able(Unwinding): accepts_through_io_uring_are_timed;
-    Root, Slow, Able(QueueBlame):
+    Root, Able(QueueBlame):
         a_running_handler_is_blamed,
         workers_share_a_listener,
         each_reuseport_worker_answers_for_its_own_queue,
         a_slow_start_with_an_inherited_listener_is_blamed,
         time_without_a_worker_is_blamed_on_none;
-    Root, Slow, Able(QueueWalks): only_the_target_and_the_selected_listener_count;
-    Root, Slow, Able(EveryWait):
+    Root, Able(QueueWalks): only_the_target_and_the_selected_listener_count;
+    Root, Able(EveryWait):
         a_reset_connection_is_still_accepted,
         another_network_namespace_is_seen,
         short_waits_can_be_left_out
 ];
 
 const FAMILIES: [&str; 2] = ["unix", "tcp"];
-
-/// An emulator makes system calls take milliseconds. The workload's clock includes some of that, and
-/// the server's time between its handlers really is the cause of a fifth of the wait.
-fn percent() -> f64 {
-    if is_emulated() { 10.0 } else { 1.0 }
-}
-
-fn handlers_share() -> f64 {
-    if is_emulated() { 60.0 } else { 90.0 }
-}
 
 pub fn server(sandbox: &Sandbox, mode: &str, kind: &str) -> Process {
     sandbox.ready(&[&sandbox.workload("queues"), mode, kind])
@@ -72,9 +59,12 @@ fn run(sandbox: &Sandbox, mode: &str, kind: &str, options: &[&str]) -> Report {
 #[track_caller]
 pub fn assert_true(what: &str, report: &Report) {
     assert_eq!(report.losses().iter().find(|loss| loss.0.starts_with("unseen")), None, "{what}");
-    assert_near(what, report.total(), report.truth.sum("latency"), percent());
+    report.truth.bracket("latency").assert_holds(what, report.total());
     assert_eq!(report.number("/listeners/0/tally/total_ns"), report.total());
-    assert_eq!(report.number("/listeners/0/tally/count"), report.truth.all("latency").len() as f64);
+    assert_eq!(
+        report.number("/listeners/0/tally/count"),
+        report.truth.brackets("latency").len() as f64
+    );
 }
 
 fn bursts_are_timed_on_every_kind_of_socket(sandbox: &Sandbox) {
@@ -92,13 +82,8 @@ fn bursts_are_timed_on_every_kind_of_socket(sandbox: &Sandbox) {
             report.under(&format!("_start;..;serve;take;accept;[listener: {name}]")),
             report.total()
         );
-        let longest = report.truth.all("latency").into_iter().fold(0.0, f64::max);
-        assert_near(
-            "the longest",
-            report.number("/listeners/0/tally/max_ns"),
-            longest,
-            5.0 * percent(),
-        );
+        let longest = report.truth.brackets("latency").into_iter().reduce(Bracket::max).unwrap();
+        longest.assert_holds("the longest", report.number("/listeners/0/tally/max_ns"));
         assert_contains(&report.stderr, &format!("{name}\n  count 32, mean "));
         let overflows = if Ability::QueueWalks.is_lacking() { "unknown" } else { "0" };
         assert_contains(&report.stderr, &format!(", backlog 64, overflows {overflows}\n"));
@@ -109,31 +94,48 @@ fn multipath_tcp_is_timed(sandbox: &Sandbox) {
     assert_true("multipath", &run(sandbox, "slow", "mptcp", &[]));
 }
 
-fn blame(sandbox: &Sandbox, mode: &str, kind: &str, handler: &str) -> Report {
+/// How long connections surely waited while one of `workers` was in its handler. Workers share equally.
+fn handlers_part(report: &Report, workers: f64) -> Bracket {
+    let periods = |name| Vec::from_iter(report.truth.pairs(name, ["from", "until"]));
+    let (handling, mut overlap) = (periods("handling"), 0.0);
+    for (from, until) in periods("queued") {
+        overlap +=
+            handling.iter().map(|it| (until.min(it.1) - from.max(it.0)).max(0.0)).sum::<f64>();
+    }
+    Bracket { least: overlap / workers, most: report.total() }
+}
+
+/// Gives the report, and the time that it blames on `handler`.
+fn blame(sandbox: &Sandbox, mode: &str, kind: &str, handler: &str) -> (Report, f64) {
     let report = run(sandbox, mode, kind, &["--blame"]);
     assert_true(mode, &report);
     let blamed = report.under(&format!("[listener: *;--;..;{handler};..;_start;xp*"));
-    assert_share(handler, blamed, report.total(), handlers_share());
     report.assert_none("bystander");
-    let counts = report.again(sandbox, &["--unit", "count"]);
+    let counts = report.counts(sandbox);
     assert_eq!(counts.total(), report.number("/listeners/0/tally/count"));
-    report
+    (report, blamed)
 }
 
 pub fn a_sleeping_handler_is_blamed(sandbox: &Sandbox) {
-    for kind in FAMILIES {
-        blame(sandbox, "slow", kind, "slow_handler").assert_none("housekeeping");
-        blame(sandbox, "late", kind, "slow_handler");
+    for (mode, kind) in [("slow", "unix"), ("slow", "tcp"), ("late", "unix"), ("late", "tcp")] {
+        let (report, blamed) = blame(sandbox, mode, kind, "slow_handler");
+        handlers_part(&report, 1.0).assert_holds(mode, blamed);
+        report.assert_none("housekeeping");
     }
 }
 
+/// Time on the CPU is blamed by samples, of which there are only about 60.
 fn a_running_handler_is_blamed(sandbox: &Sandbox) {
-    FAMILIES.iter().for_each(|kind| _ = blame(sandbox, "busy", kind, "busy_handler"));
+    for kind in FAMILIES {
+        let (report, blamed) = blame(sandbox, "busy", kind, "busy_handler");
+        handlers_part(&report, 1.0).give_or_take(0.1 * report.total()).assert_holds(kind, blamed);
+    }
 }
 
 fn workers_share_a_listener(sandbox: &Sandbox) {
     for kind in FAMILIES {
-        let report = blame(sandbox, "prefork", kind, "slow_handler");
+        let (report, blamed) = blame(sandbox, "prefork", kind, "slow_handler");
+        handlers_part(&report, 4.0).assert_holds(kind, blamed);
         assert_eq!(report.again(sandbox, &["--group-by", "pid"]).roots().len(), 4);
         report.assert_none("await_children");
     }
@@ -141,13 +143,8 @@ fn workers_share_a_listener(sandbox: &Sandbox) {
 
 fn each_reuseport_worker_answers_for_its_own_queue(sandbox: &Sandbox) {
     let report = run(sandbox, "reuseport", "tcp", &["--blame"]);
-    assert_near("both sockets", report.total(), report.truth.sum("latency"), 3.0 * percent());
-    assert_share(
-        "the slow one",
-        report.under("--;..;slow_handler"),
-        report.total(),
-        handlers_share(),
-    );
+    report.truth.bracket("latency").assert_holds("both sockets", report.total());
+    handlers_part(&report, 1.0).assert_holds("the slow one", report.under("--;..;slow_handler"));
     assert_eq!(report.number("/listeners/0/tally/count"), 32.0);
 }
 
@@ -202,16 +199,14 @@ fn a_reset_connection_is_still_accepted(sandbox: &Sandbox) {
 pub fn connections_cross_the_window(sandbox: &Sandbox) {
     for kind in FAMILIES {
         let mut server = server(sandbox, "edges", kind);
-        let trace = sandbox.start(&["accept-latency", "--pid", &server.pid(), "-d", "1500ms"]);
-        server.go();
-        let (report, truth) = (trace.finish(), server.await_stdout("arrived"));
-        let told = |name| report.since_start(truth.sum(name));
+        let trace = sandbox.start(&["accept-latency", "--pid", &server.pid()]);
+        let report = trace.interrupt_after(&mut server);
         let spanning = report.under("[queued before start];[never accepted];[listener: *");
         assert_eq!(spanning, 2.0 * report.window());
         let began_before = report.under("accept;[queued before start];[listener: *");
-        assert_near("began before", began_before, told("accepted"), 3.0 * percent());
+        report.before("accepted").assert_holds("began before", began_before);
         let ends_after = report.under("xp*;[never accepted];[listener: *");
-        assert_near("ends after", ends_after, report.window() - told("arrived"), 3.0 * percent());
+        report.after("arrived").assert_holds("ends after", ends_after);
         assert_contains(&report.stderr, "  3 never accepted");
         assert_contains(&report.stderr, "  3 queued before start");
         assert_eq!(report.losses(), []);
@@ -233,12 +228,7 @@ fn a_stuck_server_is_shown_where_it_hangs(sandbox: &Sandbox) {
 pub fn a_closing_listener_leaves_its_connections_unaccepted(sandbox: &Sandbox) {
     for kind in FAMILIES {
         let report = run(sandbox, "closing", kind, &[]);
-        assert_near(
-            kind,
-            report.under("[never accepted]"),
-            report.truth.sum("latency"),
-            3.0 * percent(),
-        );
+        report.assert_waited("[never accepted]", "latency");
         assert_eq!((report.number("/listeners/0/never_accepted"), report.losses()), (20.0, vec![]));
     }
 }
@@ -248,15 +238,10 @@ fn a_slow_start_with_an_inherited_listener_is_blamed(sandbox: &Sandbox) {
     for kind in FAMILIES {
         let server = server(sandbox, "activated", kind);
         let trace = sandbox.start(&["accept-latency", "--blame", "--binary", &heir]);
-        let truth = server.run_on();
-        let report = trace.interrupt();
-        assert_near(kind, report.total(), truth.sum("latency"), percent());
-        assert_share(
-            "the start",
-            report.under("--;..;slow_start;heir"),
-            report.total(),
-            handlers_share(),
-        );
+        let report = Report { truth: server.run_on(), ..trace.interrupt() };
+        report.truth.bracket("latency").assert_holds(kind, report.total());
+        handlers_part(&report, 1.0)
+            .assert_holds("the start", report.under("--;..;slow_start;heir"));
     }
 }
 
@@ -264,7 +249,8 @@ fn time_without_a_worker_is_blamed_on_none(sandbox: &Sandbox) {
     for kind in FAMILIES {
         let report = run(sandbox, "respawn", kind, &["--blame"]);
         assert_true(kind, &report);
-        assert_share("nobody", report.under("--;[no known acceptor]"), report.total(), 80.0);
+        let unattended = Bracket { least: report.truth.sum("unattended"), most: report.total() };
+        unattended.assert_holds("nobody", report.under("--;[no known acceptor]"));
         report.under("--;..;slow_handler");
     }
 }
@@ -278,7 +264,7 @@ fn a_listener_is_found_even_as_it_closes(sandbox: &Sandbox) {
         server.run_on();
         let report = trace.interrupt();
         let waited = report.under(&format!("{name};[never accepted];[listener: {kind}:*"));
-        assert!((300.0 * MS..report.window()).contains(&waited), "{waited}");
+        Bracket { least: 300.0 * MS, most: report.window() }.assert_holds(kind, waited);
     }
 }
 
@@ -362,12 +348,10 @@ fn events_come_as_they_happen(sandbox: &Sandbox) {
         line.split_once(&format!("[{pid}] ")).unwrap().1.split_once(' ').unwrap();
     assert_eq!(rest, format!("unix:xprof-{pid}.sock [queued before start]\n"));
     let report = trace.interrupt();
-    assert_near(
-        "the event",
-        milliseconds.parse::<f64>().unwrap() * MS,
-        report.under("accept"),
-        0.01,
-    );
+    let printed = Bracket::exactly(milliseconds.parse::<f64>().unwrap() * MS);
+    printed
+        .give_or_take(1000.0)
+        .assert_holds("the event, to a microsecond", report.under("accept"));
 
     let server = server(sandbox, "slow", "tcp");
     let trace =
@@ -382,7 +366,7 @@ fn events_come_as_they_happen(sandbox: &Sandbox) {
 fn short_waits_can_be_left_out(sandbox: &Sandbox) {
     let report = run(sandbox, "slow", "unix", &["--min", "70ms", "--timeline"]);
     let all = report.total() + report.loss("below-minimum");
-    assert_near("with what was left out", all, report.truth.sum("latency"), percent());
+    report.truth.bracket("latency").assert_holds("with what was left out", all);
     assert!(report.number("/listeners/0/tally/min_ns") >= 70.0 * MS);
     let timeline = report.recording["timeline"].as_array().unwrap();
     assert_eq!(timeline.iter().map(|wait| wait[2].as_f64().unwrap()).sum::<f64>(), report.total());

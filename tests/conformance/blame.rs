@@ -1,6 +1,6 @@
 //! `--blame`: who ended each wait.
 
-use xprof_tests::{Line, Sandbox, assert_near, assert_share, cases};
+use xprof_tests::{Line, Sandbox, assert_share, cases};
 
 cases![
     Root, Able(Unwinding):
@@ -17,10 +17,10 @@ fn a_mutex_wait_is_split_between_its_holders(sandbox: &Sandbox) {
     let report = sandbox.trace(&["lockwait", "--blame", "--", &program, "holders"]);
     let [long, short] = ["long_holder", "short_holder"].map(|holder| {
         let stack = format!("victim;pthread_mutex_lock;..;[lock: mutex ledger];--;..;futex_wake_[k];..;{holder};..;_start;{}", program.name);
-        assert_near(holder, report.under(&stack), report.truth.sum(holder), 3.0);
-        report.truth.sum(holder)
+        report.assert_waited(&stack, holder);
+        report.truth.bracket(holder)
     });
-    assert_near("the whole wait", report.under("victim"), long + short, 3.0);
+    (long + short).assert_holds("the whole wait", report.under("[lock: mutex ledger]"));
     report.assert_none("idler;..;[lock: condvar*");
 }
 
@@ -28,9 +28,9 @@ fn signals_do_not_split_a_lock_wait(sandbox: &Sandbox) {
     for scope in [&["--user"][..], &[]] {
         let command = ["--blame", "--", &sandbox.workload("locks"), "signalled"];
         let report = sandbox.trace(&[&["lockwait"], scope, &command].concat());
-        let released = report.under("wait_mutex;..;[lock: mutex ledger];--;..;release_ledger");
-        assert_near("the whole wait", released, report.truth.sum("wait_mutex"), 3.0);
-        assert_eq!(report.again(sandbox, &["--unit", "count"]).under("[lock: mutex ledger]"), 1.0);
+        report
+            .assert_waited("wait_mutex;..;[lock: mutex ledger];--;..;release_ledger", "wait_mutex");
+        assert_eq!(report.counts(sandbox).under("[lock: mutex ledger]"), 1.0);
     }
 }
 

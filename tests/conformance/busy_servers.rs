@@ -17,11 +17,11 @@ use crate::accept_latency::{assert_true, run_wrapped, server};
 cases![
     Ebpf, Root:
         a_full_buffer_loses_no_connection,
-        a_discarded_twin_is_not_a_lost_connection,
         events_end_when_their_reader_does,
         events_that_a_stalled_reader_never_gets_are_counted,
         the_tracepoints_of_all_calls_serve_with_a_notice;
-    Ebpf, Root, Nginx: nginx_counts_the_same_connections_and_memory_stays_flat
+    Ebpf, Root, Alone: a_discarded_twin_is_not_a_lost_connection;
+    Ebpf, Root, Alone, Nginx: nginx_counts_the_same_connections_and_memory_stays_flat
 ];
 
 fn nginx(sandbox: &Sandbox, listen: &str, location: &str) -> Process {
@@ -103,7 +103,7 @@ fn nginx_counts_the_same_connections_and_memory_stays_flat(sandbox: &Sandbox) {
     let counts = counts();
     for (at, trace) in traces.into_iter().enumerate() {
         let report = trace.interrupt();
-        assert_near(&names[at], report.number("/listeners/0/tally/count"), counts[at], 0.0);
+        assert_eq!(report.number("/listeners/0/tally/count"), counts[at], "{}", names[at]);
         let whole =
             report.under(&format!("_start;..;ngx_event_accept;accept4;[listener: {}]", names[at]));
         assert_share("under the accepting call", whole, report.total(), 99.0);

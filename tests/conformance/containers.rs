@@ -2,9 +2,7 @@
 
 use std::fs;
 
-use xprof_tests::{
-    Folded, NOBODY, Process, Report, Sandbox, assert_contains, assert_near, assert_share, cases,
-};
+use xprof_tests::{Folded, NOBODY, Process, Report, Sandbox, Truth, assert_contains, cases};
 
 cases![Ebpf, Root:
     a_running_container_is_named_from_its_own_files,
@@ -52,8 +50,7 @@ fn a_running_container_is_named_from_its_own_files(sandbox: &Sandbox) {
     let report = sandbox
         .start(&["offcpu", "--group-by", "pid", "--pid", &container.pid()])
         .finish_after(container);
-    let found = report.under(&format!("[pid: {}];find;{CHAIN}", pid.trim()));
-    assert_near("the sleep", found, report.truth.sum("slept"), 3.0);
+    report.assert_napped(&format!("[pid: {}];find;{CHAIN}", pid.trim()), "slept");
     report.under("find;_start;..;main;read");
     by_file.finish().under(CHAIN);
 }
@@ -68,12 +65,7 @@ fn its_short_processes_are_too(sandbox: &Sandbox) {
     container.go();
     let truth = container.await_stdout("over");
     trace.process.signal(libc::SIGCONT);
-    assert_near(
-        "the sleeps",
-        trace.interrupt().under(&format!("find;{CHAIN}")),
-        truth.sum("slept"),
-        3.0,
-    );
+    Report { truth, ..trace.interrupt() }.assert_napped(&format!("find;{CHAIN}"), "slept");
 }
 
 fn its_perf_map_goes_by_its_own_pid(sandbox: &Sandbox) {
@@ -106,7 +98,10 @@ fn a_jailed_process_keeps_its_debug_link(sandbox: &Sandbox) {
 fn inside_a_container_xprof_sees_only_that(sandbox: &Sandbox) {
     let chain = sandbox.workload("chain");
     let _outside = sandbox.ready(&[&chain, "1", "wait"]);
-    let script = format!(r#"{} 60000 & sleep 0.1; exec "$@""#, &*chain);
+    let script = format!(
+        r#"{} 600000 & until grep -q nanosleep /proc/2/stack; do sleep 0.05; done; exec "$@""#,
+        &*chain
+    );
     let private = ["unshare", "--pid", "--net", "--fork", "--mount-proc", "sh", "-c", &script, "-"];
     for target in [["--exec", &chain.name], ["--pid", "2"]] {
         let words = [&["wall", "--group-by", "pid", "-d", "200ms"][..], &target].concat();
@@ -137,7 +132,11 @@ fn the_least_capabilities_suffice(sandbox: &Sandbox) {
     };
     let chain = sandbox.workload("chain");
     let (own, notes) = trace(&CAPABILITIES[..2], &["wall", "--", &chain, "100"]);
-    assert_share("a command's own stacks", own.under(CHAIN), own.total(), 50.0);
+    let slept = Truth(notes.clone()).bracket("slept").in_microseconds(own.0.len());
+    slept.assert_holds(
+        "a command's own stacks",
+        own.under(&format!("{CHAIN};nanosleep;..;[sleep]")),
+    );
     assert_contains(&notes, "CAP_SYS_PTRACE");
 
     // Another user's, whose file is gone and was never readable.

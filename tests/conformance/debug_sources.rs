@@ -120,8 +120,10 @@ fn listen() -> (TcpListener, u16) {
 /// elfutils' server, once it has indexed `debug`. It cannot be told an address to listen on, so it and
 /// its clients share a network namespace that has only loopback.
 fn debuginfod(sandbox: &Sandbox) -> Process {
-    let script = "ip link set lo up && exec debuginfod -vvv -d :memory: -p 8002 -F debug";
-    let server = sandbox.spawn(&["unshare", "--net", "sh", "-c", script]);
+    let script = r#"ip link set lo up && exec "$0" -vvv -d :memory: -p 8002 -F debug"#;
+    let program = xprof_tests::debuginfod_path();
+    let server =
+        sandbox.spawn(&["unshare", "--net", "sh", "-c", script, program.to_str().unwrap()]);
     server.await_stderr("atype=D");
     server
 }

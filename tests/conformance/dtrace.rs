@@ -1,45 +1,48 @@
 //! What only the DTrace backend does, on a real DTrace.
 
 use xprof_tests::{
-    Folded, MS, Postgres, Process, Release, Sandbox, Truth, assert_contains, assert_near,
-    assert_share, cases,
+    Bracket, Folded, Postgres, Process, Release, Sandbox, Truth, assert_contains, assert_share,
+    cases,
 };
 
 use crate::accept_latency::connections_by_syn_cookies_are_timed;
-use crate::portable::{self, PERCENT, assert_timed};
+use crate::plans::{HZ, assert_work_is_divided, trace_locks};
+use crate::portable::{self, binary_is_matched_by_name_with_a_notice};
+use crate::postgres::time_out;
 
 cases![
-    Dtrace, Root: a_script_run_by_hand_gives_a_report;
-    Dtrace, Root, Slow:
+    Dtrace, Root:
+        a_script_run_by_hand_gives_a_report,
+        binary_is_matched_by_name_with_a_notice,
         postgres_locks_are_known_by_their_stacks,
         time_survives_dropped_stacks,
         a_killed_tracer_leaves_what_it_had_printed,
         a_killed_xprof_leaves_no_tracer,
         a_missing_probe_is_explained_from_the_capture;
-    Dtrace, Linux, Root, Slow:
+    Dtrace, Linux, Root:
         the_outermost_call_of_a_function_is_timed,
         a_kernel_lock_is_known_by_its_stack,
         connections_by_syn_cookies_are_timed;
-    Dtrace, Linux, Root, Postgres, Slow: running_and_new_backends_of_a_real_server_are_seen;
-    Dtrace, Guest, Slow: the_whole_machine_leaves_out_the_tracer
+    Dtrace, Linux, Root, Postgres: running_and_new_backends_of_a_real_server_are_seen;
+    Dtrace, Guest: the_whole_machine_leaves_out_the_tracer
 ];
 
 fn running_and_new_backends_of_a_real_server_are_seen(sandbox: &Sandbox) {
     let server = Postgres::start(sandbox, Release::Debian, &["fsync=off"]);
     let _blocked = crate::postgres::block(&server);
     let trace = sandbox.start(&["lockwait", "--user", "--binary", &server.program.name]);
-    let late = server.session("SET lock_timeout = '2s'; UPDATE t SET v = 'late';\n");
-    assert_contains(&late.finish().stderr, "lock timeout");
+    let waited = time_out(&server, "UPDATE t SET v = 'late'");
     let report = trace.interrupt();
     assert_eq!(report.under("[lock: Lock:?]"), report.window(), "the one that waits throughout");
     let timed_out = report.under("heap_update;..;ProcSleep;..;[lock: Lock:tuple]");
-    assert_near("until the time-out", timed_out, 2000.0 * MS, PERCENT);
+    waited.assert_holds("until the time-out", timed_out);
 }
 
 fn postgres_locks_are_known_by_their_stacks(sandbox: &Sandbox) {
-    let report = portable::locks(sandbox, &["--blame"]);
-    assert_timed(&report, "XactLockTableWait", "ProcSleep;..;[lock: Lock:transactionid]");
-    assert_timed(&report, "LWLockAcquire", "[lock: LWLock:?];--;..;release_sysv");
+    let report = trace_locks(sandbox, &["lockwait", "--blame"]);
+    let heavy = "XactLockTableWait;..;ProcSleep;..;[lock: Lock:transactionid]";
+    report.assert_waited(heavy, "XactLockTableWait");
+    report.assert_waited("LWLockAcquire;..;[lock: LWLock:?];--;..;release_sysv", "LWLockAcquire");
 }
 
 /// Runs the script of `arguments`, as `edit` changes it, in the way that its first lines say.
@@ -54,7 +57,7 @@ fn wall_by_hand(sandbox: &Sandbox, edit: impl Fn(String) -> String) -> (Truth, F
     let program = sandbox.workload("portable");
     let dtrace = by_hand(sandbox, &["wall", "-F", "199", "--exec", &program.name], edit);
     dtrace.await_stdout("#ready");
-    let truth = Truth(sandbox.run(&[&program, "mixed"]));
+    let truth = sandbox.run_timed(&[&program, "mixed"]);
     dtrace.signal(libc::SIGINT);
     std::fs::write(sandbox.path("capture.txt"), dtrace.finish().expect_status(0).stdout).unwrap();
     let report = sandbox.xprof(&["report", "capture.txt", "--unit", "ns"]).expect_status(0);
@@ -63,8 +66,9 @@ fn wall_by_hand(sandbox: &Sandbox, edit: impl Fn(String) -> String) -> (Truth, F
 
 fn a_script_run_by_hand_gives_a_report(sandbox: &Sandbox) {
     let (truth, folded, said) = wall_by_hand(sandbox, |script| script);
-    for function in ["heavy_work", "short_rest", "long_rest"] {
-        assert_near(function, folded.under(function), truth.sum(function), PERCENT);
+    assert_work_is_divided(&folded, &truth, HZ);
+    for rest in ["short_rest", "long_rest"] {
+        truth.bracket(rest).assert_holds(rest, folded.napping(rest));
     }
     assert_contains(&said, "misses threads that wait throughout");
     assert!(!said.contains("could not be read") && !said.contains("dtrace said"), "{said}");
@@ -75,8 +79,14 @@ fn time_survives_dropped_stacks(sandbox: &Sandbox) {
         wall_by_hand(sandbox, |script| script.replace("aggsize=8m", "aggsize=32k"));
     assert_contains(&said, "were dropped by the tracer");
     // The main thread waits for the worker, and then lingers.
-    assert_near("all", folded.total() - truth.sum("linger"), 2.0 * truth.sum("elapsed"), PERCENT);
-    assert_near("on the CPU", folded.under("[on-cpu]"), truth.sum("cpu"), PERCENT);
+    let (life, process) = (truth.bracket("life"), truth.sum("process most"));
+    let main = Bracket { least: life.least + truth.bracket("linger").least, most: process };
+    (main + life).assert_holds("all", folded.total());
+    let least = truth.bracket("heavy_work").least + truth.bracket("light_work").least;
+    let asleep: Bracket =
+        ["short_rest", "long_rest", "linger"].map(|it| truth.bracket(it)).into_iter().sum();
+    Bracket { least, most: process - asleep.least }
+        .assert_holds("running", folded.under("[on-cpu]"));
 }
 
 fn a_killed_tracer_leaves_what_it_had_printed(sandbox: &Sandbox) {
@@ -114,8 +124,8 @@ fn the_outermost_call_of_a_function_is_timed(sandbox: &Sandbox) {
     let truth = Truth(calls.finish().stdout.replace('\r', ""));
     let report = trace.interrupt();
     let timed = report.under("main;..;[lock: function timed_call]");
-    assert_near("both calls", timed, truth.sum("call_twice"), PERCENT);
-    assert_eq!(report.again(sandbox, &["--unit", "count"]).total(), 2.0);
+    truth.bracket("call_twice").assert_holds("both calls", timed);
+    assert_eq!(report.counts(sandbox).total(), 2.0);
 }
 
 fn a_kernel_lock_is_known_by_its_stack(sandbox: &Sandbox) {

@@ -5,7 +5,7 @@ use std::os::unix::process::CommandExt;
 use xprof_tests::{NOBODY, Process, Sandbox, assert_contains, cases};
 
 cases![
-    Root, Slow: doctor_finds_this_machine_ready, an_unwritable_output_is_refused_first;
+    Root: doctor_finds_this_machine_ready, an_unwritable_output_is_refused_first;
     Ebpf, Root:
         without_privileges,
         without_btf,

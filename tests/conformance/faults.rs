@@ -5,9 +5,7 @@ use std::os::unix::fs::{lchown, symlink};
 use std::thread::sleep;
 use std::time::Duration;
 
-use xprof_tests::{
-    Folded, NOBODY, Sandbox, assert_contains, assert_near, assert_share, cases, field,
-};
+use xprof_tests::{Bracket, Folded, NOBODY, Sandbox, assert_contains, cases, field};
 
 cases![Ebpf, Root:
     a_full_disk_loses_no_recording,
@@ -92,7 +90,8 @@ fn a_killed_target_keeps_its_time(sandbox: &Sandbox) {
     sleep(Duration::from_millis(300));
     crowd.signal(libc::SIGKILL);
     let report = trace.finish();
-    assert_share("hung until then", report.under("hang;..;[sleep]"), 50.0 * 300e6, 100.0);
+    let each = Bracket { least: 300e6, most: report.window() };
+    (each * 50.0).assert_holds("hung until then", report.under("hang;..;[sleep]"));
     assert!(report.total() <= 51.0 * report.window());
 }
 
@@ -132,20 +131,16 @@ fn a_damaged_program_keeps_its_time(sandbox: &Sandbox) {
         damaged.last_mut().unwrap()[place].fill(byte);
     }
     for (number, bytes) in damaged.iter().enumerate() {
-        fs::write(&*sandbox.copy_as(&sandbox.built("chain"), &format!("damaged{number}")), bytes)
-            .unwrap();
+        sandbox.write_program(&format!("damaged{number}"), bytes);
     }
     let report =
         sandbox.trace(&["offcpu", "--", "sh", "-c", "for file in damaged*; do ./$file 50; done"]);
-    for (number, slept) in report.truth.all("slept").into_iter().enumerate() {
-        assert_near(
-            &format!("damaged{number}"),
-            report.under(&format!("damaged{number};..;nanosleep")),
-            slept,
-            5.0,
-        );
+    let naps = report.truth.brackets("slept");
+    for (number, slept) in naps.iter().enumerate() {
+        let name = format!("damaged{number}");
+        slept.assert_holds(&name, report.napping(&name));
     }
-    assert_eq!(report.truth.all("slept").len(), damaged.len());
+    assert_eq!(naps.len(), damaged.len());
     assert_eq!(
         report.with("[truncated]").total(),
         report.losses().iter().map(|loss| loss.1).sum::<f64>()

@@ -1,6 +1,6 @@
 //! `lockwait --function`.
 
-use xprof_tests::{Sandbox, assert_contains, assert_near, cases};
+use xprof_tests::{Sandbox, assert_contains, cases};
 
 cases![
     Root, Able(AnyFunction):
@@ -26,7 +26,7 @@ fn calls_end_in_every_way_and_count_once(sandbox: &Sandbox) {
     for ending in ["plain", "recursive", "tail", "tail_to_timed", "library", "switch"] {
         let name = format!("timed_{ending}");
         let stack = format!("main;..;repeat;{name};[lock: function {name}]");
-        assert_near(&name, report.under(&stack), report.truth.sum(&name), 3.0);
+        report.assert_waited(&stack, &name);
         assert_eq!(counts.under(&format!("[caller: repeat];..;{stack}")), 14.0);
     }
     assert_eq!((report.0.len(), report.losses()), (6, vec![]));
@@ -46,7 +46,7 @@ fn exceptions_and_longjmp_pass_through_unharmed(sandbox: &Sandbox) {
     ]);
     assert_eq!(report.truth.sum("caught"), 7.0);
     for name in ["throws", "jumps_out"] {
-        assert_near(name, report.under(name), report.truth.sum(name), 3.0);
+        report.assert_waited(name, name);
     }
     assert_contains(&report.stderr, "14 waits or calls are missing");
 }
@@ -65,9 +65,8 @@ fn a_call_in_progress_counts_from_the_start(sandbox: &Sandbox) {
     assert_eq!(hung.under("in_progress;hangs;[lock: function hangs]"), hung.window());
 
     let trace = sandbox.start(&["lockwait", "--function", "hangs", "--pid", &workload.pid()]);
-    let truth = workload.run_on();
-    let report = trace.finish();
-    assert_near("the call", report.total(), report.since_start(truth.sum("hangs_end")), 3.0);
+    let report = trace.finish_after(workload);
+    report.before("hangs_end").assert_holds("the call", report.total());
 }
 
 fn running_and_future_processes_are_timed(sandbox: &Sandbox) {
@@ -97,16 +96,11 @@ fn a_lock_inside_a_call_is_not_counted_again(sandbox: &Sandbox) {
         )
     };
     let alone = trace(&[]);
-    assert_near("alone", alone.total(), alone.truth.sum("takes_lock"), 3.0);
+    alone.truth.bracket("takes_lock").assert_holds("alone", alone.total());
     let beside = trace(&["--user", "--blame"]);
-    assert_near("the call", beside.under("takes_lock"), beside.truth.sum("takes_lock"), 3.0);
+    beside.assert_waited("takes_lock", "takes_lock");
     beside.under("takes_lock;[lock: function takes_lock];--;..;with_lock");
-    assert_near(
-        "the lock outside",
-        beside.under("[lock: mutex mutex]"),
-        beside.truth.sum("outside"),
-        3.0,
-    );
+    beside.assert_waited("[lock: mutex mutex]", "outside");
 }
 
 fn wrong_requests_are_refused(sandbox: &Sandbox) {

@@ -1,6 +1,6 @@
 //! A wait for a user lock, around a signal's handler that blocks or never returns.
 
-use xprof_tests::{Sandbox, assert_near, cases};
+use xprof_tests::{Sandbox, cases};
 
 cases![
     Root, Able(JoinedWaits):
@@ -14,12 +14,10 @@ fn a_handler_that_blocks_does_not_split_the_wait(sandbox: &Sandbox) {
     for scope in [&["--user"][..], &[]] {
         let command = ["--blame", "--", &sandbox.workload("handlers"), "blocks"];
         let report = sandbox.trace(&[&["lockwait"], scope, &command].concat());
-        let released = report.under(&format!("{LEDGER};--;..;release_ledger"));
-        assert_near("both parts", released, report.truth.sum("waited"), 3.0);
-        assert_eq!(report.again(sandbox, &["--unit", "count"]).under(LEDGER), 1.0);
+        report.assert_waited(&format!("{LEDGER};--;..;release_ledger"), "waited");
+        assert_eq!(report.counts(sandbox).under(LEDGER), 1.0);
         if scope.is_empty() {
-            let handled = report.under("on_signal;..;write;..;[lock: mutex 0x*");
-            assert_near("the handler's own wait", handled, report.truth.sum("handled"), 3.0);
+            report.assert_waited("on_signal;..;write;..;[lock: mutex 0x*", "handled");
         }
     }
 }
@@ -29,8 +27,8 @@ fn the_wait_is_kept_when_its_handler_never_returns(sandbox: &Sandbox) {
     for mode in ["hangs", "exits", "execs"] {
         let trace = sandbox.start(&["lockwait", "--exec", &program.name]);
         let workload = sandbox.spawn(&[&program, mode]);
-        let waited = workload.await_stdout("waited").sum("waited");
+        let waited = workload.await_stdout("waited most").bracket("waited");
         std::thread::sleep(std::time::Duration::from_millis(200));
-        assert_near(mode, trace.interrupt().under(LEDGER), waited, 3.0);
+        waited.assert_holds(mode, trace.interrupt().under(LEDGER));
     }
 }

@@ -6,8 +6,11 @@ use std::time::Duration;
 
 use serde_json::Value;
 use xprof_tests::{
-    Folded, MS, Process, Sandbox, Truth, assert_contains, assert_near, assert_share, cases,
+    Bracket, Folded, MS, Process, START_PRECISION_NS, Sandbox, Truth, assert_contains,
+    assert_share, cases,
 };
+
+use crate::plans::assert_life_adds_up;
 
 cases![
     Ebpf, Root:
@@ -51,11 +54,19 @@ fn length(sandbox: &Sandbox, file: &str) -> f64 {
     run_of(sandbox, file)["window"]["length_ns"].as_f64().unwrap()
 }
 
+/// Returns once both of its threads exist.
+fn endless_storm(sandbox: &Sandbox) -> Process {
+    let storm = sandbox.spawn(&[&sandbox.workload("storm"), "1000000000"]);
+    while fs::read_dir(format!("/proc/{}/task", storm.pid())).unwrap().count() < 2 {
+        sleep(Duration::from_millis(10));
+    }
+    storm
+}
+
 /// One thread hangs, and two switch as fast as they can.
 fn each_interval_has_all_of_each_threads_time(sandbox: &Sandbox) {
     let hung = sandbox.ready(&[&sandbox.workload("chain"), "1", "wait"]);
-    let storm = sandbox.spawn(&[&sandbox.workload("storm"), "1000000000"]);
-    sleep(Duration::from_millis(100));
+    let storm = endless_storm(sandbox);
     let pids = format!("{},{}", hung.pid(), storm.pid());
     for words in [&["wall"][..], &["wall", "--overhead", "2", "--blame"]] {
         start(sandbox, words, "200ms", &["--pid", &pids, "-d", "2100ms"]).finish().expect_status(0);
@@ -70,7 +81,7 @@ fn each_interval_has_all_of_each_threads_time(sandbox: &Sandbox) {
                 &["--unit", "ns", "--group-by", "thread"],
             );
             assert_eq!(threads.roots().len(), 3);
-            threads.roots().iter().for_each(|it| assert_near(it, threads.under(it), length, 0.01));
+            threads.roots().iter().for_each(|it| assert_eq!(threads.under(it), length, "{it}"));
             assert_eq!(threads.under("_start;..;main;read;..;[sleep]"), length);
             assert_share("whole", threads.under("descend;exchange"), 2.0 * length, 95.0);
             threads.assert_none("[lost]");
@@ -83,23 +94,18 @@ fn the_intervals_add_up_to_the_workloads_clock(sandbox: &Sandbox) {
     let outcome = start(sandbox, &["wall"], "100ms", &["--", &sandbox.workload("mixed")]).finish();
     let truth = Truth(outcome.expect_status(0).stdout);
     let all = merged(sandbox, &parts(sandbox), &["--unit", "ns", "--group-by", "thread"]);
-    let worker = all.with(&format!("* {}]", truth.sum("tid")));
-    assert_near("elapsed", worker.total(), truth.sum("elapsed") + truth.sum("delay_at_start"), 1.0);
-    assert_near("asleep", worker.under("worker;rest;..;do_nanosleep_[k]"), truth.sum("slept"), 2.0);
+    assert_life_adds_up(&all, &truth);
+    truth.bracket("slept").assert_holds("asleep", all.napping("worker;rest"));
     all.assert_none("[lost]");
 }
 
-/// The same run under two xprofs.
 fn lock_waits_and_their_blame_cross_seams(sandbox: &Sandbox) {
-    let locks = sandbox.workload("locks");
-    let (words, target) = (["lockwait", "--user", "--blame"], ["--exec", &locks.name]);
-    let (whole, cut) =
-        (sandbox.start(&[&words[..], &target].concat()), start(sandbox, &words, "100ms", &target));
-    sandbox.run(&[&locks, "holders"]);
-    cut.signal(libc::SIGINT);
-    cut.finish().expect_status(0);
-    let (whole, all) = (whole.interrupt(), merged(sandbox, &parts(sandbox), &["--unit", "ns"]));
-    assert_near("waits", all.under("[lock: mutex *"), whole.under("[lock: mutex *"), 0.5);
+    let command = ["--", &sandbox.workload("locks"), "holders"];
+    let xprof = start(sandbox, &["lockwait", "--user", "--blame"], "100ms", &command);
+    let truth = Truth(xprof.finish().expect_status(0).stdout);
+    let all = merged(sandbox, &parts(sandbox), &["--unit", "ns"]);
+    let waited = truth.bracket("long_holder") + truth.bracket("short_holder");
+    waited.assert_holds("waits", all.under("[lock: mutex ledger]"));
     assert_share("blamed", all.under("[lock: mutex *;--;..;*_holder"), all.total(), 50.0);
     all.assert_none("[lost]");
 }
@@ -108,8 +114,8 @@ fn a_wait_that_a_signal_set_aside_crosses_seams(sandbox: &Sandbox) {
     let command = ["--", &sandbox.workload("handlers"), "blocks"];
     let outcome = start(sandbox, &["lockwait"], "200ms", &command).finish().expect_status(0);
     let (truth, all) = (Truth(outcome.stdout), merged(sandbox, &parts(sandbox), &["--unit", "ns"]));
-    assert_near("both parts", all.under("[lock: mutex ledger]"), truth.sum("waited"), 3.0);
-    assert_near("the handler's", all.under("on_signal;..;write"), truth.sum("handled"), 3.0);
+    truth.bracket("waited").assert_holds("both parts", all.under("[lock: mutex ledger]"));
+    truth.bracket("handled").assert_holds("the handler's", all.under("on_signal;..;write"));
 }
 
 fn min_keeps_long_waits_that_are_cut(sandbox: &Sandbox) {
@@ -117,12 +123,8 @@ fn min_keeps_long_waits_that_are_cut(sandbox: &Sandbox) {
     let outcome =
         start(sandbox, &["offcpu", "--min", "500ms"], "200ms", &["--", &chain, "900"]).finish();
     let all = merged(sandbox, &parts(sandbox), &["--unit", "ns"]);
-    assert_near(
-        "the sleep",
-        all.under("inner"),
-        Truth(outcome.expect_status(0).stdout).sum("slept"),
-        1.0,
-    );
+    let slept = Truth(outcome.expect_status(0).stdout).bracket("slept");
+    slept.assert_holds("the sleep", all.napping("inner"));
 }
 
 fn rare_waits_keep_their_stacks_under_a_budget(sandbox: &Sandbox) {
@@ -137,7 +139,8 @@ fn rare_waits_keep_their_stacks_under_a_budget(sandbox: &Sandbox) {
     let last = files.last().unwrap();
     let end = 1e3 * run_of(sandbox, last)["window"]["start_unix_us"].as_f64().unwrap()
         + length(sandbox, last);
-    assert_near("stuck", all.under("get_stuck;stuck"), end - truth.sum("stuck"), 2.0);
+    let stuck_for = Bracket::exactly(end).give_or_take(START_PRECISION_NS) - truth.bracket("stuck");
+    stuck_for.assert_holds("stuck", all.under("get_stuck;stuck"));
 }
 
 fn each_connection_is_in_one_interval(sandbox: &Sandbox) {
@@ -149,14 +152,10 @@ fn each_connection_is_in_one_interval(sandbox: &Sandbox) {
     assert!(files.len() > 1);
     assert_eq!(
         merged(sandbox, &files, &["--unit", "count"]).under("[listener: unix:*"),
-        truth.all("latency").len() as f64
+        truth.brackets("latency").len() as f64
     );
-    assert_near(
-        "latency",
-        merged(sandbox, &files, &["--unit", "ns"]).total(),
-        truth.sum("latency"),
-        1.0,
-    );
+    let all = merged(sandbox, &files, &["--unit", "ns"]);
+    truth.bracket("latency").assert_holds("latency", all.total());
 }
 
 fn only_the_newest_are_kept(sandbox: &Sandbox) {
@@ -177,7 +176,7 @@ fn only_the_newest_are_kept(sandbox: &Sandbox) {
 }
 
 fn a_late_xprof_makes_one_longer_interval(sandbox: &Sandbox) {
-    let storm = sandbox.spawn(&[&sandbox.workload("storm"), "1000000000"]);
+    let storm = endless_storm(sandbox);
     let xprof = start(sandbox, &["wall"], "100ms", &["--pid", &storm.pid(), "-d", "2s"]);
     xprof.signal(libc::SIGSTOP);
     sleep(Duration::from_millis(700));
@@ -185,12 +184,7 @@ fn a_late_xprof_makes_one_longer_interval(sandbox: &Sandbox) {
     xprof.finish().expect_status(0);
     let files = parts(sandbox);
     assert!(files.iter().any(|file| length(sandbox, file) >= 500.0 * MS));
-    assert_near(
-        "two threads",
-        merged(sandbox, &files, &["--unit", "ns"]).total(),
-        4000.0 * MS,
-        0.01,
-    );
+    assert_eq!(merged(sandbox, &files, &["--unit", "ns"]).total(), 2.0 * 2000.0 * MS);
 }
 
 /// An open file would keep its disk space, and its container's mounts.
@@ -215,12 +209,8 @@ fn ended_programs_are_let_go(sandbox: &Sandbox) {
     xprof.go();
     let truth = Truth(xprof.finish().expect_status(0).stdout);
     let all = merged(sandbox, &parts(sandbox), &["--unit", "ns"]);
-    assert_near(
-        "named",
-        all.under("gone-*;_start;..;main;outer;middle;inner"),
-        truth.sum("slept"),
-        3.0,
-    );
+    let named = all.napping("gone-*;_start;..;main;outer;middle;inner");
+    truth.bracket("slept").assert_holds("named", named);
 }
 
 fn wrong_uses_are_refused(sandbox: &Sandbox) {

@@ -3,14 +3,13 @@
 use xprof_tests::{Line, Report, Sandbox, assert_near, assert_share, cases};
 
 cases![
-    Root, Able(LockNames):
+    Root, Alone, Able(LockNames):
         a_memory_storm_waits_for_mmap_lock,
         user_alone_leaves_kernel_locks_out,
-        signals_wait_for_siglock,
         two_tracers_do_not_report_each_other;
-    Root, Perf, Able(LockNames): totals_agree_with_perf;
-    Root, Able(AllLockNames):
-        waits_for_a_mutex_cross_the_window,
+    Root, Alone, Perf, Able(LockNames): totals_agree_with_perf;
+    Root, Able(AllLockNames): waits_for_a_mutex_cross_the_window;
+    Root, Alone, Able(AllLockNames):
         a_shared_file_names_its_inode,
         interrupts_are_not_charged_to_the_thread_that_they_stop
 ];
@@ -65,42 +64,25 @@ fn totals_agree_with_perf(sandbox: &Sandbox) {
 
 fn waits_for_a_mutex_cross_the_window(sandbox: &Sandbox) {
     let mut workload = sandbox.ready(&[&sandbox.workload("kernel_locks"), "edges"]);
-    let trace = sandbox.start(&["lockwait", "--blame", "--pid", &workload.pid(), "-d", "1500ms"]);
-    workload.go();
-    let report = trace.finish();
-    workload.await_stdout("began_before_end");
-    workload.await_stdout("lies_inside");
-    let truth = workload.await_stdout("ends_after_start");
-    let told = |name| report.since_start(truth.sum(name));
+    let trace = sandbox.start(&["lockwait", "--blame", "--pid", &workload.pid()]);
+    let report = trace.interrupt_after(&mut workload);
     let released = "[lock: mutex 0x*;--;..;splice;hold_pipe";
     assert_eq!(
         report.under("spans_window;write;..;*mutex_lock_[k];..;[lock: mutex *"),
         report.window()
     );
     for (stack, truth) in [
-        (format!("began_before;write;..;{released}"), told("began_before_end")),
-        (format!("lies_inside;write;..;{released}"), truth.sum("lies_inside")),
-        ("ends_after;write;..;[lock: mutex 0x*".into(), report.window() - told("ends_after_start")),
+        (format!("began_before;write;..;{released}"), report.before("began_before_end")),
+        (format!("lies_inside;write;..;{released}"), report.truth.bracket("lies_inside")),
+        ("ends_after;write;..;[lock: mutex 0x*".into(), report.after("ends_after_start")),
     ] {
-        assert_near(&stack, report.under(&stack), truth, 3.0);
+        truth.assert_holds(&stack, report.under(&stack));
     }
     report.assert_none("hold_pipe;..;[lock: mutex *");
 }
 
 fn user_alone_leaves_kernel_locks_out(sandbox: &Sandbox) {
     run(sandbox, "storm", &["--user"]).assert_none("[lock: rwsem*");
-}
-
-fn signals_wait_for_siglock(sandbox: &Sandbox) {
-    let report = run(sandbox, "signals", &["--kernel", "--group-by", "caller"]);
-    let counts = report.again(sandbox, &["--unit", "count"]);
-    assert_share(
-        "waits for siglock",
-        counts.under("send_signals;..;[lock: spinlock siglock]"),
-        counts.total(),
-        50.0,
-    );
-    report.under("[caller: do_sigaction_[k]]");
 }
 
 fn a_shared_file_names_its_inode(sandbox: &Sandbox) {

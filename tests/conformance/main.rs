@@ -11,6 +11,7 @@ mod failures;
 #[cfg(target_os = "linux")]
 mod faults;
 mod functions;
+mod guest;
 mod handlers;
 mod intervals;
 mod kernel_locks;
@@ -19,6 +20,7 @@ mod names;
 mod one_report;
 mod outputs;
 mod overhead;
+mod plans;
 mod portable;
 mod postgres;
 mod real_programs;
@@ -35,6 +37,7 @@ mod user_locks;
 
 fn main() -> std::process::ExitCode {
     let capabilities = [
+        plans::cases(),
         portable::cases(),
         totals::cases(),
         states::cases(),
@@ -66,6 +69,7 @@ fn main() -> std::process::ExitCode {
         dtrace::cases(),
         systemtap::cases(),
         one_report::cases(),
+        guest::cases(),
     ];
     xprof_tests::run_suite(capabilities.into_iter().flatten().collect())
 }

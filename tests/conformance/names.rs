@@ -4,7 +4,7 @@ use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 
-use xprof_tests::{MS, Process, Program, Report, Sandbox, assert_near, cases};
+use xprof_tests::{MS, Process, Program, Report, Sandbox, cases};
 
 cases![
     Root, Able(LateNames):
@@ -151,7 +151,7 @@ fn another_mount_namespace_has_its_own_files(sandbox: &Sandbox) {
     let (outside, inside) = (sandbox.workload("shapes"), sandbox.workload("chain"));
     let script = format!("mount --bind {} {1} && exec {1} 500", &*inside, &*outside);
     let report = offcpu(sandbox, &["unshare", "--mount", "sh", "-c", &script]);
-    assert_near("inside", report.under(CHAIN), report.truth.sum("slept"), 3.0);
+    report.assert_napped(CHAIN, "slept");
 }
 
 fn a_process_outlives_its_main_thread(sandbox: &Sandbox) {
@@ -162,9 +162,8 @@ fn a_process_outlives_its_main_thread(sandbox: &Sandbox) {
         let narrowing: &[&str] = if by_binary { &["--binary", &program.name] } else { &[] };
         let trace = sandbox.start(&[&["offcpu", "--pid", &pid], narrowing].concat());
         std::thread::sleep(std::time::Duration::from_millis(200));
-        let truth = process.run_on();
-        let report = trace.finish();
-        assert_near("the survivor", report.under("survivor;doze"), truth.sum("slept"), 5.0);
+        let report = trace.finish_after(process);
+        report.assert_napped("survivor;doze", "slept");
         assert!(report.under("survivor;..;read") >= 200.0 * MS);
     }
 }
@@ -173,13 +172,8 @@ fn a_process_outlives_its_main_thread(sandbox: &Sandbox) {
 fn an_exec_starts_afresh(sandbox: &Sandbox) {
     let (first, second) = (sandbox.workload("chain-no-pie"), sandbox.workload("chain-static"));
     let report = offcpu(sandbox, &[&first, "200", "then", &second, "300"]);
-    for (program, slept) in [first, second].iter().zip(report.truth.all("slept")) {
-        assert_near(
-            "each",
-            report.under(&format!("{};_start;..;{CHAIN}", program.name)),
-            slept,
-            3.0,
-        );
+    for (program, slept) in [first, second].iter().zip(report.truth.brackets("slept")) {
+        slept.assert_holds("each", report.napping(&format!("{};_start;..;{CHAIN}", program.name)));
     }
 }
 
@@ -191,14 +185,10 @@ fn two_libraries_at_one_address(sandbox: &Sandbox, mode: &str) {
         addresses.iter().all(|&address| address == addresses[0]),
         "the workload proves nothing"
     );
-    let sleeps = report.again(sandbox, &["--unit", "count"]);
+    let sleeps = report.counts(sandbox);
     for fruit in ["apple", "pear"] {
-        assert_near(
-            fruit,
-            sleeps.under(&format!("_start;..;main;{mode};use;run;in_{fruit};..;[sleep]")),
-            150.0,
-            2.0,
-        );
+        let stack = format!("_start;..;main;{mode};use;run;in_{fruit};..;[sleep]");
+        assert_eq!(sleeps.under(&stack), 150.0);
     }
     report.assert_truncated(0.0);
 }

@@ -4,14 +4,13 @@ use std::collections::BTreeMap;
 
 use xprof_tests::{Line, Postgres, Release, Report, Sandbox, assert_near, cases};
 
-use crate::portable::PERCENT;
-
 cases![
-    Systemtap, DCompiler: lock_waits_are_the_same_on_all_three;
-    Systemtap, DCompiler, Slow: wall_is_the_same_on_all_three;
-    Systemtap, Postgres, Slow: a_servers_marks_agree_with_its_wait_events
+    Systemtap, DCompiler: lock_waits_are_the_same_on_all_three, wall_is_the_same_on_all_three;
+    Systemtap, Postgres: a_servers_marks_agree_with_its_wait_events
 ];
 
+/// Each tracer waits for the probes of the others, which under emulation are slow.
+const PERCENT: f64 = 15.0;
 const BACKENDS: [&str; 3] = ["ebpf", "systemtap", "dtrace"];
 
 /// Traces the workload's `mode` until it has told `last`.
@@ -77,7 +76,7 @@ fn outline(line: &Line, own: &[&str]) -> Option<String> {
 }
 
 fn wall_is_the_same_on_all_three(sandbox: &Sandbox) {
-    let reports = reports(sandbox, &["wall", "-F", "199"], "mixed", "elapsed");
+    let reports = reports(sandbox, &["wall", "-F", "199"], "mixed", "life most");
     let own = ["worker", "heavy_work", "light_work", "short_rest", "long_rest", "doze"];
     // How much is runnable depends on the machine's load, and would decide what leads.
     assert_same(&reports, 4, |line| outline(line, &own).filter(|_| !line.has("[runnable]")));

@@ -12,7 +12,7 @@ cases![
     Root, Able(EarlierStacks):
         a_terminal_gets_a_status_line_a_summary_and_a_recording,
         ctrl_c_on_a_terminal_ends_the_trace_and_the_command;
-    Root, Slow: an_empty_trace_still_writes_every_format
+    Root: an_empty_trace_still_writes_every_format
 ];
 
 fn a_recording_gives_the_same_outputs_later(sandbox: &Sandbox) {

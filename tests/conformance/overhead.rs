@@ -1,60 +1,66 @@
 //! `--overhead`, the statement of cost, and the shortcuts that make stacks cheap.
 
 use xprof_tests::{
-    Folded, MS, Report, Sandbox, Truth, assert_contains, assert_near, assert_share, cases,
+    Bracket, Folded, MS, Report, Sandbox, assert_contains, assert_near, assert_share, cases,
 };
 
+use crate::totals::{assert_sleeps_are_counted, trace_storm};
+
 cases![
-    Ebpf, Root:
+    Ebpf, Root, Resume, Alone: a_rare_long_wait_keeps_its_stack;
+    Ebpf, Root, Alone:
         sampled_waits_keep_their_totals_and_their_split,
         a_dear_stack_gets_no_more_than_its_share,
         stacks_stay_within_the_budget,
-        a_quiet_target_keeps_every_stack,
         lock_waits_are_sampled_too,
         a_dear_trace_suggests_a_budget,
-        sampling_survives_merging,
         kernel_stacks_by_hops_equal_the_unwinders;
+    Ebpf, Root: a_quiet_target_keeps_every_stack, sampling_survives_merging;
     Root: a_budget_is_refused_where_it_does_not_apply
 ];
 
 const ROUNDS: f64 = 80_000.0;
 
-fn trace_hurried(sandbox: &Sandbox, words: &[&str]) -> (Report, Truth) {
+/// Whatever has a stack, each switch is counted.
+fn trace_hurried(sandbox: &Sandbox, words: &[&str]) -> Report {
     let mut hurried = sandbox.ready(&[&sandbox.workload("hurried"), &ROUNDS.to_string()]);
+    let before = hurried.switches();
     let trace = sandbox.start(&[words, &["--pid", &hurried.pid()]].concat());
     hurried.go();
-    let truth = hurried.await_stdout("done");
-    (trace.interrupt(), truth)
+    let (truth, switches) = (hurried.await_stdout("done"), hurried.switches() - before);
+    let report = Report { truth, ..trace.interrupt() };
+    assert_sleeps_are_counted(&report.counts(sandbox), switches);
+    report
 }
 
 fn sampled_waits_keep_their_totals_and_their_split(sandbox: &Sandbox) {
-    let (report, truth) = trace_hurried(sandbox, &["wall", "--overhead", "2%"]);
+    let report = trace_hurried(sandbox, &["wall", "--overhead", "2%"]);
     assert_contains(&report.stderr, "Sampled for --overhead 2%");
     let [skipped, waits] =
         ["skipped", "waits"].map(|it| report.number(&format!("/run/sampling/{it}")));
     assert_share("waits without stacks", skipped, waits, 50.0);
 
     let by_thread = |unit| report.again(sandbox, &["--unit", unit, "--group-by", "thread"]);
-    let main = format!("* {}]", truth.sum("tid"));
-    assert_near("the main thread's time", by_thread("ns").under(&main), report.window(), 0.01);
-    let sleeps = by_thread("count").with(&main).with("[sleep]");
-    // A few came before the trace, and two after the count.
-    assert_near("its sleeps", sleeps.total(), truth.sum("sleeps"), 0.02);
+    let main = format!("* {}]", report.truth.sum("tid"));
+    assert_eq!(by_thread("ns").under(&main), report.window());
+    let stuck = report.under("get_stuck;stuck;ask;..;schedule_[k]");
+    report.after("stuck").assert_holds("stuck", stuck);
 
+    // The rest are estimates from the waits that had stacks.
+    let sleeps = by_thread("count").with(&main).with("[sleep]");
     let [often, seldom] = ["main;often;ask", "main;seldom;ask"].map(|it| sleeps.under(it));
     assert_near("often", often, 0.75 * ROUNDS, 8.0);
     assert_near("seldom", seldom, 0.25 * ROUNDS, 20.0);
-    assert_near("seldom's time", report.under("main;seldom"), truth.sum("seldom"), 20.0);
+    let told = report.truth.bracket("seldom");
+    told.give_or_take(0.2 * told.least).assert_holds("seldom's time", report.under("main;seldom"));
+}
 
-    if !report.stderr.contains("Before Linux 6.16") {
-        assert_eq!(sleeps.under("main;slow;ask"), truth.sum("slows"));
-        // The waits lie within the calls, and hold the answers. What is between is too short to be sampled.
-        let slow = report.under("main;slow");
-        let nearest = slow.clamp(truth.sum("slow_answers"), truth.sum("slow"));
-        assert_near("slow's time", slow, nearest, 3.0);
-    }
-    let stuck_for = report.window() - report.since_start(truth.sum("stuck"));
-    assert_near("stuck", report.under("get_stuck;stuck;ask;..;schedule_[k]"), stuck_for, 1.0);
+fn a_rare_long_wait_keeps_its_stack(sandbox: &Sandbox) {
+    let report = trace_hurried(sandbox, &["offcpu", "--overhead", "2%"]);
+    let sleeps = report.counts(sandbox).under("main;slow;ask;..;[sleep]");
+    assert_eq!(sleeps, report.truth.sum("slows"));
+    // Each ends in a short wait for the CPU, which may be sampled.
+    report.assert_waited("main;slow;ask;..;[sleep]", "slow");
 }
 
 fn a_dear_stack_gets_no_more_than_its_share(sandbox: &Sandbox) {
@@ -74,20 +80,14 @@ fn a_dear_stack_gets_no_more_than_its_share(sandbox: &Sandbox) {
 }
 
 fn stacks_stay_within_the_budget(sandbox: &Sandbox) {
-    let storm = sandbox.workload("storm");
-    let report = sandbox.trace(&["offcpu", "--overhead", "2%", "--", &storm, "300000"]);
-    let counted = report.again(sandbox, &["--unit", "count"]).under("[runnable]");
-    assert_near("switches", counted, report.truth.sum("switches"), 0.1);
+    let report = trace_storm(sandbox, &["offcpu", "--overhead", "2%"], "300000");
     let chain = format!("{}exchange", "descend;".repeat(16));
-    assert_share("on the whole chain", report.under(&chain), report.total(), 97.0);
+    let counts = report.counts(sandbox);
+    assert_share("on the whole chain", counts.under(&chain), counts.total(), 97.0);
     // A long wait earns as much as running does.
     let earned = 0.02 * 2.0 * report.truth.sum("elapsed");
-    assert_share(
-        "the budget, of its use",
-        earned,
-        report.number("/run/cost/probes/stacks_ns"),
-        100.0,
-    );
+    let spent = report.number("/run/cost/probes/stacks_ns");
+    Bracket { least: 0.0, most: earned }.assert_holds("spent on stacks", spent);
     assert_near("CPU time", report.number("/run/cost/target_ns"), report.truth.sum("cpu"), 25.0);
 }
 
@@ -104,8 +104,8 @@ fn lock_waits_are_sampled_too(sandbox: &Sandbox) {
         ["lockwait", "--overhead", "0.1", "--", &sandbox.workload("hurried"), "20000", "locks"];
     let report = sandbox.trace(&words);
     assert!(report.number("/run/sampling/skipped") > 1000.0, "{}", report.stderr);
-    let waits = report.again(sandbox, &["--unit", "count"]);
-    assert_near("waits", waits.under("take_turns;..;[lock: *"), report.truth.sum("sleeps"), 1.0);
+    let waits = report.counts(sandbox);
+    assert_eq!(waits.under("take_turns;..;[lock: semaphore *"), report.truth.sum("sleeps"));
 }
 
 fn a_dear_trace_suggests_a_budget(sandbox: &Sandbox) {
@@ -142,15 +142,16 @@ fn sampling_survives_merging(sandbox: &Sandbox) {
 
 /// The probes compare some of their own shortcuts with the kernel's unwinder, and would say so.
 fn kernel_stacks_by_hops_equal_the_unwinders(sandbox: &Sandbox) {
-    let (report, _) = trace_hurried(sandbox, &["offcpu"]);
+    let report = trace_hurried(sandbox, &["offcpu"]);
     assert!(!report.stderr.contains("failed a check"), "{}", report.stderr);
     if cfg!(target_arch = "x86_64") {
-        assert_share("hopped", report.number("/run/walks/hopped"), 2.0 * ROUNDS, 95.0);
+        let switches = report.counts(sandbox).under("[runnable]");
+        assert_share("hopped", report.number("/run/walks/hopped"), switches, 95.0);
     }
     // The first waits go through the unwinder. A wrong hop would give the others a second stack.
     let sleeps: Folded = report.with("main;often;ask;..;*pipe_read_[k];..;[sleep]");
     assert_eq!(sleeps.0.len(), 1, "{sleeps:?}");
-    let counts = report.again(sandbox, &["--unit", "count"]).with("[sleep]");
+    let counts = report.counts(sandbox).with("[sleep]");
     assert_near(
         "seldom, at the same stack pointer",
         counts.under("main;seldom"),
@@ -165,7 +166,4 @@ fn a_budget_is_refused_where_it_does_not_apply(sandbox: &Sandbox) {
     refused("oncpu", "2").expect_refusal(2, "lower -F");
     refused("accept-latency", "2").expect_refusal(2, "not accept-latency");
     assert_contains(&refused("offcpu", "0").expect_status(2).stderr, "from 0.01 to 100");
-    if xprof_tests::backend() != "ebpf" {
-        refused("offcpu", "2").expect_refusal(1, "cannot do --overhead");
-    }
 }

@@ -2,22 +2,23 @@
 
 use std::collections::BTreeMap;
 use std::fs;
+use std::time::{Duration, Instant};
 
 use xprof_tests::{
-    Postgres, Process, Release, Sandbox, assert_contains, assert_near, assert_share, cases,
+    Bracket, Postgres, Process, Release, Sandbox, assert_contains, assert_near, assert_share,
+    await_asleep, cases,
 };
 
 cases![
-    Root, Postgres18, Able(ServerMemory):
-        conda_forge_agrees_with_pg_stat_activity,
-        conda_forge_shows_old_waits_and_their_statements;
+    Root, Postgres18, Able(ServerMemory): conda_forge_shows_old_waits_and_their_statements;
     Root, Postgres, Able(ServerMemory):
         debian_shows_old_waits_and_their_statements,
         statements_are_grouped_and_read_only_on_request,
         the_deadlock_timer_does_not_take_the_blame,
-        an_unknown_version_gets_no_names,
-        debian_agrees_with_pg_stat_activity;
-    Root, Postgres, Able(AnyFile): a_server_that_starts_later_is_recognised
+        an_unknown_version_gets_no_names;
+    Root, Postgres, Able(AnyFile): a_server_that_starts_later_is_recognised;
+    Root, Alone, Postgres18, Able(ServerMemory): conda_forge_agrees_with_pg_stat_activity;
+    Root, Alone, Postgres, Able(ServerMemory): debian_agrees_with_pg_stat_activity
 ];
 
 /// Prints each lock event's nanoseconds, sampled for 11 s. Each sample stands for the time since the last.
@@ -88,8 +89,23 @@ pub fn block(server: &Postgres) -> [Process; 2] {
     );
     holder.await_stdout("ready");
     let waiter = server.session("UPDATE t SET v = 'secret'; SELECT 'done';\n");
-    server.await_event("transactionid");
+    server.await_wait("wait_event = 'transactionid'");
     [holder, waiter]
+}
+
+/// Runs a statement that waits for a lock until it gives up, and gives the length of that wait.
+pub fn time_out(server: &Postgres, statement: &str) -> Bracket {
+    let (start, timeout) = (Instant::now(), Duration::from_secs(4));
+    let client = server.session(&format!(
+        "SELECT 'pid', pg_backend_pid(); SELECT 'ready';\nSET lock_timeout = {}; {statement};\n",
+        timeout.as_millis()
+    ));
+    let backend = client.await_stdout("ready").sum("pid").to_string();
+    server.await_wait(&format!("pid = {backend} AND wait_event_type = 'Lock'"));
+    await_asleep(&backend);
+    let least = timeout.saturating_sub(start.elapsed()).as_nanos() as f64;
+    assert_contains(&client.finish().stderr, "lock timeout");
+    Bracket { least, most: start.elapsed().as_nanos() as f64 }
 }
 
 fn shows_old_waits_and_their_statements(sandbox: &Sandbox, release: Release) {
@@ -186,7 +202,7 @@ fn an_unknown_version_gets_no_names(sandbox: &Sandbox) {
     let version =
         bytes[..compiled_by].windows(11).rposition(|text| text == b"PostgreSQL ").unwrap() + 11;
     bytes[version..][..2].copy_from_slice(b"99");
-    fs::write(&*server.program, bytes).unwrap();
+    sandbox.write_program(&server.program, bytes);
     server.launch(&[]);
     let _clients = block(&server);
     let report = sandbox.trace(&["offcpu", "--pid", &server.pid(), "-d", "200ms"]);

@@ -1,12 +1,10 @@
 //! Programs as Debian ships them: stripped, and without frame pointers.
 
-use xprof_tests::{
-    Line, Postgres, Release, Report, Sandbox, assert_near, assert_share, cases, is_emulated,
-};
+use xprof_tests::{Line, Postgres, Release, Report, Sandbox, assert_share, cases, is_emulated};
 
 cases![
     Root, Able(Unwinding): one_long_find, many_short_finds;
-    Root, Postgres, Able(ServerMemory): postgres_under_pgbench
+    Root, Alone, Postgres, Able(ServerMemory): postgres_under_pgbench
 ];
 
 #[track_caller]
@@ -67,5 +65,5 @@ fn postgres_under_pgbench(sandbox: &Sandbox) {
         "main;PostmasterMain;..;PostgresMain;..;ProcSleep;..;[wait: Lock:transactionid];[sleep]",
     );
     let by_pid = report.again(sandbox, &["--unit", "ns", "--group-by", "pid"]);
-    assert_near("the postmaster's time", by_pid.under(&postmaster), report.window(), 0.1);
+    assert_eq!(by_pid.under(&postmaster), report.window());
 }

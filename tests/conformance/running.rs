@@ -4,15 +4,15 @@ use std::os::unix::fs::MetadataExt;
 use std::thread::sleep;
 use std::time::Duration;
 
-use xprof_tests::{Folded, MS, NOBODY, Sandbox, assert_contains, assert_near, cases};
+use xprof_tests::{Folded, MS, NOBODY, Sandbox, Truth, assert_contains, await_asleep, cases};
 
 cases![
-    Root, Slow:
+    Root:
         a_failing_command_keeps_its_report_and_its_status,
         a_command_that_cannot_run_gives_126_or_127,
         arguments_arrive_intact,
         the_duration_ends_the_command_with_status_0;
-    Linux, Root, Slow: the_command_inherits_nothing_of_xprof;
+    Linux, Root: the_command_inherits_nothing_of_xprof;
     Root, Able(Unwinding):
         the_commands_output_stays_out_of_the_report,
         repeated_interrupts_leave_no_partial_file,
@@ -20,7 +20,7 @@ cases![
     Root, Able(EarlierStacks):
         a_signal_reaches_the_command_after_the_window_closes,
         each_stop_signal_gives_the_report;
-    Root, Able(NoCompiler): an_interrupt_at_any_moment_gives_a_whole_report
+    Root, Able(EarlierStacks), Able(NoCompiler): an_interrupt_at_any_moment_gives_a_whole_report
 ];
 
 fn a_failing_command_keeps_its_report_and_its_status(sandbox: &Sandbox) {
@@ -62,8 +62,9 @@ fn the_command_inherits_nothing_of_xprof(sandbox: &Sandbox) {
 fn the_commands_output_stays_out_of_the_report(sandbox: &Sandbox) {
     let outcome =
         sandbox.xprof(&["offcpu", "--", &sandbox.workload("chain"), "200"]).expect_status(0);
-    let slept = xprof_tests::Truth(outcome.stderr.clone()).sum("slept");
-    assert_near("microseconds", Folded::parse(&outcome.stdout).under("inner"), slept / 1e3, 3.0);
+    let folded = Folded::parse(&outcome.stdout);
+    let slept = Truth(outcome.stderr.clone()).bracket("slept").in_microseconds(folded.0.len());
+    slept.assert_holds("microseconds", folded.napping("inner"));
     assert_eq!(outcome.stderr.lines().filter(|line| line.starts_with("tracing")).count(), 1);
 }
 
@@ -75,8 +76,8 @@ fn the_duration_ends_the_command_with_status_0(sandbox: &Sandbox) {
 
 fn a_signal_reaches_the_command_after_the_window_closes(sandbox: &Sandbox) {
     let trace = sandbox.start(&["offcpu", "--", &sandbox.workload("chain"), "1", "wait"]);
-    trace.process.await_stdout("ready");
-    sleep(Duration::from_millis(100));
+    let pid = trace.process.await_stdout("\n").sum("ready").to_string();
+    await_asleep(&pid);
     trace.process.signal(libc::SIGTERM);
     trace.finish_with(128 + libc::SIGTERM).under("main;read");
 }

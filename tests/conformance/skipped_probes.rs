@@ -2,9 +2,7 @@
 //! cases take away what the probe has left.
 
 use aya::maps::{HashMap, Map, MapData, MapInfo};
-use xprof_tests::{
-    Process, Sandbox, Trace, assert_contains, assert_near, cases, field, is_emulated,
-};
+use xprof_tests::{Process, Report, Sandbox, Trace, assert_contains, cases, field};
 
 use crate::accept_latency::server;
 
@@ -28,7 +26,7 @@ fn without_arrivals<'a>(sandbox: &'a Sandbox, kind: &str) -> (Process, Trace<'a>
     let mut server = server(sandbox, "halting", kind);
     let trace = sandbox.start(&["accept-latency", "--pid", &server.pid()]);
     server.go();
-    server.await_stdout("arrived");
+    server.await_stdout("arrived most");
     assert!(forget_arrivals(&trace.process) >= 3);
     server.go();
     server.await_stdout("latency");
@@ -37,21 +35,22 @@ fn without_arrivals<'a>(sandbox: &'a Sandbox, kind: &str) -> (Process, Trace<'a>
 
 /// One is accepted. The other two stay until the listener closes, or until the trace ends.
 fn tcp_connections_are_timed_without_their_arrivals(sandbox: &Sandbox) {
-    let percent = if is_emulated() { 15.0 } else { 3.0 };
     for closes in [true, false] {
         let (server, trace) = without_arrivals(sandbox, "tcp");
-        let (report, truth) = if closes {
-            let truth = server.run_on();
-            (trace.finish(), truth)
+        let report = if closes {
+            trace.finish_after(server)
         } else {
-            (trace.interrupt(), server.await_stdout("latency"))
+            Report { truth: server.await_stdout("latency"), ..trace.interrupt() }
         };
-        let told = |name| report.since_start(truth.sum(name));
-        let left = if closes { told("closed") } else { report.window() } - told("arrived");
+        let left = if closes {
+            report.before("closed") - report.before("arrived")
+        } else {
+            report.after("arrived")
+        };
         assert_eq!(report.losses(), []);
         assert_eq!(report.number("/listeners/0/tally/count"), 3.0);
-        assert_near("accepted", report.under("take;accept"), truth.sum("latency"), percent);
-        assert_near("left", report.under("[never accepted]"), 2.0 * left, percent);
+        report.assert_waited("take;accept", "latency");
+        (left * 2.0).assert_holds("left", report.under("[never accepted]"));
     }
 }
 

@@ -1,6 +1,6 @@
 //! Stacks are whole without frame pointers, and say so when they are not.
 
-use xprof_tests::{Report, Sandbox, Truth, assert_contains, assert_near, assert_share, cases};
+use xprof_tests::{Report, Sandbox, Truth, assert_contains, assert_share, cases};
 
 cases![
     Root, Able(Unwinding):
@@ -26,7 +26,7 @@ fn shape(sandbox: &Sandbox, mode: &[&str]) -> Report {
 /// All of the sleep is under `chain`, and most walks needed no copy.
 #[track_caller]
 fn assert_sleeps_under(report: &Report, chain: &str) {
-    assert_near(chain, report.under(chain), report.truth.sum("slept"), 5.0);
+    report.assert_napped(chain, "slept");
     report.assert_walked_in_kernel(50.0);
 }
 
@@ -37,9 +37,9 @@ fn two_hundred_short_processes_keep_their_call_chain(sandbox: &Sandbox) {
         format!("for i in $(seq 50); do for j in 1 2 3 4; do {} 20 & done; wait; done", &*chain);
     let truth = Truth(sandbox.run(&["sh", "-c", &script]));
     let report = trace.interrupt();
-    assert_eq!(truth.all("slept").len(), 200);
-    let named = report.under("_start;..;main;outer;middle;inner;..;hrtimer_nanosleep_[k]");
-    assert_near("under the full chain", named, truth.sum("slept"), 3.0);
+    assert_eq!(truth.brackets("slept").len(), 200);
+    let named = report.napping("_start;..;main;outer;middle;inner");
+    truth.bracket("slept").assert_holds("under the full chain", named);
     assert_eq!(Vec::from_iter(report.roots()), [&chain.name]);
 }
 
@@ -82,8 +82,8 @@ fn the_vdso_is_crossed(sandbox: &Sandbox) {
 
 fn one_long_wait_under_large_frames_is_whole(sandbox: &Sandbox) {
     let report = shape(sandbox, &["large"]);
-    let chain = format!("_start;..;main;large_frames;{}..;[sleep]", "large_frame;".repeat(4));
-    assert_near("one wait", report.under(&chain), report.truth.sum("slept"), 3.0);
+    let chain = format!("_start;..;main;large_frames;{}nanosleep", "large_frame;".repeat(4));
+    report.assert_napped(&chain, "slept");
 }
 
 fn realigned_frames_are_crossed(sandbox: &Sandbox) {
@@ -97,12 +97,7 @@ fn a_parent_in_posix_spawn_is_whole(sandbox: &Sandbox) {
     let report = shape(sandbox, &["spawn"]);
     // On arm64 posix_spawn ends by jumping there.
     let called = if cfg!(target_arch = "aarch64") { "__spawnix" } else { "posix_spawn" };
-    assert_near(
-        "spawn",
-        report.under(&format!("_start;..;main;spawner;{called}")),
-        report.truth.sum("slept"),
-        3.0,
-    );
+    report.assert_waited(&format!("_start;..;main;spawner;{called}"), "spawn");
 }
 
 fn jit(sandbox: &Sandbox, spoilt: &str) -> Report {
@@ -133,6 +128,6 @@ fn every_link_layout_is_unwound_and_named(sandbox: &Sandbox) {
         let suffix = if cfg!(target_arch = "aarch64") { "*" } else { "" };
         let chain =
             format!("_start;__libc_start_main{suffix};..;main;outer;middle;inner;nanosleep");
-        assert_near(layout, report.under(&chain), report.truth.sum("slept"), 3.0);
+        report.assert_napped(&chain, "slept");
     }
 }

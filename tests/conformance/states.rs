@@ -1,6 +1,8 @@
 //! Each wait has the right label, and `--state` and `--min` select by it.
 
-use xprof_tests::{Cgroup, MS, Report, Sandbox, assert_contains, assert_near, assert_share, cases};
+use xprof_tests::{Bracket, Cgroup, Report, Sandbox, assert_contains, assert_share, cases};
+
+use crate::portable::assert_competitors_are_runnable;
 
 cases![
     Root, Able(Unwinding):
@@ -21,51 +23,34 @@ fn offcpu(sandbox: &Sandbox, options: &[&str], mode: &[&str]) -> Report {
 
 fn a_killable_wait_is_blocked(sandbox: &Sandbox) {
     let report = offcpu(sandbox, &["--no-children"], &["blocked"]);
-    let waited = report.with("_start;..;main;wait_for_vfork;vfork");
-    assert_near("vfork", waited.total(), report.truth.sum("waited"), 3.0);
-    assert_share("blocked", waited.under("[blocked]"), 400.0 * MS, 97.0);
+    report.assert_waited("_start;..;main;wait_for_vfork;vfork;..;[blocked]", "wait_for_vfork");
 }
 
 fn a_stopped_process_is_stopped(sandbox: &Sandbox) {
     let report = offcpu(sandbox, &["--no-children"], &["stopped"]);
-    let waited = report.with("main;stop_itself;..;do_signal_stop_[k]");
-    assert_near("stop", waited.total(), report.truth.sum("waited"), 3.0);
-    assert_share("stopped", waited.under("[stopped]"), waited.total(), 90.0);
+    report.assert_waited("main;stop_itself;..;do_signal_stop_[k];..;[stopped]", "stop_itself");
 }
 
 fn a_preempted_thread_is_runnable(sandbox: &Sandbox) {
-    let report = offcpu(sandbox, &[], &["runnable"]);
-    assert_near("runnable", report.under("[runnable]"), report.truth.sum("waited"), 3.0);
-    let competing = report.with("compete");
-    assert_share(
-        "of the competitors' waits",
-        competing.under("[runnable]"),
-        competing.total(),
-        99.0,
-    );
+    assert_competitors_are_runnable(&offcpu(sandbox, &["--group-by", "thread"], &["runnable"]));
 }
 
 fn a_disk_wait_is_io(sandbox: &Sandbox) {
     let disk = sandbox.disk();
     let report = offcpu(sandbox, &[], &["io", disk.path().join("file").to_str().unwrap()]);
-    let writing = report.with("main;write_to_disk");
-    let asleep = writing.total() - writing.under("[runnable]");
-    assert_share("io", writing.under("*io_schedule*;..;[io]"), asleep, 90.0);
-    assert_share(
-        "of the writer's time off the CPU",
-        writing.total(),
-        report.truth.sum("waited"),
-        50.0,
-    );
+    report.assert_waited("main;write_to_disk;write_block", "writing");
+    let sleeps = report.counts(sandbox).with("write_block").select(|line| !line.has("[runnable]"));
+    assert_eq!(sleeps.total(), report.truth.sum("sleeps"));
+    assert_share("io", sleeps.under("*io_schedule*;..;[io]"), sleeps.total(), 90.0);
 }
 
 fn a_frozen_process_is_stopped(sandbox: &Sandbox) {
     let cgroup = Cgroup::create();
     let chain = sandbox.ready(&[&sandbox.workload("chain"), "1", "wait"]);
     cgroup.take(&chain);
-    cgroup.write("cgroup.freeze", "1");
+    cgroup.freeze();
     let report = sandbox.trace(&["offcpu", "--pid", &chain.pid(), "-d", "300ms"]);
-    assert_near("frozen", report.under("_start;..;main;..;[stopped]"), 300.0 * MS, 3.0);
+    assert_eq!(report.under("_start;..;main;..;[stopped]"), report.window());
 }
 
 fn state_selects_labels(sandbox: &Sandbox) {
@@ -79,10 +64,11 @@ fn state_selects_labels(sandbox: &Sandbox) {
 }
 
 fn min_leaves_out_short_waits_and_says_how_much(sandbox: &Sandbox) {
-    let report = offcpu(sandbox, &["--min", "100ms", "--state", "sleep"], &["lengths"]);
-    assert_near("long waits", report.total(), report.truth.sum("long"), 3.0);
-    let left_out = report.loss("below-minimum");
-    assert!((19.0 * MS..report.truth.sum("short") + 5.0 * MS).contains(&left_out), "{left_out}");
+    let report = offcpu(sandbox, &["--min", "200ms", "--state", "sleep"], &["lengths"]);
+    report.assert_napped("short_and_long", "long");
+    let least = report.truth.bracket("short").least;
+    let left_out = Bracket { least, most: report.window() - report.total() };
+    left_out.assert_holds("left out", report.loss("below-minimum"));
     assert_contains(&report.stderr, "shorter than --min");
 }
 
@@ -93,8 +79,10 @@ fn each_stack_has_a_count_extremes_and_a_histogram(sandbox: &Sandbox) {
         samples.iter().map(|sample| &sample["tally"]).find(|tally| tally["count"] == 20).unwrap();
     let [min, max, total] =
         ["min_ns", "max_ns", "total_ns"].map(|name| tally[name].as_f64().unwrap());
-    let longest = report.truth.all("short").into_iter().fold(0.0, f64::max);
-    assert!(0.0 < min && 20.0 * min <= total && total <= 20.0 * max && max <= longest, "{tally}");
+    let naps = report.truth.brackets("short").into_iter();
+    naps.reduce(Bracket::max).unwrap().assert_holds("the longest", max);
+    report.truth.bracket("short").assert_holds("all", total);
+    assert!(0.0 < min && 20.0 * min <= total, "{tally}");
     let buckets: Vec<[f64; 3]> = serde_json::from_value(tally["histogram"].clone()).unwrap();
     assert_eq!(buckets.iter().map(|bucket| bucket[2]).sum::<f64>(), 20.0);
     let (first, last) = (buckets[0], buckets[buckets.len() - 1]);

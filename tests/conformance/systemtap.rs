@@ -2,22 +2,24 @@
 
 use std::fs;
 use std::thread::sleep;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use xprof_tests::{
-    Folded, MS, NOBODY, Outcome, Postgres, Process, Release, Sandbox, Truth, assert_contains,
-    assert_near, cases,
+    Bracket, Folded, NOBODY, Outcome, Postgres, Process, Release, Sandbox, Truth, assert_contains,
+    cases,
 };
 
 use crate::accept_latency::{run_wrapped, server};
-use crate::portable::{self, NANOSLEEP, PERCENT, assert_timed};
+use crate::plans::{HZ, assert_work_is_divided};
+use crate::portable::{self, binary_is_matched_by_name_with_a_notice};
+use crate::postgres::time_out;
 
 cases![
     Systemtap:
         auto_falls_back_and_says_why,
-        a_module_that_was_built_ahead_needs_only_staprun;
-    Systemtap, Slow:
+        a_module_that_was_built_ahead_needs_only_staprun,
         a_script_run_by_hand_gives_a_report,
+        binary_is_matched_by_name_with_a_notice,
         a_full_table_is_explained_and_keeps_what_was_measured,
         an_overload_is_explained,
         connections_that_are_never_accepted_leave_the_tables,
@@ -30,8 +32,8 @@ cases![
         a_long_path_and_a_foreign_name_keep_their_frames,
         calls_are_timed_in_a_command_and_counted_once,
         the_whole_machine_leaves_out_the_tracer;
-    Systemtap, Multipath, Slow: multipath_connections_are_counted_as_a_loss;
-    Systemtap, Postgres, Slow: a_server_names_its_locks_by_its_marks
+    Systemtap, Multipath: multipath_connections_are_counted_as_a_loss;
+    Systemtap, Postgres: a_server_names_its_locks_by_its_marks
 ];
 
 /// `words`, with the options that make their module one that other cases compile too.
@@ -55,7 +57,7 @@ fn auto_falls_back_and_says_why(sandbox: &Sandbox) {
     assert_contains(lines[0], "using systemtap, because the kernel's type information (BTF) is");
     assert_contains(lines[1], "compiling a SystemTap module");
     assert_eq!(report.recording["run"]["backend"], "systemtap");
-    assert_timed(&report, "sleep_once", NANOSLEEP);
+    report.assert_napped("sleep_once", "sleep_once");
     // The command was launched after the compile, and so is in the report from its start.
     report.under("_start;_dl_start");
 }
@@ -74,7 +76,7 @@ fn a_module_that_was_built_ahead_needs_only_staprun(sandbox: &Sandbox) {
     let words = [&["wall", "-F", "199"], &with_module[..], &["--", &program, "once"]].concat();
     let report = sandbox.start_wrapped(&bare, &words).finish();
     assert!(!report.stderr.contains("compiling"), "{}", report.stderr);
-    assert_timed(&report, "sleep_once", NANOSLEEP);
+    report.assert_napped("sleep_once", "sleep_once");
     report.under("_start;..;main;once;sleep_once");
 
     let refused = |wrapper: &[&str], command: &[&str], cause| {
@@ -133,10 +135,10 @@ fn a_script_run_by_hand_gives_a_report(sandbox: &Sandbox) {
     let Outcome { stdout, stderr, .. } = report_of(sandbox, staprun).expect_status(0);
     let folded = Folded::parse(&stdout);
     assert_eq!(folded.roots(), [&*program.name].into());
-    for (function, label) in [("heavy_work", "[on-cpu]"), ("short_rest", "*]"), ("long_rest", "*]")]
-    {
-        let stack = format!("*clone3;start_thread;worker;{function};..;{label}");
-        assert_near(function, folded.under(&stack), truth.sum(function), PERCENT);
+    let worker = folded.with("*clone3;start_thread;worker");
+    assert_work_is_divided(&worker, &truth, HZ);
+    for rest in ["short_rest", "long_rest"] {
+        truth.bracket(rest).assert_holds(rest, worker.napping(rest));
     }
     folded.under("long_rest;..;do_nanosleep_[k]");
     assert_contains(&stderr, "gets the name of the one before it");
@@ -156,12 +158,9 @@ fn a_full_table_is_explained_and_keeps_what_was_measured(sandbox: &Sandbox) {
     let Outcome { stdout, stderr, .. } = report_of(sandbox, staprun).expect_status(1);
     assert_contains(&stderr, "one of the script's tables is full: ERROR: Array overflow");
     assert_contains(&stderr, "\n  fix: narrow the target");
-    assert_near(
-        "before",
-        Folded::parse(&stdout).under("sleep_once"),
-        truth.sum("sleep_once"),
-        PERCENT,
-    );
+    truth
+        .bracket("sleep_once")
+        .assert_holds("before", Folded::parse(&stdout).napping("sleep_once"));
 }
 
 fn an_overload_is_explained(sandbox: &Sandbox) {
@@ -178,11 +177,11 @@ fn an_overload_is_explained(sandbox: &Sandbox) {
 fn connections_that_are_never_accepted_leave_the_tables(sandbox: &Sandbox) {
     let edit = ("MOST_QUEUED %( 131072 %)", "MOST_QUEUED %( 32 %)");
     let staprun = by_hand(sandbox, &["accept-latency"], edit);
-    let run = |kind| server(sandbox, "closing", kind).run_on().sum("latency");
-    let waited: f64 = ["unix", "tcp", "unix", "tcp"].map(run).iter().sum();
+    let run = |kind| server(sandbox, "closing", kind).run_on().bracket("latency");
+    let waited: Bracket = ["unix", "tcp", "unix", "tcp"].map(run).into_iter().sum();
     staprun.signal(libc::SIGINT);
     let folded = Folded::parse(&report_of(sandbox, staprun).expect_status(0).stdout);
-    assert_near("never accepted", folded.under("[never accepted]"), waited, PERCENT);
+    waited.assert_holds("never accepted", folded.under("[never accepted]"));
 }
 
 fn multipath_connections_are_counted_as_a_loss(sandbox: &Sandbox) {
@@ -198,16 +197,14 @@ fn time_survives_a_reader_that_stalls(sandbox: &Sandbox) {
     let edit = ("-DSTP_OVERLOAD_THRESHOLD=4000000000LL", "-DSTP_NO_OVERLOAD");
     let staprun = by_hand(sandbox, &["wall", "-F", "199", "--exec", &paths.name], edit);
     staprun.signal(libc::SIGSTOP);
-    let began = Instant::now();
-    sandbox.run(&[&paths, "8000"]);
-    let elapsed = began.elapsed().as_nanos() as f64;
+    let truth = sandbox.run_timed(&[&paths, "8000"]);
     staprun.signal(libc::SIGCONT);
     // Until it has made room, the last records would be dropped too.
     sleep(Duration::from_secs(3));
     staprun.signal(libc::SIGINT);
     let Outcome { stdout, stderr, .. } = report_of(sandbox, staprun).expect_status(0);
     let folded = Folded::parse(&stdout);
-    assert_near("the thread's time", folded.total(), elapsed, PERCENT);
+    truth.bracket("process").assert_holds("the thread's time", folded.total());
     folded.under("[lost]");
     assert_contains(&stderr, "were dropped by the tracer");
 }
@@ -249,8 +246,8 @@ fn a_file_without_unwind_data_is_named(sandbox: &Sandbox) {
     for options in [&[][..], &["--blame"]] {
         let command = ["--state", "sleep", "--", "sh", "-c", r#""$0" 300; true"#, &unknown];
         let report = sandbox.trace(&[&["offcpu"], options, &command].concat());
-        let slept = report.under("unknown;[truncated];[unknown];nanosleep");
-        assert_near("its sleep", slept, report.truth.sum("slept"), PERCENT);
+        let slept = report.napping("unknown;[truncated];[unknown];nanosleep");
+        report.truth.bracket("slept").assert_holds("its sleep", slept);
         assert!(report.loss("not-in-module") >= slept);
         assert_contains(&report.stderr, "add --unwind FILE");
         assert!(
@@ -272,7 +269,7 @@ fn another_file_at_a_known_path_is_not_misnamed(sandbox: &Sandbox) {
         let truth = Truth(sandbox.run(&["unshare", "--mount", "sh", "-c", &script]));
         let report = trace.interrupt();
         let slept = report.under(&format!("{name};[truncated];[{name}];..;do_nanosleep_[k]"));
-        assert_near("its sleep", slept, truth.sum("slept"), PERCENT);
+        truth.bracket("slept").assert_holds("its sleep", slept);
         assert!(report.loss("other-file") >= slept);
     }
 }
@@ -293,8 +290,8 @@ fn calls_are_timed_in_a_command_and_counted_once(sandbox: &Sandbox) {
     trace.process.go();
     let report = trace.finish();
     let timed = report.under("_start;..;main;..;timed_call;[lock: function timed_call]");
-    assert_near("both calls", timed, report.truth.sum("call_twice"), PERCENT);
-    assert_eq!(report.again(sandbox, &["--unit", "count"]).total(), 2.0);
+    report.truth.bracket("call_twice").assert_holds("both calls", timed);
+    assert_eq!(report.counts(sandbox).total(), 2.0);
     for (function, program, cause) in [
         ("no_such_*", &*program, "SystemTap found no such function"),
         (
@@ -316,17 +313,11 @@ fn a_server_names_its_locks_by_its_marks(sandbox: &Sandbox) {
     // No function on its stack tells this type of lock.
     let holder = server.session("BEGIN; COMMENT ON SCHEMA public IS 'a'; SELECT 'ready';\n");
     holder.await_stdout("ready");
-    let late = server.session("SET lock_timeout = '2s'; COMMENT ON SCHEMA public IS 'b';\n");
-    assert_contains(&late.finish().stderr, "lock timeout");
+    let waited = time_out(&server, "COMMENT ON SCHEMA public IS 'b'");
     let report = trace.interrupt();
     let throughout = report.under("_start;..;XactLockTableWait;..;[lock: Lock:transactionid]");
     assert_eq!(throughout, report.window());
-    assert_near(
-        "until the time-out",
-        report.under("ProcSleep;..;[lock: Lock:object]"),
-        2000.0 * MS,
-        PERCENT,
-    );
+    waited.assert_holds("until the time-out", report.under("ProcSleep;..;[lock: Lock:object]"));
     report.assert_none("secure_read");
 }
 

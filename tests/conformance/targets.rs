@@ -2,7 +2,7 @@
 
 use std::fs;
 
-use xprof_tests::{Cgroup, MS, Program, Report, Sandbox, assert_contains, assert_near, cases};
+use xprof_tests::{Bracket, Cgroup, MS, Program, Report, Sandbox, assert_contains, cases};
 
 cases![
     Root, Able(Unwinding):
@@ -28,7 +28,7 @@ fn assert_processes(report: &Report, expected: &[&str]) {
 }
 
 fn slept(report: &Report, program: &Program) -> f64 {
-    report.under(&format!("{};..;{CHAIN}", program.name))
+    report.napping(&format!("{};..;{CHAIN}", program.name))
 }
 
 fn a_command_is_followed_into_its_descendants(sandbox: &Sandbox) {
@@ -37,7 +37,7 @@ fn a_command_is_followed_into_its_descendants(sandbox: &Sandbox) {
     let script = format!("{} -c '{} 300; true'; true", &*shell, &*chain);
     let report = sandbox.trace(&["wall", "--", &shell, "-c", &script]);
     assert_processes(&report, &[&shell.name, &chain.name]);
-    assert_near("the grandchild", slept(&report, &chain), report.truth.sum("slept"), 3.0);
+    report.truth.bracket("slept").assert_holds("the grandchild", slept(&report, &chain));
     report.assert_none("main;read");
 }
 
@@ -64,20 +64,20 @@ fn pids_take_present_and_future_descendants_until_all_have_exited(sandbox: &Sand
     let truth = parent.run_on();
     let report = trace.finish();
     assert_processes(&report, &[&shell.name, &present.name, &orphan.name, &second.name]);
-    assert_near("the orphan", slept(&report, &orphan), truth.all("slept")[1], 3.0);
+    truth.brackets("slept")[1].assert_holds("the orphan", slept(&report, &orphan));
 }
 
 fn exec_takes_running_and_future_processes_but_not_their_children(sandbox: &Sandbox) {
     let (named, other) = (sandbox.workload("chain"), sandbox.workload("chain"));
     let running = sandbox.ready(&[&named, "200", "wait"]);
     let trace = sandbox.start(&["wall", "--exec", &named.name]);
-    let first = running.run_on().sum("slept");
+    let first = running.run_on().bracket("slept");
     let handed_on = xprof_tests::Truth(
         sandbox.run(&[&other, "50", "then", &named, "200", "then", &other, "50"]),
     );
     let report = trace.interrupt();
     assert_processes(&report, &[&named.name]);
-    assert_near("both", slept(&report, &named), first + handed_on.all("slept")[1], 3.0);
+    (first + handed_on.brackets("slept")[1]).assert_holds("both", slept(&report, &named));
     assert!(!report.stderr.contains("nothing matches"));
 
     let shell = sandbox.copy("/bin/sh");
@@ -99,12 +99,11 @@ fn exec_matches_a_name_longer_than_the_kernel_keeps(sandbox: &Sandbox) {
 
 fn exec_takes_a_process_from_when_it_is_renamed(sandbox: &Sandbox) {
     let name = sandbox.unique_name();
-    let process = sandbox.ready(&[&sandbox.workload("states"), "rename", &name]);
+    let mut process = sandbox.ready(&[&sandbox.workload("states"), "rename", &name]);
     let trace = sandbox.start(&["offcpu", "--exec", &name]);
-    let waited = process.run_on().sum("waited");
-    let report = trace.interrupt();
-    assert_near("the renamer", report.under("main;take_name"), waited, 3.0);
-    assert_near("its blocked thread", report.under("bystander"), waited, 3.0);
+    let report = trace.interrupt_after(&mut process);
+    report.assert_napped("main;take_name", "slept");
+    report.after("renamed").assert_holds("its blocked thread", report.under("bystander"));
 }
 
 fn binary_takes_the_file_whatever_its_process_is_called(sandbox: &Sandbox) {
@@ -129,7 +128,7 @@ fn a_bare_binary_name_takes_every_running_match(sandbox: &Sandbox) {
     let _running = copies.each_ref().map(|copy| sandbox.ready(&[copy, "1", "wait"]));
     fs::remove_file(&*copies[1]).unwrap();
     let report = sandbox.trace(&["offcpu", "--binary", &name, "-d", "200ms"]);
-    assert_near("both", report.under("_start;..;main"), 2.0 * 200.0 * MS, 3.0);
+    assert_eq!(report.under("_start;..;main"), 2.0 * 200.0 * MS);
     copies.iter().for_each(|copy| assert_contains(&report.stderr, copy));
 }
 
@@ -173,9 +172,7 @@ fn cgroup_takes_what_is_in_it_and_below(sandbox: &Sandbox) {
         &report,
         &[&format!("[cgroup: {}]", top.name()), &format!("[cgroup: {}]", below.name())],
     );
-    assert_near("the first", report.under(&inside.name), report.window(), 0.1);
-    assert!(
-        report.under(&format!("{};..;main;read", joining.name)) >= 490.0 * MS,
-        "its wait counts from the move"
-    );
+    assert_eq!(report.under(&inside.name), report.window());
+    let moved = report.under(&format!("{};..;main;read", joining.name));
+    Bracket { least: 500.0 * MS, most: report.window() }.assert_holds("from the move", moved);
 }

@@ -1,6 +1,8 @@
 //! `--timeline`: single waits in the recording.
 
-use xprof_tests::{Report, Sandbox, assert_contains, assert_near, cases};
+use xprof_tests::{Bracket, Report, Sandbox, assert_contains, cases};
+
+use crate::totals::trace_storm;
 
 cases![
     Root, Able(EveryWait): single_waits_add_up_to_their_samples;
@@ -26,18 +28,20 @@ fn single_waits_add_up_to_their_samples(sandbox: &Sandbox) {
         }
         if task == "lockwait" {
             let longest = waits.iter().map(|wait| wait[2]).max().unwrap() as f64;
-            let told = [report.truth.all("long_holder"), report.truth.all("short_holder")].concat();
-            assert_near("the longest", longest, told.into_iter().fold(0.0, f64::max), 3.0);
+            let told = ["long_holder", "short_holder"].map(|name| report.truth.brackets(name));
+            told.concat()
+                .into_iter()
+                .reduce(Bracket::max)
+                .unwrap()
+                .assert_holds("longest", longest);
         }
     }
 }
 
 fn beyond_its_bound_the_totals_stay_whole(sandbox: &Sandbox) {
-    let report =
-        sandbox.trace(&["offcpu", "--timeline", "--", &sandbox.workload("storm"), "150000"]);
+    let report = trace_storm(sandbox, &["offcpu", "--timeline"], "80000");
     assert_eq!(waits(&report).len(), 200_000);
-    let counts = report.again(sandbox, &["--unit", "count"]);
-    assert_near("switches", counts.under("[runnable]"), report.truth.sum("switches"), 0.1);
+    let counts = report.counts(sandbox);
     assert_contains(
         &report.stderr,
         &format!("{} waits are in the totals but not", counts.total() - 200_000.0),

@@ -1,6 +1,6 @@
 //! `lockwait` on futexes, SysV semaphores and file locks.
 
-use xprof_tests::{MS, Report, Sandbox, assert_contains, assert_near, assert_share, cases};
+use xprof_tests::{Bracket, Report, Sandbox, assert_contains, cases};
 
 cases![
     Root, Able(LockNames):
@@ -33,12 +33,11 @@ const GLIBC_LOCKS: Waits = &[
 const GLIBC_IDLE: Waits =
     &[("wait_condition", "condvar never"), ("wait_barrier", "barrier gate"), ("wait_join", "join")];
 
-/// A thread's own clock also covers its way into the call and out of it.
 #[track_caller]
 fn assert_waits(report: &Report, waits: Waits) {
     for (function, label) in waits {
-        let found = report.under(&format!("*{function}];..;[lock: {label}]").replace("*]", "*"));
-        assert_near(function, found, report.truth.sum(function), 10.0);
+        let stack = format!("*{function}];..;[lock: {label}]").replace("*]", "*");
+        report.assert_waited(&stack, function);
     }
 }
 
@@ -61,7 +60,10 @@ fn check(
         report.assert_none(&format!("*{function}"));
     }
     report.assert_none("[lock: futex*");
-    assert_share("left out as idle", report.loss("idle"), 150.0 * MS * idle.len() as f64, 90.0);
+    // The main thread's joins are idle too.
+    let joins = Bracket { least: 0.0, most: report.window() };
+    let left_out = idle.iter().map(|wait| report.truth.bracket(wait.0)).sum::<Bracket>() + joins;
+    left_out.assert_holds("left out as idle", report.loss("idle"));
     let with_idle = trace(&["--idle"]);
     assert_waits(&with_idle, idle);
     assert_eq!(with_idle.loss("idle"), 0.0);
@@ -167,44 +169,33 @@ fn every_blocking_call_is_seen(sandbox: &Sandbox) {
         ("wait_open_file", "fcntl stock.db"),
     ];
     // Linux has futex_wait(2) since 6.7.
-    waits.extend(report.truth.all("wait_futex2").first().map(|_| ("wait_futex2", "futex word")));
+    waits.extend(
+        report.truth.all("wait_futex2 most").first().map(|_| ("wait_futex2", "futex word")),
+    );
     assert_waits(&report, &waits);
 }
 
 fn a_restarted_futex_counts_and_a_restarted_sleep_does_not(sandbox: &Sandbox) {
     let report =
         sandbox.trace(&["lockwait", "--user", "--", &sandbox.workload("locks"), "restarted"]);
-    assert_near(
-        "the futex",
-        report.under("[lock: futex word]"),
-        report.truth.sum("wait_restarted"),
-        5.0,
-    );
+    report.assert_waited("[lock: futex word]", "wait_restarted");
     report.under("futex_wait_restart_[k]");
     report.assert_none("restarted_nap");
 }
 
 fn waits_cross_the_window_and_a_deadlock_names_its_locks(sandbox: &Sandbox) {
     let mut workload = sandbox.ready(&[&sandbox.workload("locks"), "edges"]);
-    let trace = sandbox.start(&["lockwait", "--user", "--pid", &workload.pid(), "-d", "1500ms"]);
-    workload.go();
-    let report = trace.finish();
-    workload.await_stdout("began_before_end");
-    let truth = workload.await_stdout("ends_after_start");
-    let told = |name| report.since_start(truth.sum(name));
+    let trace = sandbox.start(&["lockwait", "--user", "--pid", &workload.pid()]);
+    let report = trace.interrupt_after(&mut workload);
     assert_eq!(report.under("one_way;pthread_mutex_lock;..;[lock: mutex guard]"), report.window());
     assert_eq!(
         report.under("other_way;pthread_mutex_lock;..;[lock: mutex ledger]"),
         report.window()
     );
-    assert_near(
-        "began before",
-        report.under("began_before;..;[lock: mutex shelves]"),
-        told("began_before_end"),
-        3.0,
-    );
-    let rest = report.window() - told("ends_after_start");
-    assert_near("ends after", report.under("ends_after;..;[lock: mutex shelves+0x28]"), rest, 3.0);
+    let first = report.under("began_before;..;[lock: mutex shelves]");
+    report.before("began_before_end").assert_holds("began before", first);
+    let last = report.under("ends_after;..;[lock: mutex shelves+0x28]");
+    report.after("ends_after_start").assert_holds("ends after", last);
     assert_eq!((report.0.len(), report.losses()), (4, vec![]));
 }
 

@@ -7,8 +7,8 @@ use xprof_tests::{Folded, Sandbox, Truth, assert_contains, assert_near, cases};
 
 cases![Root, Perf:
     every_usual_set_of_fields_gives_the_same_total,
-    switches_give_the_time_asleep,
-    lock_events_give_what_perf_lock_does
+    switches_give_the_time_asleep;
+    Root, Perf, Alone: lock_events_give_what_perf_lock_does
 ];
 
 const PERF: [&str; 6] = [
@@ -55,7 +55,7 @@ fn every_usual_set_of_fields_gives_the_same_total(sandbox: &Sandbox) {
             perf(sandbox, &["script", "-i", "perf.data", "-F", "tid"]).lines().count() as f64;
         let folded = Folded::parse(&report(sandbox, &[], &[]).0);
         assert_eq!(folded.total(), samples * PERIOD);
-        truth.assert_ran("cpu", folded.under("worker"), 15.0);
+        truth.sampled("heavy_work", 1e9 / PERIOD).assert_holds("heavy", folded.under("heavy_work"));
         for (options, weight) in [
             (&["--header", "--ns", "-F", "+pid,+misc"][..], PERIOD),
             (&["--show-task-events", "--show-mmap-events"], PERIOD),
@@ -84,12 +84,8 @@ fn switches_give_the_time_asleep(sandbox: &Sandbox) {
     let options = ["-e", "sched:sched_switch", "-g", "--switch-events"];
     let truth = record(sandbox, &options, &sandbox.workload("mixed"));
     let folded = Folded::parse(&report(sandbox, &["--show-switch-events"], &["--unit", "ns"]).0);
-    assert_near(
-        "asleep",
-        folded.under("worker;..;hrtimer_nanosleep_[k];..;[sleep]"),
-        truth.sum("slept"),
-        2.0,
-    );
+    truth.bracket("slept").assert_holds("asleep", folded.under("worker;..;hrtimer_nanosleep_[k]"));
+    folded.under("worker;..;hrtimer_nanosleep_[k];..;[sleep]");
     let (text, notes) = report(sandbox, &[], &[]);
     Folded::parse(&text).assert_none("worker;..;[sleep]");
     assert_contains(&notes, "does not show when the thread ran again");

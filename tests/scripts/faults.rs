@@ -1,7 +1,5 @@
 //! Each way in which dtrace fails gives its cause and its fix, and keeps what had been read.
 
-use std::fs::{self, Permissions};
-use std::os::unix::fs::PermissionsExt;
 use std::os::unix::process::CommandExt;
 use std::thread::sleep;
 use std::time::Duration;
@@ -17,8 +15,7 @@ cases![Root:
     drops_and_probe_errors_are_losses,
     a_hung_tracer_is_ended,
     a_second_interrupt_does_not_wait_for_it,
-    a_tracer_that_does_not_stop_is_ended,
-    options_that_it_cannot_honour_are_refused_by_name
+    a_tracer_that_does_not_stop_is_ended
 ];
 
 /// Shell that prints the header of the script in `$2`, and the opening of the window.
@@ -31,8 +28,7 @@ const WAITED: &str = "a;main;nap_[k];[sleep] 5\n";
 
 /// Runs xprof with the shell script `body` for its dtrace.
 fn with_tracer(sandbox: &Sandbox, body: &str, arguments: &[&str]) -> Process {
-    fs::write(sandbox.path("dtrace"), format!("#!/bin/sh\necho $$ >pid\n{body}\n")).unwrap();
-    fs::set_permissions(sandbox.path("dtrace"), Permissions::from_mode(0o755)).unwrap();
+    sandbox.write_program("dtrace", format!("#!/bin/sh\necho $$ >pid\n{body}\n"));
     let path = format!("PATH={}:/usr/bin:/bin", sandbox.path("").display());
     sandbox.wrapped(&["env", &path], &[&["offcpu", "--backend", "dtrace"], arguments].concat())
 }
@@ -145,19 +141,4 @@ fn a_tracer_that_does_not_stop_is_ended(sandbox: &Sandbox) {
     xprof.signal(libc::SIGINT);
     let cause = "dtrace did not stop when told to, so xprof ended it";
     assert_failed_after_the_wait(sandbox, xprof.finish(), cause);
-}
-
-fn options_that_it_cannot_honour_are_refused_by_name(sandbox: &Sandbox) {
-    let own = std::process::id().to_string();
-    for (arguments, option) in [
-        (&["offcpu", "--cgroup", "/"][..], "--cgroup"),
-        (&["offcpu", "--group-by", "query"], "--group-by query"),
-        (&["offcpu", "--group-by", "cgroup"], "--group-by cgroup"),
-        (&["oncpu", "-F", "5001"], "-F 5001"),
-        (&["accept-latency", "--blame"], "accept-latency --blame"),
-        (&["lockwait", "--function", "a:b"], "--function a:b"),
-    ] {
-        let outcome = sandbox.xprof(&[arguments, &["--backend", "dtrace", "--pid", &own]].concat());
-        outcome.expect_refusal(1, &format!("DTrace cannot do {option}: "));
-    }
 }

@@ -4,7 +4,7 @@ use xprof_tests::{Outcome, Sandbox, assert_contains, cases};
 
 cases![
     Root, DCompiler: every_script_compiles, a_misspelt_member_fails;
-    Root: every_script_keeps_to_freebsds_dialect, what_only_linux_accepts_is_rejected
+    : every_script_keeps_to_freebsds_dialect, what_only_linux_accepts_is_rejected
 ];
 
 const PLANS: [&str; 12] = [

@@ -1,7 +1,6 @@
 //! `xprof module` and `--module`, where they fail. A fake stap says what the real one does.
 
-use std::fs::{self, Permissions};
-use std::os::unix::fs::PermissionsExt;
+use std::fs;
 
 use xprof_tests::{Process, Sandbox, assert_contains, cases};
 
@@ -19,8 +18,7 @@ const BUILD: [&str; 8] = ["module", "offcpu", "--binary", "/bin/sh", "--for", ".
 /// Runs xprof with the shell script `body` for its stap, and the sandbox for the kernel's headers.
 fn with_compiler(sandbox: &Sandbox, body: &str, arguments: &[&str]) -> Process {
     fs::write(sandbox.path(".config"), "").unwrap();
-    fs::write(sandbox.path("stap"), format!("#!/bin/sh\necho $$ >pid\n{body}\n")).unwrap();
-    fs::set_permissions(sandbox.path("stap"), Permissions::from_mode(0o755)).unwrap();
+    sandbox.write_program("stap", format!("#!/bin/sh\necho $$ >pid\n{body}\n"));
     let path = format!("PATH={}:/usr/bin:/bin", sandbox.path("").display());
     sandbox.spawn(&[&["env", &path, &sandbox.xprof_path()], arguments].concat())
 }

@@ -86,6 +86,12 @@ impl Folded {
         total
     }
 
+    /// The time off the CPU under `stack`, in the system call of a nap. Each kernel has such a function.
+    #[track_caller]
+    pub fn napping(&self, stack: &str) -> f64 {
+        self.select(|line| !line.has("[on-cpu]")).under(&format!("{stack};..;*nanosleep_[k]"))
+    }
+
     #[track_caller]
     pub fn assert_none(&self, pattern: &str) {
         let found = self.with(pattern);

@@ -4,7 +4,9 @@
 //! processes that it started, from uniquely named copies.
 
 mod ability;
+mod bracket;
 mod folded;
+mod need;
 mod postgres;
 mod process;
 mod run;
@@ -12,16 +14,22 @@ mod sandbox;
 mod setting;
 mod sizes;
 mod suite;
+mod threads;
+mod truth;
 
 pub use ability::{Ability, backend};
+pub use bracket::Bracket;
 pub use folded::{Folded, Line};
+pub use need::{Need, kernel_version};
 pub use postgres::{Postgres, Release};
-pub use process::{Process, Truth};
-pub use run::{Outcome, Report, Trace};
-pub use sandbox::{Cgroup, NOBODY, Program, Sandbox, nginx_path};
+pub use process::Process;
+pub use run::{Outcome, Report, START_PRECISION_NS, Trace};
+pub use sandbox::{Cgroup, NOBODY, Program, Sandbox, debuginfod_path, nginx_path};
 pub use setting::Setting;
 pub use sizes::{Sizes, field};
-pub use suite::{Case, Need, run_suite};
+pub use suite::{Case, run_suite};
+pub use threads::{Switches, await_asleep};
+pub use truth::Truth;
 
 /// Nanoseconds.
 pub const MS: f64 = 1e6;
@@ -30,27 +38,22 @@ pub fn is_emulated() -> bool {
     std::env::var_os("XPROF_GUEST").is_some()
 }
 
-/// An emulator stretches the way into and out of a call, which a workload's clock includes.
-fn least_tolerance() -> f64 {
-    std::env::var("XPROF_TEST_PERCENT").map_or(0.0, |percent| percent.parse().unwrap())
-}
-
-/// Asserts that `measured` is within `percent` of `truth`, and notes both figures.
+/// For an estimate, or a figure that another tool gave. What a workload can measure has a [`Bracket`].
 #[track_caller]
 pub fn assert_near(what: &str, measured: f64, truth: f64, percent: f64) {
-    let percent = percent.max(least_tolerance());
     let error = 100.0 * (measured - truth) / truth;
     let figures = format!("{what}: {measured:.0} against {truth:.0} ({error:+.3}%)");
     suite::note(&format!("{figures}, within {percent}%?"));
     assert!(error.abs() <= percent, "{figures}, which is not within {percent}%");
 }
 
-/// Asserts that `part` is at least `percent` of `whole`.
+/// Asserts that `part` is at least `percent` of `whole`, and no more than all of it.
 #[track_caller]
 pub fn assert_share(what: &str, part: f64, whole: f64, percent: f64) {
     let figures = format!("{what}: {:.2}% of {whole:.0}", 100.0 * part / whole);
     suite::note(&format!("{figures}, at least {percent}%?"));
     assert!(whole > 0.0 && 100.0 * part >= percent * whole, "{figures}, which is under {percent}%");
+    assert!(part <= whole, "{figures}, which is more than all");
 }
 
 #[track_caller]

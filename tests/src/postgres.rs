@@ -1,8 +1,7 @@
 //! A PostgreSQL server of the test's own, on a unix socket in its folder.
 
 use std::fs;
-use std::os::unix::process::CommandExt;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use crate::sandbox::target_folder;
 use crate::{NOBODY, Process, Program, Sandbox};
@@ -16,26 +15,28 @@ pub enum Release {
 }
 
 impl Release {
-    fn prefix(self) -> Option<PathBuf> {
-        let prefixes: Vec<PathBuf> = match self {
-            Self::Debian => fs::read_dir("/usr/lib/postgresql")
-                .ok()?
-                .flatten()
-                .map(|version| version.path())
-                .collect(),
-            Self::CondaForge => vec![target_folder().join("postgres-18")],
+    /// Where it is unpacked, and the folder of its programs within that.
+    fn folders(self) -> Option<(PathBuf, PathBuf)> {
+        let cache = target_folder().join("guests");
+        let (root, programs) = match self {
+            Self::Debian => {
+                let (root, versions) = (cache.join("postgres"), Path::new("usr/lib/postgresql"));
+                let version = fs::read_dir(root.join(versions)).ok()?.next()?.ok()?.file_name();
+                (root, versions.join(version).join("bin"))
+            }
+            Self::CondaForge => (cache.join("postgres-18"), "bin".into()),
         };
-        prefixes.into_iter().filter(|prefix| prefix.join("bin/initdb").exists()).min()
+        Some((fs::canonicalize(root).ok()?, programs))
     }
 
     pub(crate) fn is_installed(self) -> bool {
-        self.prefix().is_some()
+        self.folders().is_some()
     }
 }
 
 pub struct Postgres<'a> {
     sandbox: &'a Sandbox,
-    prefix: PathBuf,
+    tools: PathBuf,
     /// A copy of `postgres` that only this server runs. It is not on PATH.
     pub program: Program,
     server: Option<Process>,
@@ -44,25 +45,14 @@ pub struct Postgres<'a> {
 impl<'a> Postgres<'a> {
     /// Makes the cluster, and the copy.
     pub fn prepare(sandbox: &'a Sandbox, release: Release) -> Self {
-        let mut prefix = release.prefix().unwrap();
-        let folder = if let Release::CondaForge = release {
-            // The server's user may have no way into the build folder.
-            sandbox.run(&[
-                "sh",
-                "-c",
-                r#"cp -al "$0" conda 2>/dev/null || { rm -rf conda; cp -a "$0" conda; }"#,
-                prefix.to_str().unwrap(),
-            ]);
-            prefix = sandbox.path("conda");
-            "conda/bin/"
-        } else {
-            ""
-        };
-        let name = sandbox.unique_name();
-        let mut program =
-            sandbox.stand_in(&prefix.join("bin/postgres"), &format!("{folder}{name}"));
+        let (root, programs) = release.folders().unwrap();
+        // A server finds its other files by its own path, so the copy lies among links to them.
+        sandbox.run(&["cp", "-Rs", root.to_str().unwrap(), "server"]);
+        let (name, tools) = (sandbox.unique_name(), root.join(&programs));
+        let place = format!("server/{}/{name}", programs.display());
+        let mut program = sandbox.stand_in(&tools.join("postgres"), &place);
         program.name = name;
-        let this = Self { sandbox, prefix, program, server: None };
+        let this = Self { sandbox, tools, program, server: None };
         this.run("initdb", &["--no-sync", "-A", "trust", "data"]);
         this
     }
@@ -71,6 +61,8 @@ impl<'a> Postgres<'a> {
         let socket = self.sandbox.path("").display().to_string();
         let mut arguments =
             vec!["-D", "data", "-k", &socket, "-c", "listen_addresses=", "-c", "autovacuum=off"];
+        // A backend that waits for a lock would wake after a second, and run to look for a deadlock.
+        arguments.extend(["-c", "deadlock_timeout=1h"]);
         arguments.extend(settings.iter().flat_map(|setting| ["-c", setting]));
         let server = self.spawn(&self.program, &arguments);
         server.await_stderr("ready to accept connections");
@@ -88,8 +80,13 @@ impl<'a> Postgres<'a> {
     }
 
     pub fn spawn(&self, tool: &str, arguments: &[&str]) -> Process {
-        let mut command = self.sandbox.command(&[self.prefix.join("bin").join(tool)]);
-        command.args(arguments).uid(NOBODY).gid(NOBODY).env("LC_ALL", "C").env("TZ", "GMT");
+        // PostgreSQL refuses to run as root, and the cache may be in a home that others cannot enter.
+        let user = format!(
+            "setpriv --reuid={NOBODY} --regid={NOBODY} --clear-groups --securebits=+no_setuid_fixup \
+             --inh-caps=+dac_read_search --ambient-caps=+dac_read_search"
+        );
+        let mut command = self.sandbox.command(&Vec::from_iter(user.split(' ')));
+        command.arg(self.tools.join(tool)).args(arguments).env("LC_ALL", "C").env("TZ", "GMT");
         command
             .env("PGHOST", self.sandbox.path(""))
             .env("PGDATABASE", "postgres")
@@ -109,10 +106,10 @@ impl<'a> Postgres<'a> {
         psql
     }
 
-    /// Returns once some backend has this wait event.
-    pub fn await_event(&self, event: &str) {
+    /// Returns once some backend's row in pg_stat_activity meets the SQL `condition`.
+    pub fn await_wait(&self, condition: &str) {
         let wait = format!(
-            "DO $$ BEGIN WHILE NOT EXISTS (SELECT FROM pg_stat_activity WHERE wait_event = '{event}') LOOP \
+            "DO $$ BEGIN WHILE NOT EXISTS (SELECT FROM pg_stat_activity WHERE {condition}) LOOP \
              PERFORM pg_stat_clear_snapshot(), pg_sleep(0.02); END LOOP; END $$"
         );
         self.run("psql", &["-Xc", &wait]);

@@ -7,12 +7,16 @@ use std::sync::{Arc, Condvar, Mutex};
 use std::thread;
 use std::time::{Duration, Instant};
 
-use crate::Outcome;
+use crate::{Outcome, Truth};
 
 /// Only a hang takes this long, even in an emulated guest.
-const PATIENCE: Duration = Duration::from_secs(240);
+pub(crate) const PATIENCE: Duration = Duration::from_secs(240);
 /// After a process has exited, how long its descendants may keep its output open.
 const STRAGGLERS: Duration = Duration::from_secs(2);
+
+/// Held to write a program, and to start a process. A child that was forked during the write would
+/// keep the file open for writing, and the kernel then refuses to run it.
+pub(crate) static FORKS: Mutex<()> = Mutex::new(());
 
 /// The bytes so far, and whether that is all.
 type Received = (Vec<u8>, bool);
@@ -63,7 +67,8 @@ impl Process {
             .stdout(Stdio::piped())
             .stderr(Stdio::piped())
             .process_group(0);
-        let mut child = command.spawn().unwrap_or_else(|error| panic!("{command:?}: {error}"));
+        let spawned = FORKS.lock().map(|_held| command.spawn()).unwrap();
+        let mut child = spawned.unwrap_or_else(|error| panic!("{command:?}: {error}"));
         let (stdout, stderr) = (child.stdout.take().unwrap(), child.stderr.take().unwrap());
         Self { child, stdout: Stream::follow(stdout), stderr: Stream::follow(stderr) }
     }
@@ -145,31 +150,5 @@ impl Process {
 impl Drop for Process {
     fn drop(&mut self) {
         self.end_group();
-    }
-}
-
-/// The `name number` lines that workloads print.
-pub struct Truth(pub String);
-
-impl Truth {
-    pub fn all(&self, name: &str) -> Vec<f64> {
-        let value = |line: &str| line.strip_prefix(name)?.strip_prefix(' ')?.parse().ok();
-        self.0.lines().filter_map(value).collect()
-    }
-
-    #[track_caller]
-    pub fn sum(&self, name: &str) -> f64 {
-        let values = self.all(name);
-        assert!(!values.is_empty(), "the workload did not tell {name}:\n{}", self.0);
-        values.iter().sum()
-    }
-
-    /// Compares a profile's CPU time with the CPU clock that was told as `name`. That clock leaves
-    /// out what a hypervisor took, of which a profile has anything from none to all.
-    #[track_caller]
-    pub fn assert_ran(&self, name: &str, measured: f64, percent: f64) {
-        let clock = self.sum(name);
-        let truth = measured.clamp(clock, clock + self.sum("stolen"));
-        crate::assert_near(name, measured, truth, percent);
     }
 }

@@ -4,7 +4,10 @@ use std::ops::Deref;
 
 use serde_json::Value;
 
-use crate::{Folded, Process, Sandbox, Truth};
+use crate::{Bracket, Folded, Process, Sandbox, Truth};
+
+/// A recording's start is cut to microseconds, and an f64 keeps a time since 1970 to a quarter of one.
+pub const START_PRECISION_NS: f64 = 2000.0;
 
 pub struct Outcome {
     /// Negative if a signal killed it.
@@ -133,6 +136,13 @@ impl Trace<'_> {
         Report { truth, ..self.finish() }
     }
 
+    /// Lets the traced workload run until it says `done`, ends the trace, and keeps what it told.
+    pub fn interrupt_after(self, workload: &mut Process) -> Report {
+        workload.go();
+        let truth = workload.await_stdout("done");
+        Report { truth, ..self.interrupt() }
+    }
+
     pub fn interrupt(self) -> Report {
         self.process.signal(libc::SIGINT);
         self.finish()
@@ -158,9 +168,38 @@ impl Report {
         self.number("/run/window/length_ns")
     }
 
-    /// From the window's start until a time since 1970 that a workload told.
-    pub fn since_start(&self, time: f64) -> f64 {
-        time - 1000.0 * self.number("/run/window/start_unix_us")
+    /// From the window's start until a time since 1970.
+    pub fn since_start(&self, time: Bracket) -> Bracket {
+        let start = Bracket::exactly(1000.0 * self.number("/run/window/start_unix_us"));
+        time - start.give_or_take(START_PRECISION_NS)
+    }
+
+    /// The part of the window before a moment that the workload told.
+    #[track_caller]
+    pub fn before(&self, moment: &str) -> Bracket {
+        self.since_start(self.truth.bracket(moment))
+    }
+
+    /// The rest of the window.
+    #[track_caller]
+    pub fn after(&self, moment: &str) -> Bracket {
+        Bracket::exactly(self.window()) - self.before(moment)
+    }
+
+    /// Asserts that the time under `stack` is what the workload told as `name`.
+    #[track_caller]
+    pub fn assert_waited(&self, stack: &str, name: &str) {
+        self.truth.bracket(name).assert_holds(stack, self.under(stack));
+    }
+
+    /// Likewise, for the naps under `stack`.
+    #[track_caller]
+    pub fn assert_napped(&self, stack: &str, name: &str) {
+        self.truth.bracket(name).assert_holds(stack, self.napping(stack));
+    }
+
+    pub fn counts(&self, sandbox: &Sandbox) -> Folded {
+        self.again(sandbox, &["--unit", "count"])
     }
 
     /// The rest needed a copy of their stack. Only the eBPF backend has both ways.

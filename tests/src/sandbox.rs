@@ -7,10 +7,12 @@ use std::os::unix::fs::PermissionsExt;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::atomic::{AtomicU32, Ordering};
+use std::time::Instant;
 
 use tempfile::TempDir;
 
-use crate::{Process, backend};
+use crate::process::FORKS;
+use crate::{Process, Truth, backend};
 
 pub const NOBODY: u32 = 65534;
 
@@ -28,7 +30,11 @@ pub(crate) fn workloads_folder() -> PathBuf {
 }
 
 pub fn nginx_path() -> PathBuf {
-    target_folder().join("nginx/usr/sbin/nginx")
+    target_folder().join("guests/nginx/usr/sbin/nginx")
+}
+
+pub fn debuginfod_path() -> PathBuf {
+    target_folder().join("guests/debuginfod/usr/bin/debuginfod")
 }
 
 pub(crate) fn cgroup_mount() -> Option<PathBuf> {
@@ -94,9 +100,16 @@ impl Sandbox {
         unique_name()
     }
 
+    pub fn write_program(&self, name: &str, bytes: impl AsRef<[u8]>) -> Program {
+        let path = self.path(name);
+        FORKS.lock().map(|_held| fs::write(&path, bytes)).unwrap().unwrap();
+        fs::set_permissions(&path, Permissions::from_mode(0o755)).unwrap();
+        Program { name: name.into(), path: path.to_str().unwrap().into() }
+    }
+
     pub fn copy_as(&self, original: &Path, name: &str) -> Program {
-        fs::copy(original, self.path(name)).unwrap_or_else(|error| panic!("{original:?}: {error}"));
-        Program { name: name.into(), path: self.path(name).to_str().unwrap().into() }
+        let bytes = fs::read(original).unwrap_or_else(|error| panic!("{original:?}: {error}"));
+        self.write_program(name, bytes)
     }
 
     /// SystemTap knows files by their paths, and would compile for every copy. It runs in guests,
@@ -188,6 +201,13 @@ impl Sandbox {
         self.spawn(words).finish().expect_status(0).stdout
     }
 
+    /// Runs a workload, and adds `process most` to what it told: the most that it can have lasted.
+    pub fn run_timed(&self, words: &[&str]) -> Truth {
+        let start = Instant::now();
+        let told = self.run(words);
+        Truth(format!("{told}process most {}\n", start.elapsed().as_nanos()))
+    }
+
     /// A command to run xprof through, so that it finds no debug files. The C library's go with them.
     pub const WITHOUT_DEBUG_FILES: [&str; 6] = [
         "unshare",
@@ -250,8 +270,16 @@ impl Cgroup {
         self.folder.strip_prefix(cgroup_mount().unwrap().to_str().unwrap()).unwrap()
     }
 
-    pub fn write(&self, file: &str, text: &str) {
+    fn write(&self, file: &str, text: &str) {
         fs::write(Path::new(&self.folder).join(file), text).unwrap();
+    }
+
+    pub fn freeze(&self) {
+        self.write("cgroup.freeze", "1");
+        let events = Path::new(&self.folder).join("cgroup.events");
+        while !fs::read_to_string(&events).unwrap().contains("frozen 1") {
+            std::thread::yield_now();
+        }
     }
 
     pub fn take(&self, process: &Process) {

@@ -12,9 +12,7 @@ PRODUCTS = portable
 endif
 
 all: $(PRODUCTS:%=$(OUT)/%)
-$(PRODUCTS:%=$(OUT)/%): truth.h Makefile | $(OUT)
-$(OUT)/queues: ring.h
-$(OUT)/handlers $(OUT)/kernel_locks: jam.h
+$(PRODUCTS:%=$(OUT)/%): $(wildcard *.h) Makefile | $(OUT)
 $(OUT):
 	mkdir -p $@
 

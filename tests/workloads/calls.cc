@@ -1,28 +1,43 @@
 // Functions to time, which end in every way that compiled code can. This one is built with tail calls.
-#include "truth.h"
+#include "asleep.h"
 #include <setjmp.h>
 #include <stdexcept>
 
 static jmp_buf way_out;
 static const timespec STEP = { 0, 20 * MS };
+// The least that the current call lasts.
+static long long inside;
+
+INLINE int stay(long long ns)
+{
+	idle_for(ns);
+	return inside += ns;
+}
+
+INLINE int stay_busy(long long ns)
+{
+	for (long long end = now() + ns; now() < end;)
+		;
+	return inside += ns;
+}
 
 extern "C" {
 FRAME int elsewhere(int result)
 {
-	nap(20 * MS);
+	stay(20 * MS);
 	return result;
 }
 
 FRAME int timed_plain(int turn)
 {
-	return turn % 2 ? nap(20 * MS) : spin(20 * MS);
+	return turn % 2 ? stay(20 * MS) : stay_busy(20 * MS);
 }
 
 FRAME int timed_recursive(int depth)
 {
 	int below = depth % 4 ? timed_recursive(depth - 1) : 0;
 
-	return below + nap(5 * MS);
+	return below + stay(5 * MS);
 }
 
 FRAME int timed_tail(int turn)
@@ -37,6 +52,7 @@ FRAME int timed_tail_to_timed(int turn)
 
 FRAME int timed_library(int)
 {
+	inside += STEP.tv_nsec;
 	return nanosleep(&STEP, NULL);
 }
 
@@ -46,16 +62,16 @@ FRAME int timed_switch(int turn)
 	case 0: return elsewhere(3) + 1;
 	case 1: return elsewhere(5) * 3;
 	case 2: return elsewhere(7);
-	case 3: return nap(20 * MS);
+	case 3: return stay(20 * MS);
 	case 4: return elsewhere(9) - turn;
-	case 5: return spin(20 * MS);
+	case 5: return stay_busy(20 * MS);
 	default: return elsewhere(turn) ^ 5;
 	}
 }
 
 FRAME int throws(int turn)
 {
-	nap(20 * MS);
+	stay(20 * MS);
 	if (turn % 2)
 		throw std::runtime_error("odd");
 	return turn;
@@ -63,7 +79,7 @@ FRAME int throws(int turn)
 
 FRAME int jumps_out(int turn)
 {
-	nap(20 * MS);
+	stay(20 * MS);
 	if (turn % 2)
 		longjmp(way_out, 1);
 	return turn;
@@ -72,7 +88,8 @@ FRAME int jumps_out(int turn)
 FRAME int hangs(void)
 {
 	await_go();
-	nap(300 * MS);
+	idle_for(300 * MS);
+	tell_least("hangs_end", unix_now());
 	return now();
 }
 
@@ -88,11 +105,12 @@ FRAME void repeat(const char *name, int (*function)(int))
 	for (volatile int turn = 0; turn < 14; turn = turn + 1) {
 		long long start = now();
 
+		inside = 0;
 		if (setjmp(way_out))
 			continue;
 		try {
 			function(turn);
-			tell(name, now() - start);
+			tell_bracket(name, { inside, now() - start });
 		} catch (const std::exception &) {
 			tell("caught", 1);
 		}
@@ -110,14 +128,14 @@ static void endings()
 static void escapes()
 {
 	REPEAT(throws), REPEAT(jumps_out);
-	nap(200 * MS);
+	idle_for(200 * MS);
 }
 
 static void in_progress()
 {
 	hangs();
-	stamp("hangs_end");
-	nap(200 * MS);
+	tell_most("hangs_end", unix_now());
+	idle_for(200 * MS);
 }
 
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
@@ -127,11 +145,10 @@ FRAME void *contend(void *unused)
 	long long start = now();
 
 	takes_lock(&mutex);
-	tell("takes_lock", now() - start);
+	tell_most("takes_lock", now() - start);
 	start = now();
-	timespec until = { time(NULL) + 1, 500 * MS };
-	pthread_mutex_timedlock(&mutex, &until);
-	tell("outside", now() - start);
+	pthread_mutex_lock(&mutex);
+	tell_most("outside", now() - start);
 	return unused;
 }
 
@@ -139,7 +156,9 @@ static void with_lock()
 {
 	pthread_mutex_lock(&mutex);
 	pthread_t thread = start_thread(contend);
-	nap(200 * MS);
+	keep_waiting("takes_lock", getpid(), 200 * MS);
+	pthread_mutex_unlock(&mutex);
+	keep_waiting("outside", getpid(), 200 * MS);
 	pthread_mutex_unlock(&mutex);
 	pthread_join(thread, NULL);
 }

@@ -2,22 +2,22 @@
  * With `wait` it starts only at the test's word; with `then` it goes on as another program. */
 #include "truth.h"
 
-INLINE long long inlined_helper(long long ms)
+INLINE struct bracket inlined_helper(long long ms)
 {
 	return nap(ms * MS);
 }
 
-static FRAME long long inner(long long ms)
+static FRAME struct bracket inner(long long ms)
 {
 	return inlined_helper(ms);
 }
 
-static FRAME long long middle(long long ms)
+static FRAME struct bracket middle(long long ms)
 {
 	return inner(ms);
 }
 
-FRAME long long outer(long long ms)
+FRAME struct bracket outer(long long ms)
 {
 	return middle(ms);
 }
@@ -27,7 +27,7 @@ int main(int argc, char **argv)
 	MUST(argc > 1);
 	if (argc == 3)
 		await_go();
-	tell("slept", outer(atoll(argv[1])));
+	tell_bracket("slept", outer(atoll(argv[1])));
 	if (argc > 3)
 		MUST(execv(argv[3], argv + 3) == 0);
 }

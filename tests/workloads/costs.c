@@ -67,7 +67,7 @@ static void pace(void)
 
 FRAME void doze(void)
 {
-	long long cpu = clock_ns(CLOCK_THREAD_CPUTIME_ID), slept = nap(MS);
+	long long cpu = clock_ns(CLOCK_THREAD_CPUTIME_ID), slept = nap(MS).most;
 
 	tell("time", slept - (clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu));
 }
@@ -143,7 +143,7 @@ static long long deadline, sleeps;
 /* However many threads there are, together they sleep 10,000 times a second. */
 FRAME void rest(void)
 {
-	nap(number(0) * MS / 10);
+	idle_for(number(0) * MS / 10);
 }
 
 FRAME void *member(void *first)

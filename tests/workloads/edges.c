@@ -1,62 +1,44 @@
 /* One wait for each way of lying across a window that opens just before `go`. */
-#include "truth.h"
+#include "asleep.h"
 #include <semaphore.h>
 
-static sem_t release_early, start_late;
+static sem_t release_early;
 
-FRAME void spans_window(void)
+FRAME void *spans_window(void *unused)
 {
 	pause();
+	return unused;
 }
 
-FRAME void began_before(void)
+FRAME void *began_before(void *unused)
 {
 	sem_wait(&release_early);
-	stamp("began_before_end");
+	tell_most("began_before_end", unix_now());
+	return unused;
 }
 
-FRAME void ends_after(void)
+FRAME void *ends_after(void *unused)
 {
-	stamp("ends_after_start");
+	tell_least("ends_after_start", unix_now());
 	pause();
-}
-
-FRAME void *first(void *unused)
-{
-	spans_window();
-	return unused;
-}
-
-FRAME void *second(void *unused)
-{
-	began_before();
-	return unused;
-}
-
-FRAME void *third(void *unused)
-{
-	sem_wait(&start_late);
-	ends_after();
 	return unused;
 }
 
 FRAME void lies_inside(void)
 {
-	tell("lies_inside", nap(500 * MS));
+	tell_bracket("lies_inside", nap(200 * MS));
 }
 
 int main(void)
 {
 	sem_init(&release_early, 0, 0);
-	sem_init(&start_late, 0, 0);
-	start_thread(first);
-	start_thread(second);
-	start_thread(third);
-	nap(300 * MS);
+	start_thread(spans_window);
+	start_thread(began_before);
+	await_asleep(getpid());
 	await_go();
-	nap(200 * MS);
 	lies_inside();
+	tell_least("began_before_end", unix_now());
 	sem_post(&release_early);
-	sem_post(&start_late);
+	start_last_wait(ends_after);
 	pause();
 }

@@ -2,19 +2,19 @@
 #include "jam.h"
 #include <signal.h>
 
-#define HOLD (300 * MS)
+#define HOLD (150 * MS)
 
 static pthread_mutex_t ledger = PTHREAD_MUTEX_INITIALIZER;
 static struct jam *jam;
 static void (*action)(void);
 static volatile long long since;
 
-/* Tells how long it has been since the last lap. */
+/* Tells the time since the last lap as the most of a wait. */
 INLINE void lap(const char *name)
 {
 	long long end = now();
 
-	tell(name, end - since);
+	tell_most(name, end - since);
 	since = end;
 }
 
@@ -43,7 +43,7 @@ static pthread_t interrupt_with(void (*body)(void))
 
 	pthread_t waiter = start_thread(wait_mutex);
 
-	nap(HOLD);
+	keep_waiting("waited", getpid(), HOLD);
 	pthread_kill(waiter, SIGUSR1);
 	return waiter;
 }
@@ -62,9 +62,9 @@ static void blocks(void)
 {
 	pthread_t waiter = interrupt_with(write_to_jam);
 
-	nap(HOLD);
+	keep_waiting("handled", getpid(), HOLD);
 	clear_jam(jam);
-	nap(HOLD);
+	keep_waiting("waited", getpid(), HOLD);
 	release_ledger();
 	pthread_join(waiter, NULL);
 }

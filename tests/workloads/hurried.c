@@ -7,7 +7,7 @@
  *
  * With `locks`, two threads take turns through semaphores instead. With `depths`, two callers wait
  * alike, and the stack of one is much dearer to take. */
-#include "truth.h"
+#include "asleep.h"
 
 #include <semaphore.h>
 
@@ -76,8 +76,8 @@ FRAME void *get_stuck(void *unused)
 	connect_partner(&second);
 	for (long round = 0; round < rounds / 4; round++)
 		restless(&second, 0);
-	stamp("stuck");
 	MUST(write(is_stuck[1], "", 1) == 1);
+	tell_least("stuck", unix_now());
 	stuck(&second, -1);
 	return unused;
 }
@@ -138,9 +138,15 @@ static int wait_at_two_depths(void)
 	return 0;
 }
 
+/* The asker waits within its call, and for as long as its partner has their CPU. */
+INLINE void add_wait(struct bracket *sum, long long call_ns)
+{
+	add(sum, (struct bracket){ first.busy_ns, call_ns });
+}
+
 int main(int argc, char **argv)
 {
-	long long seldom_ns = 0, slow_ns = 0, slow_answers_ns = 0;
+	struct bracket seldom_ns = {}, slow_ns = {};
 	char byte;
 
 	MUST(argc > 1 && pipe(is_stuck) == 0);
@@ -151,25 +157,23 @@ int main(int argc, char **argv)
 	await_go();
 	start_thread(get_stuck);
 	MUST(read(is_stuck[0], &byte, 1) == 1);
+	await_asleep(getpid());
+	tell_most("stuck", unix_now());
 	connect_partner(&first);
 
 	for (long round = 1; round <= rounds; round++) {
 		if (round % 4)
 			often(&first, 0);
 		else
-			seldom_ns += seldom(&first, SELDOM_NS);
-		if (round % RARE_EVERY == 0) {
-			slow_ns += slow(&first, SLOW_NS);
-			slow_answers_ns += first.busy_ns;
-		}
+			add_wait(&seldom_ns, seldom(&first, SELDOM_NS));
+		if (round % RARE_EVERY == 0)
+			add_wait(&slow_ns, slow(&first, SLOW_NS));
 	}
 	tell("tid", gettid());
-	tell("sleeps", sleeps_so_far());
-	tell("seldom", seldom_ns);
-	tell("slow", slow_ns);
-	tell("slow_answers", slow_answers_ns);
+	tell_bracket("seldom", seldom_ns);
+	tell_bracket("slow", slow_ns);
 	tell("slows", rounds / RARE_EVERY);
-	nap(100 * MS);
+	idle_for(100 * MS);
 	tell("done", 0);
 	pause();
 }

@@ -1,6 +1,6 @@
 /* A pipe's mutex is held for as long as a splice from it waits for room in a socket. */
 #pragma once
-#include "truth.h"
+#include "asleep.h"
 #include <fcntl.h>
 #include <sys/socket.h>
 
@@ -29,7 +29,7 @@ static struct jam *jam_pipe(void)
 
 	MUST(!pipe(jam->pipe) && !socketpair(AF_UNIX, SOCK_STREAM, 0, jam->sockets));
 	pthread_create(&holder, NULL, hold_pipe, jam);
-	nap(200 * MS);
+	await_asleep(getpid());
 	return jam;
 }
 

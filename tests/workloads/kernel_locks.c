@@ -62,7 +62,7 @@ FRAME void *doze(void *unused)
 	while (!over) {
 		char *region = map_region();
 
-		nap(20000), sched_yield();
+		idle_for(20000), sched_yield();
 		touch_region(region);
 		munmap(region, REGION);
 	}
@@ -73,7 +73,7 @@ FRAME void *doze(void *unused)
 FRAME void *doze_on_one_cpu(void *unused)
 {
 	while (!over)
-		nap(200000);
+		idle_for(200000);
 	return unused;
 }
 
@@ -106,7 +106,7 @@ static void crowd(void *(*body)(void *), int count, long long ns)
 	await_go();
 	for (int i = 0; i < count; i++)
 		threads[i] = start_thread(body);
-	nap(ns);
+	idle_for(ns);
 	over = 1;
 	for (int i = 0; i < count; i++)
 		pthread_join(threads[i], NULL);
@@ -162,22 +162,15 @@ FRAME void *spans_window(void *unused)
 FRAME void *began_before(void *unused)
 {
 	write_to(early);
-	stamp("began_before_end");
+	tell_most("began_before_end", unix_now());
 	return unused;
 }
 
-FRAME void *lies_inside(void *unused)
-{
-	long long start = now();
-
-	write_to(brief);
-	tell("lies_inside", now() - start);
-	return unused;
-}
+WAITER(lies_inside, write_to(brief))
 
 FRAME void *ends_after(void *unused)
 {
-	stamp("ends_after_start");
+	tell_least("ends_after_start", unix_now());
 	write_to(for_ever);
 	return unused;
 }
@@ -188,13 +181,12 @@ static void edges(void)
 	for_ever = jam_pipe(), early = jam_pipe(), brief = jam_pipe();
 	start_thread(spans_window);
 	start_thread(began_before);
-	nap(200 * MS);
+	await_asleep(getpid());
 	await_go();
-	start_thread(lies_inside);
-	nap(400 * MS);
-	clear_jam(brief);
+	AGAINST(lies_inside, 200 * MS, clear_jam(brief));
+	tell_least("began_before_end", unix_now());
 	clear_jam(early);
-	start_thread(ends_after);
+	start_last_wait(ends_after);
 	pause();
 }
 

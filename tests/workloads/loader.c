@@ -10,9 +10,9 @@ FRAME void use(int which)
 	void *library = dlopen(libraries[which], RTLD_NOW);
 
 	MUST(library);
-	long long (*run)(void) = (long long (*)(void))dlsym(library, "run");
+	void (*run)(void) = (void (*)(void))dlsym(library, "run");
 
-	tell(which ? "pear" : "apple", run());
+	run();
 	tell("address", (long long)run);
 	dlclose(library);
 }
@@ -25,7 +25,7 @@ FRAME void turns(void)
 
 FRAME void siblings(void)
 {
-	nap(10 * MS);
+	idle_for(10 * MS);
 	for (int round = 0; round < 30; round++) {
 		if (fork() == 0) {
 			use(round % 2);

@@ -1,6 +1,6 @@
 /* Waits for the locks of user space. In each mode the main thread holds a lock while another
  * waits for it in a function named `wait_...`, and tells how long under that function's name. */
-#include "truth.h"
+#include "asleep.h"
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/futex.h>
@@ -11,7 +11,8 @@
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
-#define HOLD (150 * MS)
+#define HOLD (50 * MS)
+#define TIMEOUT (150 * MS)
 #define FUTEX_WAITV_CALL 449
 #define FUTEX_WAIT_CALL 455
 #define FUTEX_32_BITS 2
@@ -25,32 +26,7 @@ static sem_t tickets;
 static unsigned word;
 static int set;
 
-#define WAITER(name, call)                     \
-	FRAME void *name(void *unused)         \
-	{                                      \
-		long long start = now();       \
-		call;                          \
-		tell(#name, now() - start);    \
-		return unused;                 \
-	}
-
-/* Runs `waiter` for a while, and then lets it go. */
-#define AGAINST(waiter, release)                         \
-	do {                                             \
-		pthread_t thread = start_thread(waiter); \
-		nap(HOLD);                               \
-		release;                                 \
-		pthread_join(thread, NULL);              \
-	} while (0)
-
-INLINE struct timespec after_hold(clockid_t clock)
-{
-	long long ns = clock_ns(clock) + HOLD;
-
-	return (struct timespec){ ns / (1000 * MS), ns % (1000 * MS) };
-}
-
-#define SOON(clock) (struct timespec[]){ after_hold(clock) }
+#define SOON(clock) (struct timespec[]){ as_timespec(clock_ns(clock) + TIMEOUT) }
 
 WAITER(wait_mutex, pthread_mutex_lock(&ledger); pthread_mutex_unlock(&ledger))
 WAITER(wait_timed_mutex, MUST(pthread_mutex_timedlock(&ledger, SOON(CLOCK_REALTIME)) == ETIMEDOUT))
@@ -72,7 +48,6 @@ WAITER(wait_join, pthread_join(start_thread(wait_condition), NULL))
 FRAME void *relock(void *unused)
 {
 	pthread_mutex_lock(&guard);
-	sem_post(&tickets);
 	pthread_cond_wait(&news, &guard);
 	pthread_mutex_unlock(&guard);
 	return unused;
@@ -96,12 +71,12 @@ static void mutexes(void)
 
 	for (int i = 0; i < 4; i++)
 		pthread_mutex_lock(all[i]);
-	AGAINST(wait_timed_mutex, );
-	AGAINST(wait_timed_inheriting, );
-	AGAINST(wait_mutex, pthread_mutex_unlock(&ledger));
-	AGAINST(wait_inheriting, pthread_mutex_unlock(&inheriting));
-	AGAINST(wait_robust, pthread_mutex_unlock(&robust));
-	AGAINST(wait_shelf, pthread_mutex_unlock(&shelves[2]));
+	TIMING_OUT(wait_timed_mutex, TIMEOUT);
+	TIMING_OUT(wait_timed_inheriting, TIMEOUT);
+	AGAINST(wait_mutex, HOLD, pthread_mutex_unlock(&ledger));
+	AGAINST(wait_inheriting, HOLD, pthread_mutex_unlock(&inheriting));
+	AGAINST(wait_robust, HOLD, pthread_mutex_unlock(&robust));
+	AGAINST(wait_shelf, HOLD, pthread_mutex_unlock(&shelves[2]));
 }
 
 static void glibc(void)
@@ -110,31 +85,37 @@ static void glibc(void)
 	pthread_rwlock_init(on_heap = malloc(sizeof(*on_heap)), NULL);
 	tell("on_heap", (long long)on_heap);
 	pthread_rwlock_wrlock(&catalogue);
-	AGAINST(wait_reader, pthread_rwlock_unlock(&catalogue));
+	AGAINST(wait_reader, HOLD, pthread_rwlock_unlock(&catalogue));
 	pthread_rwlock_rdlock(&catalogue);
-	AGAINST(wait_writer, pthread_rwlock_unlock(&catalogue));
+	AGAINST(wait_writer, HOLD, pthread_rwlock_unlock(&catalogue));
 	pthread_rwlock_wrlock(on_heap);
-	AGAINST(wait_heap_reader, pthread_rwlock_unlock(on_heap));
+	AGAINST(wait_heap_reader, HOLD, pthread_rwlock_unlock(on_heap));
 	pthread_rwlock_wrlock(on_heap);
-	AGAINST(wait_heap_writer, pthread_rwlock_unlock(on_heap));
+	AGAINST(wait_heap_writer, HOLD, pthread_rwlock_unlock(on_heap));
 	sem_init(&tickets, 0, 0);
-	AGAINST(wait_timed_semaphore, );
-	AGAINST(wait_semaphore, sem_post(&tickets));
+	TIMING_OUT(wait_timed_semaphore, TIMEOUT);
+	AGAINST(wait_semaphore, HOLD, sem_post(&tickets));
 	pthread_barrier_init(&gate, NULL, 2);
-	AGAINST(wait_barrier, pthread_barrier_wait(&gate));
-	AGAINST(wait_join, );
+	AGAINST(wait_barrier, HOLD, pthread_barrier_wait(&gate));
+	
+	long long least = await_timeout(wait_join, TIMEOUT);
+
+	tell_least("wait_join", least);
+	tell_least("wait_condition", least);
 
 	/* The signalled thread has to wait for its mutex. */
 	pthread_t thread = start_thread(relock);
 
-	while (sem_trywait(&tickets))
-		nap(MS);
-	nap(20 * MS);
+	await_asleep(getpid());
 	pthread_mutex_lock(&guard);
+
+	long long start = now();
+
 	pthread_cond_signal(&news);
-	tell("relock", nap(HOLD));
+	keep_waiting("relock", getpid(), HOLD);
 	pthread_mutex_unlock(&guard);
 	pthread_join(thread, NULL);
+	tell_most("relock", now() - start);
 }
 
 INLINE void wait_on_words(unsigned count)
@@ -154,9 +135,9 @@ INLINE void lock_file(int command)
 }
 
 #define TAKE_ONE (struct sembuf[]){ { 0, -1, 0 } }
-#define FOR_HOLD (struct timespec[]){ { 0, HOLD } }
+#define FOR_TIMEOUT (struct timespec[]){ { 0, TIMEOUT } }
 
-WAITER(wait_plain, syscall(SYS_futex, &word, FUTEX_WAIT, 0, FOR_HOLD))
+WAITER(wait_plain, syscall(SYS_futex, &word, FUTEX_WAIT, 0, FOR_TIMEOUT))
 WAITER(wait_bitset, syscall(SYS_futex, &word, FUTEX_WAIT_BITSET_PRIVATE, 0, SOON(CLOCK_MONOTONIC), NULL, 1))
 WAITER(wait_requeue, syscall(SYS_futex, &word, FUTEX_WAIT_REQUEUE_PI, 0, SOON(CLOCK_MONOTONIC), &set))
 WAITER(wait_one_of_one, wait_on_words(1))
@@ -164,37 +145,41 @@ WAITER(wait_one_of_two, wait_on_words(2))
 WAITER(wait_futex2, if (syscall(FUTEX_WAIT_CALL, &word, 0, 1, FUTEX_32_BITS, SOON(CLOCK_MONOTONIC), CLOCK_MONOTONIC) &&
 			errno == ENOSYS) return unused)
 WAITER(wait_sysv, semop(set, TAKE_ONE, 1))
-WAITER(wait_timed_sysv, semtimedop(set, TAKE_ONE, 1, FOR_HOLD))
+WAITER(wait_timed_sysv, semtimedop(set, TAKE_ONE, 1, FOR_TIMEOUT))
 WAITER(wait_flock, lock_file(0))
 WAITER(wait_fcntl, lock_file(F_SETLKW))
 WAITER(wait_open_file, lock_file(F_OFD_SETLKW))
 
 static void calls(void)
 {
-	void *(*timing_out[])(void *) = { wait_plain, wait_bitset, wait_requeue, wait_one_of_one, wait_one_of_two, wait_futex2 };
 	int file = open("stock.db", O_RDWR | O_CREAT, 0600);
 	struct flock locked = { .l_type = F_WRLCK }, unlocked = { .l_type = F_UNLCK };
 
-	for (int i = 0; i < 6; i++)
-		AGAINST(timing_out[i], );
+	TIMING_OUT(wait_plain, TIMEOUT);
+	TIMING_OUT(wait_bitset, TIMEOUT);
+	TIMING_OUT(wait_requeue, TIMEOUT);
+	TIMING_OUT(wait_one_of_one, TIMEOUT);
+	TIMING_OUT(wait_one_of_two, TIMEOUT);
+	TIMING_OUT(wait_futex2, TIMEOUT);
 	tell("set", set = semget(IPC_PRIVATE, 1, 0600));
-	AGAINST(wait_timed_sysv, );
-	AGAINST(wait_sysv, semctl(set, 0, SETVAL, 1));
+	TIMING_OUT(wait_timed_sysv, TIMEOUT);
+	AGAINST(wait_sysv, HOLD, semctl(set, 0, SETVAL, 1));
 	semctl(set, 0, IPC_RMID);
 	flock(file, LOCK_EX);
-	AGAINST(wait_flock, flock(file, LOCK_UN));
+	AGAINST(wait_flock, HOLD, flock(file, LOCK_UN));
 	fcntl(file, F_OFD_SETLK, &locked);
-	AGAINST(wait_fcntl, fcntl(file, F_OFD_SETLK, &unlocked));
+	AGAINST(wait_fcntl, HOLD, fcntl(file, F_OFD_SETLK, &unlocked));
 	fcntl(file, F_OFD_SETLK, &locked);
-	AGAINST(wait_open_file, fcntl(file, F_OFD_SETLK, &unlocked));
+	AGAINST(wait_open_file, HOLD, fcntl(file, F_OFD_SETLK, &unlocked));
 }
 
-WAITER(wait_restarted, syscall(SYS_futex, &word, FUTEX_WAIT, 0, (struct timespec[]){ { 0, 4 * HOLD } }))
-WAITER(restarted_nap, nap(4 * HOLD))
+WAITER(wait_restarted, syscall(SYS_futex, &word, FUTEX_WAIT, 0, (struct timespec[]){ { 0, 4 * TIMEOUT } }))
+WAITER(restarted_nap, idle_for(4 * TIMEOUT))
 
 /* A stop makes the kernel restart both timed waits under another system call. */
 static void restarted(void)
 {
+	long long due = now() + 4 * TIMEOUT;
 	pid_t child = fork();
 
 	if (!child) {
@@ -204,21 +189,23 @@ static void restarted(void)
 		pthread_join(napper, NULL);
 		exit(0);
 	}
-	nap(HOLD / 2);
+	keep_waiting("wait_restarted", child, HOLD);
 	kill(child, SIGSTOP);
 	waitpid(child, NULL, WUNTRACED);
 	kill(child, SIGCONT);
+	tell_least("wait_restarted", due - await_asleep(child));
 	waitpid(child, NULL, 0);
 }
 
-static sem_t held, taken;
+static sem_t held, wanted, taken;
 static long long waited;
 
 FRAME void *victim(void *unused)
 {
 	for (;;) {
 		while (sem_trywait(&held))
-			nap(MS / 4);
+			idle_for(MS / 4);
+		sem_post(&wanted);
 
 		long long start = now();
 
@@ -241,11 +228,13 @@ INLINE void hold_for(const char *name, long long ns)
 {
 	pthread_mutex_lock(&ledger);
 	sem_post(&held);
-	nap(ns);
+	while (sem_trywait(&wanted))
+		idle_for(MS / 4);
+	keep_waiting(name, getpid(), ns);
 	pthread_mutex_unlock(&ledger);
 	while (sem_trywait(&taken))
-		nap(MS / 4);
-	tell(name, waited);
+		idle_for(MS / 4);
+	tell_most(name, waited);
 }
 
 FRAME void long_holder(void)
@@ -261,10 +250,11 @@ FRAME void short_holder(void)
 static void holders(void)
 {
 	sem_init(&held, 0, 0);
+	sem_init(&wanted, 0, 0);
 	sem_init(&taken, 0, 0);
 	start_thread(idler);
 	start_thread(victim);
-	for (int round = 0; round < 30; round++) {
+	for (int round = 0; round < 10; round++) {
 		long_holder();
 		short_holder();
 	}
@@ -289,13 +279,13 @@ FRAME void *other_way(void *unused)
 FRAME void *began_before(void *unused)
 {
 	pthread_mutex_lock(&shelves[0]);
-	stamp("began_before_end");
+	tell_most("began_before_end", unix_now());
 	return unused;
 }
 
 FRAME void *ends_after(void *unused)
 {
-	stamp("ends_after_start");
+	tell_least("ends_after_start", unix_now());
 	pthread_mutex_lock(&shelves[1]);
 	return unused;
 }
@@ -309,11 +299,12 @@ static void edges(void)
 	start_thread(one_way);
 	start_thread(other_way);
 	start_thread(began_before);
-	nap(200 * MS);
+	await_asleep(getpid());
 	await_go();
-	nap(400 * MS);
+	idle_for(HOLD);
+	tell_least("began_before_end", unix_now());
 	pthread_mutex_unlock(&shelves[0]);
-	start_thread(ends_after);
+	start_last_wait(ends_after);
 	pause();
 }
 
@@ -336,14 +327,14 @@ static void signalled(void)
 	pthread_t waiter = start_thread(wait_mutex);
 
 	for (int i = 0; i < 2; i++)
-		nap(HOLD), pthread_kill(waiter, SIGUSR1);
+		keep_waiting("wait_mutex", getpid(), HOLD), pthread_kill(waiter, SIGUSR1);
 	if (!fork()) {
-		nap(HOLD), kill(getppid(), SIGSTOP);
-		nap(HOLD), kill(getppid(), SIGCONT);
+		keep_waiting("wait_mutex", getppid(), HOLD), kill(getppid(), SIGSTOP);
+		keep_waiting("wait_mutex", getppid(), HOLD), kill(getppid(), SIGCONT);
 		_exit(0);
 	}
 	wait(NULL);
-	nap(HOLD);
+	keep_waiting("wait_mutex", getpid(), HOLD);
 	release_ledger();
 	pthread_join(waiter, NULL);
 }

@@ -1,5 +1,5 @@
 // The locks of the C++ library. See locks.c.
-#include "truth.h"
+#include "asleep.h"
 #include <barrier>
 #include <condition_variable>
 #include <future>
@@ -7,7 +7,6 @@
 #include <mutex>
 #include <semaphore>
 #include <shared_mutex>
-#include <thread>
 
 namespace shop {
 std::mutex ledger, guard;
@@ -19,13 +18,7 @@ std::latch opening(1);
 std::barrier gate(2);
 }
 
-#define WAITER(name, call)                  \
-	FRAME void name()                   \
-	{                                   \
-		long long start = now();    \
-		call;                       \
-		tell(#name, now() - start); \
-	}
+#define HOLD (50 * MS)
 
 WAITER(wait_mutex, std::lock_guard held(shop::ledger))
 WAITER(wait_reader, std::shared_lock held(shop::catalogue))
@@ -36,26 +29,17 @@ WAITER(wait_semaphore, shop::tickets.acquire())
 WAITER(wait_latch, shop::opening.wait())
 WAITER(wait_barrier, shop::gate.arrive_and_wait())
 
-template <typename Release> void against(void (*waiter)(), Release release)
-{
-	std::thread thread(waiter);
-
-	nap(150 * MS);
-	release();
-	thread.join();
-}
-
 int main()
 {
 	shop::ledger.lock();
-	against(wait_mutex, [] { shop::ledger.unlock(); });
+	AGAINST(wait_mutex, HOLD, shop::ledger.unlock());
 	shop::catalogue.lock();
-	against(wait_reader, [] { shop::catalogue.unlock(); });
+	AGAINST(wait_reader, HOLD, shop::catalogue.unlock());
 	shop::catalogue.lock_shared();
-	against(wait_writer, [] { shop::catalogue.unlock_shared(); });
-	against(wait_condition, [] { shop::news.notify_one(); });
-	against(wait_future, [] { shop::delivery.set_value(); });
-	against(wait_semaphore, [] { shop::tickets.release(); });
-	against(wait_latch, [] { shop::opening.count_down(); });
-	against(wait_barrier, [] { shop::gate.arrive_and_wait(); });
+	AGAINST(wait_writer, HOLD, shop::catalogue.unlock_shared());
+	AGAINST(wait_condition, HOLD, shop::news.notify_one());
+	AGAINST(wait_future, HOLD, shop::delivery.set_value());
+	AGAINST(wait_semaphore, HOLD, shop::tickets.release());
+	AGAINST(wait_latch, HOLD, shop::opening.count_down());
+	AGAINST(wait_barrier, HOLD, shop::gate.arrive_and_wait());
 }

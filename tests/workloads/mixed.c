@@ -1,5 +1,5 @@
 /* A thread named `worker` that runs in two functions and sleeps in a third, by turns. */
-#include "truth.h"
+#include "work.h"
 
 FRAME long long heavy_work(void)
 {
@@ -11,34 +11,33 @@ FRAME long long light_work(void)
 	return spin(10 * MS);
 }
 
-FRAME long long rest(void)
+FRAME struct bracket rest(void)
 {
 	return nap(30 * MS);
 }
 
 FRAME void *worker(void *unused)
 {
-	long long start = now(), heavy = 0, light = 0, slept = 0;
+	long long start = now();
+	struct bracket heavy = {}, light = {}, slept = {};
 
-	tell("delay_at_start", run_delay());
 	pthread_setname_np(pthread_self(), "worker");
-	for (int round = 0; round < 30; round++) {
-		heavy += heavy_work();
-		light += light_work();
-		slept += rest();
+	for (int round = 0; round < 20; round++) {
+		add_work(&heavy, heavy_work);
+		add_work(&light, light_work);
+		add(&slept, rest());
 	}
 	tell("tid", gettid());
-	tell("heavy", heavy);
-	tell("light", light);
-	tell("slept", slept);
-	tell("cpu", clock_ns(CLOCK_THREAD_CPUTIME_ID));
+	tell_bracket("heavy_work", heavy);
+	tell_bracket("light_work", light);
+	tell_bracket("slept", slept);
+	tell("stretches", stretches);
+	tell_least("life", now() - start);
 	tell("delay", run_delay());
-	tell_stolen(now() - start - slept);
-	tell("elapsed", now() - start);
 	return unused;
 }
 
 int main(void)
 {
-	pthread_join(start_thread(worker), NULL);
+	live(worker);
 }

@@ -3,7 +3,7 @@
 
 namespace shop {
 template <typename T> struct Till {
-	FRAME void operator()(T) { nap(50 * MS); }
+	FRAME void operator()(T) { idle_for(50 * MS); }
 };
 } // namespace shop
 

@@ -1,18 +1,14 @@
-/* Sleeps once under each of COUNT different call paths: paths COUNT [wait]. */
+/* Sleeps once under each of COUNT different call paths: paths COUNT [wait].
+ * With `wait` it starts, and later ends, only at the test's word. */
 #include "truth.h"
 
 #define DEPTH 18
 
 static void descend(unsigned path, int depth);
-static long long slept;
 
-/* A very short sleep may be over before the thread leaves the CPU. */
 FRAME void leaf(void)
 {
-	long long before = sleeps_so_far();
-
-	while (sleeps_so_far() == before)
-		slept += nap(1000);
+	nap_surely(1000);
 }
 
 FRAME void zero(unsigned path, int depth)
@@ -42,11 +38,16 @@ int main(int argc, char **argv)
 
 	if (argc > 2)
 		await_go();
+
+	long long start = now();
+
 	for (unsigned path = 0; path < count; path++) {
 		descend(path, 0);
 		if (path == 1000)
 			tell("under way", path);
 	}
-	tell("sleeps", count);
-	tell("slept", slept);
+	tell_least("process", now() - start);
+	tell("done", count);
+	if (argc > 2)
+		await_go();
 }

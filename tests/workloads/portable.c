@@ -2,14 +2,13 @@
  * What every backend must see, on Linux and on FreeBSD: portable MODE. It keeps frame pointers, and
  * waits in system calls of its own, since a C library without them would break the chain.
  */
-#include "truth.h"
+#include "queued.h"
+#include "states.h"
 #include <fcntl.h>
 #include <netinet/in.h>
 #include <poll.h>
 #include <semaphore.h>
-#include <signal.h>
 #include <sys/sem.h>
-#include <sys/socket.h>
 #include <sys/syscall.h>
 #include <sys/un.h>
 #include <sys/wait.h>
@@ -19,7 +18,7 @@
 #include <sys/epoll.h>
 #endif
 
-#define HOLD (400 * MS)
+#define HOLD (200 * MS)
 
 /* A stub without a frame hides its caller, which is this one rather than one that a test looks for. */
 FRAME long call(long number, long a, long b, long c, long d)
@@ -27,13 +26,13 @@ FRAME long call(long number, long a, long b, long c, long d)
 	return syscall(number, a, b, c, d, 0L);
 }
 
-FRAME long long doze(long long ns)
+FRAME struct bracket doze(long long ns)
 {
-	struct timespec length = { (time_t)(ns / (1000 * MS)), (long)(ns % (1000 * MS)) };
-	long long start = now();
+	struct timespec length = as_timespec(ns);
+	struct bracket slept = before_sleep(ns);
 
 	call(SYS_nanosleep, (long)&length, 0, 0, 0);
-	return now() - start;
+	return after_sleep(slept);
 }
 
 /*
@@ -45,7 +44,7 @@ INLINE void linger(void)
 	const char *backend = getenv("XPROF_TEST_BACKEND");
 	int is_slow = getenv("XPROF_GUEST") && backend && !strcmp(backend, "dtrace");
 
-	tell("linger", doze((is_slow ? 6000 : 1500) * MS));
+	tell_bracket("linger", doze((is_slow ? 6000 : 1500) * MS));
 }
 
 FRAME void *hang(void *unused)
@@ -54,113 +53,55 @@ FRAME void *hang(void *unused)
 	return unused;
 }
 
-#define TIMED(name, body)                   \
-	FRAME void *name(void *unused)      \
-	{                                   \
-		long long start = now();    \
-		body;                       \
-		tell(#name, now() - start); \
-		return unused;              \
-	}
+/* Defines a function that sleeps, and tells how long under its own name. */
+#define SLEEPER(name, ns) \
+	FRAME void name(void) { tell_bracket(#name, doze(ns)); }
 
-INLINE long long cpu_time(void)
+SLEEPER(short_rest, 20 * MS)
+SLEEPER(long_rest, 400 * MS)
+SLEEPER(sleep_once, 400 * MS)
+SLEEPER(lies_inside, HOLD)
+
+FRAME long long heavy_work(void)
 {
-	return clock_ns(CLOCK_THREAD_CPUTIME_ID);
+	return spin(60 * MS);
 }
 
-/* Reading the clock hides the caller, so this does it less often than `spin`. */
-INLINE long long work(long long ns)
+FRAME long long light_work(void)
 {
-	long long start = cpu_time();
-
-	while (cpu_time() - start < ns)
-		for (volatile int turn = 0; turn < 1000000;)
-			turn = turn + 1;
-	return cpu_time() - start;
+	return spin(20 * MS);
 }
-
-FRAME void heavy_work(void)
-{
-	tell("heavy_work", work(60 * MS));
-}
-
-FRAME void light_work(void)
-{
-	tell("light_work", work(20 * MS));
-}
-
-TIMED(short_rest, doze(20 * MS))
-TIMED(long_rest, doze(600 * MS))
 
 FRAME void *worker(void *unused)
 {
-	long long start = now(), awake = 0;
+	long long start = now();
+	struct bracket heavy = { 0, 0 }, light = { 0, 0 };
 
 	for (int round = 0; round < 20; round++) {
-		awake -= now();
-		heavy_work();
-		light_work();
-		awake += now();
-		short_rest(NULL);
+		add_work(&heavy, heavy_work);
+		add_work(&light, light_work);
+		short_rest();
 	}
-	long_rest(NULL);
-	tell_stolen(awake);
-	tell("cpu", cpu_time());
-	tell("elapsed", now() - start);
+	long_rest();
+	tell_bracket("heavy_work", heavy);
+	tell_bracket("light_work", light);
+	tell("stretches", stretches);
+	tell_least("life", now() - start);
 	return unused;
 }
 
 static void mixed(void)
 {
-	pthread_join(start_thread(worker), NULL);
+	live(worker);
 	linger();
 }
 
-FRAME void *compete(void *unused)
-{
-	long long start = now(), used = work(HOLD);
-
-	tell("compete", now() - start - used);
-	return unused;
-}
-
-static void await_parent(pid_t parent)
-{
-	doze(HOLD);
-	while (kill(parent, SIGCONT) == 0 && getppid() == parent)
-		doze(HOLD / 4);
-	_exit(0);
-}
-
-FRAME void *wait_for_vfork(void *unused)
-{
-	long long start = now();
-
-	if (vfork() == 0) {
-		nap(HOLD);
-		_exit(0);
-	}
-	tell("wait_for_vfork", now() - start);
-	return unused;
-}
-
-TIMED(stop_itself, call(SYS_kill, getpid(), SIGSTOP, 0, 0))
-TIMED(sleep_once, doze(HOLD))
-
 static void states(void)
 {
-	pid_t parent = getpid();
-
-	sleep_once(NULL);
-	wait_for_vfork(NULL);
-	if (!fork())
-		await_parent(parent);
-	stop_itself(NULL);
-	stay_on_cpu(sched_getcpu());
-	pthread_t first = start_thread(compete), second = start_thread(compete);
-
-	pthread_join(first, NULL);
-	pthread_join(second, NULL);
+	sleep_once();
+	wait_for_vfork();
+	stop_itself();
+	share_one_cpu();
 	linger();
 }
 
@@ -171,21 +112,19 @@ FRAME void *began_before(void *unused)
 	char byte;
 
 	call(SYS_read, early[0], (long)&byte, 1, 0);
-	stamp("began_before_end");
+	tell_most("began_before_end", unix_now());
 	return unused;
 }
 
 FRAME void *ends_after(void *unused)
 {
-	stamp("ends_after_start");
+	tell_least("ends_after_start", unix_now());
 	return hang(unused);
 }
 
-TIMED(lies_inside, doze(HOLD))
-
 static pthread_mutex_t ledger = PTHREAD_MUTEX_INITIALIZER, forgotten = PTHREAD_MUTEX_INITIALIZER;
 
-TIMED(never_let_in, pthread_mutex_lock(&forgotten))
+WAITER(never_let_in, pthread_mutex_lock(&forgotten))
 
 /* One wait for each way of lying across a window that opens before `go`. */
 static void edges(void)
@@ -194,11 +133,12 @@ static void edges(void)
 	pthread_mutex_lock(&forgotten);
 	start_thread(never_let_in);
 	start_thread(began_before);
-	doze(HOLD);
+	await_asleep(getpid());
 	await_go();
-	lies_inside(NULL);
+	lies_inside();
+	tell_least("began_before_end", unix_now());
 	MUST(write(early[1], "", 1) == 1);
-	start_thread(ends_after);
+	start_last_wait(ends_after);
 	hang(NULL);
 }
 
@@ -225,27 +165,24 @@ FRAME void ProcSleep(void)
 	WaitLatch();
 }
 
-TIMED(XactLockTableWait, ProcSleep())
-TIMED(LWLockAcquire, call(SYS_semop, set, (long)&(struct sembuf){ 0, -1, 0 }, 1, 0))
-TIMED(wait_for_client, WaitLatch())
-TIMED(wait_mutex, pthread_mutex_lock(&ledger); pthread_mutex_unlock(&ledger))
-TIMED(wait_semaphore, sem_wait(&tickets))
-TIMED(wait_sysv, call(SYS_semop, set, (long)&(struct sembuf){ 0, -1, 0 }, 1, 0))
+WAITER(XactLockTableWait, ProcSleep())
+WAITER(LWLockAcquire, call(SYS_semop, set, (long)&(struct sembuf){ 0, -1, 0 }, 1, 0))
+WAITER(wait_for_client, WaitLatch())
+WAITER(wait_mutex, pthread_mutex_lock(&ledger); pthread_mutex_unlock(&ledger))
+WAITER(wait_semaphore, sem_wait(&tickets))
+WAITER(wait_sysv, call(SYS_semop, set, (long)&(struct sembuf){ 0, -1, 0 }, 1, 0))
 
 FRAME void release_sysv(void)
 {
 	call(SYS_semop, set, (long)&(struct sembuf){ 0, 1, 0 }, 1, 0);
 }
 
-/* Runs `waiter` for a while, and then lets it go. */
-#define AGAINST(waiter, release)                         \
-	do {                                             \
-		pthread_t thread = start_thread(waiter); \
-		doze(HOLD);                              \
-		release;                                 \
-		doze(HOLD / 4);                          \
-		pthread_detach(thread);                  \
-	} while (0)
+FRAME void *wait_mutex_for_good(void *unused)
+{
+	tell_least("ends_after_start", unix_now());
+	pthread_mutex_lock(&ledger);
+	return unused;
+}
 
 /* The last wait is still open when the test ends the trace. */
 static void locks(void)
@@ -254,22 +191,19 @@ static void locks(void)
 	sem_init(&tickets, 0, 0);
 	pthread_mutex_lock(&forgotten);
 	start_thread(never_let_in);
-	doze(HOLD);
+	await_asleep(getpid());
 	await_go();
 	pthread_mutex_lock(&ledger);
-	AGAINST(wait_mutex, pthread_mutex_unlock(&ledger));
-	AGAINST(wait_semaphore, sem_post(&tickets));
-	AGAINST(wait_sysv, release_sysv());
-	AGAINST(LWLockAcquire, release_sysv());
-	XactLockTableWait(NULL);
-	wait_for_client(NULL);
+	AGAINST(wait_mutex, HOLD, pthread_mutex_unlock(&ledger));
+	AGAINST(wait_semaphore, HOLD, sem_post(&tickets));
+	AGAINST(wait_sysv, HOLD, release_sysv());
+	AGAINST(LWLockAcquire, HOLD, release_sysv());
+	TIMING_OUT(XactLockTableWait, HOLD);
+	TIMING_OUT(wait_for_client, HOLD);
 	tell("set", set);
 	semctl(set, 0, IPC_RMID);
 	pthread_mutex_lock(&ledger);
-	stamp("last_wait_start");
-	start_thread(wait_mutex);
-	doze(HOLD);
-	tell("done", 1);
+	start_last_wait(wait_mutex_for_good);
 	hang(NULL);
 }
 
@@ -278,13 +212,19 @@ FRAME void take(int listener)
 	MUST(call(SYS_accept, listener, 0, 0, 0) >= 0);
 }
 
-static void connect_to(int listener)
+/* Returns when the connection joined the queue. */
+static struct bracket connect_to(int listener)
 {
 	struct sockaddr_storage address;
 	socklen_t size = sizeof(address);
 
 	MUST(getsockname(listener, (void *)&address, &size) == 0);
-	MUST(connect(socket(address.ss_family, SOCK_STREAM, 0), (void *)&address, size) == 0);
+
+	int client = socket(address.ss_family, SOCK_STREAM, 0);
+	long long start = now();
+
+	MUST(connect(client, (void *)&address, size) == 0);
+	return (struct bracket){ start, await_queued(client, start) };
 }
 
 static int listen_on(const void *address, socklen_t size)
@@ -298,20 +238,22 @@ static int listen_on(const void *address, socklen_t size)
 /* One connection from before the trace, three at once, and one that is left waiting. */
 FRAME void serve(int listener, const char *name, const char *left)
 {
-	long long queued[3];
+	struct bracket queued[3];
 
 	take(listener);
+	for (int i = 0; i < 3; i++)
+		queued[i] = connect_to(listener);
 	for (int i = 0; i < 3; i++) {
-		connect_to(listener);
-		queued[i] = now();
-	}
-	for (int i = 0; i < 3; i++) {
-		doze(HOLD / 3);
+		doze(HOLD / 2);
+
+		long long asked = now();
+
 		take(listener);
-		tell(name, now() - queued[i]);
+		tell_bracket(name, between(queued[i], (struct bracket){ asked, now() }));
 	}
+	tell_least(left, unix_now());
 	connect_to(listener);
-	stamp(left);
+	tell_most(left, unix_now());
 }
 
 static int on_idle;
@@ -336,32 +278,42 @@ static void queues(void)
 	connect_to(on_tcp);
 	on_idle = listen_on(&idle, sizeof(idle));
 	start_thread(accept_from_before);
-	doze(HOLD);
+	await_asleep(getpid());
 	await_go();
 	connect_to(on_idle);
 	serve(on_unix, "unix", "unix_left");
 	serve(on_tcp, "tcp", "tcp_left");
 	doze(HOLD);
+	tell_least("tcp_closed", unix_now());
 	close(on_tcp);
-	stamp("tcp_closed");
+	tell_most("tcp_closed", unix_now());
 	doze(HOLD);
 	tell("done", 1);
 	hang(NULL);
 }
 
+#define STEP (50 * MS)
+
 FRAME void timed_call(int depth)
 {
-	doze(HOLD / 8);
+	doze(STEP);
 	if (depth)
 		timed_call(depth - 1);
 }
 
-TIMED(call_twice, timed_call(1); timed_call(7))
+FRAME void call_twice(void)
+{
+	long long start = now();
+
+	timed_call(1);
+	timed_call(7);
+	tell_bracket("call_twice", (struct bracket){ (2 + 8) * STEP, now() - start });
+}
 
 static void calls(void)
 {
 	await_go();
-	call_twice(NULL);
+	call_twice();
 	linger();
 }
 
@@ -371,14 +323,14 @@ static void family(void)
 	await_go();
 	if (!fork()) {
 		doze(HOLD);
-		sleep_once(NULL);
+		sleep_once();
 		linger();
 	}
 }
 
 static void once(void)
 {
-	sleep_once(NULL);
+	sleep_once();
 	linger();
 }
 

@@ -1,13 +1,15 @@
 /* Servers whose connections wait to be accepted: `queues MODE SOCKET-KIND`. A client sends the
- * time at which it connected, so that the server can tell each `latency`. */
+ * times between which it joined the queue, so that the server can tell each `latency`. */
+#include "asleep.h"
+#include "queued.h"
 #include "ring.h"
+#include "work.h"
 #include <errno.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
 #include <stddef.h>
 #include <sys/epoll.h>
 #include <sys/prctl.h>
-#include <sys/socket.h>
 #include <sys/un.h>
 #include <sys/wait.h>
 
@@ -87,9 +89,9 @@ static int connected(void)
 	return fd;
 }
 
-static void send_time(int fd, long long time)
+static void send_arrival(int fd, long long since)
 {
-	MUST(write(fd, &time, sizeof(time)) == sizeof(time));
+	send_time(fd, await_queued(fd, since));
 }
 
 /* The client has closed before the server accepts. */
@@ -98,7 +100,7 @@ static void visit(void)
 	long long start = now();
 	int fd = connected();
 
-	send_time(fd, start);
+	send_arrival(fd, start);
 	close(fd);
 }
 
@@ -128,48 +130,80 @@ static void send_bursts(void)
 		char byte;
 
 		MUST(!pace[0] || !burst || read(pace[0], &byte, 1) == 1);
-		nap(pace[0] && burst ? 50 * MS : 300 * MS);
+		idle_for(pace[0] ? 20 * MS : 200 * MS);
 		for (int i = 0; i < BURST; i++)
 			visit();
 	}
 }
 
-static void receive(int fd, long long accepted)
+/* For --blame: a time throughout which a connection was `queued`, or a worker was `handling` another. */
+static void tell_period(const char *name, long long from, long long until)
 {
-	long long start;
+	dprintf(STDOUT_FILENO, "%s from %lld\n%s until %lld\n", name, from, name, until);
+}
 
-	MUST(read(fd, &start, sizeof(start)) == sizeof(start));
-	tell("latency", accepted > start ? accepted - start : 0);
+/* The next connection can have joined the queue no sooner than this. */
+static long long room_since;
+static int tells_periods = 1;
+
+static void receive(int fd, struct bracket accepted)
+{
+	struct bracket arrived;
+
+	MUST(read(fd, &arrived.least, sizeof(long long)) > 0 && read(fd, &arrived.most, sizeof(long long)) > 0);
+	if (arrived.least < room_since)
+		arrived.least = room_since;
+	tell_bracket("latency", between(arrived, accepted));
+	if (tells_periods)
+		tell_period("queued", arrived.most, accepted.least);
 	close(fd);
 }
 
+/* Accepts by way of `call`. Gives whether there was a connection. */
+#define TAKE_BY(call)                                                      \
+	({                                                                 \
+		long long asked = now();                                   \
+		int taken = call;                                          \
+		if (taken >= 0)                                            \
+			receive(taken, (struct bracket){ asked, now() });  \
+		taken >= 0;                                                \
+	})
+
 FRAME void take(void)
 {
-	int fd = accept(listener, NULL, NULL);
+	MUST(TAKE_BY(accept(listener, NULL, NULL)));
+}
 
-	receive(fd, now());
+INLINE void handle_asleep(long long ns)
+{
+	long long until = now() + ns, slept = nap(ns).least;
+
+	tell_period("handling", until - slept, until);
 }
 
 FRAME void slow_handler(void)
 {
-	nap(20 * MS);
+	handle_asleep(20 * MS);
 }
 
 FRAME void busy_handler(void)
 {
+	long long start = now();
+
 	spin(20 * MS);
+	tell_period("handling", start, now());
 }
 
 /* It takes longer than all the handlers, but nothing is queued meanwhile. */
 FRAME void housekeeping(void)
 {
-	nap(100 * MS);
+	idle_for(100 * MS);
 }
 
 FRAME void *bystander(void *unused)
 {
 	for (;;)
-		nap(5 * MS);
+		idle_for(5 * MS);
 	return unused;
 }
 
@@ -218,8 +252,7 @@ static void prefork(void)
 {
 	bind_and_listen(new_socket(0), 64);
 	for (int i = 0; i < WORKERS; i++)
-		in_child(work);
-	nap(100 * MS);
+		await_asleep(in_child(work));
 	await_go();
 	in_child(send_bursts);
 	await_children();
@@ -232,8 +265,8 @@ FRAME void work_until_quiet(void)
 	struct timeval patience = { .tv_sec = 2 };
 
 	setsockopt(listener, SOL_SOCKET, SO_RCVTIMEO, &patience, sizeof(patience));
-	for (int fd; (fd = accept4(listener, NULL, NULL, SOCK_CLOEXEC)) >= 0; own_handler())
-		receive(fd, now());
+	while (TAKE_BY(accept4(listener, NULL, NULL, SOCK_CLOEXEC)))
+		own_handler();
 }
 
 FRAME void quick_handler(void)
@@ -255,6 +288,7 @@ static void reuseport(void)
 		set_option(fd, SOL_SOCKET, SO_REUSEPORT, 1);
 		bind_and_listen(fd, 64);
 		own_handler = i ? slower_handler : quick_handler;
+		tells_periods = own_handler == slower_handler;
 		in_child(work_until_quiet);
 	}
 	in_child(send_bursts);
@@ -270,10 +304,10 @@ static void polling(void)
 	epoll_ctl(poller, EPOLL_CTL_ADD, listener, &event);
 	await_go();
 	in_child(send_bursts);
-	for (int taken = 0; taken < BURSTS * BURST;) {
+	for (int count = 0; count < BURSTS * BURST;) {
 		epoll_wait(poller, &event, 1, -1);
-		for (int fd; (fd = accept4(listener, NULL, NULL, 0)) >= 0; taken++)
-			receive(fd, now()), slow_handler();
+		for (; TAKE_BY(accept4(listener, NULL, NULL, 0)); count++)
+			slow_handler();
 	}
 	await_children();
 }
@@ -286,14 +320,17 @@ static void through_ring(struct io_uring_sqe request)
 	request.fd = listener;
 	for (int i = 0; i < BURST; i++)
 		visit();
-	nap(200 * MS);
+	idle_for(200 * MS);
 
-	long long accepted[BURST];
+	struct bracket accepted[BURST];
 	int fds[BURST];
 
 	for (int i = 0; i < BURST; i++) {
-		MUST((fds[i] = run_ring(i && request.ioprio ? NULL : &request)) >= 0);
-		accepted[i] = now();
+		int is_asked = i && request.ioprio;
+
+		accepted[i].least = is_asked ? accepted[0].least : now();
+		MUST((fds[i] = run_ring(is_asked ? NULL : &request)) >= 0);
+		accepted[i].most = now();
 	}
 	for (int i = 0; i < BURST && !request.file_index; i++)
 		receive(fds[i], accepted[i]);
@@ -315,26 +352,25 @@ static void ring_direct(void)
 	through_ring((struct io_uring_sqe){ .file_index = 1 });
 }
 
-/* Its time in connect, waiting for room, is not time in the queue. */
-static void visit_when_there_is_room(void)
-{
-	int fd = connected();
-
-	send_time(fd, now());
-}
-
-/* A backlog of 2 holds 3. TCP's clients try again after a second. */
+/* A backlog of 2 holds 3. Two more clients wait for room, which is not time in the queue. */
 static void full(void)
 {
 	open_shop(2);
 	for (int i = 0; i < 3; i++)
 		visit();
 	for (int i = 0; i < 2; i++)
-		in_child(visit_when_there_is_room);
+		await_asleep(in_child(visit));
 	for (int i = 0; i < 4 && address.any.sa_family == AF_UNIX; i++)
 		MUST(connect(new_socket(SOCK_NONBLOCK), &address.any, address_bytes) && errno == EAGAIN);
-	for (int i = 0; i < 5; i++)
-		nap(300 * MS), take();
+
+	long long asked[5];
+
+	for (int i = 0; i < 5; i++) {
+		idle_for(300 * MS);
+		asked[i] = now();
+		room_since = i < 3 ? 0 : asked[i - 3];
+		take();
+	}
 	await_children();
 }
 
@@ -346,9 +382,9 @@ static void deferred(void)
 
 	int fd = connected();
 
-	nap(300 * MS);
-	send_time(fd, now());
-	nap(300 * MS);
+	idle_for(300 * MS);
+	send_arrival(fd, now());
+	idle_for(300 * MS);
 	take();
 }
 
@@ -361,12 +397,14 @@ static void reset(void)
 
 	long long start = now();
 	int fd = connected();
+	struct bracket arrived = { start, await_queued(fd, start) };
 
 	setsockopt(fd, SOL_SOCKET, SO_LINGER, &abruptly, sizeof(abruptly));
 	close(fd);
-	nap(300 * MS);
+	idle_for(300 * MS);
+	start = now();
 	MUST(accept(listener, NULL, NULL) >= 0);
-	tell("latency", now() - start);
+	tell_bracket("latency", between(arrived, (struct bracket){ start, now() }));
 }
 
 FRAME void hang(void)
@@ -374,19 +412,21 @@ FRAME void hang(void)
 	pause();
 }
 
+/* Tells when `action` happened. */
+#define MOMENT(name, action) (tell_least(name, unix_now()), action, tell_most(name, unix_now()))
+
 /* Of three connections older than the trace, one is accepted. Then a fourth comes. */
 static void edges(void)
 {
 	bind_and_listen(new_socket(0), 64);
 	for (int i = 0; i < 3; i++)
 		visit();
-	nap(200 * MS);
 	await_go();
-	nap(300 * MS);
-	MUST(accept(listener, NULL, NULL) >= 0);
-	stamp("accepted");
-	visit();
-	stamp("arrived");
+	idle_for(100 * MS);
+	MOMENT("accepted", MUST(accept(listener, NULL, NULL) >= 0));
+	MOMENT("arrived", visit());
+	idle_for(100 * MS);
+	tell("done", 1);
 	hang();
 }
 
@@ -394,16 +434,13 @@ static void edges(void)
 static void halting(void)
 {
 	open_shop(64);
-	for (int i = 0; i < 3; i++)
-		visit();
-	stamp("arrived");
+	MOMENT("arrived", (visit(), visit(), visit()));
 	await_go();
-	nap(900 * MS);
+	idle_for(300 * MS);
 	take();
 	await_go();
-	nap(300 * MS);
-	stamp("closed");
-	close(listener);
+	idle_for(300 * MS);
+	MOMENT("closed", close(listener));
 }
 
 static void stuck(void)
@@ -421,14 +458,18 @@ static void closing(void)
 	for (int round = 0; round < 10; round++) {
 		bind_and_listen(new_socket(0), 64);
 
-		long long start = now();
+		struct bracket arrived = { .least = now() }, closed;
 
 		visit(), visit();
-		nap(50 * MS);
-		tell("latency", 2 * (now() - start));
+		arrived.most = now();
+		idle_for(50 * MS);
+		closed.least = now();
 		close(listener);
+		closed.most = now();
+		for (int i = 0; i < 2; i++)
+			tell_bracket("latency", between(arrived, closed));
 		unlink(address.local.sun_path);
-		nap(30 * MS);
+		idle_for(30 * MS);
 	}
 }
 
@@ -443,7 +484,7 @@ static void activated(void)
 
 FRAME void slow_start(void)
 {
-	nap(500 * MS);
+	handle_asleep(500 * MS);
 }
 
 static void heir(void)
@@ -459,7 +500,7 @@ static void renamed(void)
 	open_shop(64);
 	visit();
 	prctl(PR_SET_NAME, getenv("NEW_NAME"));
-	nap(300 * MS);
+	idle_for(300 * MS);
 	close(listener);
 }
 
@@ -473,7 +514,7 @@ static void respawn(void)
 {
 	open_shop(64);
 	visit(), visit();
-	nap(600 * MS);
+	tell("unattended", 2 * nap(600 * MS).least);
 	for (int i = 0; i < 2; i++)
 		in_child(accept_one), await_children();
 }

@@ -1,23 +1,23 @@
 /* Stacks that unwinders get wrong: shapes MODE [NUMBER]. Most modes sleep many times, so that
  * both the first, copied walk and the later ones in the kernel are tested. */
-#include "truth.h"
+#include "asleep.h"
 #include <signal.h>
 #include <spawn.h>
 #include <sys/mman.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
-#include <fcntl.h>
 
 static int number;
 
 FRAME void doze(void)
 {
 	/* An emulated xprof needs longer to read a stack while its thread still waits. */
-	long long slept = 0, length = getenv("XPROF_GUEST") ? 40 * MS : 4 * MS;
+	long long length = getenv("XPROF_GUEST") ? 40 * MS : 4 * MS;
+	struct bracket slept = {};
 
 	for (int round = 0; round < 50; round++)
-		slept += nap(length);
-	tell("slept", slept);
+		add(&slept, nap(length));
+	tell_bracket("slept", slept);
 }
 
 FRAME void jailed(void)
@@ -84,7 +84,7 @@ FRAME void large_frame(int depth)
 	volatile char buffer[64 << 10];
 
 	buffer[0] = 1;
-	depth > 1 ? large_frame(depth - 1) : tell("slept", nap(500 * MS));
+	depth > 1 ? large_frame(depth - 1) : tell_bracket("slept", nap(500 * MS));
 	buffer[1] = buffer[0];
 }
 
@@ -120,7 +120,7 @@ FRAME void spawner(void)
 
 	MUST(mkfifo("fifo", 0600) == 0);
 	if (fork() == 0) {
-		nap(300 * MS);
+		keep_waiting("spawn", getppid(), 200 * MS);
 		_exit(open("fifo", O_WRONLY) < 0);
 	}
 	posix_spawn_file_actions_init(&actions);
@@ -128,12 +128,12 @@ FRAME void spawner(void)
 	long long start = now();
 
 	MUST(posix_spawn(&child, arguments[0], &actions, NULL, arguments, NULL) == 0);
-	tell("slept", now() - start);
+	tell_most("spawn", now() - start);
 }
 
 FRAME void *survivor(void *unused)
 {
-	nap(100 * MS);
+	idle_for(100 * MS);
 	await_go();
 	doze();
 	return unused;

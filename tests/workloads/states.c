@@ -1,83 +1,53 @@
 /* Waits in one scheduler state: states MODE [FILE | NAME]. */
-#include "truth.h"
+#include "states.h"
 #include <fcntl.h>
 #include <netinet/in.h>
-#include <signal.h>
 #include <sys/prctl.h>
-#include <sys/wait.h>
 
 static const char *argument;
 
-/* A parent in vfork is uninterruptible, killable and freezable all at once. */
-FRAME void wait_for_vfork(void)
-{
-	long long start = now();
-
-	if (vfork() == 0) {
-		nap(400 * MS);
-		_exit(0);
-	}
-	tell("waited", now() - start);
-}
-
-FRAME void stop_itself(void)
-{
-	pid_t parent = getpid();
-
-	if (fork() == 0) {
-		nap(400 * MS);
-		while (kill(parent, SIGCONT) == 0 && getppid() == parent)
-			nap(100 * MS);
-		_exit(0);
-	}
-	long long start = now();
-
-	raise(SIGSTOP);
-	tell("waited", now() - start);
-}
-
-FRAME void write_to_disk(void)
+FRAME void write_block(int file)
 {
 	static char block[4096] __attribute__((aligned(4096)));
+
+	MUST(pwrite(file, block, sizeof(block), 0) == sizeof(block));
+}
+
+/* The kernel counts the sleeps. No clock can tell when a disk's wait begins, so its least is 0. */
+FRAME void write_to_disk(void)
+{
 	int file = open(argument, O_WRONLY | O_CREAT | O_DIRECT, 0600);
 
 	MUST(file >= 0);
-	long long start = now(), cpu = clock_ns(CLOCK_THREAD_CPUTIME_ID);
+
+	long long start = now(), sleeps = sleeps_so_far();
 
 	while (now() - start < 400 * MS)
-		MUST(pwrite(file, block, sizeof(block), 0) == sizeof(block));
-	tell("waited", now() - start - (clock_ns(CLOCK_THREAD_CPUTIME_ID) - cpu));
+		write_block(file);
+	tell("sleeps", sleeps_so_far() - sleeps);
+	tell_bracket("writing", (struct bracket){ 0, now() - start });
 }
 
-FRAME void *compete(void *unused)
-{
-	spin(400 * MS);
-	tell("waited", run_delay());
-	return unused;
-}
-
-FRAME void share_one_cpu(void)
-{
-	stay_on_cpu(sched_getcpu());
-	pthread_t first = start_thread(compete), second = start_thread(compete);
-
-	pthread_join(first, NULL);
-	pthread_join(second, NULL);
-}
+#define LONG_NS (200 * MS)
 
 FRAME void short_naps(void)
 {
 	for (int round = 0; round < 20; round++) {
-		long long slept = nap(getenv("XPROF_GUEST") ? 20 * MS : MS); /* there, a shorter one may not sleep */
+		struct bracket slept = nap_surely(MS);
 
-		tell(slept < 100 * MS ? "short" : "long", slept);
+		/* On a busy machine it may have become a long one. */
+		if (slept.most >= LONG_NS) {
+			tell_most("long", slept.most);
+			slept.least = 0;
+		}
+		tell_bracket("short", slept);
 	}
 }
 
 FRAME void short_and_long(void)
 {
 	short_naps();
-	tell("long", nap(300 * MS));
+	tell_bracket("long", nap(LONG_NS * 3 / 2));
 }
 
 FRAME void *bystander(void *unused)
@@ -90,10 +60,14 @@ FRAME void *bystander(void *unused)
 FRAME void take_name(void)
 {
 	start_thread(bystander);
-	nap(100 * MS);
+	await_asleep(getpid());
 	await_go();
+	tell_least("renamed", unix_now());
 	prctl(PR_SET_NAME, argument);
-	tell("waited", nap(600 * MS));
+	tell_most("renamed", unix_now());
+	tell_bracket("slept", nap(300 * MS));
+	tell("done", 1);
+	pause();
 }
 
 FRAME void *hang(void *unused)
@@ -106,7 +80,7 @@ FRAME void crowd(void)
 {
 	for (int count = atoi(argument); count > 0; count--)
 		start_thread(hang);
-	nap(300 * MS);
+	await_asleep(getpid());
 	await_go();
 }
 
@@ -133,7 +107,8 @@ FRAME void send_packets(void)
 	pthread_t receiver = start_thread(receive_packets);
 
 	for (int packet = 0; packet < PACKETS; packet++) {
-		nap(10 * MS);
+		await_asleep(getpid());
+		idle_for(10 * MS);
 		MUST(sendto(own_socket, "", 1, 0, (void *)&address, size) == 1);
 	}
 	pthread_join(receiver, NULL);

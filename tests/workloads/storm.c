@@ -22,6 +22,8 @@ FRAME void descend(int depth, int from, int to)
 FRAME void *partner(void *unused)
 {
 	descend(DEPTH, there[0], back[1]);
+	/* The kernel's count of this thread's switches would end with the thread. */
+	pause();
 	return unused;
 }
 
@@ -42,11 +44,10 @@ int main(int argc, char **argv)
 		await_go();
 
 	long long start = now(), cpu = clock_ns(CLOCK_PROCESS_CPUTIME_ID), before = switches();
-	pthread_t thread = start_thread(partner);
 
+	start_thread(partner);
 	MUST(write(there[1], "", 1) == 1);
 	descend(DEPTH, back[0], there[1]);
-	pthread_join(thread, NULL);
 	tell("switches", switches() - before);
 	tell("cpu", clock_ns(CLOCK_PROCESS_CPUTIME_ID) - cpu);
 	tell("elapsed", now() - start);

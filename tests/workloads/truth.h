@@ -35,37 +35,109 @@ INLINE long long now(void)
 	return clock_ns(CLOCK_MONOTONIC);
 }
 
+/* The time since 1970, like a recording's. */
+INLINE long long unix_now(void)
+{
+	return clock_ns(CLOCK_REALTIME);
+}
+
+INLINE long long cpu_time(void)
+{
+	return clock_ns(CLOCK_THREAD_CPUTIME_ID);
+}
+
+INLINE struct timespec as_timespec(long long ns)
+{
+	struct timespec time = { (time_t)(ns / (1000 * MS)), (long)(ns % (1000 * MS)) };
+
+	return time;
+}
+
 INLINE void tell(const char *name, long long value)
 {
 	dprintf(STDOUT_FILENO, "%s %lld\n", name, value);
 }
 
-/* The time since 1970, like a recording's. */
-INLINE void stamp(const char *name)
+/*
+ * A program cannot read a clock at the instant when the kernel switches it out. It can only tell the
+ * least and the most that a length or a moment can be. The two may come from different threads.
+ */
+struct bracket {
+	long long least, most;
+};
+
+INLINE void tell_least(const char *name, long long value)
 {
-	tell(name, clock_ns(CLOCK_REALTIME));
+	dprintf(STDOUT_FILENO, "%s least %lld\n", name, value > 0 ? value : 0);
 }
 
-/* Returns how long it really took. */
-INLINE long long nap(long long ns)
+INLINE void tell_most(const char *name, long long value)
 {
-	struct timespec length = { (time_t)(ns / (1000 * MS)), (long)(ns % (1000 * MS)) };
-	long long start = now();
+	dprintf(STDOUT_FILENO, "%s most %lld\n", name, value);
+}
+
+/* One write keeps the two lines together. */
+INLINE void tell_bracket(const char *name, struct bracket it)
+{
+	dprintf(STDOUT_FILENO, "%s least %lld\n%s most %lld\n", name, it.least > 0 ? it.least : 0, name, it.most);
+}
+
+INLINE void add(struct bracket *sum, struct bracket part)
+{
+	sum->least += part.least;
+	sum->most += part.most;
+}
+
+/* A sleep that is not timed. */
+INLINE void idle_for(long long ns)
+{
+	struct timespec length = as_timespec(ns);
 
 	nanosleep(&length, NULL);
-	return now() - start;
 }
 
-/* Uses at least `ns` of CPU time, nearly all in the caller's own code. Returns how much. */
-INLINE long long spin(long long ns)
+/* A timer runs for the whole length, but the thread may use its CPU for a part of that. */
+INLINE struct bracket before_sleep(long long ns)
 {
-	long long start = clock_ns(CLOCK_THREAD_CPUTIME_ID), used;
+	struct bracket slept = { ns + cpu_time(), -now() };
 
-	do {
-		for (volatile int turn = 0; turn < 20000;)
-			turn = turn + 1;
-	} while ((used = clock_ns(CLOCK_THREAD_CPUTIME_ID) - start) < ns);
-	return used;
+	return slept;
+}
+
+INLINE struct bracket after_sleep(struct bracket slept)
+{
+	slept.most += now();
+	slept.least -= cpu_time();
+	return slept;
+}
+
+/* Sleeps, and returns the time off the CPU inside the system call. */
+INLINE struct bracket nap(long long ns)
+{
+	struct timespec length = as_timespec(ns);
+	struct bracket slept = before_sleep(ns);
+
+	nanosleep(&length, NULL);
+	return after_sleep(slept);
+}
+
+INLINE long long sleeps_so_far(void)
+{
+	struct rusage usage;
+
+	getrusage(RUSAGE_THREAD, &usage);
+	return usage.ru_nvcsw;
+}
+
+/* Leaves the CPU exactly once. A short nap may be over before the thread has left, and is then repeated. */
+INLINE struct bracket nap_surely(long long ns)
+{
+	long long before = sleeps_so_far();
+	struct bracket slept = { 0, 0 };
+
+	while (sleeps_so_far() == before)
+		add(&slept, nap(ns));
+	return slept;
 }
 
 /* Says `ready`, and waits for the test to answer. */
@@ -75,39 +147,6 @@ INLINE void await_go(void)
 
 	tell("ready", getpid());
 	MUST(read(STDIN_FILENO, &byte, 1) == 1);
-}
-
-/* How long the scheduler says this thread has waited for a CPU. */
-INLINE long long run_delay(void)
-{
-	long long ran, delay;
-	FILE *stats = fopen("/proc/thread-self/schedstat", "r");
-
-	MUST(stats && fscanf(stats, "%lld %lld", &ran, &delay) == 2);
-	fclose(stats);
-	return delay;
-}
-
-/* Tells how much of the `awake` time that the thread has had is in neither its CPU clock nor its waits
- * for a CPU. A hypervisor took that while the thread ran. FreeBSD has no account of those waits. */
-INLINE void tell_stolen(long long awake)
-{
-	long long stolen = awake - clock_ns(CLOCK_THREAD_CPUTIME_ID);
-
-#ifdef __linux__
-	stolen -= run_delay();
-#else
-	stolen = 0;
-#endif
-	tell("stolen", stolen > 0 ? stolen : 0);
-}
-
-INLINE long long sleeps_so_far(void)
-{
-	struct rusage usage;
-
-	getrusage(RUSAGE_THREAD, &usage);
-	return usage.ru_nvcsw;
 }
 
 INLINE void stay_on_cpu(int cpu)

@@ -1,6 +1,6 @@
 //! `xprof report` on the kernel's own trace of the whole machine.
 
-use xprof_tests::{Folded, Sandbox, Truth, assert_near, cases};
+use xprof_tests::{Folded, Sandbox, Truth, cases};
 
 cases![Guest: switches_and_wake_ups_give_the_time_asleep];
 
@@ -30,12 +30,9 @@ fn switches_and_wake_ups_give_the_time_asleep(sandbox: &Sandbox) {
         .expect_status(0);
     assert!(!outcome.stderr.contains("could not be read"), "{}", outcome.stderr);
     let folded = Folded::parse(&outcome.stdout);
-    assert_near(
-        "asleep",
-        folded.under("hrtimer_nanosleep_[k];..;__schedule_[k]"),
-        truth.sum("slept"),
-        10.0,
-    );
+    // The trace's clock has microseconds.
+    let slept = truth.bracket("slept").give_or_take(20.0 * 1000.0);
+    slept.assert_holds("asleep", folded.under("hrtimer_nanosleep_[k];..;__schedule_[k]"));
     folded.under("hrtimer_nanosleep_[k];..;[runnable]");
     folded.assert_none("[unknown]");
 }

@@ -1,12 +1,13 @@
 //! Locks of the whole machine, on a kernel that lists its variables.
 
-use xprof_tests::{Cgroup, Report, Sandbox, assert_near, assert_share, cases};
+use xprof_tests::{Cgroup, Report, Sandbox, cases};
 
-cases![Guest:
+cases![Guest, Ebpf:
     global_locks_are_named_by_their_symbols,
+    signals_wait_for_siglock,
     interrupts_wait_under_their_own_name,
     old_waits_are_found_on_an_old_kernel,
-    user_locks_functions_and_blame_work_on_an_old_kernel
+    functions_are_timed_and_blamed
 ];
 
 fn whole_machine(sandbox: &Sandbox, mode: &str) -> Report {
@@ -31,6 +32,11 @@ fn global_locks_are_named_by_their_symbols(sandbox: &Sandbox) {
     report.under("sh;..;[lock: percpu-rwsem cgroup_threadgroup_rwsem (write)]");
 }
 
+/// The kernel reports a spinlock's wait only when a third CPU joins in, and a guest has three.
+fn signals_wait_for_siglock(sandbox: &Sandbox) {
+    whole_machine(sandbox, "signals").under("send_signals;..;[lock: spinlock siglock]");
+}
+
 fn interrupts_wait_under_their_own_name(sandbox: &Sandbox) {
     let report = whole_machine(sandbox, "timers");
     let in_timer = report.with("hrtimer_interrupt_[k]");
@@ -43,27 +49,13 @@ fn interrupts_wait_under_their_own_name(sandbox: &Sandbox) {
 fn old_waits_are_found_on_an_old_kernel(sandbox: &Sandbox) {
     let mut workload = sandbox.ready(&[&sandbox.workload("kernel_locks"), "edges"]);
     let trace = sandbox.start(&["lockwait"]);
-    workload.go();
-    let truth = workload.await_stdout("began_before_end");
-    let report = trace.interrupt();
+    let report = trace.interrupt_after(&mut workload);
     assert_eq!(report.under("spans_window;write;..;[lock: mutex ?]"), report.window());
-    let ended = report.since_start(truth.sum("began_before_end"));
-    assert_near(
-        "began before",
-        report.under("began_before;write;..;[lock: mutex 0x*"),
-        ended,
-        10.0,
-    );
+    let ended = report.under("began_before;write;..;[lock: mutex 0x*");
+    report.before("began_before_end").assert_holds("began before", ended);
 }
 
-fn user_locks_functions_and_blame_work_on_an_old_kernel(sandbox: &Sandbox) {
-    let report =
-        sandbox.trace(&["lockwait", "--blame", "--", &sandbox.workload("locks"), "holders"]);
-    let blamed = report.under("victim;..;[lock: mutex ledger];--;..;long_holder");
-    assert_near("the long holder", blamed, report.truth.sum("long_holder"), 15.0);
-    let report =
-        sandbox.trace(&["lockwait", "--user", "--", &sandbox.workload("locks"), "signalled"]);
-    assert_eq!(report.again(sandbox, &["--unit", "count"]).under("[lock: mutex ledger]"), 1.0);
+fn functions_are_timed_and_blamed(sandbox: &Sandbox) {
     let report = sandbox.trace(&[
         "lockwait",
         "--blame",
@@ -73,7 +65,7 @@ fn user_locks_functions_and_blame_work_on_an_old_kernel(sandbox: &Sandbox) {
         &sandbox.workload("calls"),
         "endings",
     ]);
-    let counts = report.again(sandbox, &["--unit", "count"]);
+    let counts = report.counts(sandbox);
     assert_eq!(counts.total(), 6.0 * 14.0);
-    assert_share("ended by a timer", counts.under("timed_library;..;[timer]"), 14.0, 100.0);
+    assert_eq!(counts.under("timed_library;..;[timer]"), 14.0);
 }

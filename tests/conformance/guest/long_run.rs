@@ -5,7 +5,7 @@ use std::thread::sleep;
 use std::time::Duration;
 
 use serde_json::Value;
-use xprof_tests::{Folded, Sandbox, assert_near, assert_share, cases};
+use xprof_tests::{Bracket, Folded, Sandbox, assert_share, cases};
 
 cases![Guest, LongRun: nothing_piles_up_and_the_intervals_add_up];
 
@@ -51,12 +51,8 @@ fn nothing_piles_up_and_the_intervals_add_up(sandbox: &Sandbox) {
     };
     let (early, late) = (most(&sizes[sixth..3 * sixth]), most(&sizes[4 * sixth..]));
     for (at, what) in ["memory", "maps", "descriptors"].into_iter().enumerate() {
-        assert_share(
-            &format!("{what}, early against late"),
-            early[at],
-            late[at],
-            if at == 2 { 75.0 } else { 90.0 },
-        );
+        let growth = if at == 2 { 1.33 } else { 1.11 };
+        Bracket { least: 0.0, most: growth * early[at] }.assert_holds(what, late[at]);
     }
 
     let (mut end, mut sum, mut whole, mut all, mut processes) = (None, 0.0, 0.0, 0.0, 0);
@@ -85,6 +81,6 @@ fn nothing_piles_up_and_the_intervals_add_up(sandbox: &Sandbox) {
             (all + short.total(), whole + short.total() - short.with("[truncated]").total());
         processes += short.roots().len();
     }
-    assert_near("the intervals together", sum, seconds as f64 * 1e9, 0.0);
+    assert_eq!(sum, seconds as f64 * 1e9);
     assert_share(&format!("whole stacks of {processes} short programs"), whole, all, 90.0);
 }

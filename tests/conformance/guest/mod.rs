@@ -1,23 +1,24 @@
 //! What may only be tried on a machine of our own: `scripts/test --guests` runs it in QEMU.
 
-#[path = "../conformance/accept_latency.rs"]
-mod accept_latency;
 mod ftrace;
 mod locks;
 mod long_run;
 mod old_kernel;
+#[cfg(target_os = "linux")]
+mod probes;
 mod queues;
 mod whole_machine;
 
-fn main() -> std::process::ExitCode {
+pub fn cases() -> Vec<xprof_tests::Case> {
     let modules = [
+        #[cfg(target_os = "linux")]
+        probes::cases(),
         whole_machine::cases(),
         ftrace::cases(),
         locks::cases(),
         long_run::cases(),
         queues::cases(),
-        accept_latency::cases(),
         old_kernel::cases(),
     ];
-    xprof_tests::run_suite(modules.into_iter().flatten().collect())
+    modules.into_iter().flatten().collect()
 }

@@ -1,6 +1,6 @@
 //! Linux 5.10, which is too old for the eBPF backend. Its guest has SystemTap.
 
-use xprof_tests::{Sandbox, assert_contains, assert_near, assert_share, cases};
+use xprof_tests::{Sandbox, assert_contains, assert_share, cases};
 
 cases![Guest, OldKernel:
     xprof_explains_itself,
@@ -29,7 +29,7 @@ fn systemtap_serves_instead(sandbox: &Sandbox) {
     let report = sandbox.trace(&["wall", "--", sandbox.built("chain").to_str().unwrap(), "300"]);
     assert_contains(&report.stderr, "using systemtap, because Linux 5.10.");
     let slept = report.under("_start;..;main;outer;middle;inner;..;do_nanosleep_[k];..;[sleep]");
-    assert_near("its sleep", slept, report.truth.sum("slept"), 15.0);
+    report.truth.bracket("slept").assert_holds("its sleep", slept);
 }
 
 fn kernel_locks_are_known_by_their_stacks(sandbox: &Sandbox) {

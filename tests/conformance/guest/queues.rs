@@ -1,12 +1,11 @@
 //! Accept queues of the whole machine.
 
-use xprof_tests::{Folded, Sandbox, Setting, assert_contains, assert_near, cases};
+use xprof_tests::{Folded, Sandbox, Setting, assert_contains, cases};
 
 use crate::accept_latency::{self as shared, server};
 
 cases![
-    Guest: the_bare_command_finds_the_server;
-    Guest, Slow: system_calls_serve_where_functions_cannot_be_hooked
+    Guest, Ebpf: the_bare_command_finds_the_server, system_calls_serve_where_functions_cannot_be_hooked
 ];
 
 fn the_bare_command_finds_the_server(sandbox: &Sandbox) {
@@ -19,7 +18,8 @@ fn the_bare_command_finds_the_server(sandbox: &Sandbox) {
     xprof.signal(libc::SIGINT);
     let report = Folded::parse(&xprof.finish().expect_status(0).stdout);
     assert_eq!(report.under("serve;take;accept;[listener: unix:*"), report.total());
-    assert_near("microseconds", report.total(), truth.sum("latency") / 1e3, 10.0);
+    let waited = truth.bracket("latency").in_microseconds(report.0.len());
+    waited.assert_holds("microseconds", report.total());
 }
 
 fn system_calls_serve_where_functions_cannot_be_hooked(sandbox: &Sandbox) {

@@ -2,11 +2,11 @@
 
 use std::fs;
 
-use xprof_tests::{
-    MS, Report, Sandbox, Setting, Truth, assert_contains, assert_near, assert_share, cases,
-};
+use xprof_tests::{Report, Sandbox, Setting, Truth, assert_contains, assert_share, cases};
 
-cases![Guest:
+use crate::plans::{assert_life_adds_up, assert_work_is_divided};
+
+cases![Guest, Ebpf:
     wall_gives_every_thread_the_window,
     offcpu_names_short_processes_and_kernel_threads,
     oncpu_samples_at_99_hz_and_leaves_idle_out,
@@ -15,35 +15,29 @@ cases![Guest:
     a_rate_that_the_kernel_would_throttle_is_refused
 ];
 
-fn while_running(sandbox: &Sandbox, arguments: &[&str], workload: &[&str]) -> (Report, Truth) {
+fn while_running(sandbox: &Sandbox, arguments: &[&str], workload: &[&str]) -> Report {
     let trace = sandbox.start(arguments);
     let truth = Truth(sandbox.run(workload));
-    let report = trace.interrupt();
+    let report = Report { truth, ..trace.interrupt() };
     report.assert_none("swapper/*");
     report.assert_none("xprof");
-    (report, truth)
+    report
 }
 
 fn wall_gives_every_thread_the_window(sandbox: &Sandbox) {
     let hung = sandbox.workload("chain");
     let _hung = sandbox.ready(&[&hung, "1", "wait"]);
-    let (report, truth) =
+    let report =
         while_running(sandbox, &["wall", "--group-by", "thread"], &[&sandbox.workload("mixed")]);
-    let worker = report.with(&format!("* {}]", truth.sum("tid")));
-    assert_near(
-        "the worker",
-        worker.total(),
-        truth.sum("elapsed") + truth.sum("delay_at_start"),
-        2.0,
-    );
-    assert_near("its sleep", worker.under("rest;..;do_nanosleep_[k]"), truth.sum("slept"), 5.0);
+    assert_life_adds_up(&report, &report.truth);
+    report.assert_napped("worker;rest", "slept");
     assert_eq!(
         report.under(&format!("{};_start;..;main;read;..;[sleep]", hung.name)),
         report.window()
     );
     // Process 1 sleeps throughout. Kernel threads, such as RCU's, keep waking.
     for thread in ["* 1]", "[thread: rcu_preempt *", "[thread: ksoftirqd/0 *"] {
-        assert_near(thread, report.under(thread), report.window(), 0.1);
+        assert_eq!(report.under(thread), report.window(), "{thread}");
     }
     for thread in report.roots() {
         assert!(
@@ -56,14 +50,9 @@ fn wall_gives_every_thread_the_window(sandbox: &Sandbox) {
 
 fn offcpu_names_short_processes_and_kernel_threads(sandbox: &Sandbox) {
     let chain = sandbox.workload("chain");
-    let script = format!("for i in $(seq 30); do {} 100; done", &*chain);
-    let (report, truth) = while_running(sandbox, &["offcpu"], &["sh", "-c", &script]);
-    assert_share(
-        "short processes",
-        report.under("_start;..;main;outer;middle;inner"),
-        truth.sum("slept"),
-        97.0,
-    );
+    let script = format!("for i in $(seq 10); do {} 100; done", &*chain);
+    let report = while_running(sandbox, &["offcpu"], &["sh", "-c", &script]);
+    report.assert_napped("_start;..;main;outer;middle;inner", "slept");
     // An idle worker is uninterruptible, but marked as no load.
     let workers = report.with("kworker/*;..;worker_thread_[k]");
     assert_share("idle workers", workers.under("[sleep]"), workers.total(), 90.0);
@@ -79,15 +68,15 @@ fn offcpu_names_short_processes_and_kernel_threads(sandbox: &Sandbox) {
 }
 
 fn oncpu_samples_at_99_hz_and_leaves_idle_out(sandbox: &Sandbox) {
-    let (report, truth) = while_running(sandbox, &["oncpu"], &[&sandbox.workload("mixed")]);
+    let report = while_running(sandbox, &["oncpu"], &[&sandbox.workload("mixed")]);
     assert_eq!(report.number("/run/plan/hz"), 99.0);
-    assert_near("the worker", report.under("worker"), truth.sum("cpu"), 20.0);
+    assert_work_is_divided(&report, &report.truth, 99.0);
 }
 
 fn an_offline_cpu_is_passed_over(sandbox: &Sandbox) {
     let _offline = Setting::change("/sys/devices/system/cpu/cpu1/online", "0");
     assert_eq!(fs::read_to_string("/sys/devices/system/cpu/online").unwrap(), "0,2\n");
-    let (report, _) =
+    let report =
         while_running(sandbox, &["wall"], &["taskset", "-c", "2", &sandbox.workload("mixed")]);
     report.under("worker;heavy_work;..;[on-cpu]");
 }
@@ -95,7 +84,7 @@ fn an_offline_cpu_is_passed_over(sandbox: &Sandbox) {
 fn hidden_kernel_addresses_are_announced(sandbox: &Sandbox) {
     let _hidden = Setting::change("/proc/sys/kernel/kptr_restrict", "2");
     let report = sandbox.trace(&["offcpu", "--", &sandbox.workload("chain"), "100"]);
-    assert!(report.under("inner;..;[unknown]_[k];[sleep]") > 90.0 * MS);
+    report.assert_waited("inner;nanosleep;..;[unknown]_[k];[sleep]", "slept");
     assert_contains(&report.stderr, "kernel.kptr_restrict");
 }
 

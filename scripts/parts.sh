@@ -1,0 +1,61 @@
+# shellcheck shell=bash
+# The parts of scripts/test that run in guests. This needs lib.sh and suites.sh.
+
+BRIEF_PARTS=(6.1 dtrace systemtap arm64)
+ALL_PARTS=("${BRIEF_PARTS[@]}" 6.1-offline 6.12 arm64-6.12 5.10 headers)
+ARM64=aarch64-unknown-linux-gnu
+
+install_part() {
+    case $1 in
+    6.1 | 6.1-offline) scripts/guest bookworm --install ;;
+    6.12 | dtrace) scripts/guest trixie --install ;;
+    systemtap) scripts/systemtap bookworm --install ;;
+    5.10) scripts/systemtap bullseye --install ;;
+    headers) scripts/systemtap trixie --install ;;
+    arm64) scripts/guest bookworm-arm64 --install ;;
+    arm64-6.12) scripts/guest trixie-arm64 --install ;;
+    *) die "there is no part $1: choose from ${ALL_PARTS[*]}" ;;
+    esac
+    [[ $1 == arm64* ]] || return 0
+    install_packages lld gcc-aarch64-linux-gnu libc6-dev-arm64-cross
+    rustup -q target add "$ARM64" || die "rustup cannot provide Rust's library for arm64"
+}
+
+build_for_arm64() {
+    local workloads=$TARGET_DIR/$ARM64/tmp/workloads
+    export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=aarch64-linux-gnu-gcc
+    build_suites "$TARGET_DIR/suites-arm64" --profile cross --target "$ARM64" \
+        --package xprof --package xprof-tests --test conformance
+    cargo build --locked --quiet --profile cross --target "$ARM64" --package xprof --package xprof-tests --bin xprof
+    mkdir -p "$workloads"
+    ln -sf "$(command -v ld.lld)" "$workloads/ld.lld"
+    # Return addresses are signed, as in newer distributions.
+    build_workloads "$workloads" CC="aarch64-linux-gnu-gcc -mbranch-protection=standard -B$workloads" \
+        "$workloads"/{chain,chain-lld,chain-no-pie,chain-static,chain-static-pie,handlers,portable,queues,shapes}
+}
+
+# in_guest guest|systemtap SUITE BACKEND BRIEF-CASES ALL-CASES: $filter takes the place of either list.
+in_guest() {
+    local list=$TARGET_DIR/suites cases=$5 limit=10800
+    [[ $2 != *-arm64 ]] || list+=-arm64
+    [ -z "${brief-}" ] || cases=$4 limit=600
+    GUEST_TIMEOUT=$limit "scripts/$1" "$2" env \
+        ${CI:+CI=true} ${XPROF_TEST_FIGURES:+XPROF_TEST_FIGURES=1} ${3:+"XPROF_TEST_BACKEND=$3"} \
+        "PATH=$GUESTS/dtrace/bin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin" \
+        "$(suite_named conformance "$list")" "${filter:-$cases}"
+}
+
+run_part() {
+    local each_plan=plans::,guest::probes::
+    case $1 in
+    6.1) in_guest guest bookworm "" "$each_plan,guest::whole_machine::wall,guest::queues::the_bare" :: ;;
+    6.1-offline) GUEST_OFFLINE=1 in_guest guest bookworm "" "" plans::,portable::,totals:: ;;
+    6.12) in_guest guest trixie "" "" :: ;;
+    arm64) in_guest guest bookworm-arm64 "" "$each_plan" "$each_plan,portable::,stacks::,handlers::,skipped_probes::" ;;
+    arm64-6.12) in_guest guest trixie-arm64 "" "" "$each_plan" ;;
+    dtrace) GUEST_TRACEFS=1 in_guest guest trixie dtrace plans:: :: ;;
+    systemtap) in_guest systemtap bookworm systemtap plans:: :: ;;
+    5.10) in_guest systemtap bullseye "" "" guest::old_kernel:: ;;
+    headers) scripts/systemtap trixie --here "$(suite_named scripts "$TARGET_DIR/suites")" "${filter:-modules::}" ;;
+    esac
+}

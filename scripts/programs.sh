@@ -1,0 +1,74 @@
+# shellcheck shell=bash
+# The real programs that the tests trace or compare xprof with. This needs lib.sh.
+
+# unpack_service FOLDER PACKAGE..: into the cache, since installing them would add a service to the
+# machine. Only the libraries that they need are installed.
+unpack_service() {
+    local folder=$GUESTS/$1 staging libraries package
+    [ ! -d "$folder" ] || [ ! -e "$folder/libraries" ] || {
+        mapfile -t libraries <"$folder/libraries"
+        install_packages "${libraries[@]}"
+        return
+    }
+    say "downloading ${*:2}"
+    update_package_lists
+    staging=$(mktemp -d "$folder.XXXXXX")
+    (cd "$staging" && apt-get download -qq -o "APT::Sandbox::User=$(id -un)" "${@:2}")
+    for package in "$staging"/*.deb; do
+        dpkg -x "$package" "$staging"
+        dpkg-deb --field "$package" Depends | tr , '\n' | grep -oE '^ ?lib[^ ]+' | tr -d ' '
+        rm "$package"
+    done >"$staging/libraries"
+    rm -rf "$folder"
+    mv "$staging" "$folder"
+    unpack_service "$@"
+}
+
+unpack_postgres() {
+    local server
+    [ -d "$GUESTS/postgres" ] || update_package_lists
+    server=$(find "$GUESTS/postgres/usr/lib/postgresql" -mindepth 1 -maxdepth 1 -printf 'postgresql-%f' 2>/dev/null) ||
+        server=$(apt-cache depends postgresql | grep -om 1 'postgresql-[0-9]\+')
+    unpack_service postgres "$server" "${server/-/-client-}"
+}
+
+# from_conda FOLDER PACKAGE: into the cache. It does nothing without micromamba.
+from_conda() {
+    [ ! -d "$GUESTS/$1/bin" ] && command -v micromamba >/dev/null || return 0
+    say "downloading $2"
+    micromamba create -q -y -p "$GUESTS/$1" --override-channels -c conda-forge "$2" >/dev/null
+}
+
+# What cannot be had is left to the tests, which name it.
+install_traced_programs() {
+    # One test mounts over the folder that libc6-dbg makes. Another needs a terminal from script(1).
+    # age stands for Go programs. babeltrace2 prints CTF traces, and Go reads xprof's pprof files.
+    install_packages libc6-dbg util-linux bsdutils age wrk iproute2 procps babeltrace2
+    command -v go >/dev/null || install_packages golang-go
+    # Only Debian has perf under this name.
+    command -v perf >/dev/null || install_packages linux-perf || true
+    from_conda postgres-18 postgresql=18
+    command -v apt-get >/dev/null || return 0
+    unpack_postgres
+    unpack_service nginx nginx
+    unpack_service debuginfod debuginfod
+}
+
+node_is_new_enough() {
+    node -e 'process.exit(parseInt(process.versions.node) < 20 ? 1 : 0)' 2>/dev/null && command -v npm >/dev/null
+}
+
+has_browser() {
+    node_is_new_enough || PATH=$GUESTS/node/bin:$PATH
+    node_is_new_enough && { [ -n "${CHROMIUM-}" ] || command -v chromium >/dev/null; } &&
+        [ node_modules/.package-lock.json -nt package-lock.json ]
+}
+
+# Chromium, Node.js 20 or later, and the packages of package.json. False if one cannot be had.
+install_browser() {
+    ! has_browser || return 0
+    [ -n "${CHROMIUM-}" ] || command -v chromium >/dev/null || install_packages chromium || return 1
+    node_is_new_enough || from_conda node 'nodejs>=20'
+    node_is_new_enough || install_packages nodejs npm
+    node_is_new_enough && npm ci --silent --ignore-scripts
+}

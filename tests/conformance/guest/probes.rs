@@ -1,0 +1,93 @@
+//! This kernel's verifier accepts every probe, with room to spare.
+
+use std::collections::BTreeMap;
+use std::fs;
+
+use aya::programs::loaded_programs;
+use xprof_tests::{Bracket, Sandbox, Setting, cases, field, kernel_version};
+
+cases![Guest, Ebpf: each_is_loaded_within_the_verifiers_budget];
+
+/// The verifier gives up after looking at a million instructions. The rest is left for kernels that
+/// prune less well, and the time that it takes is most of xprof's start.
+const MOST_INSTRUCTIONS: f64 = 250_000.0;
+/// The kernel keeps this much of a program's name.
+const NAME_BYTES: usize = 15;
+
+/// The verifier skips what a request leaves off, so these ask for all that goes together.
+const WIDEST: [&str; 3] = [
+    "wall --blame --timeline --overhead 2 --every 1h --group-by query",
+    "lockwait --user --kernel --blame --timeline --overhead 2 --every 1h --group-by query",
+    "accept-latency --blame",
+];
+
+/// Each of the object's programs.
+fn all_programs() -> Vec<String> {
+    let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/../backend-ebpf/objects");
+    let bytes = fs::read(format!("{folder}/xprof.{}.o", std::env::consts::ARCH)).unwrap();
+    aya_obj::Object::parse(&bytes).unwrap().programs.into_keys().collect()
+}
+
+const ON_FUNCTIONS: [&str; 6] = [
+    "xprof_tcp_listen",
+    "xprof_unix_listen",
+    "xprof_graft",
+    "xprof_connected",
+    "xprof_connecting",
+    "xprof_unix_arrival",
+];
+
+fn has_a_hook_here(program: &str) -> bool {
+    let (version, is_arm) = (kernel_version(), cfg!(target_arch = "aarch64"));
+    match program {
+        "xprof_resume" => version >= [6, 16],
+        // The tracepoint's arguments changed.
+        "xprof_completion" => version >= [6, 13],
+        "xprof_old_completion" => version < [6, 13],
+        "xprof_call" | "xprof_return" | "xprof_returned" => !is_arm,
+        _ => !(ON_FUNCTIONS.contains(&program) && is_arm && version < [6, 4]),
+    }
+}
+
+/// The most instructions that the verifier has looked at, by a program's name.
+#[derive(Default)]
+struct Work(BTreeMap<String, f64>);
+
+impl Work {
+    /// Starts xprof, and looks at what it has loaded.
+    fn add(&mut self, sandbox: &Sandbox, wrapper: &[&str], request: &str) {
+        let words = Vec::from_iter(request.split(' ').chain(["-o", "out.json"]));
+        let xprof = sandbox.wrapped(wrapper, &words);
+        xprof.await_stderr("tracing");
+        let ids = Vec::from_iter(xprof.descriptors().iter().filter_map(|it| field(it, "prog_id:")));
+        for program in loaded_programs().flatten().filter(|it| ids.contains(&it.id().into())) {
+            let most = self.0.entry(program.name_as_str().unwrap().into()).or_default();
+            *most = most.max(program.verified_instruction_count().unwrap().into());
+        }
+        xprof.signal(libc::SIGINT);
+        xprof.finish().expect_status(0);
+    }
+}
+
+fn each_is_loaded_within_the_verifiers_budget(sandbox: &Sandbox) {
+    let program = sandbox.workload("portable");
+    let target = format!("--binary {} --exec {} --cgroup /", &*program, program.name);
+    let function = if cfg!(target_arch = "x86_64") { " --function main" } else { "" };
+    let [wall, locks, queues] = WIDEST.map(|request| format!("{request} {target}"));
+    let mut work = Work::default();
+    for request in [&wall, &(locks + function), &queues] {
+        work.add(sandbox, &[], request);
+    }
+    let _no_functions = Setting::change("/proc/sys/kernel/ftrace_enabled", "0");
+    let _perf_events = Setting::change("/proc/sys/kernel/perf_event_paranoid", "2");
+    work.add(sandbox, &[], &queues);
+    work.add(sandbox, &Sandbox::WITHOUT_TRACEFS, &queues);
+
+    let found = |name: &str| work.0.get(&name[..name.len().min(NAME_BYTES)]);
+    let expected = Vec::from_iter(all_programs().into_iter().filter(|it| has_a_hook_here(it)));
+    let missing = Vec::from_iter(expected.iter().filter(|name| found(name).is_none()));
+    assert!(missing.is_empty() && !expected.is_empty(), "not loaded: {missing:?}");
+    for (name, &instructions) in &work.0 {
+        Bracket { least: 0.0, most: MOST_INSTRUCTIONS }.assert_holds(name, instructions);
+    }
+}

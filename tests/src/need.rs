@@ -1,0 +1,158 @@
+//! What a case needs of the machine, and of the backend under test.
+
+use std::path::Path;
+use std::process::Command;
+
+use crate::sandbox::{cgroup_mount, debuginfod_path, nginx_path, target_folder};
+use crate::{Ability, Release, backend};
+
+#[derive(Clone, Copy, Debug)]
+pub enum Need {
+    Root,
+    /// It loads every CPU, or needs its threads to run at the same time. No other case runs meanwhile.
+    Alone,
+    Cgroups,
+    /// The build folder is on a block device.
+    Disk,
+    Postgres,
+    Postgres18,
+    /// perf, with its lock command.
+    Perf,
+    /// A program written in Go: age.
+    Go,
+    /// Go's own tools.
+    Pprof,
+    Babeltrace,
+    /// elfutils' server.
+    Debuginfod,
+    /// Other projects' captures, which are no part of this one.
+    Corpus,
+    /// With wrk.
+    Nginx,
+    /// Multipath TCP.
+    Multipath,
+    /// io_uring.
+    Ring,
+    /// The whole machine is the test's to trace and to change.
+    Guest,
+    /// What `scripts/freebsd compile-d` needs, which includes a package of Debian's unstable suite.
+    DCompiler,
+    Linux,
+    /// The tracepoint sched_exit_tp, of Linux 6.16.
+    Resume,
+    /// One that is too old for eBPF.
+    OldKernel,
+    /// Those of a kernel that is too new for the SystemTap on PATH.
+    NewHeaders,
+    /// It takes ten minutes.
+    LongRun,
+    /// The case is about this backend alone.
+    Ebpf,
+    Dtrace,
+    Systemtap,
+    Able(Ability),
+}
+
+fn is_quick() -> bool {
+    std::env::var_os("XPROF_TEST_QUICK").is_some()
+}
+
+fn is_on_disk(path: &Path) -> bool {
+    let kind = Command::new("stat").args(["-f", "-c", "%T"]).arg(path).output();
+    kind.is_ok_and(|kind| matches!(kind.stdout.trim_ascii(), b"ext2/ext3" | b"xfs" | b"btrfs"))
+}
+
+fn runs(program: &str, argument: &str) -> bool {
+    Command::new(program).arg(argument).output().is_ok_and(|output| output.status.success())
+}
+
+fn sysctl(name: &str) -> Option<String> {
+    std::fs::read_to_string(Path::new("/proc/sys").join(name)).ok()
+}
+
+/// Its major and minor number, which are 0 on other systems than Linux.
+pub fn kernel_version() -> [u32; 2] {
+    let release = sysctl("kernel/osrelease").unwrap_or_default();
+    let mut numbers = release.split(|letter: char| !letter.is_ascii_digit());
+    [(); 2].map(|()| numbers.next().and_then(|number| number.parse().ok()).unwrap_or(0))
+}
+
+impl Need {
+    /// Whether CI may do without it.
+    pub(crate) fn is_optional(self) -> bool {
+        is_quick()
+            || matches!(
+                self,
+                Self::Linux
+                    | Self::Resume
+                    | Self::OldKernel
+                    | Self::NewHeaders
+                    | Self::Guest
+                    | Self::LongRun
+                    | Self::Ebpf
+                    | Self::Dtrace
+                    | Self::Systemtap
+                    | Self::Corpus
+                    | Self::Able(_)
+            )
+    }
+
+    /// Why the case cannot run, if it cannot.
+    pub(crate) fn unmet(self) -> Option<String> {
+        let (met, reason) = match self {
+            Self::Root if is_quick() => (false, "needs root, which --quick leaves out"),
+            // SAFETY: geteuid has no preconditions.
+            Self::Root => (unsafe { libc::geteuid() } == 0, "needs root: use scripts/test"),
+            Self::Cgroups => (cgroup_mount().is_some(), "needs cgroup2 mounted"),
+            Self::Disk => {
+                (is_on_disk(&target_folder()), "needs a build folder on ext4, XFS or btrfs")
+            }
+            Self::Postgres => (Release::Debian.is_installed(), "needs Debian's postgresql"),
+            Self::Postgres18 => (
+                Release::CondaForge.is_installed(),
+                "needs micromamba, for scripts/test to install PostgreSQL 18",
+            ),
+            Self::Perf => (runs("perf", "version"), "needs perf"),
+            Self::Pprof => (runs("go", "version"), "needs Go"),
+            Self::Babeltrace => (runs("babeltrace2", "--version"), "needs babeltrace2"),
+            Self::Debuginfod => (debuginfod_path().exists(), "needs debuginfod: use scripts/test"),
+            Self::Corpus => (
+                std::env::var_os("XPROF_CORPUS").is_some_and(|folder| Path::new(&folder).is_dir()),
+                "needs XPROF_CORPUS",
+            ),
+            Self::Go => (Path::new("/usr/bin/age").exists(), "needs Debian's age"),
+            Self::Nginx => (
+                nginx_path().exists() && Path::new("/usr/bin/wrk").exists(),
+                "needs nginx and wrk: use scripts/test",
+            ),
+            Self::Multipath => {
+                (sysctl("net/mptcp/enabled").as_deref() == Some("1\n"), "needs multipath TCP")
+            }
+            Self::Ring => {
+                (sysctl("kernel/io_uring_disabled").as_deref() != Some("2\n"), "needs io_uring")
+            }
+            Self::Guest => (crate::is_emulated(), "only for a guest"),
+            Self::DCompiler => (
+                cfg!(target_os = "freebsd") || target_folder().join("guests/dtrace").exists(),
+                "needs Debian sid's dtrace: use scripts/test",
+            ),
+            Self::Linux => (cfg!(target_os = "linux"), "only for Linux"),
+            Self::Resume => (kernel_version() >= [6, 16], "only for Linux 6.16 and later"),
+            Self::OldKernel => (kernel_version() == [5, 10], "only for the guest with Linux 5.10"),
+            Self::NewHeaders => {
+                (std::env::var_os("KERNEL_HEADERS").is_some(), "only for the headers of Linux 6.12")
+            }
+            Self::LongRun => {
+                (std::env::var_os("XPROF_LONG_RUN").is_some(), "needs scripts/long-run")
+            }
+            Self::Ebpf => (backend() == "ebpf", "only for the ebpf backend"),
+            Self::Dtrace => (backend() == "dtrace", "only for the dtrace backend"),
+            Self::Systemtap => (backend() == "systemtap", "only for the systemtap backend"),
+            Self::Alone => return None,
+            Self::Able(ability) => {
+                return ability.is_lacking().then(|| format!("{} lacks {ability:?}", backend()));
+            }
+        };
+        (!met).then(|| reason.into())
+    }
+}

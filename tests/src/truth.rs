@@ -1,0 +1,50 @@
+//! What a workload has measured of itself. See `workloads/truth.h`.
+
+use crate::Bracket;
+
+/// The `name number` lines that a workload printed.
+pub struct Truth(pub String);
+
+impl Truth {
+    pub fn all(&self, name: &str) -> Vec<f64> {
+        let value = |line: &str| line.strip_prefix(name)?.strip_prefix(' ')?.parse().ok();
+        self.0.lines().filter_map(value).collect()
+    }
+
+    #[track_caller]
+    pub fn sum(&self, name: &str) -> f64 {
+        let values = self.all(name);
+        assert!(!values.is_empty(), "the workload did not tell {name}:\n{}", self.0);
+        values.iter().sum()
+    }
+
+    /// All that was told of `name`, added up.
+    #[track_caller]
+    pub fn bracket(&self, name: &str) -> Bracket {
+        Bracket {
+            least: self.sum(&format!("{name} least")),
+            most: self.sum(&format!("{name} most")),
+        }
+    }
+
+    /// One for each time that `name` was told.
+    pub fn brackets(&self, name: &str) -> Vec<Bracket> {
+        self.pairs(name, ["least", "most"]).map(|(least, most)| Bracket { least, most }).collect()
+    }
+
+    /// The values of the lines `NAME FIRST` and `NAME SECOND`, in pairs.
+    pub fn pairs(&self, name: &str, ends: [&str; 2]) -> impl Iterator<Item = (f64, f64)> + use<> {
+        let [first, second] = ends.map(|end| self.all(&format!("{name} {end}")));
+        assert_eq!(first.len(), second.len(), "{name}:\n{}", self.0);
+        first.into_iter().zip(second)
+    }
+
+    /// What a sampler at `hz` can find of the CPU time `name`. It may be one sample out in each
+    /// stretch that the thread ran for. Those errors are independent, with a deviation of at most
+    /// half a sample each, and six deviations of their sum are allowed.
+    #[track_caller]
+    pub fn sampled(&self, name: &str, hz: f64) -> Bracket {
+        let stretches = self.sum("stretches");
+        self.bracket(name).give_or_take(stretches.min(3.0 * stretches.sqrt()) * 1e9 / hz)
+    }
+}

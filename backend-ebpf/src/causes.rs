@@ -56,6 +56,35 @@ pub struct Place {
     pub in_module: Option<Static>,
 }
 
+impl Lock {
+    /// `place` tells what lies at an address of the process.
+    pub fn of(
+        record: &cause_record,
+        parked_for: u64,
+        mut place: impl FnMut(u64) -> Option<Place>,
+    ) -> Option<Self> {
+        let (lock, flags) =
+            (KernelLock { name: record.name.into(), object: record.object }, record.flags.into());
+        let file =
+            || Some(abi::text(&record.file)).filter(|name| !name.is_empty()).unwrap_or("?".into());
+        match record.lock.into() {
+            abi::LOCK_NONE => None,
+            abi::LOCK_KERNEL => Some(Self::Kernel { flags: Some(flags), lock }),
+            abi::LOCK_UNSEEN => Some(Self::Kernel { flags: None, lock }),
+            abi::LOCK_FUNCTION => Some(Self::Function(record.object as usize)),
+            abi::LOCK_SYSV => Some(Self::Named(format!("semaphore sysv:{}", record.object))),
+            abi::LOCK_FLOCK => Some(Self::Named(format!("flock {}", file()))),
+            abi::LOCK_FCNTL => Some(Self::Named(format!("fcntl {}", file()))),
+            form => Some(Self::Futex(Futex {
+                form,
+                value: flags,
+                word: place(record.object),
+                parked_for: place(parked_for),
+            })),
+        }
+    }
+}
+
 impl Cause {
     pub fn read(
         record: &cause_record,
@@ -80,32 +109,13 @@ impl Cause {
                 (event, query, parked_for) = (None, None, 0);
             }
         }
-        let mut place = |address| {
+        let place = |address| {
             USER_ADDRESSES.contains(&address).then(|| {
                 unwinder.prepare(moment);
                 Place { address, in_module: unwinder.code.locate_static(moment, address) }
             })
         };
-        let (lock, flags) =
-            (KernelLock { name: record.name.into(), object: record.object }, record.flags.into());
-        let file =
-            || Some(abi::text(&record.file)).filter(|name| !name.is_empty()).unwrap_or("?".into());
-        let lock = match record.lock.into() {
-            abi::LOCK_NONE => None,
-            abi::LOCK_KERNEL => Some(Lock::Kernel { flags: Some(flags), lock }),
-            abi::LOCK_UNSEEN => Some(Lock::Kernel { flags: None, lock }),
-            abi::LOCK_FUNCTION => Some(Lock::Function(record.object as usize)),
-            abi::LOCK_SYSV => Some(Lock::Named(format!("semaphore sysv:{}", record.object))),
-            abi::LOCK_FLOCK => Some(Lock::Named(format!("flock {}", file()))),
-            abi::LOCK_FCNTL => Some(Lock::Named(format!("fcntl {}", file()))),
-            form => Some(Lock::Futex(Futex {
-                form,
-                value: flags,
-                word: place(record.object),
-                parked_for: place(parked_for),
-            })),
-        };
-        Self { lock, event, query }
+        Self { lock: Lock::of(record, parked_for, place), event, query }
     }
 
     /// The places that may have a symbol.

@@ -6,10 +6,9 @@ use std::os::fd::BorrowedFd;
 use std::sync::atomic::Ordering::SeqCst;
 
 use xprof_core::{Nanos, Pid};
-use xprof_host::machine;
 
 use crate::abi::{CODE_EPOCHS, MAX_LANDMARKS, control, landmark};
-use crate::sys::{self, Shared};
+use crate::sys::Shared;
 
 /// The time that a profile covers, on the monotonic clock.
 #[derive(Clone, Copy, Debug)]
@@ -103,8 +102,7 @@ impl Control {
     }
 
     /// The probes know the end, so the length is exact even if xprof is kept from running.
-    pub fn open_window(&self, duration: Option<Nanos>) -> Span {
-        let start = machine::now();
+    pub fn open_window(&self, start: Nanos, duration: Option<Nanos>) -> Span {
         let span = Span { start, end: start + duration.unwrap_or(Nanos::MAX) };
         self.set_closing_time(span.end);
         self.set_window(span);
@@ -112,11 +110,10 @@ impl Control {
     }
 
     /// Freezes the probes first and reads the clock second, so nothing counted lies past the end.
-    pub fn close_window(&self, planned: Span) -> Span {
+    pub fn close_window(&self, planned: Span, clock: impl FnOnce() -> Nanos) -> Span {
         self.set_window(Span { end: Nanos::ZERO, ..planned });
-        let end = machine::now().min(planned.end);
+        let end = clock().min(planned.end);
         self.set_closing_time(end);
-        sys::wait_for_running_probes();
         Span { end, ..planned }
     }
 

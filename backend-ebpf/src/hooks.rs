@@ -36,6 +36,35 @@ pub fn find_functions(
     Ok(found)
 }
 
+/// The programs that a trace cannot do without, each with its tracepoint.
+pub fn tracepoints(request: &Request, watch: u32) -> Vec<(&'static str, &'static str)> {
+    let Request { plan, target, detail, .. } = request;
+    let follows_switches = match plan {
+        Plan::OnCpu { .. } => false,
+        Plan::AcceptLatency { .. } => detail.blame,
+        _ => true,
+    };
+    let wants_wakers = watch & abi::WATCH_WAKERS != 0;
+    let wants_kernel_locks = watch & abi::WATCH_KERNEL_LOCKS != 0;
+    let mut hooks = vec![
+        ("xprof_free", "sched_process_free"),
+        ("xprof_fork", "sched_wakeup_new"),
+        ("xprof_exec", "sched_process_exec"),
+    ];
+    let for_waits = [
+        ("xprof_switch", "sched_switch", true),
+        ("xprof_wakeup", "sched_wakeup", wants_wakers || !plan.states().is_empty()),
+        ("xprof_waking", "sched_waking", wants_wakers),
+        ("xprof_cgroup", "cgroup_attach_task", target.cgroup.is_some()),
+        ("xprof_rename", "task_rename", target.exec.is_some()),
+        ("xprof_contend", "contention_begin", wants_kernel_locks),
+        ("xprof_acquire", "contention_end", wants_kernel_locks),
+    ];
+    let needed = for_waits.into_iter().filter(|&(_, _, is_needed)| follows_switches && is_needed);
+    hooks.extend(needed.map(|(program, tracepoint, _)| (program, tracepoint)));
+    hooks
+}
+
 pub fn attach(
     probes: &mut Probes,
     request: &Request,
@@ -43,39 +72,16 @@ pub fn attach(
     functions: &[Function],
     profile: &mut ProfileBuilder,
 ) -> Result<(), Failure> {
-    let Request { plan, target, detail, .. } = request;
-    probes.hook("xprof_free", "sched_process_free")?;
-    probes.hook("xprof_fork", "sched_wakeup_new")?;
-    probes.hook("xprof_exec", "sched_process_exec")?;
+    let Request { plan, target, .. } = request;
+    for (program, tracepoint) in tracepoints(request, watch) {
+        probes.hook(program, tracepoint)?;
+    }
     if let Err(failure) = probes.hook("xprof_mmap", "vm_unmapped_area") {
         let effect = "Just after a dlclose, frames may be named after the library that went";
         profile.notice(format!("{effect}: xprof {}.", failure.cause));
     }
     if let Some(period) = plan.period() {
         probes.sample(period)?;
-    }
-    if matches!(plan, Plan::OnCpu { .. })
-        || matches!(plan, Plan::AcceptLatency { .. }) && !detail.blame
-    {
-        return Ok(());
-    }
-    probes.hook("xprof_switch", "sched_switch")?;
-    let wants_wakers = watch & abi::WATCH_WAKERS != 0;
-    if wants_wakers || !plan.states().is_empty() {
-        probes.hook("xprof_wakeup", "sched_wakeup")?;
-    }
-    if wants_wakers {
-        probes.hook("xprof_waking", "sched_waking")?;
-    }
-    if target.cgroup.is_some() {
-        probes.hook("xprof_cgroup", "cgroup_attach_task")?;
-    }
-    if target.exec.is_some() {
-        probes.hook("xprof_rename", "task_rename")?;
-    }
-    if watch & abi::WATCH_KERNEL_LOCKS != 0 {
-        probes.hook("xprof_contend", "contention_begin")?;
-        probes.hook("xprof_acquire", "contention_end")?;
     }
     for (number, function) in (0..).zip(functions) {
         let file = &target.programs[function.program].file;

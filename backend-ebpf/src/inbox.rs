@@ -6,9 +6,10 @@ use xprof_core::{Nanos, Pid, Tid};
 use xprof_host::machine;
 use xprof_symbols::Moment;
 
-use crate::abi::{self, Record, thread};
+use crate::abi::{Record, thread};
 use crate::causes::Cause;
 use crate::glossary::Glossary;
+use crate::interval::Interval;
 use crate::kernel_stacks::KernelStacks;
 use crate::ledger::Ledger;
 use crate::listeners::Listeners;
@@ -20,36 +21,6 @@ use crate::user_stacks::Unwinder;
 
 /// One round of reading the ring ends after this long, even in a storm.
 const ROUND: Nanos = Nanos(50_000_000);
-
-/// The part of the window that the ledger is for: without `--every`, all of it.
-pub struct Interval {
-    /// Where it began, or zero for the first.
-    pub seam: Nanos,
-    pub end: Nanos,
-    pub is_odd: bool,
-    /// Records of the next interval.
-    early: Vec<Vec<u8>>,
-}
-
-impl Default for Interval {
-    fn default() -> Self {
-        Self { seam: Nanos::ZERO, end: Nanos::MAX, is_odd: false, early: Vec::new() }
-    }
-}
-
-impl Interval {
-    fn is_before(&self, record: &Record) -> bool {
-        let key = match record {
-            Record::Waits(record) => record.key,
-            Record::SingleWait(record) => record.key,
-            Record::Count(record) if !abi::is_about_queue(record.key.state) => record.key,
-            // One that nobody accepted has the id that its listener's owner once had.
-            Record::Accept(record) => return Nanos(record.end) > self.end,
-            _ => return false,
-        };
-        abi::is_odd(key.thread) != self.is_odd
-    }
-}
 
 pub struct Inbox {
     pub interval: Interval,
@@ -96,8 +67,7 @@ impl Inbox {
             ledger,
         } = self;
         let record = Record::decode(bytes)?;
-        if interval.is_before(&record) {
-            interval.early.push(bytes.into());
+        if interval.puts_aside(&record, bytes) {
             return None;
         }
         match record {
@@ -154,14 +124,13 @@ impl Inbox {
         self.threads.renew(held);
         self.listeners.renew(held);
         self.servers.renew();
-        (self.interval.seam, self.interval.end) = (self.interval.end, Nanos::MAX);
+        self.interval.advance();
         self.take_early(entries);
     }
 
     /// From here on the records that were put aside are the ones that count.
     pub fn take_early(&mut self, entries: &Table<u64, thread>) {
-        self.interval.is_odd ^= true;
-        for bytes in std::mem::take(&mut self.interval.early) {
+        for bytes in self.interval.take_early() {
             self.take(&bytes, entries);
         }
     }

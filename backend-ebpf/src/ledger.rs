@@ -23,7 +23,7 @@ pub struct Ledger {
     pub still_running: Nanos,
     pub timeline: Option<Timeline<Account>>,
     /// Whether it begins and ends at a seam. `--min` does not judge a wait that one of those cuts.
-    pub seams: [bool; 2],
+    seams: [bool; 2],
 }
 
 fn bucket(index: u32, count: u64) -> Bucket {
@@ -131,8 +131,28 @@ impl Ledger {
         self.too_short.merge(&Tally::untimed(counters.short_waits, Nanos(counters.short_ns)));
     }
 
+    /// Ends whatever `entries` were doing at the end of `interval`, which starts at a seam or at
+    /// zero. Gives the part of the window that the ledger then covers.
+    pub fn close_all(
+        &mut self,
+        entries: &[thread],
+        interval: Span,
+        window: Span,
+        plan: &Plan,
+        glossary: &Glossary,
+    ) -> Span {
+        let span = Span { start: interval.start.max(window.start), ..interval };
+        self.seams = [span.start > window.start, span.end < window.end];
+        for entry in entries {
+            // An entry's CPU time is that of the interval in which it last had an event.
+            let cpu_ns = if entry.seam == interval.start.0 { entry.cpu_ns } else { 0 };
+            self.close(&thread { cpu_ns, ..*entry }, span, plan, glossary);
+        }
+        span
+    }
+
     /// Ends, at the window's end, whatever a thread was doing. The twin of `book_wait` in totals.h.
-    pub fn close(&mut self, thread: &thread, window: Span, plan: &Plan, glossary: &Glossary) {
+    fn close(&mut self, thread: &thread, window: Span, plan: &Plan, glossary: &Glossary) {
         let (since, running) = (Nanos(thread.since), thread.key.state == abi::STATE_ON_CPU);
         if running {
             self.still_running += window.overlap(since, window.end);

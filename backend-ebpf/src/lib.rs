@@ -14,6 +14,7 @@ mod glossary;
 mod hooks;
 mod hot;
 mod inbox;
+mod interval;
 mod kernel_stacks;
 mod landmarks;
 mod ledger;

@@ -16,7 +16,7 @@ use crate::hot::HotTotals;
 use crate::sys::{Shared, Table};
 use crate::teacher::Teacher;
 
-const SEEN_BYTES: usize = abi::SEEN_BUCKETS as usize * size_of::<abi::seen_bucket>();
+pub const SEEN_BYTES: usize = abi::SEEN_BUCKETS as usize * size_of::<abi::seen_bucket>();
 
 // SAFETY: it is bytemuck::Pod, which promises more.
 unsafe impl aya::Pod for counters {}
@@ -95,8 +95,10 @@ impl Tables {
 
     /// Makes the probes send each stack, cause and waker again when it next occurs.
     pub fn forget_seen(&self) {
-        (0..SEEN_BYTES)
-            .step_by(size_of::<u64>())
-            .for_each(|at| self.seen.word(at).store(0, Relaxed));
+        clear_seen(&self.seen);
     }
+}
+
+pub fn clear_seen(seen: &Shared) {
+    (0..SEEN_BYTES).step_by(size_of::<u64>()).for_each(|at| seen.word(at).store(0, Relaxed));
 }

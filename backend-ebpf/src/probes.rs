@@ -74,6 +74,24 @@ pub fn failure<E: Error + 'static>(action: &str) -> impl Fn(E) -> Failure {
     }
 }
 
+/// The maps whose sizes depend on the request, each with its number of entries.
+pub fn map_sizes(config: &config, roots: usize) -> Vec<(&'static str, u32)> {
+    let is_interruptible = config.watch & INTERRUPTIBLE != 0 || config.budget_ppm != 0;
+    let spares = if is_interruptible { config.cpus * abi::SPARE_SCRATCHES } else { 0 };
+    let mut sizes = vec![
+        ("ring", config.ring_bytes),
+        ("scratches", config.cpus + 1 + spares),
+        ("roots", roots.max(1) as u32),
+        match config.has_seams {
+            0 => ("crossings", 1),
+            _ => ("spare_crossings", config.cpus * SPARE_CROSSINGS),
+        },
+    ];
+    let unused = OPTIONAL_MAPS.iter().filter(|(_, users)| config.watch & users == 0);
+    sizes.extend(unused.map(|&(name, _)| (name, 1)));
+    sizes
+}
+
 /// The kernel's BTF, which is larger than all else in xprof, and is read again if it is needed again.
 struct KernelTypes(Option<Btf>);
 
@@ -92,26 +110,16 @@ pub struct Probes {
 
 impl Probes {
     pub fn load(config: &config, roots: usize) -> Result<(Self, Maps), Failure> {
-        let is_interruptible = config.watch & INTERRUPTIBLE != 0 || config.budget_ppm != 0;
-        let spares = if is_interruptible { config.cpus * abi::SPARE_SCRATCHES } else { 0 };
         let mut loader = EbpfLoader::new();
         // It has read a copy that it does not share. That goes first, to make room.
         loader.btf(None);
         let btf = Btf::from_sys_fs().map_err(failure("read the kernel's BTF"))?;
-        for (name, _) in OPTIONAL_MAPS.iter().filter(|map| config.watch & map.1 == 0) {
-            loader.map_max_entries(name, 1);
-        }
-        if config.has_seams == 0 {
-            loader.map_max_entries("crossings", 1);
-        } else {
-            loader.map_max_entries("spare_crossings", config.cpus * SPARE_CROSSINGS);
+        for (name, entries) in map_sizes(config, roots) {
+            loader.map_max_entries(name, entries);
         }
         let mut ebpf = loader
             .btf(Some(&btf))
             .override_global("config", bytemuck::bytes_of(config), true)
-            .map_max_entries("ring", config.ring_bytes)
-            .map_max_entries("scratches", config.cpus + 1 + spares)
-            .map_max_entries("roots", roots.max(1) as u32)
             .load(OBJECT)
             .map_err(failure("create the BPF maps"))?;
         let maps = Maps::take(&mut ebpf).map_err(failure("open the BPF maps"))?;

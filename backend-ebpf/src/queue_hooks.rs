@@ -20,13 +20,20 @@ pub enum Hooks {
 }
 
 /// The program, where it goes, and the family that needs it if only one does.
-type Hook = (&'static str, &'static str, Option<SocketFamily>);
+pub type Hook = (&'static str, &'static str, Option<SocketFamily>);
 
 const UNIX: Option<SocketFamily> = Some(SocketFamily::Unix);
 const TCP: Option<SocketFamily> = Some(SocketFamily::Tcp);
 
+/// These tracepoints are attached before one of the three lists below, and `LAST` after it.
+pub const FIRST: [Hook; 1] = [("xprof_dropped", "kfree_skb", UNIX)];
+pub const LAST: [Hook; 2] = [
+    ("xprof_tcp_state", "inet_sock_set_state", TCP),
+    ("xprof_inherit", "sched_process_exec", None),
+];
+
 // In each list, what takes an entry out of a table comes before what puts it in.
-const FUNCTIONS: [Hook; 6] = [
+pub const FUNCTIONS: [Hook; 6] = [
     ("xprof_tcp_listen", "inet_csk_listen_start", TCP),
     ("xprof_unix_listen", "unix_listen", UNIX),
     ("xprof_graft", "security_sock_graft", None),
@@ -34,17 +41,17 @@ const FUNCTIONS: [Hook; 6] = [
     ("xprof_connecting", "unix_stream_connect", UNIX),
     ("xprof_unix_arrival", "security_unix_stream_connect", UNIX),
 ];
-const OWN_CALLS: [Hook; 5] = [
+pub const OWN_CALLS: [Hook; 5] = [
     ("xprof_call_out", "sys_exit_listen", None),
     ("xprof_call_out", "sys_exit_accept", None),
     ("xprof_call_out", "sys_exit_accept4", None),
     ("xprof_call_out", "sys_exit_connect", UNIX),
     ("xprof_call_in", "sys_enter_connect", UNIX),
 ];
-const ALL_CALLS: [Hook; 2] =
+pub const ALL_CALLS: [Hook; 2] =
     [("xprof_any_call_out", "sys_exit", None), ("xprof_any_call_in", "sys_enter", UNIX)];
 
-fn needed<'a>(
+pub fn needed<'a>(
     hooks: &'a [Hook],
     plan: &'a Plan,
 ) -> impl Iterator<Item = (&'static str, &'static str)> {
@@ -53,9 +60,7 @@ fn needed<'a>(
 }
 
 pub fn attach(probes: &mut Probes, plan: &Plan, control: &Control) -> Result<Hooks, Failure> {
-    if plan.watches(SocketFamily::Unix) {
-        probes.hook("xprof_dropped", "kfree_skb")?;
-    }
+    needed(&FIRST, plan).try_for_each(|(name, place)| probes.hook(name, place))?;
     // With ftrace turned off, the kernel attaches to functions without complaint and never calls.
     let by_functions = machine::sysctl("kernel/ftrace_enabled") != Some(0)
         && needed(&FUNCTIONS, plan).all(|(name, place)| probes.hook_function(name, place).is_ok());
@@ -66,10 +71,7 @@ pub fn attach(probes: &mut Probes, plan: &Plan, control: &Control) -> Result<Hoo
         control.hook_calls();
         attach_to_calls(probes, plan)?
     };
-    if plan.watches(SocketFamily::Tcp) {
-        probes.hook("xprof_tcp_state", "inet_sock_set_state")?;
-    }
-    probes.hook("xprof_inherit", "sched_process_exec")?;
+    needed(&LAST, plan).try_for_each(|(name, place)| probes.hook(name, place))?;
     Ok(hooks)
 }
 

@@ -3,7 +3,7 @@
 mod acceptors;
 mod frames;
 mod futexes;
-mod kernel_locks;
+pub mod kernel_locks;
 mod queues;
 pub mod sampling;
 mod subjects;

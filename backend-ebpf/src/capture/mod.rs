@@ -113,7 +113,8 @@ impl EbpfCapture {
         let counters = capture.tables.counters().map_err(failure("read the counters"))?;
         // What could not be tracked while arming is missing from the window too.
         capture.counted = abi::counters { untracked: 0, ..counters };
-        capture.window = capture.inbox.unwinder.control.open_window(capture.request.duration);
+        let control = &capture.inbox.unwinder.control;
+        capture.window = control.open_window(machine::now(), capture.request.duration);
         capture.inbox.listeners.window_start = capture.window.start;
         capture.plan_seam();
         Ok(capture)
@@ -252,7 +253,8 @@ impl Capture for EbpfCapture {
     }
 
     fn stop(&mut self, _: &dyn Fn() -> bool) -> Result<(), Failure> {
-        self.window = self.inbox.unwinder.control.close_window(self.window);
+        self.window = self.inbox.unwinder.control.close_window(self.window, machine::now);
+        sys::wait_for_running_probes();
         self.revisit_all();
         self.cut_if_due();
         if self.queue_hooks.is_some()

@@ -37,13 +37,8 @@ impl EbpfCapture {
     /// Ends what `entries` were doing at `end`, which completes the ledger.
     pub(super) fn close(&mut self, end: Nanos, entries: &[thread]) -> Closed {
         let Inbox { ledger, glossary, interval, .. } = &mut self.inbox;
-        let span = Span { start: interval.seam.max(self.window.start), end };
-        ledger.seams = [span.start > self.window.start, end < self.window.end];
-        for entry in entries {
-            // Its CPU time is that of the interval in which it last had an event.
-            let cpu_ns = if entry.seam == interval.seam.0 { entry.cpu_ns } else { 0 };
-            ledger.close(&thread { cpu_ns, ..*entry }, span, &self.request.plan, glossary);
-        }
+        let (plan, between) = (&self.request.plan, Span { start: interval.seam, end });
+        let span = ledger.close_all(entries, between, self.window, plan, glossary);
         let counters = self.tables.counters().inspect_err(|error| self.note_error(error));
         let counters = counters.unwrap_or(self.counted);
         let news = self.news(&counters);

@@ -40,7 +40,7 @@ INLINE struct entry entry_from(u64 *raw)
 	return (struct entry){
 		.pc = raw[RIP],
 		.sp = raw[RSP],
-		.call = (u16)raw[CS] == USER32_CS ? CALL_NONE : raw[ORIG_RAX],
+		.call = (u16)raw[CS] == USER32_CS ? CALL_NONE : (s32)raw[ORIG_RAX],
 		.arguments = { raw[RDI], raw[RSI], raw[RDX] },
 		.result = raw[RAX],
 	};

@@ -27,6 +27,8 @@ mod requirements;
 mod servers;
 mod settings;
 mod sideband;
+#[cfg(all(test, target_arch = "x86_64"))]
+mod simulated;
 mod sys;
 mod teacher;
 mod threads;

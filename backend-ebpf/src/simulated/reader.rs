@@ -1,0 +1,118 @@
+//! Takes in the ring's records as `Inbox` does, without its need for real processes and files.
+
+use std::collections::HashSet;
+use std::os::fd::AsFd;
+
+use xprof_core::{LossKind, Request};
+use xprof_simulator::Machine;
+use xprof_symbols::Location;
+use xprof_symbols::unwind::{End, Row, Rule, arch};
+
+use crate::abi::{self, Record, copy_record, user_stack_record};
+use crate::causes::{Cause, Lock, Place};
+use crate::glossary::Glossary;
+use crate::interval::Interval;
+use crate::ledger::Ledger;
+use crate::listeners::Listeners;
+use crate::teacher::Teacher;
+use crate::threads::Threads;
+
+pub struct Reader {
+    pub interval: Interval,
+    pub listeners: Listeners,
+    pub glossary: Glossary,
+    pub threads: Threads,
+    pub ledger: Ledger,
+    teacher: Teacher,
+}
+
+impl Reader {
+    pub fn new(machine: &Machine, request: &Request) -> Self {
+        Self {
+            interval: Interval::default(),
+            listeners: Listeners::new(request),
+            glossary: Glossary::default(),
+            threads: Threads::default(),
+            ledger: Ledger::new(request.detail),
+            teacher: Teacher::new(machine.array("rules").as_fd()).unwrap(),
+        }
+    }
+
+    pub fn read_ring(&mut self, machine: &mut Machine) {
+        machine.read_ring().iter().for_each(|bytes| self.take(bytes, machine));
+    }
+
+    pub fn begin_interval(&mut self, held: &HashSet<u64>, machine: &mut Machine) {
+        self.glossary = self.glossary.renewed(held);
+        self.threads.renew(held);
+        self.listeners.renew(held);
+        self.interval.advance();
+        self.take_early(machine);
+    }
+
+    pub fn take_early(&mut self, machine: &mut Machine) {
+        self.interval.take_early().iter().for_each(|bytes| self.take(bytes, machine));
+    }
+
+    fn take(&mut self, bytes: &[u8], machine: &mut Machine) {
+        let record = Record::decode(bytes).expect("a record that user space can read");
+        if self.interval.puts_aside(&record, bytes) {
+            return;
+        }
+        let Self { listeners, glossary, threads, ledger, .. } = self;
+        match record {
+            Record::Thread(record) => threads.insert(&record),
+            Record::UserStack(stack, pcs) => self.add_stack(&stack, &pcs),
+            Record::Copy(copy, stack, pcs, bytes) => {
+                let pcs = self.finish_walk(&copy, stack.tid, pcs, bytes, machine);
+                self.add_stack(&user_stack_record { end: abi::END_WHOLE as u16, ..stack }, &pcs);
+            }
+            Record::Cause(record, _) => {
+                let lock = Lock::of(&record, 0, |address| Some(Place { address, in_module: None }));
+                glossary.causes.insert(record.id, Cause { lock, event: None, query: None });
+            }
+            Record::Waker(record) => glossary.add_waker(&record),
+            Record::Waits(it) => ledger.add_waits(glossary.account(&it.key), &it.totals),
+            Record::SingleWait(it) => ledger.add_single(glossary.account(&it.key), &it),
+            Record::Count(it) => ledger.add_count(glossary.account(&it.key), it.amount),
+            Record::Listener(record) => listeners.add_socket(&record),
+            Record::Accept(it) => {
+                listeners.add_connection(&it, glossary.account(&it.key), threads, ledger)
+            }
+            Record::FullQueue(record) => listeners.add_full_queue(&record.address),
+            // These only serve to name frames and to recognise PostgreSQL.
+            Record::KernelStack(..) | Record::Program(_) => {}
+        }
+    }
+
+    fn add_stack(&mut self, stack: &user_stack_record, pcs: &[u64]) {
+        let frames = pcs.iter().map(|&offset| Location::File { module: 0, offset }).collect();
+        let end = match stack.end.into() {
+            abi::END_WHOLE => End::Whole,
+            _ => End::Truncated(LossKind::CopySkipped),
+        };
+        self.glossary.stacks.insert(stack.id, (frames, end));
+    }
+
+    /// Finds the caller if the probe has not, and teaches the rules of both frames. A sweep's copy is
+    /// empty, and then the thread's own stack is read.
+    fn finish_walk(
+        &mut self,
+        copy: &copy_record,
+        tid: u32,
+        mut pcs: Vec<u64>,
+        bytes: &[u8],
+        machine: &mut Machine,
+    ) -> Vec<u64> {
+        if pcs.len() == 1 {
+            let place = copy.registers[usize::from(arch::FP)] + 8;
+            let copied = bytes.get((place - copy.stack_address) as usize..);
+            let copied = copied.and_then(|mut bytes| abi::take::<u64>(&mut bytes));
+            pcs.push(copied.unwrap_or_else(|| machine.read_user_word(tid, place)) - 1);
+        }
+        for (&pc, rule) in pcs.iter().zip([Rule::FramePointer, Rule::Outermost]) {
+            self.teacher.teach(copy.space, pc, &Row { rule, before: 0, after: 1 }, false);
+        }
+        pcs
+    }
+}

@@ -146,7 +146,15 @@ impl Ledger {
         for entry in entries {
             // An entry's CPU time is that of the interval in which it last had an event.
             let cpu_ns = if entry.seam == interval.start.0 { entry.cpu_ns } else { 0 };
-            self.close(&thread { cpu_ns, ..*entry }, span, plan, glossary);
+            let mut entry = thread { cpu_ns, ..*entry };
+            // A wake-up does not set the entry aside, so its waker may be one of the next interval.
+            if entry.woken_at > span.end.0 {
+                entry.key.waker = 0;
+                if u32::from(entry.span.phase) == abi::SPAN_OPEN {
+                    entry.span.key.waker = 0;
+                }
+            }
+            self.close(&entry, span, plan, glossary);
         }
         span
     }

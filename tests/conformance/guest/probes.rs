@@ -70,9 +70,14 @@ impl Work {
 }
 
 fn each_is_loaded_within_the_verifiers_budget(sandbox: &Sandbox) {
-    let program = sandbox.workload("portable");
-    let target = format!("--binary {} --exec {} --cgroup /", &*program, program.name);
-    let function = if cfg!(target_arch = "x86_64") { " --function main" } else { "" };
+    // One of its functions ends by jumping to another, which takes a probe of its own.
+    let (workload, function) = if cfg!(target_arch = "x86_64") {
+        ("calls", " --function timed_tail")
+    } else {
+        ("portable", "")
+    };
+    let program = sandbox.workload(workload);
+    let target = format!("--pid 1 --binary {} --exec {} --cgroup /", &*program, program.name);
     let [wall, locks, queues] = WIDEST.map(|request| format!("{request} {target}"));
     let mut work = Work::default();
     for request in [&wall, &(locks + function), &queues] {

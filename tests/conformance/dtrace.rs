@@ -6,7 +6,7 @@ use xprof_tests::{
 };
 
 use crate::accept_latency::connections_by_syn_cookies_are_timed;
-use crate::plans::{HZ, assert_work_is_divided, trace_locks};
+use crate::plans::{HZ, assert_work_is_divided, trace_mode};
 use crate::portable::{self, binary_is_matched_by_name_with_a_notice};
 use crate::postgres::time_out;
 
@@ -39,7 +39,7 @@ fn running_and_new_backends_of_a_real_server_are_seen(sandbox: &Sandbox) {
 }
 
 fn postgres_locks_are_known_by_their_stacks(sandbox: &Sandbox) {
-    let report = trace_locks(sandbox, &["lockwait", "--blame"]);
+    let report = trace_mode(sandbox, "locks", &["lockwait", "--blame"]);
     let heavy = "XactLockTableWait;..;ProcSleep;..;[lock: Lock:transactionid]";
     report.assert_waited(heavy, "XactLockTableWait");
     report.assert_waited("LWLockAcquire;..;[lock: LWLock:?];--;..;release_sysv", "LWLockAcquire");

@@ -13,8 +13,8 @@ cases![
 const PERCENT: f64 = 15.0;
 const BACKENDS: [&str; 3] = ["ebpf", "systemtap", "dtrace"];
 
-/// Traces the workload's `mode` until it has told `last`.
-fn reports(sandbox: &Sandbox, options: &[&str], mode: &str, last: &str) -> [Report; 3] {
+/// Traces the workload's `mode` until it is done.
+fn reports(sandbox: &Sandbox, options: &[&str], mode: &str) -> [Report; 3] {
     let (program, unwind) = (sandbox.workload("portable"), sandbox.unwind_options());
     let traces = BACKENDS.map(|backend| {
         let mut words = [options, &["--backend", backend, "--exec", &program.name]].concat();
@@ -23,11 +23,7 @@ fn reports(sandbox: &Sandbox, options: &[&str], mode: &str, last: &str) -> [Repo
     });
     let mut workload = sandbox.spawn(&[&program, mode]);
     workload.go();
-    workload.await_stdout(last);
-    // DTrace names frames as it prints them, so a process that would end has to stay.
-    if mode == "mixed" {
-        workload.signal(libc::SIGSTOP);
-    }
+    workload.await_stdout("done");
     traces.iter().for_each(|trace| trace.process.signal(libc::SIGINT));
     let reports = traces.map(|trace| trace.finish());
     for (report, backend) in reports.iter().zip(BACKENDS) {
@@ -76,7 +72,7 @@ fn outline(line: &Line, own: &[&str]) -> Option<String> {
 }
 
 fn wall_is_the_same_on_all_three(sandbox: &Sandbox) {
-    let reports = reports(sandbox, &["wall", "-F", "199"], "mixed", "life most");
+    let reports = reports(sandbox, &["wall", "-F", "199"], "rounds");
     let own = ["worker", "heavy_work", "light_work", "short_rest", "long_rest", "doze"];
     // How much is runnable depends on the machine's load, and would decide what leads.
     assert_same(&reports, 4, |line| outline(line, &own).filter(|_| !line.has("[runnable]")));
@@ -87,7 +83,7 @@ fn wall_is_the_same_on_all_three(sandbox: &Sandbox) {
 }
 
 fn lock_waits_are_the_same_on_all_three(sandbox: &Sandbox) {
-    let reports = reports(sandbox, &["lockwait", "--user"], "locks", "done");
+    let reports = reports(sandbox, &["lockwait", "--user"], "locks");
     assert_same(&reports, 1, |line| outline(line, &["wait_sysv"]));
     let own = ["wait_sysv", "wait_semaphore"];
     let whole = |line: &Line| outline(line, &own).map(|_| line.frames.join(";"));

@@ -7,6 +7,12 @@ cases![Root: oncpu, offcpu, wall, lockwait, accept_latency];
 
 pub const HZ: f64 = 199.0;
 
+/// The workload outlives the trace, since DTrace can name the frames only of a live process.
+pub fn trace_mode(sandbox: &Sandbox, mode: &str, words: &[&str]) -> Report {
+    let mut workload = sandbox.ready(&[&sandbox.workload("portable"), mode]);
+    sandbox.start(&[words, &["--pid", &workload.pid()]].concat()).interrupt_after(&mut workload)
+}
+
 /// The workload `mixed` has told how long each of its two functions ran.
 #[track_caller]
 pub fn assert_work_is_divided(folded: &Folded, truth: &Truth, hz: f64) {
@@ -26,8 +32,7 @@ pub fn assert_life_adds_up(threads: &Folded, truth: &Truth) {
 }
 
 fn oncpu(sandbox: &Sandbox) {
-    let program = sandbox.workload("portable");
-    let report = sandbox.trace(&["oncpu", "-F", "199", "--", &program, "mixed"]);
+    let report = trace_mode(sandbox, "rounds", &["oncpu", "-F", "199"]);
     assert_eq!(report.under("[on-cpu]"), report.total());
     assert_work_is_divided(&report, &report.truth, HZ);
     report.under("worker;light_work");
@@ -56,26 +61,18 @@ fn offcpu(sandbox: &Sandbox) {
 }
 
 fn wall(sandbox: &Sandbox) {
-    let program = sandbox.workload("portable");
-    let report =
-        sandbox.trace(&["wall", "-F", "199", "--group-by", "thread", "--", &program, "mixed"]);
+    let report = trace_mode(sandbox, "rounds", &["wall", "-F", "199", "--group-by", "thread"]);
     assert_life_adds_up(&report, &report.truth);
     assert_work_is_divided(&report, &report.truth, HZ);
     for rest in ["short_rest", "long_rest"] {
         report.assert_napped(&format!("worker;{rest};doze"), rest);
     }
     assert_eq!(report.counts(sandbox).under("worker;short_rest;..;[sleep]"), 20.0);
-    report.assert_none("[lost]");
-}
-
-/// Traces the workload that waits for one lock after another.
-pub fn trace_locks(sandbox: &Sandbox, words: &[&str]) -> Report {
-    let mut locks = sandbox.ready(&[&sandbox.workload("portable"), "locks"]);
-    sandbox.start(&[words, &["--pid", &locks.pid()]].concat()).interrupt_after(&mut locks)
+    assert_eq!(report.with("[lost]").0, [], "{}", report.stderr);
 }
 
 fn lockwait(sandbox: &Sandbox) {
-    let report = trace_locks(sandbox, &["lockwait", "--user", "--group-by", "lock"]);
+    let report = trace_mode(sandbox, "locks", &["lockwait", "--user", "--group-by", "lock"]);
     let set = report.truth.sum("set");
     report.assert_waited(&format!("wait_sysv;..;[lock: semaphore sysv:{set}]"), "wait_sysv");
     let mutexes = report.with("[lock: mutex*");
@@ -85,8 +82,9 @@ fn lockwait(sandbox: &Sandbox) {
     both.assert_holds("one wait and an open one", totals[0]);
     assert_eq!(totals[1..], [report.window()], "the mutex that is held throughout");
     // Without its symbols, glibc's sem_wait cannot be told from other futexes.
-    let labels = ["[lock: semaphore 0x*", "[lock: semaphore tickets]", "[lock: futex 0x*"];
-    let semaphore = report.select(|line| labels.iter().any(|label| line.has(label)));
+    let address = format!("* {:#x}]", report.truth.sum("tickets") as u64);
+    let semaphore =
+        report.select(|line| line.has("[lock: semaphore tickets]") || line.has(&address));
     report.truth.bracket("wait_semaphore").assert_holds("the semaphore", semaphore.total());
     report.assert_none("wait_for_client");
     report.assert_none("doze");

@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 
 use xprof_tests::{Bracket, Report, Sandbox, Truth, assert_contains, cases};
 
-use crate::plans::trace_locks;
+use crate::plans::trace_mode;
 
 cases![Root:
     each_state_has_its_label_and_kernel_stack,
@@ -66,9 +66,8 @@ pub fn assert_competitors_are_runnable(threads: &Report) {
 }
 
 fn each_state_has_its_label_and_kernel_stack(sandbox: &Sandbox) {
-    let command = ["--", &sandbox.workload("portable"), "states"];
-    let report = sandbox
-        .trace(&[&["offcpu", "--no-children", "--group-by", "thread"][..], &command].concat());
+    let words = ["offcpu", "--no-children", "--group-by", "thread"];
+    let report = trace_mode(sandbox, "states", &words);
     report.assert_waited("sleep_once;..;*nanosleep_[k];..;[sleep]", "sleep_once");
     report.assert_waited("stop_itself;..;[stopped]", "stop_itself");
     report.assert_waited("main;..;*fork*;..;*_[k];..;[blocked]", "wait_for_vfork");
@@ -76,7 +75,7 @@ fn each_state_has_its_label_and_kernel_stack(sandbox: &Sandbox) {
 }
 
 fn single_waits_have_their_times_and_wakers(sandbox: &Sandbox) {
-    let report = trace_locks(sandbox, &["offcpu", "--blame", "--timeline"]);
+    let report = trace_mode(sandbox, "locks", &["offcpu", "--blame", "--timeline"]);
     report.assert_waited("wait_sysv;..;[sleep];--;..;release_sysv;locks;main", "wait_sysv");
     report.assert_waited("wait_for_client;..;[sleep];--;..;[timer]", "wait_for_client");
     report.assert_none("[runnable];--");

@@ -270,7 +270,7 @@ impl Cgroup {
         self.folder.strip_prefix(cgroup_mount().unwrap().to_str().unwrap()).unwrap()
     }
 
-    fn write(&self, file: &str, text: &str) {
+    pub fn write(&self, file: &str, text: &str) {
         fs::write(Path::new(&self.folder).join(file), text).unwrap();
     }
 

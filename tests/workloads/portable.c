@@ -96,13 +96,24 @@ static void mixed(void)
 	linger();
 }
 
+/* It starts at the test's word, and outlives the trace. */
+static void rounds(void)
+{
+	await_go();
+	live(worker);
+	tell("done", 1);
+	hang(NULL);
+}
+
 static void states(void)
 {
+	await_go();
 	sleep_once();
 	wait_for_vfork();
 	stop_itself();
 	share_one_cpu();
-	linger();
+	tell("done", 1);
+	hang(NULL);
 }
 
 static int early[2];
@@ -201,6 +212,7 @@ static void locks(void)
 	TIMING_OUT(XactLockTableWait, HOLD);
 	TIMING_OUT(wait_for_client, HOLD);
 	tell("set", set);
+	tell("tickets", (long)&tickets);
 	semctl(set, 0, IPC_RMID);
 	pthread_mutex_lock(&ledger);
 	start_last_wait(wait_mutex_for_good);
@@ -339,7 +351,7 @@ int main(int argc, char **argv)
 	static const struct mode modes[] = {
 		{ "mixed", mixed },   { "states", states }, { "edges", edges },	  { "locks", locks },
 		{ "queues", queues }, { "calls", calls },   { "family", family }, { "once", once },
-		{ 0 },
+		{ "rounds", rounds }, { 0 },
 	};
 
 	return run_mode(modes, argc, argv);

@@ -104,7 +104,7 @@ pub fn pgbench(sandbox: &Sandbox) {
         let mut gate = server.session("BEGIN; LOCK pgbench_accounts; SELECT 'locked';\n");
         gate.await_stdout("locked");
         let client = server.spawn("pgbench", &["-nS", "-t", TRANSACTIONS]);
-        server.await_event("relation");
+        server.await_wait("wait_event = 'relation'");
         let query = "SELECT pid FROM pg_stat_activity WHERE wait_event = 'relation'";
         let backend = server.run("psql", &["-XAtc", query]).trim().to_owned();
         for pid in [&backend, &client.pid()] {

@@ -1,12 +1,16 @@
 //! This kernel's verifier accepts every probe, with room to spare.
 
 use std::collections::BTreeMap;
-use std::fs;
 
 use aya::programs::loaded_programs;
 use xprof_tests::{Bracket, Sandbox, Setting, cases, field, kernel_version};
 
 cases![Guest, Ebpf: each_is_loaded_within_the_verifiers_budget];
+
+#[cfg(not(target_arch = "aarch64"))]
+static OBJECT: &[u8] = aya::include_bytes_aligned!("../../../backend-ebpf/objects/xprof.x86_64.o");
+#[cfg(target_arch = "aarch64")]
+static OBJECT: &[u8] = aya::include_bytes_aligned!("../../../backend-ebpf/objects/xprof.aarch64.o");
 
 /// The verifier gives up after looking at a million instructions. The rest is left for kernels that
 /// prune less well, and the time that it takes is most of xprof's start.
@@ -23,9 +27,7 @@ const WIDEST: [&str; 3] = [
 
 /// Each of the object's programs.
 fn all_programs() -> Vec<String> {
-    let folder = concat!(env!("CARGO_MANIFEST_DIR"), "/../backend-ebpf/objects");
-    let bytes = fs::read(format!("{folder}/xprof.{}.o", std::env::consts::ARCH)).unwrap();
-    aya_obj::Object::parse(&bytes).unwrap().programs.into_keys().collect()
+    aya_obj::Object::parse(OBJECT).unwrap().programs.into_keys().collect()
 }
 
 const ON_FUNCTIONS: [&str; 6] = [

@@ -1,8 +1,9 @@
 # shellcheck shell=bash
 # The parts of scripts/test that run in guests. This needs lib.sh and suites.sh.
 
-BRIEF_PARTS=(6.1 dtrace systemtap arm64)
-ALL_PARTS=("${BRIEF_PARTS[@]}" 6.1-offline 6.12 arm64-6.12 5.10 headers)
+# The longest come first, since two run at a time.
+BRIEF_PARTS=(systemtap dtrace 6.1 arm64)
+ALL_PARTS=("${BRIEF_PARTS[@]}" 6.12 6.1-offline arm64-6.12 5.10 headers)
 ARM64=aarch64-unknown-linux-gnu
 
 install_part() {

@@ -105,7 +105,8 @@ fn a_thousand_hung_threads_each_fill_the_window(sandbox: &Sandbox) {
     let report = sandbox.trace(&["wall", "--pid", &crowd.pid(), "-d", "300ms"]);
     assert_eq!(report.under("hang;..;[sleep]"), 1000.0 * 300.0 * MS);
     assert_eq!(report.total(), 1001.0 * 300.0 * MS);
-    assert_eq!(report.losses(), []);
+    // SystemTap may drop records that it sends again later.
+    assert_eq!(report.losses().iter().find(|loss| **loss != ("dropped-records", 0.0)), None);
 }
 
 fn fifty_thousand_stacks_lose_nothing(sandbox: &Sandbox) {

@@ -1,6 +1,5 @@
 /* Servers whose connections wait to be accepted: `queues MODE SOCKET-KIND`. A client sends the
  * times between which it joined the queue, so that the server can tell each `latency`. */
-#include "asleep.h"
 #include "queued.h"
 #include "ring.h"
 #include "work.h"

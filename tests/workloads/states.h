@@ -1,6 +1,5 @@
 /* A wait in each scheduler state that Linux and FreeBSD share, apart from a plain sleep. */
 #pragma once
-#include "asleep.h"
 #include "work.h"
 #include <signal.h>
 
@@ -69,7 +68,7 @@ FRAME void share_one_cpu(void)
 	MUST(!pthread_create(&a->thread, NULL, compete, a) && !pthread_create(&b->thread, NULL, compete, b));
 	pthread_join(a->thread, NULL);
 	pthread_join(b->thread, NULL);
-	idle_for(EXIT_NS);
+	await_exits();
 	tell_least("runnable", (a->ended < b->ended ? a->ended : b->ended) - (a->began > b->began ? a->began : b->began));
 	tell_most("runnable", 2 * (now() - start) - a->worked - b->worked);
 }

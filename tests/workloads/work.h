@@ -1,12 +1,10 @@
 /* The least and the most of a thread's time on the CPU, and of its life. */
 #pragma once
-#include "truth.h"
+#include "asleep.h"
 
 #define STEP_TURNS 50000
 /* A step that takes this many times as long as the quickest one was stalled, as by a hypervisor. */
 #define STALL_FACTOR 4
-/* A thread still runs for a moment after it has let pthread_join return. */
-#define EXIT_NS (20 * MS)
 
 /* How many unbroken stretches `spin` has run in. A sampler may be one sample out in each. */
 static __thread long long stretches;
@@ -67,12 +65,19 @@ INLINE void add_work(struct bracket *sum, long long (*work)(void))
 	sum->most += now() - start;
 }
 
+/* A thread runs on after it has let pthread_join return, and even for a moment after it has left /proc. */
+INLINE void await_exits(void)
+{
+	await_asleep(getpid());
+	idle_for(20 * MS);
+}
+
 /* Runs a thread from its start to its end, and tells the most of its `life`. */
 INLINE void live(void *(*body)(void *))
 {
 	long long start = now();
 
 	pthread_join(start_thread(body), NULL);
-	idle_for(EXIT_NS);
+	await_exits();
 	tell_most("life", now() - start);
 }

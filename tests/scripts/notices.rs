@@ -37,7 +37,7 @@ macro_rules! table {
     };
 }
 
-const FUNCTION: &str = "lockwait --function main --pid PID";
+const FUNCTION: &str = "lockwait --function main --pid PID --binary /proc/PID/exe";
 
 fn of_dtrace() -> Vec<Case> {
     table![announces, "dtrace", "dtrace";
@@ -90,7 +90,7 @@ macro_rules! refusals {
 pub fn cases() -> Vec<Case> {
     let by_dtrace = refusals!["dtrace";
         no_high_rate: "-F 5001", "oncpu -F 5001";
-        no_function_of_a_command: "--function with a command", "lockwait --function main -- true";
+        no_function_of_a_command: "--function with a command", "lockwait --function main --binary /bin/sh -- sh";
     ];
     [of_dtrace(), by_dtrace, of_systemtap(), refusals!["systemtap";]]
         .into_iter()

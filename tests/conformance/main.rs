@@ -3,6 +3,8 @@
 
 mod accept_latency;
 mod blame;
+#[cfg(target_os = "linux")]
+mod bpf_maps;
 mod busy_servers;
 mod containers;
 mod debug_sources;

@@ -67,7 +67,7 @@ fn wall(sandbox: &Sandbox) {
     for rest in ["short_rest", "long_rest"] {
         report.assert_napped(&format!("worker;{rest};doze"), rest);
     }
-    assert_eq!(report.counts(sandbox).under("worker;short_rest;..;[sleep]"), 20.0);
+    assert_eq!(report.counts(sandbox).under("worker;short_rest;..;[sleep]"), 10.0);
     assert_eq!(report.with("[lost]").0, [], "{}", report.stderr);
 }
 

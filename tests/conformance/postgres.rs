@@ -89,20 +89,17 @@ pub fn block(server: &Postgres) -> [Process; 2] {
     );
     holder.await_stdout("ready");
     let waiter = server.session("UPDATE t SET v = 'secret'; SELECT 'done';\n");
-    server.await_wait("wait_event = 'transactionid'");
+    await_asleep(&server.await_wait("wait_event = 'transactionid'"));
     [holder, waiter]
 }
 
 /// Runs a statement that waits for a lock until it gives up, and gives the length of that wait.
 pub fn time_out(server: &Postgres, statement: &str) -> Bracket {
     let (start, timeout) = (Instant::now(), Duration::from_secs(4));
-    let client = server.session(&format!(
-        "SELECT 'pid', pg_backend_pid(); SELECT 'ready';\nSET lock_timeout = {}; {statement};\n",
-        timeout.as_millis()
-    ));
-    let backend = client.await_stdout("ready").sum("pid").to_string();
-    server.await_wait(&format!("pid = {backend} AND wait_event_type = 'Lock'"));
-    await_asleep(&backend);
+    let client =
+        server.session(&format!("SET lock_timeout = {}; {statement};\n", timeout.as_millis()));
+    let quoted = statement.replace('\'', "''");
+    await_asleep(&server.await_wait(&format!("wait_event_type = 'Lock' AND query = '{quoted};'")));
     let least = timeout.saturating_sub(start.elapsed()).as_nanos() as f64;
     assert_contains(&client.finish().stderr, "lock timeout");
     Bracket { least, most: start.elapsed().as_nanos() as f64 }
@@ -191,6 +188,8 @@ fn a_server_that_starts_later_is_recognised(sandbox: &Sandbox) {
     let mut server = Postgres::prepare(sandbox, Release::Debian);
     let trace = sandbox.start(&["lockwait", "--exec", &server.program.name]);
     server.launch(&[]);
+    #[cfg(target_os = "linux")]
+    crate::bpf_maps::await_server(&trace.process);
     let _clients = block(&server);
     trace.interrupt().under("[lock: Lock:transactionid]");
 }

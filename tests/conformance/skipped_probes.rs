@@ -1,8 +1,7 @@
 //! Events for which the kernel does not run a probe. Nothing makes it skip one on demand, so these
 //! cases take away what the probe has left.
 
-use aya::maps::{HashMap, Map, MapData, MapInfo};
-use xprof_tests::{Process, Report, Sandbox, Trace, assert_contains, cases, field};
+use xprof_tests::{Process, Report, Sandbox, Trace, assert_contains, cases};
 
 use crate::accept_latency::server;
 
@@ -10,14 +9,7 @@ cases![Ebpf, Root: tcp_connections_are_timed_without_their_arrivals, a_unix_one_
 
 /// Empties the tracer's table of queued connections, and says how many it had.
 fn forget_arrivals(tracer: &Process) -> usize {
-    let id = tracer
-        .descriptors()
-        .iter()
-        .filter_map(|info| Some(field(info, "map_id:")? as u32))
-        .find(|&id| MapInfo::from_id(id).unwrap().name() == b"arrivals")
-        .unwrap();
-    let map = Map::HashMap(MapData::from_id(id).unwrap());
-    let mut arrivals = HashMap::<_, u64, [u64; 4]>::try_from(map).unwrap();
+    let mut arrivals = crate::bpf_maps::open::<4>(tracer, "arrivals");
     let sockets: Vec<u64> = arrivals.keys().map(Result::unwrap).collect();
     sockets.iter().filter(|socket| arrivals.remove(socket).is_ok()).count()
 }

@@ -42,7 +42,8 @@ fn waits_are_clipped_at_both_edges_of_the_window(sandbox: &Sandbox) {
     ] {
         truth.assert_holds(stack, report.under(stack));
     }
-    report.assert_none("[truncated]");
+    // A thread that is preempted before its first instruction has no caller to find.
+    report.select(|line| !line.has("ret_from_fork*")).assert_none("[truncated]");
 }
 
 fn wall_adds_up_to_the_elapsed_time(sandbox: &Sandbox) {

@@ -106,13 +106,14 @@ impl<'a> Postgres<'a> {
         psql
     }
 
-    /// Returns once some backend's row in pg_stat_activity meets the SQL `condition`.
-    pub fn await_wait(&self, condition: &str) {
+    /// Returns a backend's pid, once its row in pg_stat_activity meets the SQL `condition`.
+    pub fn await_wait(&self, condition: &str) -> String {
         let wait = format!(
             "DO $$ BEGIN WHILE NOT EXISTS (SELECT FROM pg_stat_activity WHERE {condition}) LOOP \
              PERFORM pg_stat_clear_snapshot(), pg_sleep(0.02); END LOOP; END $$"
         );
-        self.run("psql", &["-Xc", &wait]);
+        let pid = format!("SELECT pid FROM pg_stat_activity WHERE {condition} LIMIT 1");
+        self.run("psql", &["-XAtq", "-c", &wait, "-c", &pid]).trim().into()
     }
 }
 

@@ -4,24 +4,14 @@
 
 #define DEPTH 18
 
-static void descend(unsigned path, int depth);
+static void zero(unsigned path, int depth), one(unsigned path, int depth);
 
 FRAME void leaf(void)
 {
 	nap_surely(1000);
 }
 
-FRAME void zero(unsigned path, int depth)
-{
-	descend(path, depth);
-}
-
-FRAME void one(unsigned path, int depth)
-{
-	descend(path, depth);
-}
-
-static FRAME void descend(unsigned path, int depth)
+INLINE void descend(unsigned path, int depth)
 {
 	if (depth == DEPTH)
 		leaf();
@@ -29,6 +19,16 @@ static FRAME void descend(unsigned path, int depth)
 		one(path, depth + 1);
 	else
 		zero(path, depth + 1);
+}
+
+static FRAME void zero(unsigned path, int depth)
+{
+	descend(path, depth);
+}
+
+static FRAME void one(unsigned path, int depth)
+{
+	descend(path, depth);
 }
 
 int main(int argc, char **argv)

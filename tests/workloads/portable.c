@@ -77,7 +77,7 @@ FRAME void *worker(void *unused)
 	long long start = now();
 	struct bracket heavy = { 0, 0 }, light = { 0, 0 };
 
-	for (int round = 0; round < 20; round++) {
+	for (int round = 0; round < 10; round++) {
 		add_work(&heavy, heavy_work);
 		add_work(&light, light_work);
 		short_rest();

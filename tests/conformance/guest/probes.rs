@@ -72,9 +72,9 @@ impl Work {
 }
 
 fn each_is_loaded_within_the_verifiers_budget(sandbox: &Sandbox) {
-    // One of its functions ends by jumping to another, which takes a probe of its own.
+    // One of its functions ends by jumping to a library, which takes a probe of its own.
     let (workload, function) = if cfg!(target_arch = "x86_64") {
-        ("calls", " --function timed_tail")
+        ("calls", " --function timed_library")
     } else {
         ("portable", "")
     };

@@ -1,0 +1,29 @@
+//! A running xprof's BPF maps, for cases that must know or change how far it has got.
+
+use std::thread::sleep;
+use std::time::Duration;
+
+use aya::maps::{HashMap, Map, MapData, MapInfo};
+use xprof_tests::{Process, field};
+
+/// The map `name`, whose keys are addresses and whose values have `WORDS` words.
+pub fn open<const WORDS: usize>(
+    xprof: &Process,
+    name: &str,
+) -> HashMap<MapData, u64, [u64; WORDS]> {
+    let id = xprof
+        .descriptors()
+        .iter()
+        .filter_map(|info| Some(field(info, "map_id:")? as u32))
+        .find(|&id| MapInfo::from_id(id).unwrap().name() == name.as_bytes())
+        .unwrap();
+    Map::HashMap(MapData::from_id(id).unwrap()).try_into().unwrap()
+}
+
+/// Returns once xprof has told its probes of a PostgreSQL server.
+pub fn await_server(xprof: &Process) {
+    let servers = open::<2>(xprof, "servers");
+    let is_known = || servers.keys().next().is_some();
+    (0..6000).take_while(|_| !is_known()).for_each(|_| sleep(Duration::from_millis(10)));
+    assert!(is_known(), "xprof has not recognised the server");
+}

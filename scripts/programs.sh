@@ -67,7 +67,8 @@ has_browser() {
 # Chromium, Node.js 20 or later, and the packages of package.json. False if one cannot be had.
 install_browser() {
     ! has_browser || return 0
-    [ -n "${CHROMIUM-}" ] || command -v chromium >/dev/null || install_packages chromium || return 1
+    # Without dbus-x11, apt would meet one of Chromium's needs with the services of systemd and D-Bus.
+    [ -n "${CHROMIUM-}" ] || command -v chromium >/dev/null || install_packages chromium dbus-x11 || return 1
     node_is_new_enough || from_conda node 'nodejs>=20'
     node_is_new_enough || install_packages nodejs npm
     node_is_new_enough && npm ci --silent --ignore-scripts

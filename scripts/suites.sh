@@ -5,7 +5,7 @@
 # build_suites LIST CARGO-ARG..: writes a line with each test program's package folder and path to LIST.
 build_suites() {
     cargo test --locked --no-run --quiet --message-format json-render-diagnostics "${@:2}" |
-        sed -n '/"profile":{[^}]*"test":true/s/.*"manifest_path":"\([^"]*\)\/Cargo.toml".*"executable":"\([^"]*\)".*/\1\t\2/p' |
+        sed -n '/"profile":{[^}]*"test":true/s/.*"manifest_path":"\([^"]*\)\/Cargo.toml".*"executable":"\([^"]*\)".*/\1'$'\t''\2/p' |
         sort >"$1"
     [ -s "$1" ] || die "cargo built no tests"
 }

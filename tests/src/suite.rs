@@ -110,7 +110,13 @@ impl Case {
 /// The filter on the command line may be several, with commas between them.
 pub fn run_suite(mut cases: Vec<Case>) -> ExitCode {
     let mut arguments = Arguments::from_args();
-    if let Some(filters) = arguments.filter.take_if(|filter| filter.contains(',')) {
+    if let Some(filters) = arguments.filter.take_if(|filter| filter.contains(',') || is_emulated())
+    {
+        // Otherwise a guest would pass without a case that has been renamed.
+        for filter in filters.split(',').filter(|_| is_emulated()) {
+            let is_used = cases.iter().any(|case| case.short_name().contains(filter));
+            assert!(is_used, "no case matches {filter}");
+        }
         cases.retain(|case| filters.split(',').any(|filter| case.short_name().contains(filter)));
     }
     // A guest's cases trace and change the whole machine, and it cannot write to the build folder.

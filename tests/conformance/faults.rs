@@ -141,10 +141,7 @@ fn a_damaged_program_keeps_its_time(sandbox: &Sandbox) {
         slept.assert_holds(&name, report.napping(&name));
     }
     assert_eq!(naps.len(), damaged.len());
-    assert_eq!(
-        report.with("[truncated]").total(),
-        report.losses().iter().map(|loss| loss.1).sum::<f64>()
-    );
+    report.assert_truncation_is_announced();
 }
 
 fn a_damaged_or_planted_perf_map_is_harmless(sandbox: &Sandbox) {

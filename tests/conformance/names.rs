@@ -190,7 +190,8 @@ fn two_libraries_at_one_address(sandbox: &Sandbox, mode: &str) {
         let stack = format!("_start;..;main;{mode};use;run;in_{fruit};..;[sleep]");
         assert_eq!(sleeps.under(&stack), 150.0);
     }
-    report.assert_truncated(0.0);
+    sleeps.with("[sleep]").assert_none("[truncated]");
+    report.assert_truncation_is_announced();
 }
 
 fn a_library_loaded_over_another_has_its_own_names(sandbox: &Sandbox) {

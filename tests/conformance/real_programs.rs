@@ -33,15 +33,16 @@ fn one_long_find(sandbox: &Sandbox) {
 fn many_short_finds(sandbox: &Sandbox) {
     let find = sandbox.copy("/usr/bin/find");
     let trace = sandbox.start(&["offcpu", "--exec", &find.name]);
+    let runs = if is_emulated() { 10 } else { 60 };
     let script = format!(
-        "for i in $(seq 60); do {0} {1} {1} {1} | (sleep 0.04; head -c 99999 >/dev/null); done",
+        "for i in $(seq {runs}); do {0} {1} {1} {1} | (sleep 0.04; head -c 99999 >/dev/null); done",
         &*find,
         tree()
     );
     sandbox.run(&["sh", "-c", &script]);
     let report = trace.interrupt();
     assert_reaches_entry("short finds", &report);
-    assert_eq!(report.again(sandbox, &["--group-by", "pid"]).roots().len(), 60);
+    assert_eq!(report.again(sandbox, &["--group-by", "pid"]).roots().len(), runs);
 }
 
 fn postgres_under_pgbench(sandbox: &Sandbox) {

@@ -53,7 +53,8 @@ fn a_deeper_one_keeps_its_leaf_end(sandbox: &Sandbox) {
     let dozing = report.with("doze");
     assert_sleeps_under(&report, &format!("[truncated];recurse;..;{}doze", "recurse;".repeat(400)));
     assert!(dozing.0.iter().all(|line| line.frames[1] == "[truncated]"));
-    report.assert_truncated(report.loss("too-deep"));
+    assert_eq!(report.under("[truncated];recurse"), report.loss("too-deep"));
+    report.assert_truncation_is_announced();
 }
 
 fn a_signal_frame_is_crossed(sandbox: &Sandbox) {
@@ -80,7 +81,7 @@ fn the_vdso_is_crossed(sandbox: &Sandbox) {
     // On arm64 the C library's function may have left no frame.
     let called = if cfg!(target_arch = "aarch64") { "*clock_gettime" } else { "clock_gettime" };
     assert_eq!(in_vdso.under(&format!("_start;..;main;read_clock;{called}")), in_vdso.total());
-    report.assert_truncated(0.0);
+    report.assert_truncation_is_announced();
 }
 
 fn one_long_wait_under_large_frames_is_whole(sandbox: &Sandbox) {
@@ -120,7 +121,8 @@ fn pythons_trampoline_needs_no_frame_pointer(sandbox: &Sandbox) {
 fn generated_code_without_one_is_marked(sandbox: &Sandbox) {
     let report = jit(sandbox, "1");
     assert_sleeps_under(&report, "[truncated];JS:*compiled app.js:7;doze");
-    report.assert_truncated(report.loss("no-unwind-rule"));
+    assert!(report.loss("no-unwind-rule") >= report.under("doze"));
+    report.assert_truncation_is_announced();
     assert_contains(&report.stderr, "neither unwind data nor frame pointers");
 }
 

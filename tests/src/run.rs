@@ -224,12 +224,13 @@ impl Report {
         self.losses().iter().filter(|loss| loss.0 == kind).map(|loss| loss.1).sum()
     }
 
-    /// Asserts that `time` is all that is under `[truncated]`, but for what SystemTap loses as a
-    /// process starts.
+    /// A thread may be preempted in code without unwind data, such as a library's start-up stubs. So
+    /// this asserts only that the losses account for all that is under `[truncated]`.
     #[track_caller]
-    pub fn assert_truncated(&self, time: f64) {
-        let truncated = self.with("[truncated]");
-        assert_eq!(truncated.total(), time + self.loss("no-mappings"), "{:#?}", truncated.0);
+    pub fn assert_truncation_is_announced(&self) {
+        let (truncated, losses) = (self.with("[truncated]"), self.losses());
+        let lost: f64 = losses.iter().map(|loss| loss.1).sum();
+        assert_eq!(truncated.total(), lost, "{losses:?}\n{truncated:?}");
     }
 
     /// The same trace through `xprof report` with other options.

@@ -50,9 +50,9 @@ fn a_full_disk_loses_no_recording(sandbox: &Sandbox) {
 }
 
 fn a_long_run_outlasts_a_full_disk(sandbox: &Sandbox) {
-    let script = format!("{FILL}; read line; rm small/fill; sleep 0.5; ls -A small");
+    let script = format!("read line; {FILL}; read line; rm small/fill; sleep 0.5; ls -A small");
     let words = [
-        "offcpu",
+        "wall",
         "--every",
         "100ms",
         "--keep",
@@ -65,6 +65,9 @@ fn a_long_run_outlasts_a_full_disk(sandbox: &Sandbox) {
         &script,
     ];
     let mut xprof = sandbox.wrapped(&WITH_SMALL_DISK, &words);
+    // From here on each interval has some of the shell's time, and so has the one that is rescued.
+    xprof.await_stderr("from 1 thread");
+    xprof.go();
     xprof.await_stderr("draw it with");
     xprof.go();
     let outcome = xprof.finish().expect_status(125);

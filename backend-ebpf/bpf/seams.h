@@ -67,6 +67,14 @@ INLINE void cross_seam(void *task, struct thread *thread, u64 now)
 		restart_entry(as_number(task), seam, is_odd, even <= now && odd <= now);
 }
 
+/* Whether the window or an interval ends after `from`, and by `to`. */
+INLINE bool is_cut_between(struct control *shared, u64 from, u64 to)
+{
+	u64 even = READ_ONCE(shared->seams[0]), odd = READ_ONCE(shared->seams[1]);
+
+	return READ_ONCE(shared->window_end) <= to || (from < even && even <= to) || (from < odd && odd <= to);
+}
+
 /* The id, as of the thread's present interval. */
 INLINE u64 in_interval_of(struct thread *thread, u64 id)
 {

@@ -18,8 +18,10 @@ INLINE void take_stacks(struct scratch *s, u64 *args, struct thread *thread, str
 		key->user_stack = running_user_stack(s, task, registers, thread->pid, thread->tid, now, STACK_OF_WAIT);
 	});
 
-	/* This wait stands for skipped ones. The walk has held up the next task, and so made it longer than they are. */
-	if (config.budget_ppm && key == &thread->key && ((struct task_struct *)args[2])->pid) {
+	/* This wait stands for skipped ones. The walk has held up the next task, and so made it longer than they
+	 * are. So the walk counts as CPU time, unless a part of it belongs to a later interval or to none. */
+	if (config.budget_ppm && key == &thread->key && ((struct task_struct *)args[2])->pid &&
+	    !is_cut_between(shared, now, now + spent)) {
 		thread->since += spent;
 		thread->woken_at += thread->woken_at ? spent : 0;
 		thread->cpu_ns += within_window(now, now + spent);

@@ -37,6 +37,8 @@ const LOOK_EVERY: Nanos = Nanos(20_000_000);
 const TIDY_EVERY: Nanos = Nanos(1_000_000_000);
 /// The totals of ended threads leave the maps after this many new entries.
 const HARVEST_AFTER: u64 = abi::MAX_TOTALS as u64 / 4;
+/// The probes must know the window's start before it comes, or they drop what ends in between.
+const OPENING_LEAD: Nanos = Nanos(2_000_000);
 
 pub struct EbpfCapture {
     request: Request,
@@ -114,9 +116,11 @@ impl EbpfCapture {
         // What could not be tracked while arming is missing from the window too.
         capture.counted = abi::counters { untracked: 0, ..counters };
         let control = &capture.inbox.unwinder.control;
-        capture.window = control.open_window(machine::now(), capture.request.duration);
+        capture.window =
+            control.open_window(machine::now() + OPENING_LEAD, capture.request.duration);
         capture.inbox.listeners.window_start = capture.window.start;
         capture.plan_seam();
+        std::thread::sleep(Duration::from_nanos((capture.window.start - machine::now()).0));
         Ok(capture)
     }
 

@@ -112,6 +112,30 @@ fn a_walk_that_holds_up_the_next_task_is_cpu_time_and_not_part_of_the_wait() {
     ]);
 }
 
+/// A walk from 1990 to 2020.
+fn walk_across_2000(trace: &mut Trace, task: Task) {
+    let next = trace.at(1990).set_stack_cost(30).create_thread(task, "next");
+    trace.at(1990).enter(task, "read", Call::Read).switch(task, Reason::Sleep, next);
+}
+
+#[test]
+fn a_walk_across_the_windows_end_adds_nothing_to_it() {
+    let (mut trace, [a]) = Trace::opened(wall().overhead(ONE_PERCENT).duration(1000), ["a"]);
+    walk_across_2000(&mut trace, a);
+    let rows = [("a;cpu", 0, 990), ("a;read;sleep", 1, 10), ("next;cpu", 0, 10)];
+    trace.end_at(3000).assert_rows(&rows);
+}
+
+#[test]
+fn a_walk_across_a_seam_moves_no_time_between_the_intervals() {
+    let (mut trace, [a]) = Trace::opened(wall().overhead(ONE_PERCENT).in_intervals(), ["a"]);
+    trace.plan_seam(2000);
+    walk_across_2000(&mut trace, a);
+    let rows = [("a;cpu", 0, 990), ("a;read;sleep", 1, 10), ("next;cpu", 0, 10)];
+    trace.cut_at(2100).assert_rows(&rows);
+    trace.end_at(3000).assert_rows(&[("a;read;sleep", 1, 1000), ("next;cpu", 0, 1000)]);
+}
+
 /// Both functions wait at one site. `calm` does so while the odds are short and `busy` while they are
 /// long, so that a division which ignored the odds would give `calm` most of `busy`'s time.
 #[test]

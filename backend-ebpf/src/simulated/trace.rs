@@ -102,6 +102,11 @@ impl Trace {
 
     pub fn open_at(&mut self, time: u64) {
         self.at(time);
+        self.plan_opening(time);
+    }
+
+    /// Tells the probes of the window's start, which may be ahead.
+    pub fn plan_opening(&mut self, time: u64) {
         self.counted = counters { untracked: 0, ..self.counters() };
         self.window = self.control.open_window(Nanos(time), self.request.duration);
         self.reader.listeners.window_start = self.window.start;

@@ -22,6 +22,17 @@ fn a_wait_is_clipped_at_the_start() {
 }
 
 #[test]
+fn a_window_that_is_planned_ahead_counts_from_its_start() {
+    let (mut trace, [a]) = Trace::armed(wall(), ["a"]);
+    trace.plan_opening(1000);
+    trace.at(100).sample(a, "early").sleep(a, "early");
+    trace.at(200).resume(a);
+    trace.at(999).sleep(a, "read");
+    trace.at(1001).resume(a);
+    trace.end_at(2000).assert_rows(&[("a;read;sleep", 1, 1), ("a;cpu", 0, 999)]);
+}
+
+#[test]
 fn a_wait_is_clipped_at_the_end() {
     let (mut trace, [asleep, woken]) = Trace::opened(offcpu(), ["asleep", "woken"]);
     trace.at(1900).sleep(asleep, "read").sleep(woken, "read");

@@ -115,7 +115,9 @@ fn binary_takes_the_file_whatever_its_process_is_called(sandbox: &Sandbox) {
     running.run_on();
     sandbox.run(&[&format!("./{alias}"), "50", "then", &twin, "50"]);
     let report = trace.interrupt();
-    assert_processes(&report, &[&wanted.name, &alias]);
+    // For a moment in an exec, a process has the new file and still its parent's name.
+    let named = report.select(|line| !line.has("conformance-*"));
+    assert_eq!(named.roots(), [&*wanted.name, &alias].into());
     slept(&report, &wanted);
 }
 

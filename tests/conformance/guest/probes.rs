@@ -14,7 +14,7 @@ static OBJECT: &[u8] = aya::include_bytes_aligned!("../../../backend-ebpf/object
 
 /// The verifier gives up after looking at a million instructions. The rest is left for kernels that
 /// prune less well, and the time that it takes is most of xprof's start.
-const MOST_INSTRUCTIONS: f64 = 250_000.0;
+const MOST_INSTRUCTIONS: f64 = 120_000.0;
 /// The kernel keeps this much of a program's name.
 const NAME_BYTES: usize = 15;
 
@@ -74,7 +74,7 @@ impl Work {
 fn each_is_loaded_within_the_verifiers_budget(sandbox: &Sandbox) {
     // One of its functions ends by jumping to a library, which takes a probe of its own.
     let (workload, function) = if cfg!(target_arch = "x86_64") {
-        ("calls", " --function timed_library")
+        ("calls", " --function timed_plain --function timed_library")
     } else {
         ("portable", "")
     };

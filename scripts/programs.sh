@@ -5,23 +5,21 @@
 # machine. Only the libraries that they need are installed.
 unpack_service() {
     local folder=$GUESTS/$1 staging libraries package
-    [ ! -d "$folder" ] || [ ! -e "$folder/libraries" ] || {
-        mapfile -t libraries <"$folder/libraries"
-        install_packages "${libraries[@]}"
-        return
-    }
-    say "downloading ${*:2}"
-    update_package_lists
-    staging=$(mktemp -d "$folder.XXXXXX")
-    (cd "$staging" && apt-get download -qq -o "APT::Sandbox::User=$(id -un)" "${@:2}")
-    for package in "$staging"/*.deb; do
-        dpkg -x "$package" "$staging"
-        dpkg-deb --field "$package" Depends | tr , '\n' | grep -oE '^ ?lib[^ ]+' | tr -d ' '
-        rm "$package"
-    done >"$staging/libraries"
-    rm -rf "$folder"
-    mv "$staging" "$folder"
-    unpack_service "$@"
+    if [ ! -e "$folder/libraries" ]; then
+        say "downloading ${*:2}"
+        update_package_lists
+        staging=$(mktemp -d "$folder.XXXXXX")
+        (cd "$staging" && apt-get download -qq -o "APT::Sandbox::User=$(id -un)" "${@:2}")
+        for package in "$staging"/*.deb; do
+            dpkg -x "$package" "$staging"
+            dpkg-deb --field "$package" Depends | tr , '\n' | grep -oE '^ ?lib[^ ]+' | tr -d ' '
+            rm "$package"
+        done >"$staging/libraries"
+        rm -rf "$folder"
+        mv "$staging" "$folder"
+    fi
+    mapfile -t libraries <"$folder/libraries"
+    install_packages "${libraries[@]}"
 }
 
 unpack_postgres() {

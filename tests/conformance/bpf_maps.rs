@@ -1,8 +1,5 @@
 //! A running xprof's BPF maps, for cases that must know or change how far it has got.
 
-use std::thread::sleep;
-use std::time::Duration;
-
 use aya::maps::{HashMap, Map, MapData, MapInfo};
 use xprof_tests::{Process, field};
 
@@ -23,7 +20,5 @@ pub fn open<const WORDS: usize>(
 /// Returns once xprof has told its probes of a PostgreSQL server.
 pub fn await_server(xprof: &Process) {
     let servers = open::<2>(xprof, "servers");
-    let is_known = || servers.keys().next().is_some();
-    (0..6000).take_while(|_| !is_known()).for_each(|_| sleep(Duration::from_millis(10)));
-    assert!(is_known(), "xprof has not recognised the server");
+    crate::portable::assert_goes("an empty map of servers", || servers.keys().next().is_none());
 }

@@ -3,7 +3,7 @@
 
 use xprof_tests::{Case, Sandbox, assert_contains};
 
-/// The backend and system, the text, a request that must get it, and one that must not.
+/// The backend, the text, a request that must get it, and one that must not.
 /// Without the last, the notice holds for every request.
 fn announces(sandbox: &Sandbox, tracer: &str, text: &str, with: &str, without: Option<&str>) {
     let notes = |request: &str| {
@@ -28,11 +28,11 @@ fn refuses(sandbox: &Sandbox, backend: &str, option: &str, request: &str) {
 
 /// One case for each row, which calls `$check` with the row's arguments.
 macro_rules! table {
-    ($check:ident, $group:literal, $tracer:expr; $($name:ident: $($argument:expr),+;)+) => {
+    ($check:ident, $backend:literal; $($name:ident: $($argument:expr),+;)+) => {
         vec![$(Case {
-            name: concat!(module_path!(), "::", $group, "::", stringify!($name)),
+            name: concat!(module_path!(), "::", $backend, "::", stringify!($name)),
             needs: &[xprof_tests::Need::Linux],
-            run: |sandbox| $check(sandbox, $tracer, $($argument),+),
+            run: |sandbox| $check(sandbox, $backend, $($argument),+),
         }),+]
     };
 }
@@ -40,7 +40,7 @@ macro_rules! table {
 const FUNCTION: &str = "lockwait --function main --pid PID --binary /proc/PID/exe";
 
 fn of_dtrace() -> Vec<Case> {
-    table![announces, "dtrace", "dtrace";
+    table![announces, "dtrace";
         frame_pointers: "follows frame pointers", "oncpu", None;
         live_symbols: "from the symbols of live processes", "oncpu", None;
         earlier_stacks: "has no user stack of a thread that waits", "offcpu", Some("oncpu");
@@ -60,7 +60,7 @@ fn of_dtrace() -> Vec<Case> {
 }
 
 fn of_systemtap() -> Vec<Case> {
-    table![announces, "systemtap", "systemtap";
+    table![announces, "systemtap";
         known_files: "unwinds only the files that its module", "oncpu", None;
         user_locks: "counts each sleep for a user lock", "lockwait", Some("lockwait --kernel");
         kernel_locks: "leaves out waits in interrupts", "lockwait", Some("lockwait --user");
@@ -74,7 +74,7 @@ fn of_systemtap() -> Vec<Case> {
 
 macro_rules! refusals {
     ($backend:literal; $($own:tt)*) => {
-        table![refuses, $backend, $backend;
+        table![refuses, $backend;
             no_cgroup: "--cgroup", "offcpu --cgroup /";
             no_grouping_by_cgroup: "--group-by cgroup", "offcpu --group-by cgroup";
             no_budget: "--overhead", "offcpu --overhead 2";

@@ -104,9 +104,7 @@ pub fn pgbench(sandbox: &Sandbox) {
         let mut gate = server.session("BEGIN; LOCK pgbench_accounts; SELECT 'locked';\n");
         gate.await_stdout("locked");
         let client = server.spawn("pgbench", &["-nS", "-t", TRANSACTIONS]);
-        server.await_wait("wait_event = 'relation'");
-        let query = "SELECT pid FROM pg_stat_activity WHERE wait_event = 'relation'";
-        let backend = server.run("psql", &["-XAtc", query]).trim().to_owned();
+        let backend = server.await_wait("wait_event = 'relation'");
         for pid in [&backend, &client.pid()] {
             sandbox.run(&["taskset", "-cp", PINNED[2], pid]);
             cgroup.write("cgroup.procs", pid);

@@ -13,7 +13,7 @@ static OBJECT: &[u8] = aya::include_bytes_aligned!("../../../backend-ebpf/object
 static OBJECT: &[u8] = aya::include_bytes_aligned!("../../../backend-ebpf/objects/xprof.aarch64.o");
 
 /// The verifier gives up after looking at a million instructions. The rest is left for kernels that
-/// prune less well, and the time that it takes is most of xprof's start.
+/// prune less well.
 const MOST_INSTRUCTIONS: f64 = 120_000.0;
 /// The kernel keeps this much of a program's name.
 const NAME_BYTES: usize = 15;

@@ -51,7 +51,7 @@ run_part() {
     case $1 in
     6.1) in_guest guest bookworm "" "$each_plan,guest::whole_machine::wall,guest::queues::the_bare" :: ;;
     6.1-offline) GUEST_OFFLINE=1 in_guest guest bookworm "" "" plans::,portable::,totals:: ;;
-    6.12) in_guest guest trixie "" "" :: ;;
+    6.12) GUEST_OFFLINE=1 in_guest guest trixie "" "" :: ;;
     arm64) in_guest guest bookworm-arm64 "" "$each_plan" "$each_plan,portable::,stacks::,handlers::,skipped_probes::" ;;
     arm64-6.12) in_guest guest trixie-arm64 "" "" "$each_plan" ;;
     dtrace) GUEST_TRACEFS=1 in_guest guest trixie dtrace plans:: :: ;;

@@ -2,7 +2,7 @@
 
 use xprof_tests::{
     Bracket, Folded, Postgres, Process, Release, Sandbox, Truth, assert_contains, assert_share,
-    cases,
+    await_that, cases,
 };
 
 use crate::accept_latency::connections_by_syn_cookies_are_timed;
@@ -99,7 +99,7 @@ fn a_killed_xprof_leaves_no_tracer(sandbox: &Sandbox) {
     assert_eq!(sandbox.files(), [""; 0], "the script's file has gone");
     trace.process.signal(libc::SIGKILL);
     let state = || sandbox.spawn(&["ps", "-o", "state=", "-p", tracer.trim()]).finish().stdout;
-    portable::assert_goes("dtrace", || !matches!(state().chars().next(), None | Some('Z')));
+    await_that("dtrace has gone", || matches!(state().chars().next(), None | Some('Z')));
 }
 
 fn a_missing_probe_is_explained_from_the_capture(sandbox: &Sandbox) {

@@ -5,7 +5,10 @@ use std::os::unix::fs::{lchown, symlink};
 use std::thread::sleep;
 use std::time::Duration;
 
-use xprof_tests::{Bracket, Folded, NOBODY, Sandbox, assert_contains, cases, field};
+use aya::programs::loaded_programs;
+use xprof_tests::{Bracket, Folded, NOBODY, Sandbox, assert_contains, await_that, cases};
+
+use crate::bpf_state;
 
 cases![Ebpf, Root:
     a_full_disk_loses_no_recording,
@@ -206,32 +209,17 @@ fn stack_memory_reaches_no_file(sandbox: &Sandbox) {
     }
 }
 
-fn is_loaded(program: u32) -> bool {
-    const GET_NEXT_PROGRAM_ID: i32 = 11;
-    let mut ids = [program - 1, 0, 0];
-    // SAFETY: the kernel reads and writes only these three words.
-    unsafe {
-        libc::syscall(libc::SYS_bpf, GET_NEXT_PROGRAM_ID, ids.as_mut_ptr(), size_of_val(&ids))
-    };
-    ids[1] == program
-}
-
-fn eventually(what: &str, holds: impl Fn() -> bool) {
-    (0..3000).take_while(|_| !holds()).for_each(|_| sleep(Duration::from_millis(10)));
-    assert!(holds(), "{what}");
-}
-
 fn sigkill_leaves_nothing_behind(sandbox: &Sandbox) {
     let chain = sandbox.workload("chain");
     let mut trace =
         sandbox.start(&["lockwait", "--user", "--function", "middle", "--", &chain, "1", "wait"]);
     trace.process.await_stdout("ready");
-    let programs = Vec::from_iter(
-        trace.process.descriptors().iter().filter_map(|info| Some(field(info, "prog_id:")? as u32)),
-    );
-    assert!(programs.len() > 5 && programs.iter().all(|&id| is_loaded(id)));
+    let programs = Vec::from_iter(bpf_state::programs(&trace.process).iter().map(|it| it.id()));
+    assert!(programs.len() > 5);
     trace.process.signal(libc::SIGKILL);
-    eventually("no program is left", || !programs.iter().any(|&id| is_loaded(id)));
+    await_that("no program is left", || {
+        !loaded_programs().flatten().any(|it| programs.contains(&it.id()))
+    });
     // A command that has begun is the user's, and runs on.
     trace.process.go();
     trace.process.await_stdout("slept");
@@ -243,7 +231,7 @@ fn sigkill_leaves_nothing_behind(sandbox: &Sandbox) {
         .unwrap();
     arming.signal(libc::SIGKILL);
     let stat = format!("/proc/{}/stat", held.trim());
-    eventually("the held command has gone", || {
+    await_that("the held command has gone", || {
         !fs::read_to_string(&stat).is_ok_and(|it| !it.contains(") Z "))
     });
     assert_eq!(sandbox.files(), [chain.name]);

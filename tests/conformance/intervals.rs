@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde_json::Value;
 use xprof_tests::{
     Bracket, Folded, MS, Process, START_PRECISION_NS, Sandbox, Truth, assert_contains,
-    assert_share, cases,
+    assert_share, await_that, cases,
 };
 
 use crate::plans::assert_life_adds_up;
@@ -57,9 +57,8 @@ fn length(sandbox: &Sandbox, file: &str) -> f64 {
 /// Returns once both of its threads exist.
 fn endless_storm(sandbox: &Sandbox) -> Process {
     let storm = sandbox.spawn(&[&sandbox.workload("storm"), "1000000000"]);
-    while fs::read_dir(format!("/proc/{}/task", storm.pid())).unwrap().count() < 2 {
-        sleep(Duration::from_millis(10));
-    }
+    let threads = format!("/proc/{}/task", storm.pid());
+    await_that("the storm has two threads", || fs::read_dir(&threads).unwrap().count() >= 2);
     storm
 }
 
@@ -204,8 +203,7 @@ fn ended_programs_are_let_go(sandbox: &Sandbox) {
         files.filter(|path| path.to_string_lossy().contains("gone-")).count()
     };
     assert!(still_open() > 0, "the test proves nothing");
-    (0..300).take_while(|_| still_open() > 0).for_each(|_| sleep(Duration::from_millis(100)));
-    assert_eq!(still_open(), 0);
+    await_that("the files are closed", || still_open() == 0);
     xprof.go();
     let truth = Truth(xprof.finish().expect_status(0).stdout);
     let all = merged(sandbox, &parts(sandbox), &["--unit", "ns"]);

@@ -4,7 +4,7 @@
 mod accept_latency;
 mod blame;
 #[cfg(target_os = "linux")]
-mod bpf_maps;
+mod bpf_state;
 mod busy_servers;
 mod containers;
 mod debug_sources;

@@ -4,7 +4,7 @@ use xprof_tests::{
     Bracket, Folded, MS, Report, Sandbox, assert_contains, assert_near, assert_share, cases,
 };
 
-use crate::totals::{assert_sleeps_are_counted, trace_storm};
+use crate::totals::{assert_sleeps_are_counted, assert_storm_is_whole, trace_storm};
 
 cases![
     Ebpf, Root, Resume, Alone: a_rare_long_wait_keeps_its_stack;
@@ -23,12 +23,8 @@ const ROUNDS: f64 = 80_000.0;
 
 /// Whatever has a stack, each switch is counted.
 fn trace_hurried(sandbox: &Sandbox, words: &[&str]) -> Report {
-    let mut hurried = sandbox.ready(&[&sandbox.workload("hurried"), &ROUNDS.to_string()]);
-    let before = hurried.switches();
-    let trace = sandbox.start(&[words, &["--pid", &hurried.pid()]].concat());
-    hurried.go();
-    let (truth, switches) = (hurried.await_stdout("done"), hurried.switches() - before);
-    let report = Report { truth, ..trace.interrupt() };
+    let (program, rounds) = (sandbox.workload("hurried"), ROUNDS.to_string());
+    let (report, switches) = sandbox.trace_switches(&[&program, &rounds], words, |_, it| it.go());
     assert_sleeps_are_counted(&report.counts(sandbox), switches);
     report
 }
@@ -81,9 +77,7 @@ fn a_dear_stack_gets_no_more_than_its_share(sandbox: &Sandbox) {
 
 fn stacks_stay_within_the_budget(sandbox: &Sandbox) {
     let report = trace_storm(sandbox, &["offcpu", "--overhead", "2%"], "300000");
-    let chain = format!("{}exchange", "descend;".repeat(16));
-    let counts = report.counts(sandbox);
-    assert_share("on the whole chain", counts.under(&chain), counts.total(), 97.0);
+    assert_storm_is_whole(sandbox, &report);
     // A long wait earns as much as running does.
     let earned = 0.02 * 2.0 * report.truth.sum("elapsed");
     let spent = report.number("/run/cost/probes/stacks_ns");

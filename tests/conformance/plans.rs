@@ -31,8 +31,14 @@ pub fn assert_life_adds_up(threads: &Folded, truth: &Truth) {
     truth.bracket("life").assert_holds("the worker's life", worker.total());
 }
 
+/// This case has xprof launch the workload, where the others give it a pid.
 fn oncpu(sandbox: &Sandbox) {
-    let report = trace_mode(sandbox, "rounds", &["oncpu", "-F", "199"]);
+    let mut trace =
+        sandbox.start(&["oncpu", "-F", "199", "--", &sandbox.workload("portable"), "rounds"]);
+    trace.process.go();
+    trace.process.await_stdout("done");
+    trace.process.signal(libc::SIGTERM);
+    let report = trace.finish_with(128 + libc::SIGTERM);
     assert_eq!(report.under("[on-cpu]"), report.total());
     assert_work_is_divided(&report, &report.truth, HZ);
     report.under("worker;light_work");

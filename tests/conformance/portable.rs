@@ -1,8 +1,5 @@
 //! What else every backend must get right on every system, of a live program with frame pointers.
 
-use std::thread::sleep;
-use std::time::{Duration, Instant};
-
 use xprof_tests::{Bracket, Report, Sandbox, Truth, assert_contains, cases};
 
 use crate::plans::trace_mode;
@@ -14,15 +11,6 @@ cases![Root:
     a_name_takes_a_process_between_two_execs,
     a_binary_takes_running_and_future_processes
 ];
-
-#[track_caller]
-pub fn assert_goes(what: &str, is_there: impl Fn() -> bool) {
-    let deadline = Instant::now() + Duration::from_secs(60);
-    while is_there() {
-        assert!(Instant::now() < deadline, "{what} is still there");
-        sleep(Duration::from_millis(100));
-    }
-}
 
 /// For a script tracer, which messages call `tracer`. `before` runs while it is still alive.
 pub fn assert_report_outlives(sandbox: &Sandbox, tracer: &str, before: impl FnOnce()) {

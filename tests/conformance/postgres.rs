@@ -189,7 +189,7 @@ fn a_server_that_starts_later_is_recognised(sandbox: &Sandbox) {
     let trace = sandbox.start(&["lockwait", "--exec", &server.program.name]);
     server.launch(&[]);
     #[cfg(target_os = "linux")]
-    crate::bpf_maps::await_server(&trace.process);
+    crate::bpf_state::await_server(&trace.process);
     let _clients = block(&server);
     trace.interrupt().under("[lock: Lock:transactionid]");
 }

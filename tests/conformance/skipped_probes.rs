@@ -9,7 +9,7 @@ cases![Ebpf, Root: tcp_connections_are_timed_without_their_arrivals, a_unix_one_
 
 /// Empties the tracer's table of queued connections, and says how many it had.
 fn forget_arrivals(tracer: &Process) -> usize {
-    let mut arrivals = crate::bpf_maps::open::<4>(tracer, "arrivals");
+    let mut arrivals = crate::bpf_state::open::<4>(tracer, "arrivals");
     let sockets: Vec<u64> = arrivals.keys().map(Result::unwrap).collect();
     sockets.iter().filter(|socket| arrivals.remove(socket).is_ok()).count()
 }

@@ -82,7 +82,7 @@ fn each_stack_has_a_count_extremes_and_a_histogram(sandbox: &Sandbox) {
     let naps = report.truth.brackets("short").into_iter();
     naps.reduce(Bracket::max).unwrap().assert_holds("the longest", max);
     report.truth.bracket("short").assert_holds("all", total);
-    assert!(0.0 < min && 20.0 * min <= total, "{tally}");
+    assert!(0.0 < min && 20.0 * min <= total && total <= 20.0 * max, "{tally}");
     let buckets: Vec<[f64; 3]> = serde_json::from_value(tally["histogram"].clone()).unwrap();
     assert_eq!(buckets.iter().map(|bucket| bucket[2]).sum::<f64>(), 20.0);
     let (first, last) = (buckets[0], buckets[buckets.len() - 1]);

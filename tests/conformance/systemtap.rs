@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use xprof_tests::{
     Bracket, Folded, NOBODY, Outcome, Postgres, Process, Release, Sandbox, Truth, assert_contains,
-    cases,
+    await_that, cases,
 };
 
 use crate::accept_latency::{run_wrapped, server};
@@ -218,7 +218,7 @@ fn a_killed_xprof_leaves_no_module(sandbox: &Sandbox) {
     let trace = sandbox.start(&["offcpu", "--exec", &sandbox.unique_name()]);
     assert_eq!((loaded_modules(), sandbox.files().len()), (1, 0));
     trace.process.signal(libc::SIGKILL);
-    portable::assert_goes("the module", || loaded_modules() > 0);
+    await_that("the module has gone", || loaded_modules() == 0);
 }
 
 fn what_the_machine_lacks_is_explained(sandbox: &Sandbox) {

@@ -3,7 +3,7 @@
 use std::time::SystemTime;
 
 use xprof_tests::{
-    Bracket, Folded, MS, Report, Sandbox, Switches, assert_contains, assert_share, cases,
+    Bracket, Folded, MS, Report, Sandbox, Switches, assert_contains, assert_share, backend, cases,
     is_emulated,
 };
 
@@ -23,17 +23,23 @@ cases![
     Root, Able(Storms): fifty_thousand_stacks_lose_nothing
 ];
 
-fn unix_now() -> f64 {
-    SystemTime::UNIX_EPOCH.elapsed().unwrap().as_nanos() as f64
+fn unix_ns(time: SystemTime) -> f64 {
+    time.duration_since(SystemTime::UNIX_EPOCH).unwrap().as_nanos() as f64
 }
 
 fn waits_are_clipped_at_both_edges_of_the_window(sandbox: &Sandbox) {
     let mut edges = sandbox.ready(&[&sandbox.workload("edges")]);
-    let launched = unix_now();
+    let launched = SystemTime::now();
     let trace = sandbox.start(&["offcpu", "--pid", &edges.pid()]);
-    let start = Bracket { least: launched, most: unix_now() };
+    let most = unix_ns(SystemTime::now());
+    #[cfg(target_os = "linux")]
+    let launched = (crate::bpf_state::programs(&trace.process).iter())
+        .filter_map(|program| program.loaded_at())
+        .fold(launched, Ord::max);
+    let start = Bracket { least: unix_ns(launched), most };
     let report = trace.interrupt_after(&mut edges);
-    start.assert_holds("open by `tracing`", 1e3 * report.number("/run/window/start_unix_us"));
+    let opened = 1e3 * report.number("/run/window/start_unix_us");
+    start.assert_holds("opened after the probes were loaded, and by `tracing`", opened);
     for (stack, truth) in [
         ("spans_window;..;*pause_[k]", Bracket::exactly(report.window())),
         ("began_before;..;futex_wait_[k]", report.before("began_before_end")),
@@ -52,9 +58,16 @@ fn wall_adds_up_to_the_elapsed_time(sandbox: &Sandbox) {
     assert_life_adds_up(&report, truth);
     report.assert_napped("worker;rest", "slept");
     assert_work_is_divided(&report, truth, report.number("/run/plan/hz"));
-    // The scheduler's own account is a second opinion. It reads another clock, a little sooner.
-    let delay = Bracket::exactly(truth.sum("delay")).give_or_take(0.01 * worker.total());
+    // The scheduler's own account is a second opinion. At each switch it reads its clock before the
+    // probes do, and an emulated CPU takes far longer to get from the one to the other.
+    let margin = worker.total() * if is_emulated() { 0.05 } else { 0.01 };
+    let [delay, cpu] =
+        ["delay", "cpu"].map(|name| Bracket::exactly(truth.sum(name)).give_or_take(margin));
     delay.assert_holds("runnable", worker.under("[runnable]"));
+    // What a hypervisor takes from a running thread is missing from its CPU clock.
+    let awake = truth.bracket("life").most - worker.under("rest;..;[sleep]");
+    Bracket { least: cpu.least, most: awake - delay.least }
+        .assert_holds("on the CPU", worker.under("[on-cpu]"));
 }
 
 fn oncpu_is_the_same_time_at_any_rate(sandbox: &Sandbox) {
@@ -63,7 +76,13 @@ fn oncpu_is_the_same_time_at_any_rate(sandbox: &Sandbox) {
         let report =
             sandbox.trace(&["oncpu", "-F", &hz.to_string(), "--", &sandbox.workload("mixed")]);
         assert_eq!(report.under("[on-cpu]"), report.total());
-        assert_work_is_divided(&report, &report.truth, hz.into());
+        let truth = &report.truth;
+        assert_work_is_divided(&report, truth, hz.into());
+        // The main thread hardly runs beside the worker.
+        let least = truth.bracket("heavy_work").least + truth.bracket("light_work").least;
+        Bracket { least, most: report.window() - truth.bracket("slept").least }
+            .give_or_take(truth.sampling_error(hz.into()))
+            .assert_holds("all", report.total());
         assert_eq!(report.counts(sandbox).total() * 1e9 / f64::from(hz), report.total());
     }
 }
@@ -78,22 +97,28 @@ fn cpu_time_without_a_sample_is_kept(sandbox: &Sandbox) {
 
 /// Traces the workload `storm`, and asserts that each of its switches is counted.
 pub fn trace_storm(sandbox: &Sandbox, words: &[&str], rounds: &str) -> Report {
-    let mut storm = sandbox.ready(&[&sandbox.workload("storm"), rounds, "wait", "linger"]);
-    let before = storm.switches();
-    let trace = sandbox.start(&[words, &["--pid", &storm.pid()]].concat());
-    storm.go();
-    let (truth, switches) = (storm.await_stdout("done"), storm.switches() - before);
-    let report = Report { truth, ..trace.interrupt() };
+    let storm = [&sandbox.workload("storm"), rounds, "wait", "linger"];
+    let (report, switches) = sandbox.trace_switches(&storm, words, |_, it| it.go());
     // Each switch to a thread ends one wait for the CPU.
     assert_eq!(report.counts(sandbox).under("[runnable]"), switches.all);
     report
 }
 
-fn a_storm_loses_no_switch_and_stays_in_the_kernel(sandbox: &Sandbox) {
-    let report = trace_storm(sandbox, &["offcpu"], "100000");
+/// Nearly all of the storm's waits, and of their time, are on its whole chain of calls.
+#[track_caller]
+pub fn assert_storm_is_whole(sandbox: &Sandbox, report: &Report) {
     let chain = format!("{}exchange", "descend;".repeat(16));
     let counts = report.counts(sandbox);
-    assert_share("on the whole chain", counts.under(&chain), counts.total(), 97.0);
+    assert_share("waits on the whole chain", counts.under(&chain), counts.total(), 97.0);
+    // Before and after the storm, its threads wait for the test.
+    let broken = report.select(|line| line.has("[truncated]") || line.has("[lost]")).total();
+    let whole = report.under(&chain);
+    assert_share("time on the whole chain", whole, whole + broken, 97.0);
+}
+
+fn a_storm_loses_no_switch_and_stays_in_the_kernel(sandbox: &Sandbox) {
+    let report = trace_storm(sandbox, &["offcpu"], "100000");
+    assert_storm_is_whole(sandbox, &report);
     report.assert_walked_in_kernel(97.0);
     let threads = report.again(sandbox, &["--unit", "ns", "--group-by", "thread"]);
     for thread in threads.roots() {
@@ -107,7 +132,9 @@ fn a_thousand_hung_threads_each_fill_the_window(sandbox: &Sandbox) {
     assert_eq!(report.under("hang;..;[sleep]"), 1000.0 * 300.0 * MS);
     assert_eq!(report.total(), 1001.0 * 300.0 * MS);
     // SystemTap may drop records that it sends again later.
-    assert_eq!(report.losses().iter().find(|loss| **loss != ("dropped-records", 0.0)), None);
+    let is_harmless =
+        |loss: &(&str, f64)| backend() == "systemtap" && *loss == ("dropped-records", 0.0);
+    assert!(report.losses().iter().all(is_harmless), "{:?}", report.losses());
 }
 
 fn fifty_thousand_stacks_lose_nothing(sandbox: &Sandbox) {
@@ -126,19 +153,17 @@ pub fn assert_sleeps_are_counted(counts: &Folded, switches: Switches) {
 /// Stops xprof, so that nothing empties the ring or the maps. If it has learnt the unwind rules by
 /// then, each path is a stack of its own, and they outnumber the map's entries.
 fn stop_for_paths(sandbox: &Sandbox, plan: &str, learns_first: bool) -> Report {
-    let mut paths = sandbox.ready(&[&sandbox.workload("paths"), "120000", "wait"]);
-    let before = paths.switches();
-    let trace = sandbox.start(&[plan, "--pid", &paths.pid()]);
-    if !learns_first {
+    let paths = [&sandbox.workload("paths"), "120000", "wait"];
+    let (report, switches) = sandbox.trace_switches(&paths, &[plan], |trace, paths| {
+        if !learns_first {
+            trace.process.signal(libc::SIGSTOP);
+        }
+        paths.go();
+        paths.await_stdout("under way");
         trace.process.signal(libc::SIGSTOP);
-    }
-    paths.go();
-    paths.await_stdout("under way");
-    trace.process.signal(libc::SIGSTOP);
-    paths.await_stdout("done");
-    let switches = paths.switches() - before;
-    trace.process.signal(libc::SIGCONT);
-    let report = trace.interrupt();
+        paths.await_stdout("done");
+        trace.process.signal(libc::SIGCONT);
+    });
     assert_sleeps_are_counted(&report.counts(sandbox), switches);
     report
 }

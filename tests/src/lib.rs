@@ -22,7 +22,7 @@ pub use bracket::Bracket;
 pub use folded::{Folded, Line};
 pub use need::{Need, kernel_version};
 pub use postgres::{Postgres, Release};
-pub use process::Process;
+pub use process::{Process, await_that};
 pub use run::{Outcome, Report, START_PRECISION_NS, Trace};
 pub use sandbox::{Cgroup, NOBODY, Program, Sandbox, debuginfod_path, nginx_path};
 pub use setting::Setting;

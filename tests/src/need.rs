@@ -80,7 +80,9 @@ pub fn kernel_version() -> [u32; 2] {
 impl Need {
     /// Whether CI may do without it.
     pub(crate) fn is_optional(self) -> bool {
+        // A guest has no disk.
         is_quick()
+            || (matches!(self, Self::Disk) && crate::is_emulated())
             || matches!(
                 self,
                 Self::Linux

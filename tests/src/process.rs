@@ -10,13 +10,31 @@ use std::time::{Duration, Instant};
 use crate::{Outcome, Truth};
 
 /// Only a hang takes this long, even in an emulated guest.
-pub(crate) const PATIENCE: Duration = Duration::from_secs(240);
+const PATIENCE: Duration = Duration::from_secs(240);
 /// After a process has exited, how long its descendants may keep its output open.
 const STRAGGLERS: Duration = Duration::from_secs(2);
 
 /// Held to write a program, and to start a process. A child that was forked during the write would
 /// keep the file open for writing, and the kernel then refuses to run it.
 pub(crate) static FORKS: Mutex<()> = Mutex::new(());
+
+/// Whether `holds` comes true before it is taken for a hang.
+fn comes_true(mut holds: impl FnMut() -> bool) -> bool {
+    let deadline = Instant::now() + PATIENCE;
+    while !holds() {
+        if Instant::now() > deadline {
+            return false;
+        }
+        thread::sleep(Duration::from_millis(2));
+    }
+    true
+}
+
+/// Returns once `holds`, which `what` describes.
+#[track_caller]
+pub fn await_that(what: &str, holds: impl FnMut() -> bool) {
+    assert!(comes_true(holds), "waited in vain until {what}");
+}
 
 /// The bytes so far, and whether that is all.
 type Received = (Vec<u8>, bool);
@@ -126,15 +144,8 @@ impl Process {
     }
 
     pub fn finish(mut self) -> Outcome {
-        let deadline = Instant::now() + PATIENCE;
-        while !self.has_exited() {
-            assert!(
-                Instant::now() < deadline,
-                "it hangs:\n{}",
-                self.stderr.until(Duration::ZERO, |_| true)
-            );
-            thread::sleep(Duration::from_millis(2));
-        }
+        let so_far = || self.stderr.until(Duration::ZERO, |_| true);
+        assert!(comes_true(|| self.has_exited()), "it hangs:\n{}", so_far());
         let [stdout, stderr] =
             [&self.stdout, &self.stderr].map(|stream| stream.until(STRAGGLERS, |_| false));
         Outcome { status: self.end_group(), stdout, stderr }

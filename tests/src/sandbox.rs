@@ -12,7 +12,7 @@ use std::time::Instant;
 use tempfile::TempDir;
 
 use crate::process::FORKS;
-use crate::{Process, Truth, backend};
+use crate::{Process, Truth, await_that, backend};
 
 pub const NOBODY: u32 = 65534;
 
@@ -277,9 +277,7 @@ impl Cgroup {
     pub fn freeze(&self) {
         self.write("cgroup.freeze", "1");
         let events = Path::new(&self.folder).join("cgroup.events");
-        while !fs::read_to_string(&events).unwrap().contains("frozen 1") {
-            std::thread::yield_now();
-        }
+        await_that("it is frozen", || fs::read_to_string(&events).unwrap().contains("frozen 1"));
     }
 
     pub fn take(&self, process: &Process) {

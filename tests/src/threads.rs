@@ -3,11 +3,8 @@
 use std::fs;
 use std::ops::Sub;
 use std::path::{Path, PathBuf};
-use std::thread::sleep;
-use std::time::{Duration, Instant};
 
-use crate::process::PATIENCE;
-use crate::{Process, field};
+use crate::{Process, Report, Sandbox, Trace, await_that, field};
 
 /// How often a process's threads have left a CPU.
 #[derive(Clone, Copy, Debug)]
@@ -40,21 +37,36 @@ fn is_asleep(thread: &Path) -> bool {
 /// Returns once every thread of the process, apart from the caller, sleeps in a system call. It
 /// looks twice, because a thread may start or wake another during the first look.
 pub fn await_asleep(pid: &str) {
-    let deadline = Instant::now() + PATIENCE;
-    while !(0..2).all(|_| other_threads(pid).iter().all(|thread| is_asleep(thread))) {
-        assert!(Instant::now() < deadline, "process {pid} never sleeps");
-        sleep(Duration::from_micros(500));
-    }
+    let all_sleep = || other_threads(pid).iter().all(|thread| is_asleep(thread));
+    await_that(&format!("process {pid} sleeps"), || all_sleep() && all_sleep());
 }
 
 impl Process {
     /// The kernel's own count, once all the threads are asleep.
-    pub fn switches(&self) -> Switches {
+    fn switches(&self) -> Switches {
         await_asleep(&self.pid());
         let read = |thread: PathBuf| fs::read_to_string(thread.join("status")).unwrap();
         let statuses = Vec::from_iter(other_threads(&self.pid()).into_iter().map(read));
         let sum = |name| statuses.iter().map(|status| field(status, name).unwrap()).sum::<f64>();
         let sleeps = sum("voluntary_ctxt_switches:");
         Switches { sleeps, all: sleeps + sum("nonvoluntary_ctxt_switches:") }
+    }
+}
+
+impl Sandbox {
+    /// Traces a workload with `words` until it says `done`, and gives the kernel's count of its
+    /// switches meanwhile. `begin` must let the workload go.
+    pub fn trace_switches(
+        &self,
+        workload: &[&str],
+        words: &[&str],
+        begin: impl FnOnce(&Trace, &mut Process),
+    ) -> (Report, Switches) {
+        let mut workload = self.ready(workload);
+        let before = workload.switches();
+        let trace = self.start(&[words, &["--pid", &workload.pid()]].concat());
+        begin(&trace, &mut workload);
+        let (truth, switches) = (workload.await_stdout("done"), workload.switches() - before);
+        (Report { truth, ..trace.interrupt() }, switches)
     }
 }

@@ -39,12 +39,17 @@ impl Truth {
         first.into_iter().zip(second)
     }
 
-    /// What a sampler at `hz` can find of the CPU time `name`. It may be one sample out in each
-    /// stretch that the thread ran for. Those errors are independent, with a deviation of at most
-    /// half a sample each, and six deviations of their sum are allowed.
+    /// What a sampler at `hz` can find of the CPU time `name`.
     #[track_caller]
     pub fn sampled(&self, name: &str, hz: f64) -> Bracket {
+        self.bracket(name).give_or_take(self.sampling_error(hz))
+    }
+
+    /// A sampler may be one sample out in each stretch that the thread ran for. Those errors are
+    /// independent, with a deviation of at most half a sample each. This is six deviations of their sum.
+    #[track_caller]
+    pub fn sampling_error(&self, hz: f64) -> f64 {
         let stretches = self.sum("stretches");
-        self.bracket(name).give_or_take(stretches.min(3.0 * stretches.sqrt()) * 1e9 / hz)
+        stretches.min(3.0 * stretches.sqrt()) * 1e9 / hz
     }
 }

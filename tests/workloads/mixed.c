@@ -33,6 +33,7 @@ FRAME void *worker(void *unused)
 	tell_bracket("slept", slept);
 	tell("stretches", stretches);
 	tell_least("life", now() - start);
+	tell("cpu", cpu_time());
 	tell("delay", run_delay());
 	return unused;
 }

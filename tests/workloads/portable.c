@@ -263,9 +263,7 @@ FRAME void serve(int listener, const char *name, const char *left)
 		take(listener);
 		tell_bracket(name, between(queued[i], (struct bracket){ asked, now() }));
 	}
-	tell_least(left, unix_now());
-	connect_to(listener);
-	tell_most(left, unix_now());
+	MOMENT(left, connect_to(listener));
 }
 
 static int on_idle;
@@ -296,9 +294,7 @@ static void queues(void)
 	serve(on_unix, "unix", "unix_left");
 	serve(on_tcp, "tcp", "tcp_left");
 	doze(HOLD);
-	tell_least("tcp_closed", unix_now());
-	close(on_tcp);
-	tell_most("tcp_closed", unix_now());
+	MOMENT("tcp_closed", close(on_tcp));
 	doze(HOLD);
 	tell("done", 1);
 	hang(NULL);

@@ -411,9 +411,6 @@ FRAME void hang(void)
 	pause();
 }
 
-/* Tells when `action` happened. */
-#define MOMENT(name, action) (tell_least(name, unix_now()), action, tell_most(name, unix_now()))
-
 /* Of three connections older than the trace, one is accepted. Then a fourth comes. */
 static void edges(void)
 {

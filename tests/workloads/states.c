@@ -13,19 +13,22 @@ FRAME void write_block(int file)
 	MUST(pwrite(file, block, sizeof(block), 0) == sizeof(block));
 }
 
-/* The kernel counts the sleeps. No clock can tell when a disk's wait begins, so its least is 0. */
+/*
+ * The kernel counts the sleeps. No clock can tell when a disk's wait begins. The CPU clock stops a
+ * little sooner, and also while a hypervisor has the CPU, so the least is half of what that clock missed.
+ */
 FRAME void write_to_disk(void)
 {
 	int file = open(argument, O_WRONLY | O_CREAT | O_DIRECT, 0600);
 
 	MUST(file >= 0);
 
-	long long start = now(), sleeps = sleeps_so_far();
+	long long start = now(), cpu = cpu_time(), sleeps = sleeps_so_far();
 
 	while (now() - start < 400 * MS)
 		write_block(file);
 	tell("sleeps", sleeps_so_far() - sleeps);
-	tell_bracket("writing", (struct bracket){ 0, now() - start });
+	tell_bracket("writing", (struct bracket){ (now() - start - (cpu_time() - cpu)) / 2, now() - start });
 }
 
 #define LONG_NS (200 * MS)
@@ -62,9 +65,7 @@ FRAME void take_name(void)
 	start_thread(bystander);
 	await_asleep(getpid());
 	await_go();
-	tell_least("renamed", unix_now());
-	prctl(PR_SET_NAME, argument);
-	tell_most("renamed", unix_now());
+	MOMENT("renamed", prctl(PR_SET_NAME, argument));
 	tell_bracket("slept", nap(300 * MS));
 	tell("done", 1);
 	pause();

@@ -76,6 +76,9 @@ INLINE void tell_most(const char *name, long long value)
 	dprintf(STDOUT_FILENO, "%s most %lld\n", name, value);
 }
 
+/* Tells when `action` happened. */
+#define MOMENT(name, action) (tell_least(name, unix_now()), action, tell_most(name, unix_now()))
+
 /* One write keeps the two lines together. */
 INLINE void tell_bracket(const char *name, struct bracket it)
 {

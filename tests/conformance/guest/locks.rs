@@ -1,6 +1,6 @@
 //! Locks of the whole machine, on a kernel that lists its variables.
 
-use xprof_tests::{Cgroup, Report, Sandbox, cases};
+use xprof_tests::{Cgroup, Report, Sandbox, assert_share, cases};
 
 cases![Guest, Ebpf:
     global_locks_are_named_by_their_symbols,
@@ -34,7 +34,10 @@ fn global_locks_are_named_by_their_symbols(sandbox: &Sandbox) {
 
 /// The kernel reports a spinlock's wait only when a third CPU joins in, and a guest has three.
 fn signals_wait_for_siglock(sandbox: &Sandbox) {
-    whole_machine(sandbox, "signals").under("send_signals;..;[lock: spinlock siglock]");
+    let report = whole_machine(sandbox, "signals");
+    let waits = report.counts(sandbox).with("send_signals");
+    assert_share("waits for siglock", waits.under("[lock: spinlock siglock]"), waits.total(), 50.0);
+    report.again(sandbox, &["--group-by", "caller"]).under("[caller: do_sigaction_[k]]");
 }
 
 fn interrupts_wait_under_their_own_name(sandbox: &Sandbox) {

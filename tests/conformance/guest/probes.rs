@@ -2,8 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use aya::programs::loaded_programs;
-use xprof_tests::{Bracket, Sandbox, Setting, cases, field, kernel_version};
+use xprof_tests::{Bracket, Sandbox, Setting, cases, kernel_version};
 
 cases![Guest, Ebpf: each_is_loaded_within_the_verifiers_budget];
 
@@ -61,8 +60,7 @@ impl Work {
         let words = Vec::from_iter(request.split(' ').chain(["-o", "out.json"]));
         let xprof = sandbox.wrapped(wrapper, &words);
         xprof.await_stderr("tracing");
-        let ids = Vec::from_iter(xprof.descriptors().iter().filter_map(|it| field(it, "prog_id:")));
-        for program in loaded_programs().flatten().filter(|it| ids.contains(&it.id().into())) {
+        for program in crate::bpf_state::programs(&xprof) {
             let most = self.0.entry(program.name_as_str().unwrap().into()).or_default();
             *most = most.max(program.verified_instruction_count().unwrap().into());
         }

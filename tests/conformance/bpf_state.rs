@@ -1,7 +1,13 @@
-//! A running xprof's BPF maps, for cases that must know or change how far it has got.
+//! A running xprof's BPF maps and programs, for cases that must know or change how far it has got.
 
 use aya::maps::{HashMap, Map, MapData, MapInfo};
-use xprof_tests::{Process, field};
+use aya::programs::{ProgramInfo, loaded_programs};
+use xprof_tests::{Process, await_that, field};
+
+pub fn programs(xprof: &Process) -> Vec<ProgramInfo> {
+    let ids = Vec::from_iter(xprof.descriptors().iter().filter_map(|it| field(it, "prog_id:")));
+    loaded_programs().flatten().filter(|it| ids.contains(&it.id().into())).collect()
+}
 
 /// The map `name`, whose keys are addresses and whose values have `WORDS` words.
 pub fn open<const WORDS: usize>(
@@ -20,5 +26,5 @@ pub fn open<const WORDS: usize>(
 /// Returns once xprof has told its probes of a PostgreSQL server.
 pub fn await_server(xprof: &Process) {
     let servers = open::<2>(xprof, "servers");
-    crate::portable::assert_goes("an empty map of servers", || servers.keys().next().is_none());
+    await_that("the probes know a server", || servers.keys().next().is_some());
 }

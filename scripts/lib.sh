@@ -98,6 +98,13 @@ install_rust_with() {
     done
 }
 
+# Has cargo compile the workspace with clippy in place of rustc, and fail on a warning. A build for
+# another system is then linted in the same pass.
+lint_while_building() {
+    install_rust_with clippy
+    export RUSTC_WORKSPACE_WRAPPER=clippy-driver CLIPPY_ARGS=-Dwarnings
+}
+
 # build_workloads FOLDER [MAKE-ARG..]: the programs that the tests and the benchmarks trace.
 build_workloads() {
     local make=make

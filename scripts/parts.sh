@@ -24,6 +24,7 @@ install_part() {
 
 build_for_arm64() {
     local workloads=$TARGET_DIR/$ARM64/tmp/workloads
+    lint_while_building
     export CARGO_TARGET_AARCH64_UNKNOWN_LINUX_GNU_LINKER=aarch64-linux-gnu-gcc
     build_suites "$TARGET_DIR/suites-arm64" --profile cross --target "$ARM64" \
         --package xprof --package xprof-tests --test conformance

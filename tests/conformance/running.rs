@@ -4,7 +4,9 @@ use std::os::unix::fs::MetadataExt;
 use std::thread::sleep;
 use std::time::Duration;
 
-use xprof_tests::{Folded, MS, NOBODY, Sandbox, Truth, assert_contains, await_asleep, cases};
+use xprof_tests::{
+    Folded, MS, NOBODY, Sandbox, Truth, assert_contains, await_asleep, await_that, cases,
+};
 
 cases![
     Root:
@@ -100,9 +102,7 @@ fn await_handler(process: &xprof_tests::Process) {
         let mask = status.lines().find_map(|line| line.strip_prefix("SigCgt:")).unwrap();
         u64::from_str_radix(mask.trim(), 16).unwrap() >> (libc::SIGINT - 1) & 1 == 1
     };
-    while !caught() {
-        sleep(Duration::from_micros(200));
-    }
+    await_that("it handles SIGINT", caught);
 }
 
 fn an_interrupt_at_any_moment_gives_a_whole_report(sandbox: &Sandbox) {

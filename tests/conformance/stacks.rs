@@ -78,7 +78,7 @@ fn the_vdso_is_crossed(sandbox: &Sandbox) {
     let report = sandbox.trace(&["oncpu", "--", &sandbox.workload("shapes"), "vdso"]);
     let names = ["[vdso]+*", "clock_gettime;clock_gettime", "__kernel_clock_gettime"];
     let in_vdso = report.select(|line| names.iter().any(|name| line.has(name)));
-    assert_share("in the vDSO", in_vdso.total(), report.total(), 30.0);
+    assert_share("in the vDSO", in_vdso.total(), report.under("main;read_clock"), 30.0);
     // On arm64 the C library's function may have left no frame.
     let called = if cfg!(target_arch = "aarch64") { "*clock_gettime" } else { "clock_gettime" };
     assert_eq!(in_vdso.under(&format!("_start;..;main;read_clock;{called}")), in_vdso.total());

@@ -1,8 +1,11 @@
 //! A PostgreSQL server of the test's own, on a unix socket in its folder.
 
-use std::fs;
+use std::fs::{self, File};
+use std::io::Seek;
 use std::path::{Path, PathBuf};
+use std::sync::Mutex;
 
+use crate::process::FORKS;
 use crate::sandbox::target_folder;
 use crate::{NOBODY, Process, Program, Sandbox};
 
@@ -53,8 +56,25 @@ impl<'a> Postgres<'a> {
         let mut program = sandbox.stand_in(&tools.join("postgres"), &place);
         program.name = name;
         let this = Self { sandbox, tools, program, server: None };
-        this.run("initdb", &["--no-sync", "-A", "trust", "data"]);
+        this.make_cluster(release);
         this
+    }
+
+    /// An emulated initdb takes most of a minute, so later clusters are copies of the first.
+    fn make_cluster(&self, release: Release) {
+        static ARCHIVES: [Mutex<Option<File>>; 2] = [const { Mutex::new(None) }; 2];
+        let mut archive = ARCHIVES[release as usize].lock().unwrap();
+        let mut tar = self.sandbox.command(&["tar", "-f", "-"]);
+        if let Some(file) = archive.as_mut() {
+            file.rewind().unwrap();
+            tar.arg("-x").stdin(file.try_clone().unwrap());
+        } else {
+            self.run("initdb", &["--no-sync", "-A", "trust", "data"]);
+            let file = archive.insert(tempfile::tempfile().unwrap());
+            tar.args(["-c", "data"]).stdout(file.try_clone().unwrap());
+        }
+        let started = FORKS.lock().map(|_held| tar.spawn()).unwrap();
+        assert!(started.unwrap().wait().unwrap().success());
     }
 
     pub fn launch(&mut self, settings: &[&str]) {

@@ -225,12 +225,13 @@ impl Report {
     }
 
     /// A thread may be preempted in code without unwind data, such as a library's start-up stubs. So
-    /// this asserts only that the losses account for all that is under `[truncated]`.
+    /// this asserts only that the losses account for all that is under `[truncated]` or `[lost]`.
     #[track_caller]
     pub fn assert_truncation_is_announced(&self) {
-        let (truncated, losses) = (self.with("[truncated]"), self.losses());
+        let marked = self.select(|line| line.has("[truncated]") || line.has("[lost]"));
+        let losses = self.losses();
         let lost: f64 = losses.iter().map(|loss| loss.1).sum();
-        assert_eq!(truncated.total(), lost, "{losses:?}\n{truncated:?}");
+        assert_eq!(marked.total(), lost, "{losses:?}\n{marked:?}");
     }
 
     /// The same trace through `xprof report` with other options.

@@ -31,13 +31,21 @@ fn is_probe_error(text: &str) -> bool {
     text.starts_with("error on enabled probe") || text.starts_with("error in dt_clause")
 }
 
-/// Whether dtrace may say this in the middle of a trace.
-pub fn is_loss(line: &str) -> bool {
-    line.strip_prefix(PREFIX).is_some_and(|text| drop_in(text).is_some() || is_probe_error(text))
+/// FreeBSD's dtrace says this for each stack of a process that has gone, or whose file has. Those stacks
+/// are counted as unnamed.
+fn is_about_gone_process(text: &str) -> bool {
+    text.starts_with("sysctl(kern.proc") || text.starts_with("sysctl: kern.proc")
+}
+
+/// Whether dtrace may say this during a trace, and so in the middle of a line of its output.
+pub fn may_interrupt(line: &str) -> bool {
+    line.strip_prefix(PREFIX).is_some_and(|text| {
+        drop_in(text).is_some() || is_probe_error(text) || is_about_gone_process(text)
+    })
 }
 
 /// A part of a fatal message, the cause, and the fixes on FreeBSD and on Linux.
-const KNOWN: [(&str, &str, [&str; 2]); 8] = [
+const KNOWN: [(&str, &str, [&str; 2]); 10] = [
     (
         "additional privileges",
         "DTrace needs root privileges",
@@ -46,6 +54,8 @@ const KNOWN: [(&str, &str, [&str; 2]); 8] = [
     ("device not available", "DTrace's kernel modules are not loaded", [LOAD, AS_ROOT]),
     ("requires provider", "a provider that the script needs is missing", [LOAD, NEWER]),
     ("probe description pid", "DTrace found no such function", [SYMBOL, NO_DAEMON]),
+    ("failed to lookup '", "DTrace found no such function", [SYMBOL, NO_DAEMON]),
+    ("Module is no longer loaded", "DTrace cannot read the kernel's file", [BOOT_FILE, NEWER]),
     ("failed to grab process", "DTrace could not attach to the process", [ALIVE, ALIVE]),
     ("does not match any probes", "a probe that the script needs is missing", [LOAD, NEWER]),
     ("failed to compile", "this system's DTrace does not accept the script", [REPORT_BSD, NEWER]),
@@ -57,6 +67,7 @@ const NEWER: &str = "use DTrace 2.0.7 or later on Linux 5.14 or later, with trac
      --backend ebpf";
 const REPORT_BSD: &str = "check that the kernel has its type data (ctfdump -S /boot/kernel/kernel); \
      if so, report this with the output of uname -a";
+const BOOT_FILE: &str = "put the running kernel back at the path that sysctl kern.bootfile gives";
 const NO_DAEMON: &str = "give the symbol of a function in the executable, as nm shows it. In a daemon \
      DTrace finds none: use --backend ebpf";
 const SYMBOL: &str = "give the symbol of a function in the executable, as nm shows it";
@@ -83,7 +94,7 @@ impl Complaints {
         } else if is_probe_error(text) {
             self.probe_errors += 1;
             self.first_probe_error.get_or_insert_with(kept);
-        } else if !text.is_empty() {
+        } else if !text.is_empty() && !is_about_gone_process(text) {
             // The last words are the ones that explain an exit.
             self.others.drain(..self.others.len().saturating_sub(MOST_KEPT - 1));
             self.others.push(kept());

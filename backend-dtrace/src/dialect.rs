@@ -1,6 +1,6 @@
 //! What dtrace prints on its two pipes.
 
-use xprof_core::{Failure, ProfileBuilder};
+use xprof_core::{Failure, Profile, ProfileBuilder};
 use xprof_script_capture::{Dialect, Header, Os, Record, Unreadable};
 
 use crate::complaints::{self, Complaints};
@@ -23,7 +23,8 @@ impl Dialect for Output {
     const LISTS_SLEEPERS: bool = false;
 
     fn complaint_in(line: &str) -> Option<usize> {
-        line.find(complaints::PREFIX).filter(|&at| at == 0 || complaints::is_loss(&line[at..]))
+        line.find(complaints::PREFIX)
+            .filter(|&at| at == 0 || complaints::may_interrupt(&line[at..]))
     }
 
     fn hear(&mut self, complaint: &str) {
@@ -33,10 +34,10 @@ impl Dialect for Output {
     fn parse(
         &mut self,
         line: &str,
-        _: &Header,
+        header: &Header,
         _: &mut ProfileBuilder,
     ) -> Result<Option<Record>, Unreadable> {
-        self.parser.line(line)
+        self.parser.line(line, header.os)
     }
 
     fn cannot_arm(&self, ticks: u64, os: Os) -> Option<Failure> {
@@ -62,5 +63,9 @@ impl Dialect for Output {
 
     fn add_losses(&mut self, profile: &mut ProfileBuilder) {
         std::mem::take(&mut self.complaints).add_to(profile);
+    }
+
+    fn notices_on(profile: &Profile, header: &Header) -> Vec<String> {
+        crate::notices::on_result(&header.plan, profile, header.os)
     }
 }

@@ -37,6 +37,10 @@ pub fn place(line: &str) -> Place {
     Place::new(module, is_named.then(|| plain_name(symbol)))
 }
 
+pub fn places(lines: &[String]) -> Vec<Place> {
+    lines.iter().map(|line| place(line)).collect()
+}
+
 /// Keeps the frames that can be believed: not the addresses that a walk finds beyond the last real one.
 pub fn stacks(kernel: Vec<Place>, mut user: Vec<Place>, vocabulary: &Vocabulary) -> Stacks {
     let was_walked = !user.is_empty();

@@ -7,6 +7,8 @@ mod abilities;
 mod complaints;
 mod dialect;
 mod frames;
+mod freebsd_stacks;
+mod notices;
 mod records;
 mod requirements;
 mod script;
@@ -35,7 +37,7 @@ impl Backend for Dtrace {
     fn check(&self, request: &Request) -> Support {
         let able = abilities::check(request, Os::THIS).and_then(|()| requirements::check(request));
         match able {
-            Ok(()) => Support::Degraded(abilities::notices_for(request, Os::THIS)),
+            Ok(()) => Support::Degraded(notices::before_trace(request, Os::THIS)),
             Err(failure) => Support::Unavailable(failure),
         }
     }
@@ -55,7 +57,7 @@ fn start(request: Request) -> Result<Box<dyn Capture>, Failure> {
     let mut command = Command::new(&program);
     command.arg("-s");
     let tracer = Tracer::start(command, &text, TO_START).map_err(cannot_run(&program))?;
-    let notices = abilities::notices_for(&request, Os::THIS);
+    let notices = notices::before_trace(&request, Os::THIS);
     Ok(Box::new(ScriptCapture::arm(request, &selection, (tracer, Output::default()), notices)?))
 }
 
@@ -63,9 +65,7 @@ fn start(request: Request) -> Result<Box<dyn Capture>, Failure> {
 pub fn stand_alone(request: &Request, os: Os) -> Result<(String, Vec<String>), Failure> {
     abilities::check(request, os)?;
     let script = script::write(request, &Selection::anywhere(&request.target, os), os)?;
-    let mut notices = abilities::notices_for(request, os);
-    notices.extend(abilities::without_snapshot(&request.plan));
-    Ok((script, notices))
+    Ok((script, notices::for_script(request, os)))
 }
 
 /// Whether a file that starts so is what one of our scripts printed.
@@ -80,14 +80,6 @@ pub fn recognises_refusal(start: &[u8]) -> bool {
 
 /// The profile in a capture, and why it is not whole if it is not. `name` is for messages.
 pub fn read(input: impl Read, name: &str) -> Result<(Profile, Option<Failure>), Failure> {
-    xprof_script_capture::read(
-        Output::default(),
-        input,
-        name,
-        |Header { os, plan, detail, .. }| {
-            let mut notices = abilities::notices(plan, *detail, *os);
-            notices.extend(abilities::without_snapshot(plan));
-            notices
-        },
-    )
+    let by_hand = |header: &Header| Vec::from_iter(notices::without_snapshot(&header.plan));
+    xprof_script_capture::read(Output::default(), input, name, by_hand)
 }

@@ -2,10 +2,11 @@
 
 use xprof_core::{Bucket, Nanos, Pid, Tally, Thread, Tid};
 
-use xprof_script_capture::{Ended, Fields, Kind, Place, Queue, Reason, Record, Unreadable};
+use xprof_script_capture::{Ended, Fields, Kind, Os, Queue, Reason, Record, Stacks, Unreadable};
 use xprof_symbols::locks::Vocabulary;
 
 use crate::frames;
+use crate::freebsd_stacks::{Programs, restore_return};
 use crate::script::one_wait;
 
 /// A script asks for far fewer frames.
@@ -53,8 +54,8 @@ fn queue(fields: &mut Fields, window: Nanos) -> Option<Queue> {
 struct Partial {
     word: String,
     head: String,
-    kernel: Vec<Place>,
-    user: Vec<Place>,
+    kernel: Vec<String>,
+    user: Vec<String>,
     part: Part,
 }
 
@@ -69,13 +70,14 @@ enum Part {
 pub struct Parser {
     partial: Option<Partial>,
     vocabulary: Vocabulary,
+    programs: Programs,
     opened: Nanos,
     closed: Nanos,
 }
 
 impl Parser {
     /// `line` is trimmed, and not empty.
-    pub fn line(&mut self, line: &str) -> Result<Option<Record>, Unreadable> {
+    pub fn line(&mut self, line: &str, os: Os) -> Result<Option<Record>, Unreadable> {
         let Some(marked) = line.strip_prefix('#') else { return self.inner(line).map(|()| None) };
         let (word, rest) = marked.split_once(char::is_whitespace).unwrap_or((marked, ""));
         let unfinished = self.partial.take();
@@ -97,7 +99,7 @@ impl Parser {
                 let part = Part::Histogram(Tally::default(), one_wait(kind.is_queue()));
                 return go_on(Partial { part, ..partial });
             }
-            ("value" | "done", Some(partial)) => stacked(partial, Fields(rest), &self.vocabulary),
+            ("value" | "done", Some(partial)) => self.stacked(partial, Fields(rest), os),
             _ => single(word, Fields(rest), self.closed - self.opened),
         };
         match record {
@@ -106,6 +108,46 @@ impl Parser {
             _ => {}
         }
         record.map(Some).ok_or(Unreadable)
+    }
+
+    fn stacks(
+        &mut self,
+        thread: &Thread,
+        Partial { kernel, user, .. }: &Partial,
+        os: Os,
+    ) -> Stacks {
+        match os {
+            Os::FreeBSD => self.programs.stacks(thread, kernel, user, &self.vocabulary),
+            Os::Linux => {
+                frames::stacks(frames::places(kernel), frames::places(user), &self.vocabulary)
+            }
+        }
+    }
+
+    fn stacked(&mut self, partial: Partial, mut value: Fields, os: Os) -> Option<Record> {
+        let mut head = Fields(&partial.head);
+        let thread = thread(&mut head)?;
+        let mut stacks = self.stacks(&thread, &partial, os);
+        Some(match (partial.word.as_str(), partial.part) {
+            ("sample", Part::User) => Record::Sample(thread, stacks.into(), value.number()?),
+            // The first number only keeps one epoch's entry apart from the next.
+            ("began", Part::User) => {
+                let start = value.time().and(value.time())?;
+                Record::Began(thread, reason(&mut head)?, stacks.into(), start)
+            }
+            ("waker", Part::User) => {
+                let (woken, time) = (Tid(head.number()?), value.time()?);
+                Record::Waker { waker: thread, woken, stacks: stacks.into(), time }
+            }
+            ("waits", Part::Histogram(tally, _)) => {
+                let reason = reason(&mut head)?;
+                if os == Os::FreeBSD && reason.kind == Kind::Function {
+                    restore_return(&mut stacks, &reason.message);
+                }
+                Record::Waits(thread, reason, stacks.into(), tally)
+            }
+            _ => return None,
+        })
     }
 
     fn inner(&mut self, line: &str) -> Result<(), Unreadable> {
@@ -118,7 +160,7 @@ impl Parser {
                 return bucket(line, *one).map(|it| tally.merge(&it)).ok_or(Unreadable);
             }
         };
-        (frames.len() < MOST_FRAMES).then(|| frames.push(frames::place(line))).ok_or(Unreadable)
+        (frames.len() < MOST_FRAMES).then(|| frames.push(line.into())).ok_or(Unreadable)
     }
 }
 
@@ -133,27 +175,6 @@ fn bucket(row: &str, one_wait: u64) -> Option<Tally> {
     let from = Nanos(from.trim().parse().ok()?);
     let histogram = vec![Bucket(from, from + from, count)];
     Some(Tally { count, total_ns, min_ns: mean, max_ns: mean, histogram })
-}
-
-fn stacked(partial: Partial, mut value: Fields, vocabulary: &Vocabulary) -> Option<Record> {
-    let Partial { word, head, kernel, user, part } = partial;
-    let stacks = frames::stacks(kernel, user, vocabulary).into();
-    let mut head = Fields(&head);
-    let thread = thread(&mut head)?;
-    Some(match (word.as_str(), part) {
-        ("sample", Part::User) => Record::Sample(thread, stacks, value.number()?),
-        // The first number only keeps one epoch's entry apart from the next.
-        ("began", Part::User) => {
-            Record::Began(thread, reason(&mut head)?, stacks, value.time().and(value.time())?)
-        }
-        ("waker", Part::User) => {
-            Record::Waker { waker: thread, woken: Tid(head.number()?), stacks, time: value.time()? }
-        }
-        ("waits", Part::Histogram(tally, _)) => {
-            Record::Waits(thread, reason(&mut head)?, stacks, tally)
-        }
-        _ => return None,
-    })
 }
 
 fn single(word: &str, mut fields: Fields, window: Nanos) -> Option<Record> {

@@ -24,7 +24,8 @@
 {% macro take_stacks() %}{% endmacro %}
 
 {% macro options() %}
-#pragma D option pgmax=128
+/* With room for fewer processes than are traced, dtrace reads their symbols again and falls behind. */
+#pragma D option pgmax=1024
 #pragma D option aggrate=20hz
 #pragma D option dynvarsize=32m
 {% if queues %}

@@ -1,6 +1,6 @@
 //! `xprof script`, and `xprof report` on what a script prints. Every later xprof must read the
 //! fixtures to the same values. The one for Linux is a real capture. Those for FreeBSD are made up,
-//! after the formats in its source.
+//! after the formats in its source; `freebsd.rs` has real ones.
 
 mod common;
 

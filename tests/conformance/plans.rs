@@ -42,10 +42,10 @@ fn oncpu(sandbox: &Sandbox) {
     assert_eq!(report.under("[on-cpu]"), report.total());
     assert_work_is_divided(&report, &report.truth, HZ);
     report.under("worker;light_work");
-    // Only a script tracer has limits to announce.
-    let limit = ["note: DTrace follows frame pointers", "note: SystemTap unwinds only the files"];
-    let is_said = limit.iter().any(|notice| report.stderr.contains(notice));
-    assert_eq!(is_said, backend() != "ebpf", "{}", report.stderr);
+    // No other tracer has a limit that bears on this result.
+    let is_said = report.stderr.contains("note: SystemTap unwinds only the files");
+    assert_eq!(is_said, backend() == "systemtap", "{}", report.stderr);
+    assert!(!report.stderr.contains("note: DTrace"), "{}", report.stderr);
 }
 
 fn offcpu(sandbox: &Sandbox) {

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use xprof_core::{Accept, Listener, Nanos, Profile, Tally, percentile};
+use xprof_core::{Accept, Host, Listener, Nanos, Profile, Tally, percentile};
 
 use crate::groups::doublings;
 use crate::text;
@@ -26,10 +26,18 @@ pub(crate) fn paragraphs(profile: &Profile) -> Vec<Vec<String>> {
         (!names.is_empty()).then(|| vec![format!("{title}: {}{more}", names.join(", "))])
     };
     let others = [names("With less waiting", &rest), names("With no wait to report", &idle)];
-    busy.into_iter().map(paragraph).chain(others.into_iter().flatten()).collect()
+    busy.into_iter()
+        .map(|it| paragraph(it, &profile.run.host))
+        .chain(others.into_iter().flatten())
+        .collect()
 }
 
-fn paragraph(listener: &Listener) -> Vec<String> {
+/// A queue takes connections until it holds more than this.
+fn limit(backlog: u64, host: &Host) -> u64 {
+    if host.os == "FreeBSD" { backlog.saturating_add(backlog / 2) } else { backlog }
+}
+
+fn paragraph(listener: &Listener, host: &Host) -> Vec<String> {
     let Listener { name, tally, peak_depth, backlog, overflows, .. } = listener;
     let mut figures = format!("  count {}", tally.count);
     let timed = tally.histogram.iter().fold(0u64, |sum, bucket| sum.saturating_add(bucket.2));
@@ -43,7 +51,7 @@ fn paragraph(listener: &Listener) -> Vec<String> {
         );
     }
     let room = match backlog {
-        Some(backlog) if peak_depth > backlog => format!("{backlog} (full)"),
+        Some(backlog) if *peak_depth > limit(*backlog, host) => format!("{backlog} (full)"),
         Some(backlog) => backlog.to_string(),
         None => "unknown".into(),
     };

@@ -23,6 +23,11 @@ impl Os {
             Self::Linux => LINUX_NAME_BYTES,
         }
     }
+
+    /// What it keeps of `name`.
+    pub fn kept_name(self, name: &[u8]) -> Vec<u8> {
+        name[..name.len().min(self.name_bytes())].into()
+    }
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

@@ -10,10 +10,11 @@ use crate::locks::{Locks, is_postgres};
 use crate::stacks::INTERRUPTS;
 use crate::{Header, Kind, Reason, Stacks, queues};
 
-/// FreeBSD has no state for I/O. These are the messages of its buffer cache, pager, GEOM and ZFS.
-const IO_MESSAGES: [&str; 14] = [
-    "biord", "biowr", "bowait", "getblk", "physrd", "physwr", "vnread", "swread", "swwrt",
-    "wdrain", "gread", "gwrite", "zio->io_", "zcw->zcw",
+/// FreeBSD has no state for I/O. These are the messages of its buffer cache, pagers, GEOM, NFS and ZFS.
+const IO_MESSAGES: [&str; 22] = [
+    "biord", "biowr", "bo_wwait", "getblk", "flswai", "wdrain", "physrd", "physwr", "rawrd",
+    "vnread", "vnsrd", "swread", "swwrt", "gread", "gwrite", "gflush", "gdelete", "ggetattr",
+    "gzone", "nfsreq", "zio->io_", "zcw->zcw",
 ];
 const TIMERS: [&str; 5] =
     ["hrtimer_interrupt", "hrtimer_wakeup", "call_timer_fn", "softclock", "sleepq_timeout"];
@@ -94,7 +95,7 @@ impl Judge {
     /// An interrupt is not blamed on the thread that it stopped.
     pub fn waker(&self, thread: &Thread, stacks: &Stacks, profile: &mut ProfileBuilder) -> Waker {
         let (process, pid, stacks) =
-            match [&TIMERS, &INTERRUPTS].map(|it| stacks.has_kernel_frame(it)) {
+            match [&TIMERS[..], &INTERRUPTS].map(|it| stacks.has_kernel_frame(it)) {
                 [false, false] => (thread.process.as_str(), Some(thread.pid), stacks.clone()),
                 [is_timer, _] => {
                     let names = stacks.kernel_names();

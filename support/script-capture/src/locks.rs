@@ -72,6 +72,11 @@ fn lockstat(reason: &Reason) -> String {
     format!("{kind} {name}{mode}")
 }
 
+/// FreeBSD 15 keeps libthr's stub in libsys, and tail calls may leave no frame of libthr itself.
+fn is_libthrs(call: &Call<'_>) -> bool {
+    call.file.starts_with("libthr.") || call.name == Some("_umtx_op_err")
+}
+
 fn postgres(kind: Kind, calls: &[Call<'_>]) -> Option<String> {
     let names = || calls.iter().filter_map(|call| call.name);
     let has = |starts| names().any(|name| starts_with_any(name, starts));
@@ -158,7 +163,8 @@ impl Locks<'_> {
     ) -> Result<(String, Option<usize>), Omitted> {
         let mut verdict = self.vocabulary.classify(calls);
         verdict.by_c_library |= calls.is_empty();
-        let file = if message.is_empty() { "?" } else { message };
+        // FreeBSD's message is always `lockf`, and no file's name.
+        let file = if message.is_empty() || self.os == Os::FreeBSD { "?" } else { message };
         let futex = (kind == Kind::Futex).then(|| Futex::of_call(detail >> 32, *detail));
         let internals = &calls[..verdict.caller.unwrap_or(calls.len())];
         let by_stack = (verdict.kind != locks::Kind::Futex).then_some(verdict.kind);
@@ -178,9 +184,11 @@ impl Locks<'_> {
             {
                 futex.kind(&verdict)
             }
-            // libthr has an operation for each of its locks, and uses this one for all else.
-            Kind::Word if internals.iter().any(|call| call.file.starts_with("libthr.")) => {
-                by_stack.unwrap_or(locks::Kind::Condvar)
+            // libthr has an operation for each of its locks. It waits on a long word only to join a
+            // thread, and on a short one for all else.
+            Kind::Word if internals.iter().any(is_libthrs) => {
+                let is_join = stacks.has_kernel_frame(&["umtx_op_wait$"]);
+                by_stack.unwrap_or(if is_join { locks::Kind::Join } else { locks::Kind::Condvar })
             }
             Kind::Word => verdict.kind,
             _ => return Err(Omitted::NotAsked),

@@ -47,6 +47,11 @@ pub trait Dialect {
     fn failure(&self, os: Option<Os>) -> Option<Failure>;
 
     fn add_losses(&mut self, profile: &mut ProfileBuilder);
+
+    /// The tracer's limits that bear on this result.
+    fn notices_on(_: &Profile, _: &Header) -> Vec<String> {
+        Vec::new()
+    }
 }
 
 pub struct Reader<D> {
@@ -178,7 +183,12 @@ impl<D: Dialect> Reader<D> {
         let (_, profile) = self.ledger.context();
         notices.into_iter().for_each(|notice| profile.notice(notice));
         self.dialect.add_losses(profile);
-        self.ledger.finish(D::BACKEND)
+        let header = self.ledger.header().clone();
+        let mut profile = self.ledger.finish(D::BACKEND);
+        let mut limits = D::notices_on(&profile, &header);
+        limits.retain(|notice| !profile.notices.contains(notice));
+        profile.notices.extend(limits);
+        profile
     }
 }
 

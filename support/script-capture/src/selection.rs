@@ -24,10 +24,6 @@ pub struct Selection {
     pub probed: Vec<Pid>,
 }
 
-fn kept(name: &[u8], os: Os) -> Vec<u8> {
-    name[..name.len().min(os.name_bytes())].into()
-}
-
 impl Selection {
     /// Without a look at this machine.
     pub fn anywhere(target: &Target, os: Os) -> Self {
@@ -37,7 +33,7 @@ impl Selection {
             tree: target.tree.clone(),
             probed: members.clone(),
             members,
-            names: target.exec.iter().map(|name| [kept(name, os)].into()).collect(),
+            names: target.exec.iter().map(|name| [os.kept_name(name)].into()).collect(),
             own_pid: None,
         }
     }
@@ -52,7 +48,7 @@ impl Selection {
                 all.iter().filter(|it| running.contains(&it.pid)).map(|it| it.name.clone());
             let files = target.binaries.iter().filter_map(|file| {
                 let name = binary::without_deleted(file.name.as_bytes()).file_name()?;
-                Some(kept(name.as_bytes(), Os::THIS))
+                Some(Os::THIS.kept_name(name.as_bytes()))
             });
             selection.names.push(called.chain(files).collect());
         }

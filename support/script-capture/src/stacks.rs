@@ -17,8 +17,14 @@ const ROOTS: [&str; 10] = [
     "clone$",
     "clone3$",
 ];
-pub(crate) const INTERRUPTS: [&str; 5] =
-    ["asm_sysvec_", "asm_common_interrupt", "gic_handle_irq", "intr_event_handle", "ithread_loop"];
+pub(crate) const INTERRUPTS: [&str; 6] = [
+    "asm_sysvec_",
+    "asm_common_interrupt",
+    "gic_handle_irq",
+    "intr_event_handle",
+    "ithread_loop",
+    "handleevents$",
+];
 const HOOKS: [&str; 2] = ["traceiter_", "bpf_trace_run"];
 const TRACER_MODULES: [&str; 6] = ["dtrace.ko", "sdt.ko", "fbt.ko", "profile.ko", "bpf", "ftrace"];
 const TRACER_FUNCTIONS: [&str; 8] = [

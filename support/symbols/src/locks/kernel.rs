@@ -105,6 +105,8 @@ pub const FREEBSD: Functions = Functions {
     ],
     internals: &[
         "sched_switch",
+        "sched_ule_sswitch",
+        "sched_4bsd_sswitch",
         "mi_switch",
         "sleepq_",
         "sleeplk",

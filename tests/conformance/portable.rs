@@ -32,11 +32,10 @@ pub fn binary_is_matched_by_name_with_a_notice(sandbox: &Sandbox) {
 
 /// Traces a guest by thread. Neither xprof, nor the process `tracer`, nor idle CPUs may show.
 pub fn whole_machine(sandbox: &Sandbox, tracer: &str) -> Report {
-    let program = sandbox.workload("portable");
     let trace = sandbox.start(&["wall", "--group-by", "thread"]);
-    let truth = Truth(sandbox.run(&[&program, "once"]));
-    let report = Report { truth, ..trace.interrupt() };
-    report.assert_napped("sleep_once", "sleep_once");
+    let report =
+        trace.interrupt_after(&mut sandbox.ready(&[&sandbox.workload("portable"), "rounds"]));
+    report.assert_napped("worker;long_rest", "long_rest");
     for name in ["xprof", "ld-linux*", tracer, "swapper*"] {
         report.assert_none(&format!("[thread: {name} *"));
     }

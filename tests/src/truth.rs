@@ -1,6 +1,9 @@
 //! What a workload has measured of itself. See `workloads/truth.h`.
 
-use crate::Bracket;
+use crate::{Bracket, MS, is_emulated};
+
+/// The longest that the host is taken to keep an emulated CPU waiting.
+const STALL: f64 = 10.0 * MS;
 
 /// The `name number` lines that a workload printed.
 pub struct Truth(pub String);
@@ -18,18 +21,25 @@ impl Truth {
         values.iter().sum()
     }
 
+    /// A nap's least rests on the thread's CPU clock, which stops shortly before the probes run. If an
+    /// emulated CPU stalls in between, no clock of the thread shows it. Each figure may have one such stall.
+    fn stall(&self, name: &str) -> f64 {
+        if is_emulated() && !self.all(&format!("{name} naps")).is_empty() { STALL } else { 0.0 }
+    }
+
     /// All that was told of `name`, added up.
     #[track_caller]
     pub fn bracket(&self, name: &str) -> Bracket {
         Bracket {
-            least: self.sum(&format!("{name} least")),
+            least: self.sum(&format!("{name} least")) - self.stall(name),
             most: self.sum(&format!("{name} most")),
         }
     }
 
     /// One for each time that `name` was told.
     pub fn brackets(&self, name: &str) -> Vec<Bracket> {
-        self.pairs(name, ["least", "most"]).map(|(least, most)| Bracket { least, most }).collect()
+        let bracket = |(least, most)| Bracket { least: least - self.stall(name), most };
+        self.pairs(name, ["least", "most"]).map(bracket).collect()
     }
 
     /// The values of the lines `NAME FIRST` and `NAME SECOND`, in pairs.

@@ -27,7 +27,7 @@ int main(int argc, char **argv)
 	MUST(argc > 1);
 	if (argc == 3)
 		await_go();
-	tell_bracket("slept", outer(atoll(argv[1])));
+	tell_naps("slept", outer(atoll(argv[1])));
 	if (argc > 3)
 		MUST(execv(argv[3], argv + 3) == 0);
 }

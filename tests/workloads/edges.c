@@ -26,7 +26,7 @@ FRAME void *ends_after(void *unused)
 
 FRAME void lies_inside(void)
 {
-	tell_bracket("lies_inside", nap(200 * MS));
+	tell_naps("lies_inside", nap(200 * MS));
 }
 
 int main(void)

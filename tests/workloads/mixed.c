@@ -30,7 +30,7 @@ FRAME void *worker(void *unused)
 	tell("tid", gettid());
 	tell_bracket("heavy_work", heavy);
 	tell_bracket("light_work", light);
-	tell_bracket("slept", slept);
+	tell_naps("slept", slept);
 	tell("stretches", stretches);
 	tell_least("life", now() - start);
 	tell("cpu", cpu_time());

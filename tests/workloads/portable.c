@@ -44,7 +44,7 @@ INLINE void linger(void)
 	const char *backend = getenv("XPROF_TEST_BACKEND");
 	int is_slow = getenv("XPROF_GUEST") && backend && !strcmp(backend, "dtrace");
 
-	tell_bracket("linger", doze((is_slow ? 6000 : 1500) * MS));
+	tell_naps("linger", doze((is_slow ? 6000 : 1500) * MS));
 }
 
 FRAME void *hang(void *unused)
@@ -55,7 +55,7 @@ FRAME void *hang(void *unused)
 
 /* Defines a function that sleeps, and tells how long under its own name. */
 #define SLEEPER(name, ns) \
-	FRAME void name(void) { tell_bracket(#name, doze(ns)); }
+	FRAME void name(void) { tell_naps(#name, doze(ns)); }
 
 SLEEPER(short_rest, 20 * MS)
 SLEEPER(long_rest, 400 * MS)

@@ -17,7 +17,7 @@ FRAME void doze(void)
 
 	for (int round = 0; round < 50; round++)
 		add(&slept, nap(length));
-	tell_bracket("slept", slept);
+	tell_naps("slept", slept);
 }
 
 FRAME void jailed(void)
@@ -84,7 +84,7 @@ FRAME void large_frame(int depth)
 	volatile char buffer[64 << 10];
 
 	buffer[0] = 1;
-	depth > 1 ? large_frame(depth - 1) : tell_bracket("slept", nap(500 * MS));
+	depth > 1 ? large_frame(depth - 1) : tell_naps("slept", nap(500 * MS));
 	buffer[1] = buffer[0];
 }
 

@@ -43,14 +43,14 @@ FRAME void short_naps(void)
 			tell_most("long", slept.most);
 			slept.least = 0;
 		}
-		tell_bracket("short", slept);
+		tell_naps("short", slept);
 	}
 }
 
 FRAME void short_and_long(void)
 {
 	short_naps();
-	tell_bracket("long", nap(LONG_NS * 3 / 2));
+	tell_naps("long", nap(LONG_NS * 3 / 2));
 }
 
 FRAME void *bystander(void *unused)
@@ -66,7 +66,7 @@ FRAME void take_name(void)
 	await_asleep(getpid());
 	await_go();
 	MOMENT("renamed", prctl(PR_SET_NAME, argument));
-	tell_bracket("slept", nap(300 * MS));
+	tell_naps("slept", nap(300 * MS));
 	tell("done", 1);
 	pause();
 }

@@ -124,6 +124,13 @@ INLINE struct bracket nap(long long ns)
 	return after_sleep(slept);
 }
 
+/* Tells the time of one or more naps, and marks it as such. See `Truth::stall`. */
+INLINE void tell_naps(const char *name, struct bracket slept)
+{
+	dprintf(STDOUT_FILENO, "%s naps 1\n%s least %lld\n%s most %lld\n", name, name,
+		slept.least > 0 ? slept.least : 0, name, slept.most);
+}
+
 INLINE long long sleeps_so_far(void)
 {
 	struct rusage usage;

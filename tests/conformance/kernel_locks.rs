@@ -78,7 +78,9 @@ fn waits_for_a_mutex_cross_the_window(sandbox: &Sandbox) {
     ] {
         truth.assert_holds(&stack, report.under(&stack));
     }
-    report.assert_none("hold_pipe;..;[lock: mutex *");
+    // On Linux 6.1 a holder may wait for the socket's own mutex while the socket is being emptied.
+    let on_pipes = report.select(|line| !line.has("unix_stream_sendpage_[k];*mutex_lock*"));
+    on_pipes.assert_none("hold_pipe;..;[lock: mutex *");
 }
 
 fn user_alone_leaves_kernel_locks_out(sandbox: &Sandbox) {

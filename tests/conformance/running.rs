@@ -125,7 +125,8 @@ fn repeated_interrupts_leave_no_partial_file(sandbox: &Sandbox) {
         let name = format!("{interrupts}.svg");
         let xprof = sandbox.spawn_xprof(&["offcpu", "--exec", &paths.name, "-o", &name]);
         xprof.await_stderr("tracing");
-        sandbox.run(&[&paths, "15000"]);
+        // Enough stacks that the report takes a while. An emulated SystemTap unwinds about 60 a second.
+        sandbox.run(&[&paths, if is_emulated() { "1500" } else { "15000" }]);
         for _ in 0..interrupts {
             xprof.signal(libc::SIGINT);
             sleep(Duration::from_millis(260));

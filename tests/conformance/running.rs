@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use xprof_tests::{
     Folded, MS, NOBODY, Sandbox, Truth, assert_contains, await_asleep, await_that, cases,
+    is_emulated,
 };
 
 cases![

@@ -74,8 +74,9 @@ fn outline(line: &Line, own: &[&str]) -> Option<String> {
 fn wall_is_the_same_on_all_three(sandbox: &Sandbox) {
     let reports = reports(sandbox, &["wall", "-F", "199"], "rounds");
     let own = ["worker", "heavy_work", "light_work", "short_rest", "long_rest", "doze"];
-    // How much is runnable depends on the machine's load, and would decide what leads.
-    assert_same(&reports, 4, |line| outline(line, &own).filter(|_| !line.has("[runnable]")));
+    // How much is runnable depends on the machine's load, and the last wait on when each tracer stops.
+    let is_steady = |line: &Line| !line.has("[runnable]") && !line.has("hang");
+    assert_same(&reports, 4, |line| outline(line, &own).filter(|_| is_steady(line)));
     assert_same(&reports, 1, |line| line.has("worker").then(|| "the worker's time".into()));
     // The other two agree on every frame.
     let whole = |line: &Line| line.has("worker;..;[sleep]").then(|| line.frames.join(";"));
@@ -88,9 +89,14 @@ fn lock_waits_are_the_same_on_all_three(sandbox: &Sandbox) {
     let own = ["wait_sysv", "wait_semaphore"];
     let whole = |line: &Line| outline(line, &own).map(|_| line.frames.join(";"));
     assert_same(&reports[..2], 2, whole);
-    // DTrace knows a mutex by its address.
-    let kind = |line: &Line| line.has("[lock: mutex *").then(|| "mutexes".into());
-    assert_same(&reports, 1, kind);
+    // DTrace knows a mutex by its address. Two of the waits last until each tracer stops.
+    let end = |report: &Report| 1e3 * report.number("/run/window/start_unix_us") + report.window();
+    let first_end = reports.iter().map(end).fold(f64::MAX, f64::min);
+    let until_then = |it: &Report| it.under("[lock: mutex *") - 2.0 * (end(it) - first_end);
+    for (report, backend) in reports.iter().zip(BACKENDS).skip(1) {
+        let what = format!("{backend}: mutexes");
+        assert_near(&what, until_then(report), until_then(&reports[0]), PERCENT);
+    }
 }
 
 /// eBPF reads the server's own wait events.

@@ -62,6 +62,11 @@ pub fn for_kernel_symbols() -> String {
     }
 }
 
+/// Debian's kernels have a level of kernel.perf_event_paranoid at which CAP_PERFMON does not count.
+pub fn is_too_paranoid() -> bool {
+    !has(SYS_ADMIN) && machine::sysctl("kernel/perf_event_paranoid") > Some(2)
+}
+
 /// Older kernels are content with CAP_PERFMON, so this refuses nothing.
 pub fn for_uprobes() -> Option<Failure> {
     let cause = format!("on recent kernels --function needs {}", SYS_ADMIN.0);

@@ -55,6 +55,9 @@ pub fn failure<E: Error + 'static>(action: &str) -> impl Fn(E) -> Failure {
         let lines: Vec<&str> = text.lines().filter(|line| !line.starts_with("subprog ")).collect();
         let tail = lines[lines.len().saturating_sub(LOG_LINES)..].join("\n    ");
         let fix = match code {
+            Some(libc::EACCES) if lines.len() == 1 && crate::privileges::is_too_paranoid() => {
+                "run the same command with sudo, or set the sysctl kernel.perf_event_paranoid to 2"
+            }
             Some(libc::EPERM | libc::EACCES) if lines.len() == 1 => {
                 "run as the machine's real root. A container must be privileged, and neither \
                  seccomp nor kernel lockdown may forbid bpf(2) and perf_event_open(2)"

@@ -172,9 +172,7 @@ fn events_that_a_stalled_reader_never_gets_are_counted(sandbox: &Sandbox) {
 }
 
 fn the_tracepoints_of_all_calls_serve_with_a_notice(sandbox: &Sandbox) {
-    // Debian's kernels keep perf events from all who lack the capability that this case drops.
-    let _setting =
-        is_emulated().then(|| Setting::change("/proc/sys/kernel/perf_event_paranoid", "2"));
+    let _setting = Setting::allow_perf_events();
     let sees_all = sandbox.xprof(&["doctor"]).stdout.contains("hooks kernel functions");
     for kind in ["unix", "tcp"] {
         let report =

@@ -2,7 +2,9 @@
 
 use std::fs;
 
-use xprof_tests::{Folded, NOBODY, Process, Report, Sandbox, Truth, assert_contains, cases};
+use xprof_tests::{
+    Folded, NOBODY, Process, Report, Sandbox, Setting, Truth, assert_contains, cases,
+};
 
 cases![Ebpf, Root:
     a_running_container_is_named_from_its_own_files,
@@ -12,7 +14,8 @@ cases![Ebpf, Root:
     a_jailed_process_keeps_its_debug_link,
     inside_a_container_xprof_sees_only_that,
     the_least_capabilities_suffice,
-    doctor_names_each_missing_capability
+    doctor_names_each_missing_capability;
+    Guest, Ebpf: a_kernel_that_ignores_cap_perfmon_is_explained
 ];
 
 const CHAIN: &str = "_start;..;main;outer;middle;inner";
@@ -126,6 +129,7 @@ fn with_only(sandbox: &Sandbox, capabilities: &[&str], arguments: &[&str]) -> Pr
 }
 
 fn the_least_capabilities_suffice(sandbox: &Sandbox) {
+    let _setting = Setting::allow_perf_events();
     let trace = |capabilities: &[&str], words: &[&str]| {
         let outcome = with_only(sandbox, capabilities, words).finish().expect_status(0);
         (Folded::parse(&outcome.stdout), outcome.stderr)
@@ -153,6 +157,7 @@ fn the_least_capabilities_suffice(sandbox: &Sandbox) {
 }
 
 fn doctor_names_each_missing_capability(sandbox: &Sandbox) {
+    let _setting = Setting::allow_perf_events();
     for missing in CAPABILITIES {
         let rest = Vec::from_iter(CAPABILITIES.into_iter().filter(|&name| name != missing));
         let doctor = with_only(sandbox, &rest, &["doctor"]).finish();
@@ -172,4 +177,11 @@ fn doctor_names_each_missing_capability(sandbox: &Sandbox) {
             );
         }
     }
+}
+
+fn a_kernel_that_ignores_cap_perfmon_is_explained(sandbox: &Sandbox) {
+    let words = ["offcpu", "--backend", "ebpf", "--pid", "1", "-d", "1ms"];
+    with_only(sandbox, &CAPABILITIES, &words)
+        .finish()
+        .expect_refusal(1, "perf_event_paranoid to 2");
 }

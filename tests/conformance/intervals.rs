@@ -7,7 +7,7 @@ use std::time::Duration;
 use serde_json::Value;
 use xprof_tests::{
     Bracket, Folded, MS, Process, START_PRECISION_NS, Sandbox, Truth, assert_contains,
-    assert_share, await_that, cases,
+    assert_share, await_that, cases, is_emulated,
 };
 
 use crate::plans::assert_life_adds_up;
@@ -67,11 +67,17 @@ fn each_interval_has_all_of_each_threads_time(sandbox: &Sandbox) {
     let hung = sandbox.ready(&[&sandbox.workload("chain"), "1", "wait"]);
     let storm = endless_storm(sandbox);
     let pids = format!("{},{}", hung.pid(), storm.pid());
+    // An xprof that is late makes fewer intervals, and an emulated one may be 2 s late.
+    let scale = if is_emulated() { 5.0 } else { 1.0 };
+    let [every, duration] = [200.0, 2100.0].map(|ms| format!("{}ms", ms * scale));
     for words in [&["wall"][..], &["wall", "--overhead", "2", "--blame"]] {
-        start(sandbox, words, "200ms", &["--pid", &pids, "-d", "2100ms"]).finish().expect_status(0);
+        start(sandbox, words, &every, &["--pid", &pids, "-d", &duration]).finish().expect_status(0);
         let files = parts(sandbox);
         assert!(files.len() >= 5, "{files:?}");
-        assert_eq!(files.iter().map(|file| length(sandbox, file)).sum::<f64>(), 2100.0 * MS);
+        assert_eq!(
+            files.iter().map(|file| length(sandbox, file)).sum::<f64>(),
+            2100.0 * MS * scale
+        );
         for file in files {
             let length = length(sandbox, &file);
             let threads = merged(
@@ -139,7 +145,10 @@ fn rare_waits_keep_their_stacks_under_a_budget(sandbox: &Sandbox) {
     let end = 1e3 * run_of(sandbox, last)["window"]["start_unix_us"].as_f64().unwrap()
         + length(sandbox, last);
     let stuck_for = Bracket::exactly(end).give_or_take(START_PRECISION_NS) - truth.bracket("stuck");
-    stuck_for.assert_holds("stuck", all.under("get_stuck;stuck"));
+    // Its thread's earlier waits entered the kernel at the same site, so an estimate may move them here.
+    let moved = truth.sum("restless most") - all.with("get_stuck;restless").total();
+    let most = stuck_for.most + moved;
+    Bracket { most, ..stuck_for }.assert_holds("stuck", all.under("get_stuck;stuck"));
 }
 
 fn each_connection_is_in_one_interval(sandbox: &Sandbox) {

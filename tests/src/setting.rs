@@ -12,6 +12,11 @@ impl Setting {
         fs::write(path, value).unwrap();
         Self(path, before)
     }
+
+    /// By default, a guest's kernel keeps perf events from all who lack CAP_SYS_ADMIN.
+    pub fn allow_perf_events() -> Option<Self> {
+        crate::is_emulated().then(|| Self::change("/proc/sys/kernel/perf_event_paranoid", "2"))
+    }
 }
 
 impl Drop for Setting {

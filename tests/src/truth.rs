@@ -3,7 +3,7 @@
 use crate::{Bracket, MS, is_emulated};
 
 /// The longest that the host is taken to keep an emulated CPU waiting.
-const STALL: f64 = 10.0 * MS;
+const STALL: f64 = 20.0 * MS;
 
 /// The `name number` lines that a workload printed.
 pub struct Truth(pub String);

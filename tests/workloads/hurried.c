@@ -73,9 +73,12 @@ static int is_stuck[2];
 
 FRAME void *get_stuck(void *unused)
 {
+	long long restless_ns = 0;
+
 	connect_partner(&second);
 	for (long round = 0; round < rounds / 4; round++)
-		restless(&second, 0);
+		restless_ns += restless(&second, 0);
+	tell_most("restless", restless_ns);
 	MUST(write(is_stuck[1], "", 1) == 1);
 	tell_least("stuck", unix_now());
 	stuck(&second, -1);

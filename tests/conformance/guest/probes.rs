@@ -84,7 +84,7 @@ fn each_is_loaded_within_the_verifiers_budget(sandbox: &Sandbox) {
         work.add(sandbox, &[], request);
     }
     let _no_functions = Setting::change("/proc/sys/kernel/ftrace_enabled", "0");
-    let _perf_events = Setting::change("/proc/sys/kernel/perf_event_paranoid", "2");
+    let _perf_events = Setting::allow_perf_events();
     work.add(sandbox, &[], &queues);
     work.add(sandbox, &Sandbox::WITHOUT_TRACEFS, &queues);
 

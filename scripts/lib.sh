@@ -27,6 +27,13 @@ not_run() {
     say "not run: $1 -- $2"
 }
 
+# attempt COMMAND..: it stops at its first error, and the caller carries on. Written `COMMAND || true`, a
+# function would itself carry on after an error. A job does not.
+attempt() {
+    "$@" &
+    wait $! || true
+}
+
 is_debian_12() { grep -qsx VERSION_CODENAME=bookworm /etc/os-release; }
 
 is_freebsd() { [ "$(uname)" = FreeBSD ]; }

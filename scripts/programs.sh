@@ -45,11 +45,11 @@ install_traced_programs() {
     command -v go >/dev/null || install_packages golang-go
     # Only Debian has perf under this name.
     command -v perf >/dev/null || install_packages linux-perf || true
-    from_conda postgres-18 postgresql=18
+    attempt from_conda postgres-18 postgresql=18
     command -v apt-get >/dev/null || return 0
-    unpack_postgres
-    unpack_service nginx nginx
-    unpack_service debuginfod debuginfod
+    attempt unpack_postgres
+    attempt unpack_service nginx nginx
+    attempt unpack_service debuginfod debuginfod
 }
 
 node_is_new_enough() {

@@ -8,8 +8,8 @@ use std::thread::sleep;
 use std::time::Duration;
 
 use xprof_tests::{
-    Process, Sandbox, Setting, assert_contains, assert_near, assert_share, cases, field,
-    is_emulated,
+    Process, Sandbox, Setting, assert_contains, assert_near, assert_share, await_asleep, cases,
+    field, is_emulated,
 };
 
 use crate::accept_latency::{assert_true, run_wrapped, server};
@@ -57,8 +57,9 @@ fn accepted(mut stream: impl Read + Write) -> f64 {
     answer.split_once("requests\n").unwrap().1.split_whitespace().next().unwrap().parse().unwrap()
 }
 
-/// The bytes of a tracer's heap and of its BPF maps.
+/// The bytes of a tracer's heap and of its BPF maps, once it has caught up and read the files it needs.
 fn memory(tracer: &Process) -> f64 {
+    await_asleep(&tracer.pid());
     let status = fs::read_to_string(format!("/proc/{}/status", tracer.pid())).unwrap();
     let maps: f64 = tracer.descriptors().iter().filter_map(|info| field(info, "memlock:")).sum();
     1024.0 * field(&status, "RssAnon:").unwrap() + maps

@@ -145,10 +145,7 @@ fn rare_waits_keep_their_stacks_under_a_budget(sandbox: &Sandbox) {
     let end = 1e3 * run_of(sandbox, last)["window"]["start_unix_us"].as_f64().unwrap()
         + length(sandbox, last);
     let stuck_for = Bracket::exactly(end).give_or_take(START_PRECISION_NS) - truth.bracket("stuck");
-    // Its thread's earlier waits entered the kernel at the same site, so an estimate may move them here.
-    let moved = truth.sum("restless most") - all.with("get_stuck;restless").total();
-    let most = stuck_for.most + moved;
-    Bracket { most, ..stuck_for }.assert_holds("stuck", all.under("get_stuck;stuck"));
+    crate::overhead::assert_is_stuck(&all, &truth, stuck_for);
 }
 
 fn each_connection_is_in_one_interval(sandbox: &Sandbox) {

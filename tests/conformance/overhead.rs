@@ -1,7 +1,7 @@
 //! `--overhead`, the statement of cost, and the shortcuts that make stacks cheap.
 
 use xprof_tests::{
-    Bracket, Folded, MS, Report, Sandbox, assert_contains, assert_near, assert_share, cases,
+    Bracket, Folded, MS, Report, Sandbox, Truth, assert_contains, assert_near, assert_share, cases,
 };
 
 use crate::totals::{assert_sleeps_are_counted, assert_storm_is_whole, trace_storm};
@@ -29,6 +29,14 @@ fn trace_hurried(sandbox: &Sandbox, words: &[&str]) -> Report {
     report
 }
 
+/// The thread that gets stuck waited at the same site before, so an estimate may move that time here.
+#[track_caller]
+pub fn assert_is_stuck(folded: &Folded, truth: &Truth, length: Bracket) {
+    let moved = truth.sum("restless most") - folded.with("get_stuck;restless").total();
+    let stuck = folded.under("get_stuck;stuck;ask;..;schedule_[k]");
+    Bracket { most: length.most + moved.max(0.0), ..length }.assert_holds("stuck", stuck);
+}
+
 fn sampled_waits_keep_their_totals_and_their_split(sandbox: &Sandbox) {
     let report = trace_hurried(sandbox, &["wall", "--overhead", "2%"]);
     assert_contains(&report.stderr, "Sampled for --overhead 2%");
@@ -39,8 +47,7 @@ fn sampled_waits_keep_their_totals_and_their_split(sandbox: &Sandbox) {
     let by_thread = |unit| report.again(sandbox, &["--unit", unit, "--group-by", "thread"]);
     let main = format!("* {}]", report.truth.sum("tid"));
     assert_eq!(by_thread("ns").under(&main), report.window());
-    let stuck = report.under("get_stuck;stuck;ask;..;schedule_[k]");
-    report.after("stuck").assert_holds("stuck", stuck);
+    assert_is_stuck(&report, &report.truth, report.after("stuck"));
 
     // The rest are estimates from the waits that had stacks.
     let sleeps = by_thread("count").with(&main).with("[sleep]");

@@ -32,7 +32,7 @@ const SAMPLER: &str = "
         RETURN QUERY SELECT wait_event_type || ':' || wait_event, count(*) * 1e9 * extract(epoch FROM step)::float8
             FROM pg_stat_get_activity(NULL) WHERE wait_event_type IN ('Lock', 'LWLock') GROUP BY 1;
     END LOOP; END $$;
-    SELECT 'ready';
+    SELECT 'ready', pg_backend_pid();
     SELECT event, sum(ns)::bigint FROM sample() GROUP BY 1;
     SELECT 'done';
 ";
@@ -44,12 +44,14 @@ fn agrees_with_pg_stat_activity(sandbox: &Sandbox, release: Release) {
     let function =
         sandbox.start(&["lockwait", "--binary", &server.program, "--function", "PGSemaphoreLock"]);
     let sampler = server.session(SAMPLER);
-    sampler.await_stdout("ready");
+    // A sampler that waits for a CPU sees too little of the short waits that come in bursts.
+    let pid = sampler.await_stdout("\n").sum("ready").to_string();
+    sandbox.run(&["renice", "-n", "-20", "-p", &pid]);
     server.run("pgbench", &["-c", "32", "-T", "10"]);
     let truth = sampler.await_stdout("done");
     let (locks, function) = (locks.interrupt(), function.interrupt());
 
-    let events = truth.0.lines().filter_map(|line| line.split_once(' '));
+    let events = truth.0.lines().skip(1).filter_map(|line| line.split_once(' '));
     let sampled: BTreeMap<&str, f64> =
         events.map(|(event, ns)| (event, ns.parse().unwrap())).collect();
     let total: f64 = sampled.values().sum();

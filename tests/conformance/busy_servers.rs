@@ -62,7 +62,8 @@ fn memory(tracer: &Process) -> f64 {
     await_asleep(&tracer.pid());
     let status = fs::read_to_string(format!("/proc/{}/status", tracer.pid())).unwrap();
     let maps: f64 = tracer.descriptors().iter().filter_map(|info| field(info, "memlock:")).sum();
-    1024.0 * field(&status, "RssAnon:").unwrap() + maps
+    // The resident size would also grow whenever the kernel merges pages into a huge one.
+    1024.0 * field(&status, "VmData:").unwrap() + maps
 }
 
 /// wrk opens a connection for each request to a proxy, which opens one to a server on a unix socket.

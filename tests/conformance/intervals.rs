@@ -12,6 +12,8 @@ use xprof_tests::{
 
 use crate::plans::assert_life_adds_up;
 
+use crate::overhead::{assert_is_stuck, usual_budget};
+
 cases![
     Ebpf, Root:
         each_interval_has_all_of_each_threads_time,
@@ -70,7 +72,7 @@ fn each_interval_has_all_of_each_threads_time(sandbox: &Sandbox) {
     // An xprof that is late makes fewer intervals, and an emulated one may be 2 s late.
     let scale = if is_emulated() { 5.0 } else { 1.0 };
     let [every, duration] = [200.0, 2100.0].map(|ms| format!("{}ms", ms * scale));
-    for words in [&["wall"][..], &["wall", "--overhead", "2", "--blame"]] {
+    for words in [&["wall"][..], &["wall", "--overhead", usual_budget(), "--blame"]] {
         start(sandbox, words, &every, &["--pid", &pids, "-d", &duration]).finish().expect_status(0);
         let files = parts(sandbox);
         assert!(files.len() >= 5, "{files:?}");
@@ -145,7 +147,7 @@ fn rare_waits_keep_their_stacks_under_a_budget(sandbox: &Sandbox) {
     let end = 1e3 * run_of(sandbox, last)["window"]["start_unix_us"].as_f64().unwrap()
         + length(sandbox, last);
     let stuck_for = Bracket::exactly(end).give_or_take(START_PRECISION_NS) - truth.bracket("stuck");
-    crate::overhead::assert_is_stuck(&all, &truth, stuck_for);
+    assert_is_stuck(&all, &truth, stuck_for);
 }
 
 fn each_connection_is_in_one_interval(sandbox: &Sandbox) {

@@ -2,6 +2,7 @@
 
 use xprof_tests::{
     Bracket, Folded, MS, Report, Sandbox, Truth, assert_contains, assert_near, assert_share, cases,
+    is_emulated,
 };
 
 use crate::totals::{assert_sleeps_are_counted, assert_storm_is_whole, trace_storm};
@@ -21,6 +22,11 @@ cases![
 
 const ROUNDS: f64 = 80_000.0;
 
+/// A budget that buys enough stacks for an estimate. An emulated stack costs far more.
+pub fn usual_budget() -> &'static str {
+    if is_emulated() { "10%" } else { "2%" }
+}
+
 /// Whatever has a stack, each switch is counted.
 fn trace_hurried(sandbox: &Sandbox, words: &[&str]) -> Report {
     let (program, rounds) = (sandbox.workload("hurried"), ROUNDS.to_string());
@@ -38,8 +44,8 @@ pub fn assert_is_stuck(folded: &Folded, truth: &Truth, length: Bracket) {
 }
 
 fn sampled_waits_keep_their_totals_and_their_split(sandbox: &Sandbox) {
-    let report = trace_hurried(sandbox, &["wall", "--overhead", "2%"]);
-    assert_contains(&report.stderr, "Sampled for --overhead 2%");
+    let report = trace_hurried(sandbox, &["wall", "--overhead", usual_budget()]);
+    assert_contains(&report.stderr, &format!("Sampled for --overhead {}", usual_budget()));
     let [skipped, waits] =
         ["skipped", "waits"].map(|it| report.number(&format!("/run/sampling/{it}")));
     assert_share("waits without stacks", skipped, waits, 50.0);

@@ -21,11 +21,12 @@ cases![
     Root, Alone, Postgres, Able(ServerMemory): debian_agrees_with_pg_stat_activity
 ];
 
-/// Prints each lock event's nanoseconds, sampled for 11 s. Each sample stands for the time since the last.
+/// Prints each lock event's nanoseconds, sampled until the cluster has a file `stop`. Each sample
+/// stands for the time since the last.
 const SAMPLER: &str = "
     CREATE FUNCTION sample() RETURNS TABLE (event text, ns float8) LANGUAGE plpgsql AS $$
-    DECLARE stop timestamptz := clock_timestamp() + '11 s'; last timestamptz := clock_timestamp(); step interval;
-    BEGIN WHILE last < stop LOOP
+    DECLARE last timestamptz := clock_timestamp(); step interval;
+    BEGIN WHILE pg_stat_file('stop', true) IS NULL LOOP
         PERFORM pg_stat_clear_snapshot(), pg_sleep(0.002);
         step := clock_timestamp() - last;
         last := last + step;
@@ -48,6 +49,7 @@ fn agrees_with_pg_stat_activity(sandbox: &Sandbox, release: Release) {
     let pid = sampler.await_stdout("\n").sum("ready").to_string();
     sandbox.run(&["renice", "-n", "-20", "-p", &pid]);
     server.run("pgbench", &["-c", "32", "-T", "10"]);
+    std::fs::write(sandbox.path("data/stop"), "").unwrap();
     let truth = sampler.await_stdout("done");
     let (locks, function) = (locks.interrupt(), function.interrupt());
 

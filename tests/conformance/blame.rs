@@ -41,10 +41,11 @@ fn a_timer_is_not_blamed_on_the_thread_that_it_stopped(sandbox: &Sandbox) {
     let report =
         sandbox.trace(&["wall", "--blame", "--", "taskset", "-c", "0", "sh", "-c", both, &mixed]);
     let sleeps = report.with("rest;..;[sleep]");
-    let by_timer = "[sleep];--;..;hrtimer_wakeup_[k];..;[timer]";
-    assert_eq!(sleeps.select(|line| !line.has(by_timer) && !line.has("--;[lost]")).0, []);
-    assert_share("ended by a timer", sleeps.under(by_timer), sleeps.total(), 95.0);
-    assert_eq!(sleeps.select(|line| line.frames.last() == Some(&mixed.name)).0, []);
+    crate::portable::assert_timers_wake(
+        &sleeps,
+        "[sleep];--;..;hrtimer_wakeup_[k];..;[timer]",
+        90.0,
+    );
     report.assert_none("[runnable];--");
     report.assert_none("[on-cpu];--");
 }

@@ -66,10 +66,17 @@ fn sampled_waits_keep_their_totals_and_their_split(sandbox: &Sandbox) {
 
 fn a_rare_long_wait_keeps_its_stack(sandbox: &Sandbox) {
     let report = trace_hurried(sandbox, &["offcpu", "--overhead", "2%"]);
-    let sleeps = report.counts(sandbox).under("main;slow;ask;..;[sleep]");
-    assert_eq!(sleeps, report.truth.sum("slows"));
     // Each ends in a short wait for the CPU, which may be sampled.
-    report.assert_waited("main;slow;ask;..;[sleep]", "slow");
+    let (slow, truth) = ("main;slow;ask;..;[sleep]", &report.truth);
+    let (mut count, mut time) = (Bracket::exactly(truth.sum("slows")), truth.bracket("slow"));
+    // A long wait has no stacks if the kernel skips the probe at its end, and is then divided among the
+    // site's other long waits. Those are all slow ones, unless a busy machine has held up others.
+    if truth.sum("held up") > 0.0 {
+        count = Bracket { least: count.least - 1.0, most: count.most + truth.sum("held up") };
+        time = Bracket { least: time.least / 2.0, most: time.most + truth.sum("held up most") };
+    }
+    count.assert_holds("slow waits", report.counts(sandbox).under(slow));
+    time.assert_holds("their time", report.under(slow));
 }
 
 fn a_dear_stack_gets_no_more_than_its_share(sandbox: &Sandbox) {

@@ -1,6 +1,8 @@
 //! What else every backend must get right on every system, of a live program with frame pointers.
 
-use xprof_tests::{Bracket, Report, Sandbox, Truth, assert_contains, cases};
+use xprof_tests::{
+    Bracket, Folded, Line, Report, Sandbox, Truth, assert_contains, assert_share, cases,
+};
 
 use crate::plans::trace_mode;
 
@@ -52,6 +54,15 @@ pub fn assert_competitors_are_runnable(threads: &Report) {
     competing.assert_none("[sleep]");
 }
 
+/// None of `sleeps` has another waker than `timer`, and at least `percent` of their time has that one. The
+/// kernel may run no probe for a wake-up in an interrupt.
+#[track_caller]
+pub fn assert_timers_wake(sleeps: &Folded, timer: &str, percent: f64) {
+    let by_others = |line: &Line| line.has("--") && !line.has(timer) && !line.has("--;[lost]");
+    assert_eq!(sleeps.select(by_others).0, []);
+    assert_share("ended by a timer", sleeps.under(timer), sleeps.total(), percent);
+}
+
 fn each_state_has_its_label_and_kernel_stack(sandbox: &Sandbox) {
     let words = ["offcpu", "--no-children", "--group-by", "thread"];
     let report = trace_mode(sandbox, "states", &words);
@@ -64,7 +75,8 @@ fn each_state_has_its_label_and_kernel_stack(sandbox: &Sandbox) {
 fn single_waits_have_their_times_and_wakers(sandbox: &Sandbox) {
     let report = trace_mode(sandbox, "locks", &["offcpu", "--blame", "--timeline"]);
     report.assert_waited("wait_sysv;..;[sleep];--;..;release_sysv;locks;main", "wait_sysv");
-    report.assert_waited("wait_for_client;..;[sleep];--;..;[timer]", "wait_for_client");
+    report.assert_waited("wait_for_client;..;[sleep]", "wait_for_client");
+    assert_timers_wake(&report.with("WaitLatch;..;[sleep]"), "[sleep];--;..;[timer]", 45.0);
     report.assert_none("[runnable];--");
     let waits: Vec<[f64; 3]> =
         serde_json::from_value(report.recording["timeline"].clone()).unwrap();

@@ -13,6 +13,8 @@
 
 #define RARE_EVERY 20000
 #define SELDOM_NS 50000
+/* From this length on, xprof takes the stacks of every wait. */
+#define LONG_NS MS
 #define SLOW_NS (3 * MS)
 
 struct line {
@@ -150,6 +152,7 @@ INLINE void add_wait(struct bracket *sum, long long call_ns)
 int main(int argc, char **argv)
 {
 	struct bracket seldom_ns = {}, slow_ns = {};
+	long long held_up = 0, held_up_ns = 0;
 	char byte;
 
 	MUST(argc > 1 && pipe(is_stuck) == 0);
@@ -165,16 +168,20 @@ int main(int argc, char **argv)
 	connect_partner(&first);
 
 	for (long round = 1; round <= rounds; round++) {
-		if (round % 4)
-			often(&first, 0);
-		else
-			add_wait(&seldom_ns, seldom(&first, SELDOM_NS));
+		long long call_ns = round % 4 ? often(&first, 0) : seldom(&first, SELDOM_NS);
+
+		if (round % 4 == 0)
+			add_wait(&seldom_ns, call_ns);
+		if (call_ns >= LONG_NS)
+			held_up++, held_up_ns += call_ns;
 		if (round % RARE_EVERY == 0)
 			add_wait(&slow_ns, slow(&first, SLOW_NS));
 	}
 	tell("tid", gettid());
 	tell_bracket("seldom", seldom_ns);
 	tell_bracket("slow", slow_ns);
+	tell("held up", held_up);
+	tell_most("held up", held_up_ns);
 	tell("slows", rounds / RARE_EVERY);
 	idle_for(100 * MS);
 	tell("done", 0);

@@ -86,8 +86,15 @@ fn switches_give_the_time_asleep(sandbox: &Sandbox) {
     let folded = Folded::parse(&report(sandbox, &["--show-switch-events"], &["--unit", "ns"]).0);
     truth.bracket("slept").assert_holds("asleep", folded.under("worker;..;hrtimer_nanosleep_[k]"));
     folded.under("worker;..;hrtimer_nanosleep_[k];..;[sleep]");
-    let (text, notes) = report(sandbox, &[], &[]);
-    Folded::parse(&text).assert_none("worker;..;[sleep]");
+    // Now a sleep's end shows only if the main thread, which is traced too, hands its CPU to the worker.
+    let (text, notes) = report(sandbox, &[], &["--unit", "count"]);
+    let counts = Folded::parse(&text);
+    let printed = sandbox.read("script.txt");
+    let handed_over = printed.lines().filter(|line| {
+        line.rsplit_once("==>")
+            .is_some_and(|(_, next)| next.contains("=worker ") || next.starts_with(" worker:"))
+    });
+    assert!(counts.with("worker;..;[sleep]").total() <= handed_over.count() as f64, "{text}");
     assert_contains(&notes, "does not show when the thread ran again");
 }
 

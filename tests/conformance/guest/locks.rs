@@ -20,12 +20,9 @@ fn whole_machine(sandbox: &Sandbox, mode: &str) -> Report {
 fn global_locks_are_named_by_their_symbols(sandbox: &Sandbox) {
     whole_machine(sandbox, "modules").under("list_modules;..;[lock: mutex module_mutex]");
     let cgroup = Cgroup::create();
-    let _mover = sandbox.spawn(&[
-        "sh",
-        "-c",
-        r#"while :; do echo $$ >"$0/cgroup.procs"; done"#,
-        &cgroup.folder,
-    ]);
+    // Newer kernels report a writer's wait only if it is for another writer.
+    let mover = ["sh", "-c", r#"while :; do echo $$ >"$0/cgroup.procs"; done"#, &cgroup.folder];
+    let _movers = [(); 2].map(|()| sandbox.spawn(&mover));
     let report = whole_machine(sandbox, "forks");
     report.under("fork_children;..;[lock: rwlock tasklist_lock (*");
     report.under("fork_children;..;[lock: percpu-rwsem cgroup_threadgroup_rwsem (read)]");

@@ -11,9 +11,6 @@ static OBJECT: &[u8] = aya::include_bytes_aligned!("../../../backend-ebpf/object
 #[cfg(target_arch = "aarch64")]
 static OBJECT: &[u8] = aya::include_bytes_aligned!("../../../backend-ebpf/objects/xprof.aarch64.o");
 
-/// The verifier gives up after looking at a million instructions. The rest is left for kernels that
-/// prune less well.
-const MOST_INSTRUCTIONS: f64 = 120_000.0;
 /// The kernel keeps this much of a program's name.
 const NAME_BYTES: usize = 15;
 
@@ -23,6 +20,12 @@ const WIDEST: [&str; 3] = [
     "lockwait --user --kernel --blame --timeline --overhead 2 --every 1h --group-by query",
     "accept-latency --blame",
 ];
+
+/// The verifier gives up after looking at a million instructions. The rest is left for kernels that
+/// prune less well. Linux 6.12 looks at more of the same program than 6.1 does.
+fn budget() -> f64 {
+    if kernel_version() <= [6, 1] { 120_000.0 } else { 200_000.0 }
+}
 
 /// Each of the object's programs.
 fn all_programs() -> Vec<String> {
@@ -93,6 +96,6 @@ fn each_is_loaded_within_the_verifiers_budget(sandbox: &Sandbox) {
     let missing = Vec::from_iter(expected.iter().filter(|name| found(name).is_none()));
     assert!(missing.is_empty() && !expected.is_empty(), "not loaded: {missing:?}");
     for (name, &instructions) in &work.0 {
-        Bracket { least: 0.0, most: MOST_INSTRUCTIONS }.assert_holds(name, instructions);
+        Bracket { least: 0.0, most: budget() }.assert_holds(name, instructions);
     }
 }

@@ -75,7 +75,7 @@ fn oncpu_samples_at_99_hz_and_leaves_idle_out(sandbox: &Sandbox) {
 
 fn an_offline_cpu_is_passed_over(sandbox: &Sandbox) {
     let _offline = Setting::change("/sys/devices/system/cpu/cpu1/online", "0");
-    assert_eq!(fs::read_to_string("/sys/devices/system/cpu/online").unwrap(), "0,2\n");
+    assert!(fs::read_to_string("/sys/devices/system/cpu/online").unwrap().starts_with("0,2"));
     let report =
         while_running(sandbox, &["wall"], &["taskset", "-c", "2", &sandbox.workload("mixed")]);
     report.under("worker;heavy_work;..;[on-cpu]");

@@ -53,13 +53,13 @@ fn totals_agree_with_perf(sandbox: &Sandbox) {
     peer.run_on();
     let report = trace.interrupt();
     let total = |kind| sandbox.perf_lock_total(kind);
-    assert_near("writers", report.under("*(write)]"), total("rwsem:W"), 5.0);
     assert_near(
         "all",
         report.total(),
         ["rwsem:", "spinlock", "mutex"].map(total).iter().sum(),
         5.0,
     );
+    assert_near("writers", report.under("*(write)]"), total("rwsem:W"), 5.0);
 }
 
 fn waits_for_a_mutex_cross_the_window(sandbox: &Sandbox) {

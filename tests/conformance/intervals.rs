@@ -80,7 +80,7 @@ fn each_interval_has_all_of_each_threads_time(sandbox: &Sandbox) {
             files.iter().map(|file| length(sandbox, file)).sum::<f64>(),
             2100.0 * MS * scale
         );
-        for file in files {
+        for (at, file) in files.into_iter().enumerate() {
             let length = length(sandbox, &file);
             let threads = merged(
                 sandbox,
@@ -90,7 +90,9 @@ fn each_interval_has_all_of_each_threads_time(sandbox: &Sandbox) {
             assert_eq!(threads.roots().len(), 3);
             threads.roots().iter().for_each(|it| assert_eq!(threads.under(it), length, "{it}"));
             assert_eq!(threads.under("_start;..;main;read;..;[sleep]"), length);
-            assert_share("whole", threads.under("descend;exchange"), 2.0 * length, 95.0);
+            // In a storm, an emulated xprof needs up to two intervals to learn the unwind rules.
+            let percent = if is_emulated() && at < 2 { 75.0 } else { 95.0 };
+            assert_share("whole", threads.under("descend;exchange"), 2.0 * length, percent);
             threads.assert_none("[lost]");
             fs::remove_file(sandbox.path(&file)).unwrap();
         }

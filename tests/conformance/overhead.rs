@@ -38,7 +38,8 @@ fn trace_hurried(sandbox: &Sandbox, words: &[&str]) -> Report {
 /// The thread that gets stuck waited at the same site before, so an estimate may move that time here.
 #[track_caller]
 pub fn assert_is_stuck(folded: &Folded, truth: &Truth, length: Bracket) {
-    let moved = truth.sum("restless most") - folded.with("get_stuck;restless").total();
+    let kept = folded.with("get_stuck;restless").select(|line| !line.has("[on-cpu]"));
+    let moved = truth.sum("restless most") - kept.total();
     let stuck = folded.under("get_stuck;stuck;ask;..;schedule_[k]");
     Bracket { most: length.most + moved.max(0.0), ..length }.assert_holds("stuck", stuck);
 }

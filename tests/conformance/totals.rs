@@ -111,7 +111,7 @@ pub fn assert_storm_is_whole(sandbox: &Sandbox, report: &Report) {
     let counts = report.counts(sandbox);
     assert_share("waits on the whole chain", counts.under(&chain), counts.total(), 97.0);
     // Before and after the storm, its threads wait for the test.
-    let broken = report.select(|line| line.has("[truncated]") || line.has("[lost]")).total();
+    let broken = report.broken().total();
     let whole = report.under(&chain);
     assert_share("time on the whole chain", whole, whole + broken, 97.0);
 }

@@ -74,6 +74,11 @@ impl Folded {
         self.select(|line| line.has(pattern))
     }
 
+    /// The lines whose stacks are marked as cut short or lost.
+    pub fn broken(&self) -> Self {
+        self.select(|line| line.has("[truncated]") || line.has("[lost]"))
+    }
+
     pub fn total(&self) -> f64 {
         self.0.iter().map(|line| line.weight).sum()
     }

@@ -228,10 +228,9 @@ impl Report {
     /// this asserts only that the losses account for all that is under `[truncated]` or `[lost]`.
     #[track_caller]
     pub fn assert_truncation_is_announced(&self) {
-        let marked = self.select(|line| line.has("[truncated]") || line.has("[lost]"));
-        let losses = self.losses();
+        let (broken, losses) = (self.broken(), self.losses());
         let lost: f64 = losses.iter().map(|loss| loss.1).sum();
-        assert_eq!(marked.total(), lost, "{losses:?}\n{marked:?}");
+        assert_eq!(broken.total(), lost, "{losses:?}\n{broken:?}");
     }
 
     /// The same trace through `xprof report` with other options.

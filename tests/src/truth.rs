@@ -38,7 +38,8 @@ impl Truth {
 
     /// One for each time that `name` was told.
     pub fn brackets(&self, name: &str) -> Vec<Bracket> {
-        let bracket = |(least, most)| Bracket { least: least - self.stall(name), most };
+        let stall = self.stall(name);
+        let bracket = |(least, most)| Bracket { least: least - stall, most };
         self.pairs(name, ["least", "most"]).map(bracket).collect()
     }
 

@@ -18,6 +18,8 @@
 #define ALLOWANCE_NS 200000
 #define LEAST_STEP_NS 16000
 #define STACKS_IN_STEP 2
+/* A stack adds at most this many steps. One that seems dearer still was held up, as by a hypervisor. */
+#define MOST_STEPS_AT_ONCE 4
 #define USUAL_SHIFT 3
 #define MOST_HALVINGS 14
 /* The first few waits at a site in each period of 2^26 ns (67 ms) are spared, up to this fixed debt. */
@@ -52,9 +54,17 @@ INLINE void pay_off(struct thread *thread, u64 ns)
 	repay(&debts->drawn, for_draws + repay(&debts->fixed, earned - for_draws));
 }
 
+INLINE u64 step_ns(struct debts *debts)
+{
+	return LEAST_STEP_NS + STACKS_IN_STEP * (u64)debts->usual_ns;
+}
+
 INLINE void owe(struct debts *debts, bool is_drawn, u64 ns)
 {
 	if (is_drawn) {
+		u64 most = MOST_STEPS_AT_ONCE * step_ns(debts);
+
+		ns = ns < most ? ns : most;
 		debts->drawn += ns << EARNING_SHIFT;
 		debts->usual_ns += (ns >> USUAL_SHIFT) - (debts->usual_ns >> USUAL_SHIFT);
 	} else if (debts->fixed >> EARNING_SHIFT <= LARGEST_DEBT_NS) {
@@ -111,7 +121,7 @@ INLINE bool skips_stacks(struct thread *thread, struct key *key, u64 *registers,
 	if (debt_ns < ALLOWANCE_NS || (is_rare(site, now) && debts->fixed >> EARNING_SHIFT < LARGEST_DEBT_NS))
 		return false;
 
-	u64 halvings = 1 + (debt_ns - ALLOWANCE_NS) / (LEAST_STEP_NS + STACKS_IN_STEP * (u64)debts->usual_ns);
+	u64 halvings = 1 + (debt_ns - ALLOWANCE_NS) / step_ns(debts);
 
 	if (halvings > MOST_HALVINGS)
 		halvings = MOST_HALVINGS;

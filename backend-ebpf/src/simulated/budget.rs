@@ -59,6 +59,21 @@ fn the_first_stacks_are_free() {
 }
 
 #[test]
+fn a_stall_within_one_walk_does_not_starve_the_waits_after_it() {
+    const STALL: u64 = 100_000_000;
+    let draws_after = |first_cost| {
+        let (mut trace, a) = budgeted();
+        trace.machine.set_stack_cost(first_cost);
+        wait(&mut trace, a, "first", 100, first_cost + 5000);
+        trace.machine.set_stack_cost(STACK_COST);
+        (0..20_000).for_each(|_| wait(&mut trace, a, "storm", 20_000, 5000));
+        draws(&end(trace)).0
+    };
+    let (usual, stalled) = (draws_after(STACK_COST), draws_after(STALL));
+    assert!(stalled > usual * 9 / 10, "{stalled} stacks, against {usual}");
+}
+
+#[test]
 fn skipped_waits_keep_their_exact_count_and_time_at_their_own_site() {
     let (mut trace, a) = budgeted();
     for _ in 0..3000 {

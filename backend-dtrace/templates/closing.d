@@ -55,14 +55,19 @@ proc:::exit
 	printf("#tick %u\n", timestamp);
 }
 
-{% if duration %}
+/* dtrace heeds Ctrl-C only once it has caught up with its printing, which a busy target can prevent. */
+{{ signal_sent }}
+/{{ signal }} == 2 && {{ signalled_pid }} == $pid && in_window/
+{
+	closes = timestamp;
+}
+
 {{ tick }}
 /opened && timestamp >= closes/
 {
 	exit(0);
 }
 
-{% endif %}
 dtrace:::END
 {
 	closes = timestamp < closes ? timestamp : closes;

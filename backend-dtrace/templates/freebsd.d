@@ -8,6 +8,9 @@
 {% set is_exiting = "" %}
 {% set task = "struct thread" %}
 {% set child_pid = "((struct proc *)arg0)->p_pid" %}
+{% set signal_sent = "proc:::signal-send" %}
+{% set signal = "(int)arg2" %}
+{% set signalled_pid = "((struct proc *)arg1)->p_pid" %}
 {% set woken_pid = "this->task->td_proc->p_pid" %}
 {% set woken_tid = "this->task->td_tid" %}
 {% set woken_name = "stringof(this->task->td_proc->p_comm)" %}

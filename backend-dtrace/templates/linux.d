@@ -9,6 +9,9 @@
 {% set is_exiting = " && curthread->__state == TASK_DEAD" %}
 {% set task = "struct task_struct" %}
 {% set child_pid = "((struct task_struct *)arg0)->tgid" %}
+{% set signal_sent = "rawtp:signal::signal_generate" %}
+{% set signal = "(int)arg0" %}
+{% set signalled_pid = "((struct task_struct *)arg2)->tgid" %}
 {% set woken_pid = "this->task->tgid" %}
 {% set woken_tid = "this->task->pid" %}
 {% set woken_name = "stringof(this->task->group_leader->comm)" %}

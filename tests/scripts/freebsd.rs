@@ -25,7 +25,7 @@ const PLANS: [&str; 12] = [
 const TARGETS: [&str; 3] = ["", "--pid PID --exec a\"b/*c\\ -d 1s", "--pid PID --no-children"];
 
 /// These are all from FreeBSD's source: its providers, libdtrace's tables and dt_options.c.
-const PROBES: [&str; 23] = [
+const PROBES: [&str; 24] = [
     "dtrace:::BEGIN",
     "dtrace:::END",
     "sched:::on-cpu",
@@ -35,6 +35,7 @@ const PROBES: [&str; 23] = [
     "proc:::exec-success",
     "proc:::exit",
     "proc:::lwp-exit",
+    "proc:::signal-send",
     "syscall::_umtx_op:",
     "syscall::semop:",
     "syscall::flock:",

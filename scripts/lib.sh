@@ -105,8 +105,8 @@ install_rust_with() {
     done
 }
 
-# Has cargo compile the workspace with clippy in place of rustc, and fail on a warning. A build for
-# another system is then linted in the same pass.
+# Has cargo compile the workspace with clippy in place of rustc, and fail on a warning. That spares
+# a second pass over every dependency.
 lint_while_building() {
     install_rust_with clippy
     export RUSTC_WORKSPACE_WRAPPER=clippy-driver CLIPPY_ARGS=-Dwarnings

@@ -52,14 +52,9 @@ fn totals_agree_with_perf(sandbox: &Sandbox) {
     let trace = sandbox.start(&["lockwait", "--kernel", "--exec", &storm.name]);
     peer.run_on();
     let report = trace.interrupt();
-    let total = |kind| sandbox.perf_lock_total(kind);
-    assert_near(
-        "all",
-        report.total(),
-        ["rwsem:", "spinlock", "mutex"].map(total).iter().sum(),
-        5.0,
-    );
-    assert_near("writers", report.under("*(write)]"), total("rwsem:W"), 5.0);
+    let all = ["rwsem:", "spinlock", "mutex"].map(|kind| sandbox.perf_lock_total(kind));
+    assert_near("all", report.total(), all.iter().sum(), 5.0);
+    assert_near("writers", report.under("*(write)]"), sandbox.perf_writers_total(), 5.0);
 }
 
 fn waits_for_a_mutex_cross_the_window(sandbox: &Sandbox) {

@@ -81,19 +81,17 @@ fn a_rare_long_wait_keeps_its_stack(sandbox: &Sandbox) {
 }
 
 fn a_dear_stack_gets_no_more_than_its_share(sandbox: &Sandbox) {
-    let hurried = sandbox.workload("hurried");
-    let report = sandbox.trace(&[
-        "offcpu",
-        "--overhead",
-        "5",
-        "--state",
-        "sleep",
-        "--",
-        &hurried,
-        "300000",
-        "depths",
-    ]);
-    assert_near("dear, against cheap", report.under("dear;deep"), report.under("cheap;deep"), 25.0);
+    let options =
+        ["offcpu", "--overhead", if is_emulated() { "25" } else { "5" }, "--state", "sleep"];
+    let command = ["--", &sandbox.workload("hurried"), "300000", "depths"];
+    let report = sandbox.trace(&[&options[..], &command].concat());
+    let [dear, cheap] = ["dear;deep", "cheap;deep"];
+    let counts = report.counts(sandbox);
+    assert_near("dear waits, against cheap", counts.under(dear), counts.under(cheap), 25.0);
+    // A stall of the machine lands on one side alone.
+    let margin = 0.25 * report.under(cheap) + report.truth.sum("held up most");
+    let expected = Bracket::exactly(report.under(cheap)).give_or_take(margin);
+    expected.assert_holds("dear time, against cheap", report.under(dear));
 }
 
 fn stacks_stay_within_the_budget(sandbox: &Sandbox) {

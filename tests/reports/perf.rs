@@ -122,6 +122,6 @@ fn lock_events_give_what_perf_lock_does(sandbox: &Sandbox) {
         )
         .run_on();
     let folded = Folded::parse(&report(sandbox, &["--ns"], &["--unit", "ns"]).0);
-    let writers = sandbox.perf_lock_total("rwsem:W");
-    assert_near("writers", folded.under("*(write)]"), writers, 2.0);
+    assert_near("rwsems", folded.under("[lock: rwsem*"), sandbox.perf_lock_total("rwsem:"), 2.0);
+    assert_near("writers", folded.under("*(write)]"), sandbox.perf_writers_total(), 2.0);
 }

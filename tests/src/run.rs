@@ -1,5 +1,6 @@
 //! Running xprof, and what came of it.
 
+use std::collections::HashMap;
 use std::ops::Deref;
 
 use serde_json::Value;
@@ -76,6 +77,25 @@ impl Sandbox {
             row[1].parse::<f64>().unwrap() * units.iter().find(|unit| unit.0 == row[2]).unwrap().1
         };
         table.lines().filter(|row| row.contains(kind)).map(time).sum()
+    }
+
+    /// The same for the writers of rwsems, from perf's events. Its table gives all the waits of one caller the kind of the first.
+    pub fn perf_writers_total(&self) -> f64 {
+        let script = "perf script -i perf.data --ns -G -F tid,time,trace";
+        let events = self.run(&["unshare", "--mount", "sh", "-c", script]);
+        let (mut began, mut total) = (HashMap::new(), 0.0);
+        for line in events.lines() {
+            let [tid, time, lock, detail] = line.split_whitespace().collect::<Vec<_>>()[..] else {
+                panic!("{line}")
+            };
+            let seconds: f64 = time.trim_end_matches(':').parse().unwrap();
+            if detail == "(flags=WRITE)" {
+                began.entry((tid, lock)).or_insert(seconds);
+            } else if detail.starts_with("(ret=") {
+                total += began.remove(&(tid, lock)).map_or(0.0, |start| seconds - start);
+            }
+        }
+        total * 1e9
     }
 
     pub fn spawn_xprof(&self, arguments: &[&str]) -> Process {

@@ -110,27 +110,34 @@ static int share_semaphores(void)
 }
 
 /* Whatever the depth, it asks with the stack pointer near `floor`. */
-FRAME void deep(int depth, char *floor)
+FRAME long long deep(int depth, char *floor)
 {
-	if (depth) {
-		deep(depth - 1, floor);
-		return;
-	}
+	if (depth)
+		return deep(depth - 1, floor);
 
 	volatile char *padding = alloca((char *)__builtin_frame_address(0) - floor);
 
 	*padding = 0;
-	ask(&first, 0);
+	return ask(&first, 0);
 }
 
-FRAME void dear(char *floor)
+FRAME long long dear(char *floor)
 {
-	deep(200, floor);
+	return deep(200, floor);
 }
 
-FRAME void cheap(char *floor)
+FRAME long long cheap(char *floor)
 {
-	deep(0, floor);
+	return deep(0, floor);
+}
+
+/* The calls that should have been short, and that a busy machine has made long. */
+static long long held_up, held_up_ns;
+
+static void count_if_held_up(long long call_ns)
+{
+	if (call_ns >= LONG_NS)
+		held_up++, held_up_ns += call_ns;
 }
 
 static int wait_at_two_depths(void)
@@ -139,7 +146,8 @@ static int wait_at_two_depths(void)
 
 	connect_partner(&first);
 	for (long round = 0; round < rounds; round++)
-		(round % 2 ? dear : cheap)(floor);
+		count_if_held_up((round % 2 ? dear : cheap)(floor));
+	tell_most("held up", held_up_ns);
 	return 0;
 }
 
@@ -152,7 +160,6 @@ INLINE void add_wait(struct bracket *sum, long long call_ns)
 int main(int argc, char **argv)
 {
 	struct bracket seldom_ns = {}, slow_ns = {};
-	long long held_up = 0, held_up_ns = 0;
 	char byte;
 
 	MUST(argc > 1 && pipe(is_stuck) == 0);
@@ -172,8 +179,7 @@ int main(int argc, char **argv)
 
 		if (round % 4 == 0)
 			add_wait(&seldom_ns, call_ns);
-		if (call_ns >= LONG_NS)
-			held_up++, held_up_ns += call_ns;
+		count_if_held_up(call_ns);
 		if (round % RARE_EVERY == 0)
 			add_wait(&slow_ns, slow(&first, SLOW_NS));
 	}

@@ -83,6 +83,17 @@ fn a_damaged_header_spoils_no_other_sample() {
 }
 
 #[test]
+fn a_name_that_ends_in_a_number_does_not_make_ids_expected() {
+    for period in ["", "   4000000 "] {
+        let names = ["worker", "my app 2", "worker"];
+        let samples =
+            names.map(|name| sample(&format!("{name} {period}cpu-clock:"), &["10 f (/a)"]));
+        let folded = report_of(&samples.concat(), &["--unit", "count"]);
+        assert!(folded.contains("worker;f;[on-cpu] 2\n"), "{folded}");
+    }
+}
+
+#[test]
 fn lost_events_are_told() {
     let text =
         sample("shop 9 1.0: 5 cycles: ", &["1 a (/b)"]) + "shop 9 1.5: PERF_RECORD_LOST lost 12\n";

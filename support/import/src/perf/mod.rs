@@ -3,6 +3,8 @@
 mod frame_lines;
 mod header;
 
+use std::collections::HashSet;
+
 use frame_lines::{FrameLines, frame, is_plain_frame, is_source_line};
 use header::Header;
 use xprof_core::{FrameId, LossKind, Marker};
@@ -49,6 +51,9 @@ pub struct Perf {
     trace: Trace,
     /// Otherwise any line that is no frame starts a sample.
     has_sure_headers: bool,
+    /// The events that the first sure headers have. A line with one of them is a header too: where there
+    /// are no ids, only a thread whose name ends in a number seems to have one.
+    events: HashSet<String>,
     open: Option<Open>,
     /// A sample that is over, whose strings serve for the next.
     spare: Option<Open>,
@@ -61,7 +66,9 @@ pub struct Perf {
 
 impl Perf {
     pub fn new(start: &[&str]) -> Self {
+        let sure = start.iter().map(|line| Header::parse(line)).filter(Header::is_sure);
         Self {
+            events: sure.filter_map(|header| header.event.map(Into::into)).collect(),
             trace: Trace::default(),
             has_sure_headers: recognises(
                 &start.iter().copied().filter(|it| !it.is_empty()).collect::<Vec<_>>(),
@@ -153,7 +160,8 @@ impl Reader for Perf {
         if self.open.is_some() && !header.is_sure() && is_source_line(line) {
             return Ok(());
         }
-        if header.is_sure() || !self.has_sure_headers && !is_prompt(line) {
+        let has_known_event = header.event.is_some_and(|event| self.events.contains(event));
+        if header.is_sure() || has_known_event || !self.has_sure_headers && !is_prompt(line) {
             self.is_headless = false;
             self.open(&header, into);
             return Ok(());

@@ -1,4 +1,4 @@
-//! Corrects the stacks that FreeBSD's dtrace prints.
+//! Corrects the stacks that FreeBSD's dtrace has named itself, as it does for a script that is run by hand.
 //!
 //! It reads a pid's mappings and symbols once, when it first prints one of its stacks. A frame that
 //! lies in none of those mappings has no backtick, and one in anonymous memory has nothing before it.
@@ -27,10 +27,31 @@ fn is_executable(place: &Place) -> bool {
     !(place.module.is_empty() || place.module.starts_with('[') || place.module.contains(".so"))
 }
 
+/// The name that goes with the stack's executable, unless the process has that name.
+pub fn other_program(process: &str, user: &[Place]) -> Option<Vec<u8>> {
+    let file = user.iter().find(|place| is_executable(place))?;
+    Some(process_name(&file.module)).filter(|name| *name != process_name(process))
+}
+
 /// `_start` has no return address. In its place the loader leaves a pointer to its record of the
 /// executable, which lies 8 bytes into a page of anonymous memory.
 fn is_beyond_start(line: &str) -> bool {
     line.starts_with("`0x") && line.ends_with("008")
+}
+
+/// Whether a walk that ended with these frames, leaf first, reached the start of a thread or a process.
+/// A frame alone may be a stub that was called from code without frame pointers.
+pub fn ends_in_starter(user: &[Place]) -> bool {
+    matches!(user, [_, .., last] if STARTERS.iter().any(|it| last.module.starts_with(it)))
+}
+
+/// dtrace has no names for the assembly code by which the kernel is entered.
+pub fn kernel_places(lines: &[String]) -> Vec<Place> {
+    let mut kernel = frames::places(lines);
+    if kernel.len() > 1 {
+        kernel.pop_if(|place| place.name.is_none() && place.module == "kernel");
+    }
+    kernel
 }
 
 /// How many frames lead up to the start of a thread or a process, where no name tells that.
@@ -39,22 +60,16 @@ fn up_to_start(lines: &[String], user: &[Place], is_in_exec: bool) -> Option<usi
     if is_beyond_start(lines.last()?) {
         return inner.last().filter(|root| is_executable(root)).map(|_| inner.len());
     }
-    // A frame alone may be a stub that was called from code without frame pointers.
-    let has_walked = !inner.is_empty() || is_in_exec;
-    (has_walked && STARTERS.iter().any(|it| last.module.starts_with(it))).then_some(user.len())
+    let has_just_started = is_in_exec && last.module.starts_with("ld-elf.so.");
+    (has_just_started || ends_in_starter(user)).then_some(user.len())
 }
 
 impl Programs {
     /// Whether the frames have the names of a program that the process ran before or after this one.
     /// A link makes a process's name differ from its file's too, so that alone proves nothing.
     fn is_misnamed(&mut self, thread: &Thread, lines: &[String], user: &[Place]) -> bool {
-        let own = process_name(&thread.process);
-        self.0.insert((thread.pid, own.clone()));
-        let file = user.iter().find(|place| is_executable(place));
-        let Some(other) = file.map(|it| process_name(&it.module)).filter(|name| *name != own)
-        else {
-            return false;
-        };
+        self.0.insert((thread.pid, process_name(&thread.process)));
+        let Some(other) = other_program(&thread.process, user) else { return false };
         let is_unmapped = |line: &&String| !line.contains('`');
         let has_holes = lines.iter().rev().skip_while(is_unmapped).any(|line| is_unmapped(&line));
         has_holes || self.0.contains(&(thread.pid, other))
@@ -68,12 +83,8 @@ impl Programs {
         lines: &[String],
         vocabulary: &Vocabulary,
     ) -> Stacks {
-        let (mut kernel, user) = (frames::places(kernel), frames::places(lines));
-        // dtrace has no names for the assembly code by which the kernel is entered.
-        if kernel.len() > 1 {
-            kernel.pop_if(|place| place.name.is_none() && place.module == "kernel");
-        }
-        let mut stacks = frames::stacks(kernel, user.clone(), vocabulary);
+        let user = frames::places(lines);
+        let mut stacks = frames::stacks(kernel_places(kernel), user.clone(), vocabulary);
         if self.is_misnamed(thread, lines, &user) {
             (stacks.user, stacks.flaw) = (Vec::new(), Some(LossKind::ExitedUnnamed));
         } else if stacks.flaw == Some(LossKind::NoFramePointer)

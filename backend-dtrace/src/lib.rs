@@ -8,6 +8,8 @@ mod complaints;
 mod dialect;
 mod frames;
 mod freebsd_stacks;
+#[cfg(any(target_os = "freebsd", all(test, target_os = "linux")))]
+mod live;
 mod notices;
 mod records;
 mod requirements;
@@ -17,7 +19,7 @@ use std::io::Read;
 use std::process::Command;
 use std::time::Duration;
 
-use dialect::Output;
+use dialect::{AsPrinted, Output};
 use xprof_core::{Backend, Capture, Failure, Finding, Profile, Request, Support};
 pub use xprof_script_capture::Os;
 use xprof_script_capture::{Dialect, Header, ScriptCapture, Selection, has_line};
@@ -53,18 +55,24 @@ impl Backend for Dtrace {
 
 fn start(request: Request) -> Result<Box<dyn Capture>, Failure> {
     let selection = Selection::here(&request.target);
-    let (program, text) = (requirements::tracer()?, script::write(&request, &selection, Os::THIS)?);
+    #[cfg(target_os = "freebsd")]
+    let (naming, settings) = live::here(&request, &selection);
+    #[cfg(not(target_os = "freebsd"))]
+    let (naming, settings) = (AsPrinted::default(), None);
+    let program = requirements::tracer()?;
+    let text = script::write(&request, &selection, Os::THIS, settings)?;
     let mut command = Command::new(&program);
     command.arg("-s");
     let tracer = Tracer::start(command, &text, TO_START).map_err(cannot_run(&program))?;
     let notices = notices::before_trace(&request, Os::THIS);
-    Ok(Box::new(ScriptCapture::arm(request, &selection, (tracer, Output::default()), notices)?))
+    let output = Output::new(Box::new(naming));
+    Ok(Box::new(ScriptCapture::arm(request, &selection, (tracer, output), notices)?))
 }
 
 /// A script to run by hand, perhaps on another machine, and what it will not be able to do.
 pub fn stand_alone(request: &Request, os: Os) -> Result<(String, Vec<String>), Failure> {
     abilities::check(request, os)?;
-    let script = script::write(request, &Selection::anywhere(&request.target, os), os)?;
+    let script = script::write(request, &Selection::anywhere(&request.target, os), os, None)?;
     Ok((script, notices::for_script(request, os)))
 }
 
@@ -81,5 +89,5 @@ pub fn recognises_refusal(start: &[u8]) -> bool {
 /// The profile in a capture, and why it is not whole if it is not. `name` is for messages.
 pub fn read(input: impl Read, name: &str) -> Result<(Profile, Option<Failure>), Failure> {
     let by_hand = |header: &Header| Vec::from_iter(notices::without_snapshot(&header.plan));
-    xprof_script_capture::read(Output::default(), input, name, by_hand)
+    xprof_script_capture::read(Output::new(Box::<AsPrinted>::default()), input, name, by_hand)
 }

@@ -2,11 +2,8 @@
 
 use xprof_core::{Bucket, Nanos, Pid, Tally, Thread, Tid};
 
-use xprof_script_capture::{Ended, Fields, Kind, Os, Queue, Reason, Record, Stacks, Unreadable};
-use xprof_symbols::locks::Vocabulary;
+use xprof_script_capture::{Ended, Fields, Kind, Queue, Reason, Record, Stacks, Unreadable};
 
-use crate::frames;
-use crate::freebsd_stacks::{Programs, restore_return};
 use crate::script::one_wait;
 
 /// A script asks for far fewer frames.
@@ -50,6 +47,40 @@ fn queue(fields: &mut Fields, window: Nanos) -> Option<Queue> {
     })
 }
 
+/// A record whose frames are still as dtrace printed them, leaf first.
+pub struct Printed {
+    pub thread: Thread,
+    pub kernel: Vec<String>,
+    pub user: Vec<String>,
+    pub event: Event,
+}
+
+pub enum Event {
+    /// How many samples.
+    Samples(u64),
+    Began(Reason, Nanos),
+    /// Whom the thread woke, and when.
+    Woke(Tid, Nanos),
+    Waits(Reason, Tally),
+}
+
+impl Printed {
+    pub fn with(self, stacks: Stacks) -> Record {
+        let (thread, stacks) = (self.thread, stacks.into());
+        match self.event {
+            Event::Samples(count) => Record::Sample(thread, stacks, count),
+            Event::Began(reason, start) => Record::Began(thread, reason, stacks, start),
+            Event::Woke(woken, time) => Record::Waker { waker: thread, woken, stacks, time },
+            Event::Waits(reason, tally) => Record::Waits(thread, reason, stacks, tally),
+        }
+    }
+}
+
+pub enum Parsed {
+    Whole(Record),
+    Unnamed(Printed),
+}
+
 /// A record with stacks, as far as it has been read.
 struct Partial {
     word: String,
@@ -66,28 +97,51 @@ enum Part {
     Histogram(Tally, u64),
 }
 
+impl Partial {
+    fn finish(self, mut value: Fields) -> Option<Printed> {
+        let mut head = Fields(&self.head);
+        let thread = thread(&mut head)?;
+        let event = match (self.word.as_str(), self.part) {
+            ("sample", Part::User) => Event::Samples(value.number()?),
+            // The first number only keeps one epoch's entry apart from the next.
+            ("began", Part::User) => {
+                Event::Began(reason(&mut head)?, value.time().and(value.time())?)
+            }
+            ("waker", Part::User) => Event::Woke(Tid(head.number()?), value.time()?),
+            ("waits", Part::Histogram(tally, _)) => Event::Waits(reason(&mut head)?, tally),
+            _ => return None,
+        };
+        Some(Printed { thread, kernel: self.kernel, user: self.user, event })
+    }
+}
+
+/// The word after a line's `#`, and the rest.
+pub fn marked(line: &str) -> Option<(&str, Fields<'_>)> {
+    let marked = line.strip_prefix('#')?;
+    let (word, rest) = marked.split_once(char::is_whitespace).unwrap_or((marked, ""));
+    Some((word, Fields(rest)))
+}
+
 #[derive(Default)]
 pub struct Parser {
     partial: Option<Partial>,
-    vocabulary: Vocabulary,
-    programs: Programs,
     opened: Nanos,
     closed: Nanos,
 }
 
 impl Parser {
     /// `line` is trimmed, and not empty.
-    pub fn line(&mut self, line: &str, os: Os) -> Result<Option<Record>, Unreadable> {
-        let Some(marked) = line.strip_prefix('#') else { return self.inner(line).map(|()| None) };
-        let (word, rest) = marked.split_once(char::is_whitespace).unwrap_or((marked, ""));
+    pub fn line(&mut self, line: &str) -> Result<Option<Parsed>, Unreadable> {
+        let Some((word, rest)) = marked(line) else { return self.inner(line).map(|()| None) };
         let unfinished = self.partial.take();
         let mut go_on = |partial| {
             self.partial = Some(partial);
             Ok(None)
         };
-        let record = match (word, unfinished) {
+        let parsed = match (word, unfinished) {
             ("sample" | "began" | "waits" | "waker", unfinished) => {
-                let (word, head, kernel, user) = (word.into(), rest.into(), Vec::new(), Vec::new());
+                let (word, head, kernel, user) =
+                    (word.into(), rest.0.into(), Vec::new(), Vec::new());
                 go_on(Partial { word, head, kernel, user, part: Part::Kernel })?;
                 return unfinished.map_or(Ok(None), |_| Err(Unreadable));
             }
@@ -99,55 +153,15 @@ impl Parser {
                 let part = Part::Histogram(Tally::default(), one_wait(kind.is_queue()));
                 return go_on(Partial { part, ..partial });
             }
-            ("value" | "done", Some(partial)) => self.stacked(partial, Fields(rest), os),
-            _ => single(word, Fields(rest), self.closed - self.opened),
+            ("value" | "done", Some(partial)) => partial.finish(rest).map(Parsed::Unnamed),
+            _ => single(word, rest, self.closed - self.opened).map(Parsed::Whole),
         };
-        match record {
-            Some(Record::Opened { time, .. }) => self.opened = time,
-            Some(Record::Closed(time)) => self.closed = time,
+        match parsed {
+            Some(Parsed::Whole(Record::Opened { time, .. })) => self.opened = time,
+            Some(Parsed::Whole(Record::Closed(time))) => self.closed = time,
             _ => {}
         }
-        record.map(Some).ok_or(Unreadable)
-    }
-
-    fn stacks(
-        &mut self,
-        thread: &Thread,
-        Partial { kernel, user, .. }: &Partial,
-        os: Os,
-    ) -> Stacks {
-        match os {
-            Os::FreeBSD => self.programs.stacks(thread, kernel, user, &self.vocabulary),
-            Os::Linux => {
-                frames::stacks(frames::places(kernel), frames::places(user), &self.vocabulary)
-            }
-        }
-    }
-
-    fn stacked(&mut self, partial: Partial, mut value: Fields, os: Os) -> Option<Record> {
-        let mut head = Fields(&partial.head);
-        let thread = thread(&mut head)?;
-        let mut stacks = self.stacks(&thread, &partial, os);
-        Some(match (partial.word.as_str(), partial.part) {
-            ("sample", Part::User) => Record::Sample(thread, stacks.into(), value.number()?),
-            // The first number only keeps one epoch's entry apart from the next.
-            ("began", Part::User) => {
-                let start = value.time().and(value.time())?;
-                Record::Began(thread, reason(&mut head)?, stacks.into(), start)
-            }
-            ("waker", Part::User) => {
-                let (woken, time) = (Tid(head.number()?), value.time()?);
-                Record::Waker { waker: thread, woken, stacks: stacks.into(), time }
-            }
-            ("waits", Part::Histogram(tally, _)) => {
-                let reason = reason(&mut head)?;
-                if os == Os::FreeBSD && reason.kind == Kind::Function {
-                    restore_return(&mut stacks, &reason.message);
-                }
-                Record::Waits(thread, reason, stacks.into(), tally)
-            }
-            _ => return None,
-        })
+        parsed.map(Some).ok_or(Unreadable)
     }
 
     fn inner(&mut self, line: &str) -> Result<(), Unreadable> {

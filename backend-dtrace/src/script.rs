@@ -28,16 +28,26 @@ macro_rules! template {
     };
 }
 
-pub fn write(request: &Request, selection: &Selection, os: Os) -> Result<String, Failure> {
+/// `live` has the settings of a trace whose user frames xprof names itself.
+pub fn write(
+    request: &Request,
+    selection: &Selection,
+    os: Os,
+    live: Option<Value>,
+) -> Result<String, Failure> {
     let plan = &request.plan;
+    let reads_memory = live.is_some() && cfg!(target_arch = "x86_64");
     let is_locks = matches!(plan, Plan::LockWait { .. });
     let is_queues = matches!(plan, Plan::AcceptLatency { .. });
     let has_waits = !matches!(plan, Plan::OnCpu { .. });
     let parts = [
+        (reads_memory, template!("memory")),
         (os == Os::FreeBSD, template!("freebsd")),
         (os == Os::Linux, template!("linux")),
         (true, template!("macros")),
         (true, template!("opening")),
+        (live.is_some(), template!("mappings")),
+        (reads_memory && plan.times_waits(), template!("sleepers")),
         (plan.hz().is_some(), template!("samples")),
         (is_locks, template!("locks")),
         (plan.times_waits(), template!("switches")),
@@ -51,6 +61,8 @@ pub fn write(request: &Request, selection: &Selection, os: Os) -> Result<String,
         Kind::used_by(plan).filter(|entry| !matches!(entry.1, Kind::Futex | Kind::KernelLock));
     let settings = json!({
         "os": os,
+        "live": live,
+        "reads_memory": reads_memory,
         "command": plan.name(),
         "header": literal::format(&format!("{} {} {header}\n", Output::MAGIC, Output::VERSION)),
         "target": target(selection),

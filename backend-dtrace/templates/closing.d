@@ -1,5 +1,6 @@
-{% set emptied = ([("sample", who_format ~ stacks_format ~ "#value")] if hz else [])
-	+ ([("began", who_format ~ " " ~ why_format ~ stacks_format ~ "#value %u")] if waits else [])
+{% set emptied = ([("callers", "%x" ~ " %a" * live.kernel_callers)] if hz and reads_memory else [])
+	+ ([("sample", who_format ~ stacks_format ~ ("#under %x\\n" if reads_memory else "") ~ "#value")] if hz else [])
+	+ ([("began", who_format ~ " " ~ why_format ~ stacks_format ~ ("#value 0" if live else "#value %u"))] if waits else [])
 	+ ([("waits", who_format ~ " " ~ why_format ~ stacks_format ~ "#value")] if waits and not singly else [])
 	+ ([("waker", who_format ~ " %d" ~ stacks_format ~ "#value %u")] if blame else [])
 	+ ([("running", who_format)] if switches else [])
@@ -28,7 +29,8 @@ proc:::exit
 /* User frames get their names as they are printed, and only while their process lives. */
 {{ tick }}
 {
-	this->prints = opened{{ " && (" ~ may_print ~ ")" if may_print }};
+	this->prints = opened{{ " && (" ~ may_print ~ ")" if may_print }}
+{{- " && tracer->p_limit->pl_rlimit[8].rlim_cur == 0" if live }};{{ "\t/* RLIMIT_NOFILE */" if live }}
 }
 
 {{ tick }}
@@ -63,7 +65,7 @@ proc:::exit
 }
 
 {{ tick }}
-/opened && timestamp >= closes/
+/{{ "has_looked" if live else "opened" }} && timestamp >= closes/
 {
 	exit(0);
 }

@@ -24,11 +24,25 @@
 {# A sleeper whose process is stopped is woken, and yet stays off the CPU. #}
 {% set was_woken = "woken_at[tid] && woken_from[tid] != STOPPED" %}
 {% set may_print = "" %}
-{% macro take_stacks() %}{% endmacro %}
+
+{# A leaf without a frame has its return address at the top of the stack. #}
+{% macro take_stacks() %}
+{% if reads_memory %}
+{{ open_memory("curthread") }}
+{{ peek("this->table ? curthread->td_frame->tf_rsp : 0") }}
+	this->top = this->word >> 47 ? 0 : this->word;
+{% elif live %}
+	this->top = 0;
+{% endif %}
+{% endmacro %}
 
 {% macro options() %}
+{% if live %}
+#pragma D option temporal
+{% else %}
 /* With room for fewer processes than are traced, dtrace reads their symbols again and falls behind. */
 #pragma D option pgmax=1024
+{% endif %}
 #pragma D option aggrate=20hz
 #pragma D option dynvarsize=32m
 {% if queues %}
@@ -39,6 +53,17 @@
 {% endmacro %}
 
 {% macro definitions() %}
+/* A walk of a user stack can fault, which ends its clause. The next clause then keeps the leaf alone. */
+this int faulted;
+{% if live %}
+int image[pid_t];		/* changes whenever the process's code does */
+struct proc *tracer;
+uint64_t serial;
+this uint64_t top, object;
+{% endif %}
+{% if reads_memory %}
+{{ memory_definitions() -}}
+{% endif %}
 inline string process_name = execname;
 inline string thread_name = stringof(curthread->td_name);
 inline int is_idle = (curthread->td_flags & 0x20) != 0;		/* TDF_IDLETD */

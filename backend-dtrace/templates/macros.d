@@ -1,11 +1,13 @@
 {# What the other templates repeat. #}
 {% set who = "ids, process_name, thread_name" %}
+{# The owner of a stack. For xprof's own naming this includes the state of its mappings. #}
+{% set whose = "(uint64_t)image[pid] << 49 | " ~ who if live else who %}
 {% set message = "self->message" if has_message else '""' %}
 {% set why = "reason, " ~ message %}
-{% set stacks = "stack(), " ~ user_stack %}
+{% set stacks = "stack(), " ~ user_stack ~ (", this->top" if live else "") %}
 {% set who_format = '%x \\"%S\\" \\"%S\\"' %}
 {% set why_format = '%x \\"%S\\"' %}
-{% set stacks_format = "%k#user%k" %}
+{% set stacks_format = "%k#user%k" ~ ("#top %x\\n" if live else "") %}
 
 {# A clause that adds to the aggregations that are emptied at each tick. #}
 {% macro adding(probes, condition) %}
@@ -14,9 +16,19 @@
 /{{ condition }}{% if half %} && (this->epoch & 1) == {{ loop.index0 }}{% endif %}/
 {
 {% set body = caller(half) %}
-{{ take_stacks() if stacks in body }}{{ body -}}
+{% set may_fault = os == "FreeBSD" and stacks in body %}
+{{ take_stacks() if stacks in body }}{{ "\tthis->faulted = 1;\n" if may_fault }}{{ body -}}
+{{ "\tthis->faulted = 0;\n" if may_fault -}}
 }
 
+{% if may_fault %}
+{{ probes | join(",\n") }}
+/{{ condition }} && this->faulted/
+{
+{{ body | replace("ustack()", "ustack(1)") -}}
+}
+
+{% endif %}
 {% endfor %}
 {% endmacro %}
 

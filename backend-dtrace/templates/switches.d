@@ -92,6 +92,23 @@ sched:::on-cpu
 {% endif %}
 }
 
+{% if reads_memory and live.servers %}
+/* PostgreSQL says itself what it waits for. A wait for a latch matters only within a heavyweight lock, class 3. */
+{{ off_cpu }}
+/this->begins && (self->kind == SEMAPHORE || self->kind == SYSV || self->kind == LATCH)/
+{
+{{ find_object("curthread") }}
+	self->object = this->object;
+	this->begins = self->kind != LATCH || !this->server || (uint32_t)this->object >> 24 == 3;
+}
+
+{{ off_cpu }}
+/this->traced && !this->begins && self->kind == LATCH/
+{
+{{ forget_wait() }}
+}
+
+{% endif %}
 {{ wakeup }}
 {
 	this->task = ({{ task }} *)arg0;
@@ -118,7 +135,7 @@ sched:::on-cpu
 
 {% if blame %}
 {% call(half) adding([wakeup], "this->wakes") %}
-	@waker{{ half }}[{{ who }}, {{ woken_tid }}, {{ stacks }}, this->woken] = count();
+	@waker{{ half }}[{{ whose }}, {{ woken_tid }}, {{ stacks }}, this->woken] = count();
 {% endcall %}
 {% endif %}
 {% if locks and locks.kernel %}
@@ -134,6 +151,10 @@ sched:::on-cpu
 	self->message = woken_at[tid] ? woken_for[tid] : "";
 {% elif has_message %}
 	self->message = "";
+{% endif %}
+{% if reads_memory and locks %}
+{{ find_object("curthread") }}
+	self->object = self->kind == SLEEP ? this->object : 0;
 {% endif %}
 }
 

@@ -1,6 +1,14 @@
 {% set beginnings = ([off_cpu] if switches else []) + (entries if functions else []) %}
 {% set endings = (["sched:::on-cpu"] if switches else accepted) + (returns if functions else [])
 	+ (kernel_lock_probes if locks and locks.kernel else []) %}
+{# An aggregation has room for eight keys. What keeps a thread's waits apart may have to share the last. #}
+{% macro began(half, apart, value) %}
+{% if live %}
+	this->top |= {{ "this->epoch" if apart == "this->epoch" else "++serial" }} << 47;
+{% endif %}
+	@began{{ half }}[{{ whose }}, {{ why }},
+	    {{ stacks }}{{ ", " ~ apart if not live }}] = max({{ value }});
+{%- endmacro %}
 {% if beginnings %}
 /*
  * D cannot keep a stack in a variable. So each wait is noted with its stacks as it begins, and the
@@ -9,8 +17,7 @@
 {% call(half) adding(beginnings, "this->begins") %}
 	self->since = this->now;
 	self->noted = this->epoch;
-	@began{{ half }}[{{ who }}, {{ why }},
-	    {{ stacks }}, {{ "this->now" if singly else "this->epoch" }}] = max(this->now);
+{{ began(half, "this->now" if singly else "this->epoch", "this->now") }}
 {% endcall %}
 {% endif %}
 {{ endings | join(",\n") }}
@@ -32,8 +39,7 @@
 
 /* {{ "Each wait" if singly else "A long wait" }} is printed by itself, and xprof finds its stacks by its start. */
 {% call(half) adding(endings, "this->ends && this->alone && !self->noted") %}
-	@began{{ half }}[{{ who }}, {{ why }},
-	    {{ stacks }}, self->since] = max(self->since);
+{{ began(half, "self->since", "self->since") }}
 {% endcall %}
 {{ endings | join(",\n") }}
 /this->ends && this->alone/
@@ -57,7 +63,7 @@ inline uint64_t ONE_WAIT = {{ one_wait }};
 }
 
 {% call(half) adding(endings, "this->length >= " ~ ([min, 1] | max)) %}
-	@waits{{ half }}[{{ who }}, {{ reason }},
+	@waits{{ half }}[{{ whose }}, {{ reason }},
 	    {{ stacks }}] = quantize(this->length, ONE_WAIT + this->length);
 {% endcall %}
 {% if min %}

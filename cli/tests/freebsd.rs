@@ -62,7 +62,7 @@ fn locks_have_their_kinds_and_true_times() {
     assert_times(
         &folded("15.1-lockwait-portable"),
         &[
-            (&["wait_semaphore;", "[lock: semaphore 0x206fac]"], 418.9),
+            (&["wait_semaphore;", "[lock: semaphore 0x206fa8]"], 418.9),
             (&["wait_sysv;", "[lock: semaphore sysv:851968]"], 411.0),
             (&["LWLockAcquire;", "[lock: LWLock:?]"], 399.0),
             (&["XactLockTableWait;", "[lock: Lock:transactionid]"], 416.5),

@@ -6,13 +6,12 @@ use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 
-use xprof_core::{Failure, FrameKind, LossKind, Pid, Plan, ProfileBuilder, Thread, Tid};
+use xprof_core::{Failure, LossKind, Pid, Plan, ProfileBuilder, Thread, Tid};
 use xprof_host::process::{self, Listed};
 use xprof_host::{machine, waiting};
-use xprof_script_capture::{Kind, Place, earlier};
+use xprof_script_capture::{Kind, Place, Places, earlier};
 use xprof_symbols::locks::futex::Variable;
-use xprof_symbols::locks::{Jumps, Vocabulary};
-use xprof_symbols::names::{Namer, build_id};
+use xprof_symbols::names::build_id;
 use xprof_symbols::unwind::{self, Cursor, End, Registers, Rule, StackMemory, arch};
 use xprof_symbols::{Location, Moment};
 
@@ -25,17 +24,14 @@ pub struct ThisMachine {
     staprun: PathBuf,
     /// Its name in the kernel.
     module: Option<String>,
-    namer: Namer,
-    jumps: Jumps,
-    vocabulary: Vocabulary,
+    places: Places,
     /// Processes whose memory did not answer.
     stuck: HashSet<Pid>,
 }
 
 impl ThisMachine {
-    pub fn new(staprun: PathBuf) -> Self {
-        let (namer, jumps, vocabulary, stuck) = Default::default();
-        Self { staprun, module: None, namer, jumps, vocabulary, stuck }
+    pub fn new(staprun: PathBuf, debug_folders: Vec<PathBuf>) -> Self {
+        Self { staprun, module: None, places: Places::new(debug_folders), stuck: HashSet::new() }
     }
 
     /// The first write opens the window, and the second closes it.
@@ -45,26 +41,13 @@ impl ThisMachine {
         std::fs::File::options().write(true).open(path)?.write_all(b"1")
     }
 
-    /// Innermost first.
-    fn places(&mut self, location: Location, profile: &mut ProfileBuilder) -> Vec<Place> {
-        let frames = self.namer.frames(location, profile).into_iter().rev();
-        let place = |frame| {
-            let call = self.jumps.call(&self.vocabulary, &self.namer.code, &frame, location);
-            let place =
-                Place { lock: call.kind, ..Place::new(call.file, call.name.map(Into::into)) };
-            let is_nameless = frame.kind == FrameKind::Unnamed && frame.module.is_none();
-            Place { frame: (!is_nameless).then(|| profile.frame(frame)), ..place }
-        };
-        frames.map(place).collect()
-    }
-
     /// Leaf first, and why they do not reach the root if they do not.
     fn walk(
         &mut self,
         moment: Moment,
         [pc, sp, fp]: [u64; 3],
     ) -> (Vec<Location>, Option<LossKind>) {
-        let mappings = &mut self.namer.code.mappings;
+        let mappings = &mut self.places.namer.code.mappings;
         if mappings.wants_snapshot(moment.pid, moment.time) {
             match process::maps(moment.tid) {
                 Ok(maps) => mappings.add_snapshot(moment.pid, moment.time, &maps),
@@ -79,7 +62,7 @@ impl ThisMachine {
         let registers = Registers::new(&values, 1 << arch::SP | 1 << arch::FP);
         let cursor = Cursor { pc, registers, after_frame_pointer: false };
         let (mut memory, mut found) = (StackMemory::new(0, &[], Some(moment.tid)), Vec::new());
-        let code = &mut self.namer.code;
+        let code = &mut self.places.namer.code;
         let end =
             unwind::walk(code, moment, cursor, &mut memory, USER_FRAMES, |_, at, _| found.push(at));
         self.stuck.extend(memory.refusal.map(|_| moment.pid));
@@ -125,7 +108,7 @@ impl Machine for ThisMachine {
         frame: &UserFrame,
         profile: &mut ProfileBuilder,
     ) -> Option<(Vec<Place>, bool)> {
-        let code = &mut self.namer.code;
+        let code = &mut self.places.namer.code;
         let location = match frame.class {
             Class::Known | Class::Vdso => code.locate_in(frame.file.as_ref(), frame.distance)?,
             Class::Generated => {
@@ -135,12 +118,12 @@ impl Machine for ThisMachine {
             Class::NoData | Class::OtherFile | Class::Unfollowed => return None,
         };
         let is_root = code.row(location).rule == Rule::Outermost;
-        Some((self.places(location, profile), is_root))
+        Some((self.places.at(location, profile), is_root))
     }
 
     fn variable(&mut self, file: &str, distance: u64) -> Option<Variable> {
-        let place = self.namer.code.static_in(file.as_ref(), distance)?;
-        self.namer.variable(place)
+        let place = self.places.namer.code.static_in(file.as_ref(), distance)?;
+        self.places.namer.variable(place)
     }
 
     fn sleeper(
@@ -158,10 +141,10 @@ impl Machine for ThisMachine {
             if is_kernel { (Vec::new(), None) } else { self.walk(moment, registers) };
         let seen = machine::now();
         stacks.flaw = flaw;
-        stacks.user = locations.into_iter().flat_map(|at| self.places(at, profile)).collect();
+        stacks.user = locations.into_iter().flat_map(|at| self.places.at(at, profile)).collect();
         if reason.kind == Kind::Futex {
-            let place = self.namer.code.locate_static(moment, reason.object);
-            reason.variable = place.and_then(|place| self.namer.variable(place));
+            let place = self.places.namer.code.locate_static(moment, reason.object);
+            reason.variable = place.and_then(|place| self.places.namer.variable(place));
         }
         Some(Earlier { seen, reason, stacks: stacks.into() })
     }

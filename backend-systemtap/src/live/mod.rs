@@ -139,7 +139,8 @@ impl Backend for SystemTap {
         let tracer = Tracer::spawn(command, TO_START).map_err(cannot_run)?;
 
         let mut output = Output::default();
-        output.parser.machine = Some(Box::new(ThisMachine::new(staprun.clone())));
+        let machine = ThisMachine::new(staprun.clone(), request.debug_folders.clone());
+        output.parser.machine = Some(Box::new(machine));
         let notices = notices(&request, &selection);
         Ok(Box::new(ScriptCapture::arm(request, &selection, (tracer, output), notices)?))
     }

@@ -15,7 +15,9 @@ pub mod machine;
 mod macos;
 pub mod patience;
 pub mod process;
-#[cfg(target_os = "linux")]
+#[cfg(not(target_os = "macos"))]
+#[cfg_attr(target_os = "freebsd", path = "root/freebsd.rs")]
+#[cfg_attr(target_os = "linux", path = "root/linux.rs")]
 pub mod root;
 pub mod signals;
 #[cfg(test)]

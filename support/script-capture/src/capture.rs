@@ -54,6 +54,7 @@ impl<D: Dialect> ScriptCapture<D> {
         };
         capture.await_arming()?;
         capture.look_at_processes(selection);
+        capture.reader.dialect.has_looked();
         Ok(capture)
     }
 

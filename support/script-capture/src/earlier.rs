@@ -6,6 +6,7 @@ use xprof_host::waiting::Waiting;
 use xprof_symbols::bare_name;
 
 use crate::locks::{TITLED_WAITING, earlier_kind};
+use crate::threads::Began;
 use crate::{Kind, Place, Reason, Stacks};
 
 pub fn wait(plan: &Plan, process: &Listed, waiting: Waiting) -> (Thread, Reason, Stacks) {
@@ -39,4 +40,13 @@ pub fn wait(plan: &Plan, process: &Listed, waiting: Waiting) -> (Thread, Reason,
     }
     let thread = Thread { pid: process.pid, tid, process: called, name, cgroup: None };
     (thread, reason, stacks)
+}
+
+/// Adds what a script has read from the thread's memory.
+pub(crate) fn complete(listed: &mut Began, read: Reason, stacks: &Stacks) {
+    listed.stacks = Stacks { kernel: listed.stacks.kernel.clone(), ..stacks.clone() }.into();
+    listed.reason.object = read.object;
+    if !read.message.is_empty() {
+        listed.reason.message = read.message;
+    }
 }

@@ -35,8 +35,12 @@ impl Fields<'_> {
         self.number().map(Nanos)
     }
 
-    /// In quotes, with C's escapes. A zero byte ends it.
     pub fn text(&mut self) -> Option<String> {
+        self.bytes().map(|bytes| String::from_utf8_lossy(&bytes).into())
+    }
+
+    /// In quotes, with C's escapes. A zero byte ends them.
+    pub fn bytes(&mut self) -> Option<Vec<u8>> {
         let mut rest = self.0.trim_start().strip_prefix('"')?;
         let mut bytes = Vec::new();
         loop {
@@ -45,7 +49,8 @@ impl Fields<'_> {
             let Some(escape) = special.strip_prefix('\\') else {
                 self.0 = &special[1..];
                 let length = bytes.iter().position(|&byte| byte == 0).unwrap_or(bytes.len());
-                return Some(String::from_utf8_lossy(&bytes[..length]).into());
+                bytes.truncate(length);
+                return Some(bytes);
             };
             if let Some(length) =
                 [('u', 4), ('U', 8)].iter().find(|it| escape.starts_with(it.0)).map(|it| it.1)

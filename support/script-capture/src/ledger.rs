@@ -42,7 +42,7 @@ pub struct Ledger {
     /// Threads that were sampled, and have not been seen to switch.
     unswitched: BTreeMap<Tid, Thread>,
     /// Threads that were waiting at the start.
-    waiting: Vec<Began>,
+    waiting: BTreeMap<Tid, Began>,
     /// For each kind, the time that records told of, and the time that the script measured.
     sums: BTreeMap<Kind, (Nanos, Nanos)>,
     /// Likewise for samples.
@@ -66,7 +66,7 @@ impl Ledger {
             stacks: 0,
             seen: HashSet::new(),
             unswitched: BTreeMap::new(),
-            waiting: Vec::new(),
+            waiting: BTreeMap::new(),
             sums: BTreeMap::new(),
             samples: (0, 0),
             queues: Vec::new(),
@@ -115,7 +115,7 @@ impl Ledger {
 
     pub fn found(&mut self, process: &Listed, waiting: Waiting) {
         let (thread, reason, stacks) = earlier::wait(self.books.plan(), process, waiting);
-        self.waiting.push(Began { thread, reason, stacks: stacks.into() });
+        self.waiting.insert(thread.tid, Began { thread, reason, stacks: stacks.into() });
     }
 
     fn told(&mut self, kind: Kind, time: Nanos) {
@@ -173,6 +173,12 @@ impl Ledger {
             Record::Began(thread, reason, stacks, start) => {
                 self.stacks = self.stacks.saturating_add(1);
                 self.threads.began(thread, reason, stacks, start)
+            }
+            Record::Asleep(tid, reason, stacks) => {
+                let listed = self.waiting.get_mut(&tid);
+                listed
+                    .into_iter()
+                    .for_each(|listed| earlier::complete(listed, reason.clone(), &stacks));
             }
             Record::Waker { waker, woken, stacks, time } => {
                 self.threads.woken(woken, waker, stacks, time)
@@ -242,7 +248,7 @@ impl Ledger {
         self.settle(Nanos::MAX);
         let is_silent = |tid| !self.seen.contains(&tid) && !self.unswitched.contains_key(&tid);
         let silent =
-            take(&mut self.waiting).into_iter().filter(|waiting| is_silent(waiting.thread.tid));
+            take(&mut self.waiting).into_values().filter(|waiting| is_silent(waiting.thread.tid));
         let silent = silent.map(|Began { thread, reason, stacks }| {
             let wait = Ended { thread, reason, start: opened, ready: closed, end: closed };
             Last::Waiting(Joined { wait, stacks: Some(stacks), waker: None })

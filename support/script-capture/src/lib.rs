@@ -14,6 +14,8 @@ mod kind;
 mod ledger;
 pub mod literal;
 mod locks;
+#[cfg(not(target_os = "macos"))]
+mod places;
 mod queues;
 mod reader;
 mod record;
@@ -28,6 +30,8 @@ pub use capture::{ScriptCapture, TICK};
 pub use fields::Fields;
 pub use header::{Header, Os};
 pub use kind::Kind;
+#[cfg(not(target_os = "macos"))]
+pub use places::Places;
 pub use reader::{Dialect, Unreadable, has_line, read};
 pub use record::{Ended, Joined, Queue, Reason, Record};
 #[cfg(target_os = "linux")]

@@ -9,18 +9,18 @@ use xprof_symbols::locks::{self, Call, Vocabulary};
 use crate::judge::Omitted;
 use crate::{Kind, Os, Place, Reason, Stacks};
 
-/// For a wait that began before the trace: FreeBSD's messages, and Linux's functions.
+/// For a wait that began before the trace: FreeBSD's messages, PostgreSQL's events and Linux's functions.
 const EARLIER: [(&[&str], Kind); 10] = [
     (&["umtxn", "umtxpi", "umtxpp", "futex_lock_pi"], Kind::Mutex),
     (&["urdlck"], Kind::ReadLock),
     (&["uwrlck"], Kind::WriteLock),
-    (&["usem"], Kind::Semaphore),
+    (&["usem", "LWLock:"], Kind::Semaphore),
     (&["ucond", "futex_wait_requeue_pi"], Kind::Condvar),
     (&["uwait", "futex_wait$"], Kind::Word),
     (&["semwait", "do_semtimedop"], Kind::Sysv),
     (&["do_sys_flock", "x64_sys_flock", "arm64_sys_flock"], Kind::Flock),
     (&["lockf$", "fcntl_setlk"], Kind::Fcntl),
-    (&["kqread", "select$", "do_epoll_wait"], Kind::Latch),
+    (&["kqread", "Lock:", "select$", "do_epoll_wait"], Kind::Latch),
 ];
 
 /// PostgreSQL's functions that take one type of heavyweight lock. The innermost decides.
@@ -60,7 +60,7 @@ pub fn earlier_kind(reason: &Reason, stacks: &Stacks) -> Option<Kind> {
 
 /// From lockstat's probe and the lock's name, such as `sx-block proctree`.
 fn lockstat(reason: &Reason) -> String {
-    let (probe, name) = reason.message.split_once(' ').unwrap_or(("", "?"));
+    let (probe, name) = reason.message.split_once(' ').unwrap_or(("kernel", "?"));
     let kind = match probe.split('-').next() {
         Some("adaptive") => "mutex",
         Some("spin" | "thread") => "spinlock",
@@ -168,6 +168,8 @@ impl Locks<'_> {
         let futex = (kind == Kind::Futex).then(|| Futex::of_call(detail >> 32, *detail));
         let internals = &calls[..verdict.caller.unwrap_or(calls.len())];
         let by_stack = (verdict.kind != locks::Kind::Futex).then_some(verdict.kind);
+        // FreeBSD's kernel is given the part of a sem_t that follows its first word.
+        let inside = if (self.os, kind) == (Os::FreeBSD, Kind::Semaphore) { 4 } else { 0 };
         let kind = match kind {
             Kind::Sysv => return Ok((format!("semaphore sysv:{object}"), verdict.caller)),
             Kind::Flock => return Ok((format!("flock {file}"), verdict.caller)),
@@ -207,7 +209,11 @@ impl Locks<'_> {
             words => words,
         };
         let is_shared = *object != 0 && !matches!(kind, locks::Kind::Join | locks::Kind::Park);
-        let address = if is_shared { format!(" {object:#x}") } else { String::new() };
+        let address = if is_shared {
+            format!(" {:#x}", object.saturating_sub(inside))
+        } else {
+            String::new()
+        };
         Ok((format!("{before}{address}{after}"), verdict.caller))
     }
 }

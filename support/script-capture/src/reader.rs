@@ -34,8 +34,16 @@ pub trait Dialect {
         profile: &mut ProfileBuilder,
     ) -> Result<Option<Record>, Unreadable>;
 
+    /// Records that `parse` held back, as far as they are ready. With `is_last` all are.
+    fn released(&mut self, _is_last: bool, _: &mut ProfileBuilder) -> Vec<Record> {
+        Vec::new()
+    }
+
     /// Why the window will never open, if that is clear after so many ticks.
     fn cannot_arm(&self, ticks: u64, os: Os) -> Option<Failure>;
+
+    /// xprof has listed the threads that were waiting at the start.
+    fn has_looked(&mut self) {}
 
     /// Tells a live script to end. False if that takes SIGINT.
     fn stop(&mut self) -> bool;
@@ -137,13 +145,22 @@ impl<D: Dialect> Reader<D> {
             None if self.has_begun && !self.ledger.is_finished() => {
                 let (header, profile) = self.ledger.context();
                 match self.dialect.parse(text, header, profile) {
-                    Ok(record) => record.into_iter().for_each(|record| self.ledger.add(record)),
+                    Ok(Some(record)) => {
+                        self.add_released(false);
+                        self.ledger.add(record);
+                    }
+                    Ok(None) => {}
                     Err(Unreadable) => self.unreadable.get_or_insert((0, self.lines)).0 += 1,
                 }
             }
             // What stands around a capture is a shell's, or a mail's.
             None => {}
         }
+    }
+
+    fn add_released(&mut self, is_last: bool) {
+        let records = self.dialect.released(is_last, self.ledger.context().1);
+        records.into_iter().for_each(|record| self.ledger.add(record));
     }
 
     pub fn is_complete(&self) -> bool {
@@ -171,6 +188,7 @@ impl<D: Dialect> Reader<D> {
 
     pub fn finish(mut self, mut notices: Vec<String>) -> Profile {
         let program = D::PROGRAM;
+        self.add_released(true);
         if !self.ledger.is_closed() {
             notices
                 .push(format!("{program} did not finish, so the window ends at its last print."));

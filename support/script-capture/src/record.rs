@@ -72,6 +72,8 @@ pub enum Record {
     Ran(Thread, Nanos),
     Sample(Thread, Rc<Stacks>, u64),
     Began(Thread, Reason, Rc<Stacks>, Nanos),
+    /// The user stack and the lock of a thread that the kernel listed as waiting at the start.
+    Asleep(Tid, Reason, Rc<Stacks>),
     Ended(Ended),
     /// One whose script joined it, and the kind that the script summed it as.
     Wait(Joined, Kind),

@@ -12,6 +12,7 @@ use crate::Os;
 /// Further descendants are found by the script, as long as their ancestors live.
 const MOST_MEMBERS: usize = 200;
 
+#[derive(Clone)]
 pub struct Selection {
     pub tree: Option<Tree>,
     /// Processes that are known to be in the tree.

@@ -126,6 +126,15 @@ impl Code {
         }
     }
 
+    /// Whether the location is in a part of a file that holds no code.
+    pub fn is_data(&self, location: Location) -> bool {
+        let Location::File { module, offset } = location else { return false };
+        self.modules[module as usize]
+            .content
+            .loaded()
+            .is_some_and(|it| !it.image.is_code_at(offset))
+    }
+
     /// None for an address on the heap or a stack. Only code mappings are followed, but a module's
     /// variables lie at fixed distances above its code.
     pub fn locate_static(&mut self, moment: Moment, address: u64) -> Option<Static> {

@@ -113,6 +113,10 @@ impl Image {
         Some(segment.address.wrapping_sub(segment.offsets.start).wrapping_add(offset))
     }
 
+    pub fn is_code_at(&self, offset: u64) -> bool {
+        self.segments.iter().any(|segment| segment.is_code && segment.offsets.contains(&offset))
+    }
+
     pub fn offset_of(&self, address: u64) -> Option<u64> {
         self.segments.iter().find_map(|segment| {
             let offset =

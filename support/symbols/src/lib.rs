@@ -16,31 +16,32 @@ pub mod locks;
 pub use demangle::{bare_name, bare_printed_name};
 pub use kallsyms::KernelSymbols;
 
-// The rest is for a tracer that gives raw addresses, which only Linux has.
-#[cfg(target_os = "linux")]
+// The rest is for a live trace, which macOS cannot take.
+#[cfg(not(target_os = "macos"))]
 mod budgeted;
-#[cfg(target_os = "linux")]
+#[cfg(not(target_os = "macos"))]
 mod code;
-#[cfg(target_os = "linux")]
+#[cfg(not(target_os = "macos"))]
 mod elf;
-#[cfg(target_os = "linux")]
+#[cfg(not(target_os = "macos"))]
 pub mod functions;
 #[cfg(target_os = "linux")]
 mod kernel_module;
-#[cfg(target_os = "linux")]
+#[cfg(not(target_os = "macos"))]
 mod mappings;
-#[cfg(target_os = "linux")]
+#[cfg(not(target_os = "macos"))]
 mod module;
-#[cfg(target_os = "linux")]
+#[cfg(not(target_os = "macos"))]
 pub mod names;
-#[cfg(target_os = "linux")]
+#[cfg(not(target_os = "macos"))]
 pub mod postgres;
-#[cfg(target_os = "linux")]
+#[cfg(not(target_os = "macos"))]
 pub mod unwind;
 
 #[cfg(target_os = "linux")]
+pub use kernel_module::kernel_module_info;
+#[cfg(not(target_os = "macos"))]
 pub use {
     code::{Code, Location, Moment, Static},
-    kernel_module::kernel_module_info,
     mappings::{Mapping, Mappings, Source},
 };

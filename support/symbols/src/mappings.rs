@@ -8,11 +8,16 @@ use std::rc::Rc;
 
 use xprof_core::{Nanos, Pid};
 use xprof_host::binary::without_deleted;
+use xprof_host::process::CodeRegion;
+
+/// Stands for the path of a deleted file, which FreeBSD forgets.
+const DELETED: &str = "[deleted]";
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct FileId {
     pub path: PathBuf,
-    pub device: (u32, u32),
+    /// None if the kernel told no device. The inode is then any number that tells such files apart.
+    pub device: Option<(u32, u32)>,
     pub inode: u64,
 }
 
@@ -33,8 +38,13 @@ impl Source {
         } else if inode == 0 || !name.starts_with(b"/") || path.as_os_str() == "/dev/zero" {
             Self::Anonymous
         } else {
-            Self::File(Rc::new(FileId { path: path.into(), device, inode }))
+            Self::File(Rc::new(FileId { path: path.into(), device: Some(device), inode }))
         }
+    }
+
+    /// For a file of which only the path is known. `number` differs for each file that has had that path.
+    pub fn by_path(path: PathBuf, number: u64) -> Self {
+        Self::File(Rc::new(FileId { path, device: None, inode: number }))
     }
 }
 
@@ -67,6 +77,16 @@ impl Mapping {
         let source =
             Source::new(fields.next().unwrap_or_default().trim_ascii_start(), device, inode);
         Some(Self::new(hex(start)?, hex(end)?.checked_sub(hex(start)?)?, offset, source, since))
+    }
+
+    fn of_region(region: &CodeRegion, since: Nanos) -> Self {
+        let CodeRegion { addresses, offset, path, device, inode } = region;
+        let is_deleted = path.is_empty() && *inode != 0;
+        let source = match is_deleted {
+            true => Source::by_path(DELETED.into(), *inode),
+            false => Source::new(path, *device, *inode),
+        };
+        Self::new(addresses.start, addresses.end - addresses.start, *offset, source, since)
     }
 
     pub(crate) fn offset_of(&self, address: u64) -> u64 {
@@ -194,6 +214,11 @@ impl Mappings {
         }
     }
 
+    /// Likewise for one process.
+    pub fn lose_track_of(&mut self, pid: Pid, since: Nanos) {
+        self.layouts(pid).push(Layout { since, ..Layout::default() });
+    }
+
     /// Whether /proc should be read for this process. Says so once for each layout.
     pub fn wants_snapshot(&mut self, pid: Pid, time: Nanos) -> bool {
         let layout = self.latest(pid);
@@ -204,12 +229,23 @@ impl Mappings {
     /// Adds what /proc/PID/maps said. Report all changes up to the end of that read first: if the
     /// layout of `time` was no longer the latest by then, the text may describe another program.
     pub fn add_snapshot(&mut self, pid: Pid, time: Nanos, maps: &[u8]) {
+        let since = self.latest(pid).since;
+        let lines = maps.split(|&byte| byte == b'\n');
+        self.fill_in(pid, time, lines.filter_map(|line| Mapping::parse(line, since)));
+    }
+
+    /// Likewise for what FreeBSD's sysctl said.
+    pub fn add_regions(&mut self, pid: Pid, time: Nanos, regions: &[CodeRegion]) {
+        let since = self.latest(pid).since;
+        self.fill_in(pid, time, regions.iter().map(|region| Mapping::of_region(region, since)));
+    }
+
+    fn fill_in(&mut self, pid: Pid, time: Nanos, listed: impl Iterator<Item = Mapping>) {
         let layout = self.latest(pid);
         if layout.since > time {
             return;
         }
-        let since = layout.since;
-        for mapping in maps.split(|&b| b == b'\n').filter_map(|line| Mapping::parse(line, since)) {
+        for mapping in listed {
             // Whatever has been reported is known better, with its time.
             let mut gaps = Vec::new();
             let mut end = mapping.end;

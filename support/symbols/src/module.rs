@@ -207,7 +207,11 @@ fn is_same_file(file: &File, id: &FileId, mapped_at: Option<Nanos>) -> bool {
     let Ok(meta) = file.metadata() else { return false };
     let changed_at = Nanos((meta.ctime() as u64).saturating_mul(1_000_000_000));
     let changed_at = changed_at + Nanos(meta.ctime_nsec() as u64);
-    is_inode(file, id)
-        && (root::device_numbers(&meta) == id.device || root::has_virtual_device(file))
+    let has_numbers = |device| {
+        is_inode(file, id)
+            && (root::device_numbers(&meta) == device || root::has_virtual_device(file))
+    };
+    id.path.is_absolute()
+        && id.device.is_none_or(has_numbers)
         && mapped_at.is_none_or(|mapped_at| changed_at <= mapped_at)
 }

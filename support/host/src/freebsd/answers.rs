@@ -5,6 +5,8 @@ use std::collections::HashMap;
 
 use xprof_core::{State, Tid};
 
+use crate::process::CodeRegion;
+
 const SSLEEP: u8 = 3;
 const SSTOP: u8 = 4;
 const SWAIT: u8 = 6;
@@ -13,7 +15,7 @@ const P_KPROC: u32 = 0x4;
 const TDF_SINTR: u32 = 0x8;
 const TDF_IDLETD: u32 = 0x20;
 
-const KINFO_KSTACK_SIZE: usize = 1096;
+pub const KINFO_KSTACK_SIZE: usize = 1096;
 const KKST_STATE: usize = 4;
 const KKST_TRACE: std::ops::Range<usize> = 8..1032;
 const KKST_STATE_STACKOK: u32 = 0;
@@ -22,6 +24,17 @@ const KF_FD: usize = 8;
 const KF_FILE_FSID: usize = 288;
 const KF_FILE_FILEID: usize = 304;
 const KF_FD_TYPE_TEXT: i32 = -5;
+
+const KVE_TYPE: usize = 4;
+const KVE_START: usize = 8;
+const KVE_END: usize = 16;
+const KVE_OFFSET: usize = 24;
+const KVE_VN_FILEID: usize = 32;
+const KVE_PROTECTION: usize = 56;
+const KVE_VN_FSID: usize = 88;
+const KVE_PATH: usize = 136;
+const KVME_TYPE_PHYS: u32 = 5;
+const KVME_PROT_EXEC: u32 = 4;
 
 fn field<const N: usize>(record: &[u8], offset: usize) -> Option<[u8; N]> {
     record.get(offset..)?.first_chunk().copied()
@@ -62,17 +75,41 @@ fn function(line: &str) -> Option<String> {
     (name != "??").then(|| name.into())
 }
 
-/// The device and inode of the executable, from the start of the answer to KERN_PROC_FILEDESC.
-pub fn executable_identity(mut answer: &[u8]) -> Option<(u64, u64)> {
-    loop {
+/// The records of an answer in which each begins with its own size.
+fn packed(mut answer: &[u8]) -> impl Iterator<Item = &[u8]> {
+    std::iter::from_fn(move || {
         let size = u32::from_ne_bytes(field(answer, 0)?);
-        let (record, rest) = answer.split_at_checked(size as usize)?;
-        if i32::from_ne_bytes(field(record, KF_FD)?) == KF_FD_TYPE_TEXT {
-            let number = |offset| field(record, offset).map(u64::from_ne_bytes);
-            return number(KF_FILE_FSID).zip(number(KF_FILE_FILEID));
-        }
-        answer = rest;
-    }
+        answer.split_off(..size as usize).filter(|record| !record.is_empty())
+    })
+}
+
+/// The device and inode of the executable, from the start of the answer to KERN_PROC_FILEDESC.
+pub fn executable_identity(answer: &[u8]) -> Option<(u64, u64)> {
+    let is_text = |record: &&[u8]| field(record, KF_FD) == Some(KF_FD_TYPE_TEXT.to_ne_bytes());
+    let record = packed(answer).find(is_text)?;
+    let number = |offset| field(record, offset).map(u64::from_ne_bytes);
+    number(KF_FILE_FSID).zip(number(KF_FILE_FILEID))
+}
+
+pub fn halves(device: u64) -> (u32, u32) {
+    ((device >> 32) as u32, device as u32)
+}
+
+/// From the answer to KERN_PROC_VMMAP.
+pub fn code_regions(answer: &[u8]) -> Vec<CodeRegion> {
+    let region = |record: &[u8]| {
+        let number = |offset| field(record, offset).map(u64::from_ne_bytes);
+        let is_code = u32::from_ne_bytes(field(record, KVE_PROTECTION)?) & KVME_PROT_EXEC != 0;
+        let is_vdso = u32::from_ne_bytes(field(record, KVE_TYPE)?) == KVME_TYPE_PHYS;
+        is_code.then_some(CodeRegion {
+            addresses: number(KVE_START)?..number(KVE_END)?,
+            offset: number(KVE_OFFSET)?,
+            path: if is_vdso { b"[vdso]" } else { until_nul(record.get(KVE_PATH..)?) }.into(),
+            device: halves(number(KVE_VN_FSID)?),
+            inode: number(KVE_VN_FILEID)?,
+        })
+    };
+    packed(answer).filter_map(region).collect()
 }
 
 #[cfg(test)]
@@ -115,6 +152,22 @@ mod tests {
         };
         let stacks = kernel_stacks(&[thread(100_001, 2), thread(100_002, 0)].concat());
         assert_eq!(stacks, [(Tid(100_002), vec!["mi_switch".into(), "_sleep".into()])].into());
+    }
+
+    #[test]
+    fn only_executable_memory_is_listed() {
+        let entry = |protection: u32| {
+            let numbers = [0x1000u64, 0x3000, 0x500, 7].map(u64::to_ne_bytes).concat();
+            let (size, device) = (152u32.to_ne_bytes(), (1u64 << 32 | 2).to_ne_bytes());
+            let protection = protection.to_ne_bytes();
+            record(
+                152,
+                &[(0, &size), (8, &numbers), (56, &protection), (88, &device), (136, b"/a")],
+            )
+        };
+        let (addresses, path) = (0x1000..0x3000, b"/a".into());
+        let expected = CodeRegion { addresses, offset: 0x500, path, device: (1, 2), inode: 7 };
+        assert_eq!(code_regions(&[entry(3), entry(5), entry(1)].concat()), [expected]);
     }
 
     #[test]

@@ -50,6 +50,16 @@ pub fn processes(question: c_int, id: u32) -> Vec<kinfo_proc> {
     records.take_while(|record| record.ki_structsize as usize == size_of::<kinfo_proc>()).collect()
 }
 
+pub fn set_limit(id: u32, resource: c_int, limit: libc::rlimit) -> io::Result<()> {
+    let name = [libc::CTL_KERN, libc::KERN_PROC, libc::KERN_PROC_RLIMIT, id as c_int, resource];
+    let (new, size) = ((&raw const limit).cast(), size_of_val(&limit));
+    // SAFETY: the kernel reads `name` and `limit`, and writes nothing.
+    let result = unsafe {
+        libc::sysctl(name.as_ptr(), name.len() as u32, ptr::null_mut(), ptr::null_mut(), new, size)
+    };
+    Ok(Errno::result(result).map(drop)?)
+}
+
 /// The string in a field of a record.
 pub fn text(field: &[c_char]) -> Vec<u8> {
     field.iter().map(|&byte| byte as u8).take_while(|&byte| byte != 0).collect()

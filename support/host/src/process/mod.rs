@@ -9,6 +9,8 @@ mod system;
 #[cfg(target_os = "macos")]
 use crate::macos as system;
 
+use std::ops::Range;
+
 use xprof_core::{Pid, Tid};
 
 pub use system::*;
@@ -20,6 +22,19 @@ pub struct Listed {
     /// Cut to [`NAME_BYTES`], unless it is the kernel's own.
     pub name: Vec<u8>,
     pub is_kernel: bool,
+}
+
+/// Memory in which a process may run code.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct CodeRegion {
+    pub addresses: Range<u64>,
+    /// Where it begins in its file.
+    pub offset: u64,
+    /// Empty if it has no file, or if its file has been deleted.
+    pub path: Vec<u8>,
+    pub device: (u32, u32),
+    /// Zero if it has no file.
+    pub inode: u64,
 }
 
 /// The command line, or what the process has put in its place.

@@ -1,16 +1,25 @@
 //! Waiting threads, through sysctl.
 
+use std::time::Duration;
+
 use xprof_core::{Pid, Tid};
 
 use super::Waiting;
 use crate::freebsd::{answers, sysctl};
 use crate::patience;
 
+/// Room for those that start between the two questions.
+const NEW_THREADS: usize = 16;
+/// The kernel searches its symbols for each frame.
+const EACH_THREAD: Duration = Duration::from_millis(10);
+
 pub fn threads_of(pid: Pid) -> Vec<Waiting> {
     let threads = sysctl::processes(libc::KERN_PROC_PID | libc::KERN_PROC_INC_THREAD, pid.0);
     // This waits for a process that is swapped out.
-    let ask = move || sysctl::whole(libc::KERN_PROC_KSTACK, pid.0);
-    let answer = patience::within(patience::BRIEF, ask).unwrap_or_default();
+    let room = (threads.len() + NEW_THREADS) * answers::KINFO_KSTACK_SIZE;
+    let ask = move || sysctl::start(libc::KERN_PROC_KSTACK, pid.0, room);
+    let limit = patience::LONG.min(patience::BRIEF + EACH_THREAD * threads.len() as u32);
+    let (answer, _) = patience::within(limit, ask).unwrap_or_default();
     let mut stacks = answers::kernel_stacks(&answer);
     let text = |field: &[_]| String::from_utf8_lossy(&sysctl::text(field)).into_owned();
     let waiting = |thread: &libc::kinfo_proc| {

@@ -81,6 +81,7 @@ impl Places {
     }
 
     /// For a module of which only a recording is left.
+    #[cfg(target_os = "linux")]
     pub fn find_by_build_id(&self, module: &Path, build_id: &[u8]) -> Option<DebugFile> {
         let inside: Vec<_> = by_build_id(build_id).into_iter().chain(usual_names(module)).collect();
         self.first_match(Vec::new(), &inside, Proof::BuildId(build_id.into()))

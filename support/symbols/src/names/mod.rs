@@ -2,8 +2,10 @@
 //! `module+0xoffset`: never the nearest symbol.
 
 pub(crate) mod debug_file;
+#[cfg(target_os = "linux")]
 mod debuginfod;
 mod dwarf;
+#[cfg(target_os = "linux")]
 mod later;
 pub(crate) mod module_names;
 mod namer;
@@ -13,7 +15,9 @@ pub(crate) mod symbol_table;
 use std::collections::HashMap;
 use std::ops::Range;
 
+#[cfg(target_os = "linux")]
 pub use debuginfod::Watcher;
+#[cfg(target_os = "linux")]
 pub use later::Sources;
 use module_names::ModuleNames;
 pub use namer::{Namer, build_id};

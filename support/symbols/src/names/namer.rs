@@ -1,7 +1,7 @@
 //! Names locations one by one, for a tracer whose stacks come as paths and distances.
 
 use std::collections::HashMap;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use xprof_core::{Frame, FrameKind, ProfileBuilder};
@@ -15,7 +15,6 @@ use crate::{Code, Location, Static};
 /// A JIT goes on writing its map.
 const MAP_IS_FRESH: Duration = Duration::from_secs(1);
 
-#[derive(Default)]
 pub struct Namer {
     pub code: Code,
     modules: HashMap<u32, ModuleNames>,
@@ -23,6 +22,11 @@ pub struct Namer {
 }
 
 impl Namer {
+    pub fn new(debug_folders: Vec<PathBuf>) -> Self {
+        let (modules, perf_maps) = Default::default();
+        Self { code: Code::new(debug_folders, false), modules, perf_maps }
+    }
+
     fn module(&mut self, index: u32) -> (&ModuleNames, &Module) {
         let module = &mut self.code.modules[index as usize];
         (self.modules.entry(index).or_insert_with(|| ModuleNames::new(module, false)), module)

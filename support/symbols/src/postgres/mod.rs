@@ -4,6 +4,7 @@ mod query;
 
 use std::cell::Cell;
 use std::fs::File;
+use std::ops::Range;
 
 use memchr::memmem;
 use object::read::elf::ProgramHeader;
@@ -34,6 +35,8 @@ pub struct Server {
     /// As the server spells it, such as `15.18`.
     pub version: String,
     events: Option<&'static str>,
+    /// The first segment of code, by the addresses of the link.
+    pub code: Range<u64>,
     /// Of the pointer to the wait event. None if this version's events are not known.
     pub wait_event: Option<i64>,
     /// Of the pointer to the statement's text.
@@ -92,8 +95,12 @@ impl Server {
         let is_code = |load: &&elf::ProgramHeader64<Le>| {
             load.p_type(Le) == elf::PT_LOAD && load.p_flags(Le) & elf::PF_X != 0
         };
-        let code_start =
-            file.elf_program_headers().iter().filter(is_code).map(|load| load.p_vaddr(Le)).min()?;
+        let code = file
+            .elf_program_headers()
+            .iter()
+            .filter(is_code)
+            .min_by_key(|load| load.p_vaddr(Le))?;
+        let code_start = code.p_vaddr(Le);
         // Reading the names in one piece is far faster than one by one, and rules out most files.
         memmem::find(&read_section(&file, ".dynstr")?.bytes, b"PostmasterMain\0")?;
         let place = |name: &str| {
@@ -109,6 +116,7 @@ impl Server {
         Some(Self {
             version: version.unwrap_or_else(|| "?".into()),
             events,
+            code: code_start..code_start.saturating_add(code.p_memsz(Le)),
             wait_event: events.and_then(|_| place("my_wait_event_info")),
             query,
             tranches: place("NamedLWLockTrancheArray").zip(place("NamedLWLockTrancheRequests")),
@@ -189,6 +197,7 @@ mod tests {
         let server = Server {
             version: String::new(),
             events: events_of("15.0"),
+            code: 0..0,
             wait_event: None,
             query: 0,
             tranches: None,

@@ -12,8 +12,9 @@ use crate::elf::{Image, Section};
 type Slice<'a> = EndianSlice<'a, LittleEndian>;
 type Entry<'a> = gimli::FrameDescriptionEntry<Slice<'a>>;
 
-/// Start-up code without unwind data, such as the dynamic loader's, is no longer than this.
-const ENTRY_CODE_BYTES: u64 = 128;
+/// Start-up code without unwind data, such as the dynamic loader's, is no longer than this. FreeBSD 13
+/// has its `_start` in C.
+const ENTRY_CODE_BYTES: u64 = if cfg!(target_os = "freebsd") { 320 } else { 128 };
 const ADDRESS_BYTES: u8 = 8;
 
 pub struct Table {

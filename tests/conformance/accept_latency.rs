@@ -4,7 +4,7 @@ use serde_json::Value;
 use xprof_tests::{Ability, Bracket, MS, Process, Report, Sandbox, assert_contains, cases};
 
 cases![
-    Root, Able(Unwinding): bursts_are_timed_on_every_kind_of_socket;
+    Linux, Root, Able(Unwinding): bursts_are_timed_on_every_kind_of_socket;
     Root, Able(QueueBlame): a_sleeping_handler_is_blamed, a_stuck_server_is_shown_where_it_hangs;
     Root, Able(QueueWalks):
         waiting_for_room_is_not_time_in_the_queue,
@@ -19,7 +19,7 @@ cases![
         a_deferred_connection_waits_from_its_data,
         connections_by_syn_cookies_are_timed,
         events_come_as_they_happen;
-    Root, Ring, Able(Unwinding): accepts_through_io_uring_are_timed;
+    Linux, Root, Ring, Able(Unwinding): accepts_through_io_uring_are_timed;
     Root, Able(QueueBlame):
         a_running_handler_is_blamed,
         workers_share_a_listener,

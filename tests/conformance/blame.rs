@@ -1,14 +1,15 @@
 //! `--blame`: who ended each wait.
 
-use xprof_tests::{Line, Sandbox, assert_share, cases};
+use xprof_tests::{Line, Sandbox, assert_share, by_system, cases};
 
 cases![
-    Root, Able(Unwinding):
+    Linux, Root, Able(Unwinding):
         a_mutex_wait_is_split_between_its_holders,
-        a_timer_is_not_blamed_on_the_thread_that_it_stopped,
-        a_waker_outside_the_target_is_named,
         a_loopback_packet_is_blamed_on_its_sender;
-    Root, Disk, Able(Unwinding): a_disk_is_an_interrupt_or_its_worker;
+    Root, Able(Unwinding):
+        a_timer_is_not_blamed_on_the_thread_that_it_stopped,
+        a_waker_outside_the_target_is_named;
+    Linux, Root, Disk, Able(Unwinding): a_disk_is_an_interrupt_or_its_worker;
     Root, Able(JoinedWaits): signals_do_not_split_a_lock_wait
 ];
 
@@ -38,12 +39,13 @@ fn signals_do_not_split_a_lock_wait(sandbox: &Sandbox) {
 fn a_timer_is_not_blamed_on_the_thread_that_it_stopped(sandbox: &Sandbox) {
     let mixed = sandbox.workload("mixed");
     let both = r#""$0" >/dev/null & "$0"; wait"#;
-    let report =
-        sandbox.trace(&["wall", "--blame", "--", "taskset", "-c", "0", "sh", "-c", both, &mixed]);
+    let [pin, cpu] = by_system(["taskset", "-c"], ["cpuset", "-l"]);
+    let report = sandbox.trace(&["wall", "--blame", "--", pin, cpu, "0", "sh", "-c", both, &mixed]);
+    let timer = by_system("hrtimer_wakeup_[k]", "softclock_call_cc_[k]");
     let sleeps = report.with("rest;..;[sleep]");
     crate::portable::assert_timers_wake(
         &sleeps,
-        "[sleep];--;..;hrtimer_wakeup_[k];..;[timer]",
+        &format!("[sleep];--;..;{timer};..;[timer]"),
         90.0,
     );
     report.assert_none("[runnable];--");
@@ -56,7 +58,9 @@ fn a_waker_outside_the_target_is_named(sandbox: &Sandbox) {
         (sandbox.copy("/bin/cat"), sandbox.stand_in("/bin/echo".as_ref(), "xp writer 2"));
     let trace = sandbox.start(&["offcpu", "--blame", "--exec", &reader.name]);
     sandbox.run(&["sh", "-c", r#"{ sleep 0.3; "$1"; sleep 0.1; } | "$0""#, &reader, &writer]);
-    trace.interrupt().under("read;..;[sleep];--;..;*pipe_write_[k];..;write;..;_start;xp writer_2");
+    let (read, write) = (by_system("read", "_read"), by_system("write", "_writev"));
+    let stack = format!("{read};..;[sleep];--;..;*pipe_write_[k];..;{write};..;_start;xp writer_2");
+    trace.interrupt().under(&stack);
 }
 
 fn a_loopback_packet_is_blamed_on_its_sender(sandbox: &Sandbox) {

@@ -2,7 +2,7 @@
 
 use xprof_tests::{
     Bracket, Folded, Postgres, Process, Release, Sandbox, Truth, assert_contains, assert_share,
-    await_that, cases,
+    await_that, by_system, cases,
 };
 
 use crate::accept_latency::connections_by_syn_cookies_are_timed;
@@ -28,7 +28,7 @@ cases![
 ];
 
 fn running_and_new_backends_of_a_real_server_are_seen(sandbox: &Sandbox) {
-    let server = Postgres::start(sandbox, Release::Debian, &["fsync=off"]);
+    let server = Postgres::start(sandbox, Release::Packaged, &["fsync=off"]);
     let _blocked = crate::postgres::block(&server);
     let trace = sandbox.start(&["lockwait", "--user", "--binary", &server.program.name]);
     let waited = time_out(&server, "UPDATE t SET v = 'late'");
@@ -75,8 +75,9 @@ fn a_script_run_by_hand_gives_a_report(sandbox: &Sandbox) {
 }
 
 fn time_survives_dropped_stacks(sandbox: &Sandbox) {
-    let (truth, folded, said) =
-        wall_by_hand(sandbox, |script| script.replace("aggsize=8m", "aggsize=32k"));
+    let (truth, folded, said) = wall_by_hand(sandbox, |script| {
+        script.replace("aggsize=8m", by_system("aggsize=32k", "aggsize=4k"))
+    });
     assert_contains(&said, "were dropped by the tracer");
     // The main thread waits for the worker, and then lingers.
     let (life, process) = (truth.bracket("life"), truth.sum("process most"));
@@ -138,7 +139,7 @@ fn a_kernel_lock_is_known_by_its_stack(sandbox: &Sandbox) {
 
 fn the_whole_machine_leaves_out_the_tracer(sandbox: &Sandbox) {
     let report = portable::whole_machine(sandbox, "dtrace");
-    report.under("kthreadd;..;[sleep]");
+    report.under(by_system("kthreadd;..;[sleep]", "pagedaemon;..;vm_pageout_[k];..;[sleep]"));
     assert!(
         report
             .roots()

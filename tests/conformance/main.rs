@@ -12,6 +12,7 @@ mod dtrace;
 mod failures;
 #[cfg(target_os = "linux")]
 mod faults;
+mod freebsd;
 mod functions;
 mod guest;
 mod handlers;
@@ -69,6 +70,7 @@ fn main() -> std::process::ExitCode {
         intervals::cases(),
         library::cases(),
         dtrace::cases(),
+        freebsd::cases(),
         systemtap::cases(),
         one_report::cases(),
         guest::cases(),

@@ -4,15 +4,16 @@ use std::ffi::OsStr;
 use std::fs;
 use std::os::unix::ffi::OsStrExt;
 
-use xprof_tests::{MS, Process, Program, Report, Sandbox, cases};
+use xprof_tests::{MS, Process, Program, Report, Sandbox, cases, stub};
 
 cases![
+    Linux, Root, Able(LateNames):
+        cpp_names_stay_apart,
+        rust_names_stay_whole,
+        an_exec_starts_afresh;
     Root, Able(LateNames):
         a_stripped_function_is_not_named_after_its_neighbour,
         inlined_calls_and_lines_come_from_debug_information,
-        cpp_names_stay_apart,
-        rust_names_stay_whole,
-        an_exec_starts_afresh,
         a_library_loaded_over_another_has_its_own_names,
         forked_siblings_have_their_own_names,
         odd_process_names_stay_one_frame;
@@ -36,17 +37,22 @@ fn a_stripped_function_is_not_named_after_its_neighbour(sandbox: &Sandbox) {
     let stripped = sandbox.workload("chain-stripped");
     let report = offcpu(sandbox, &[&stripped, "50"]);
     // The same link with its symbols left in tells where the two static functions start.
-    let symbols = sandbox.run(&["nm", sandbox.built("chain-exported").to_str().unwrap()]);
+    let symbols = fs::read_to_string(sandbox.built("chain-exported.symbols")).unwrap();
     let start = |name| {
         let line = symbols.lines().find(|line| line.ends_with(&format!(" t {name}"))).unwrap();
         format!("{}+0x{}", stripped.file_name(), line[..16].trim_start_matches('0'))
     };
-    report.under(&format!("main;outer;{};{};nanosleep", start("middle"), start("inner")));
+    report.under(&format!(
+        "main;outer;{};{};{}",
+        start("middle"),
+        start("inner"),
+        stub("nanosleep")
+    ));
 }
 
 fn inlined_calls_and_lines_come_from_debug_information(sandbox: &Sandbox) {
     let report = offcpu(sandbox, &[&sandbox.workload("chain-debug"), "50"]);
-    report.under(&format!("{CHAIN};inlined_helper;nap;nanosleep"));
+    report.under(&format!("{CHAIN};inlined_helper;nap;{}", stub("nanosleep")));
     let frames = report.recording["frames"].as_array().unwrap();
     let helper = frames.iter().find(|frame| frame["name"] == "inlined_helper").unwrap();
     let source = include_str!("../workloads/chain.c");
@@ -224,7 +230,11 @@ fn odd_process_names_stay_one_frame(sandbox: &Sandbox) {
         (b"caf\xe9 <&>", "caf\u{fffd} <&>"),
     ] {
         let path = sandbox.path("").join(OsStr::from_bytes(name));
-        std::os::unix::fs::symlink(sandbox.built("chain"), &path).unwrap();
+        // FreeBSD names a process after the file that a link leads to.
+        match cfg!(target_os = "freebsd") {
+            true => fs::rename(&*sandbox.workload("chain"), &path).unwrap(),
+            false => std::os::unix::fs::symlink(sandbox.built("chain"), &path).unwrap(),
+        }
         let mut command =
             sandbox.command(&sandbox.xprof_words(&["offcpu", "--group-by", "thread", "--"]));
         command.arg(&path).arg("20");

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use xprof_tests::{Line, Postgres, Release, Report, Sandbox, assert_near, cases};
+use xprof_tests::{Bracket, Line, Postgres, Release, Report, Sandbox, Truth, assert_near, cases};
 
 cases![
     Systemtap, DCompiler: lock_waits_are_the_same_on_all_three, wall_is_the_same_on_all_three;
@@ -14,7 +14,7 @@ const PERCENT: f64 = 15.0;
 const BACKENDS: [&str; 3] = ["ebpf", "systemtap", "dtrace"];
 
 /// Traces the workload's `mode` until it is done.
-fn reports(sandbox: &Sandbox, options: &[&str], mode: &str) -> [Report; 3] {
+fn reports(sandbox: &Sandbox, options: &[&str], mode: &str) -> ([Report; 3], Truth) {
     let (program, unwind) = (sandbox.workload("portable"), sandbox.unwind_options());
     let traces = BACKENDS.map(|backend| {
         let mut words = [options, &["--backend", backend, "--exec", &program.name]].concat();
@@ -23,13 +23,13 @@ fn reports(sandbox: &Sandbox, options: &[&str], mode: &str) -> [Report; 3] {
     });
     let mut workload = sandbox.spawn(&[&program, mode]);
     workload.go();
-    workload.await_stdout("done");
+    let truth = workload.await_stdout("done");
     traces.iter().for_each(|trace| trace.process.signal(libc::SIGINT));
     let reports = traces.map(|trace| trace.finish());
     for (report, backend) in reports.iter().zip(BACKENDS) {
         assert_eq!(report.recording["run"]["backend"], backend);
     }
-    reports
+    (reports, truth)
 }
 
 /// The largest `count` sums of lines that have the same `key`, largest first.
@@ -72,11 +72,17 @@ fn outline(line: &Line, own: &[&str]) -> Option<String> {
 }
 
 fn wall_is_the_same_on_all_three(sandbox: &Sandbox) {
-    let reports = reports(sandbox, &["wall", "-F", "199"], "rounds");
-    let own = ["worker", "heavy_work", "light_work", "short_rest", "long_rest", "doze"];
-    // How much is runnable depends on the machine's load, and the last wait on when each tracer stops.
-    let is_steady = |line: &Line| !line.has("[runnable]") && !line.has("hang");
-    assert_same(&reports, 4, |line| outline(line, &own).filter(|_| is_steady(line)));
+    let (reports, truth) = reports(sandbox, &["wall", "-F", "199"], "rounds");
+    let own = ["worker", "short_rest", "long_rest", "doze"];
+    assert_same(&reports, 2, |line| outline(line, &own).filter(|_| line.has("doze;..;[sleep]")));
+    for (report, backend) in reports.iter().zip(BACKENDS).skip(1) {
+        for stack in ["worker;heavy_work;..;[on-cpu]", "worker;light_work;..;[on-cpu]"] {
+            let first = reports[0].under(stack);
+            let margin = first * PERCENT / 100.0 + truth.sampling_error(199.0);
+            let expected = Bracket::exactly(first).give_or_take(margin);
+            expected.assert_holds(&format!("{backend}: {stack}"), report.under(stack));
+        }
+    }
     assert_same(&reports, 1, |line| line.has("worker").then(|| "the worker's time".into()));
     // The other two agree on every frame.
     let whole = |line: &Line| line.has("worker;..;[sleep]").then(|| line.frames.join(";"));
@@ -84,7 +90,7 @@ fn wall_is_the_same_on_all_three(sandbox: &Sandbox) {
 }
 
 fn lock_waits_are_the_same_on_all_three(sandbox: &Sandbox) {
-    let reports = reports(sandbox, &["lockwait", "--user"], "locks");
+    let (reports, _) = reports(sandbox, &["lockwait", "--user"], "locks");
     assert_same(&reports, 1, |line| outline(line, &["wait_sysv"]));
     let own = ["wait_sysv", "wait_semaphore"];
     let whole = |line: &Line| outline(line, &own).map(|_| line.frames.join(";"));
@@ -101,7 +107,7 @@ fn lock_waits_are_the_same_on_all_three(sandbox: &Sandbox) {
 
 /// eBPF reads the server's own wait events.
 fn a_servers_marks_agree_with_its_wait_events(sandbox: &Sandbox) {
-    let server = Postgres::start(sandbox, Release::Debian, &[]);
+    let server = Postgres::start(sandbox, Release::Packaged, &[]);
     server.run("pgbench", &["-i", "-s", "1"]);
     let start = |backend| {
         sandbox.start(&["lockwait", "--user", "--backend", backend, "--pid", &server.pid()])

@@ -5,11 +5,12 @@ use std::os::unix::fs::{FileTypeExt, symlink};
 use xprof_tests::{Folded, Process, Sandbox, assert_contains, cases};
 
 cases![
+    Linux, Root, Able(Unwinding):
+        devices_are_written_to_and_links_are_not_followed;
     Root, Able(Unwinding):
         a_recording_gives_the_same_outputs_later,
-        a_recording_is_rescued_when_its_output_fails,
-        devices_are_written_to_and_links_are_not_followed;
-    Root, Able(EarlierStacks):
+        a_recording_is_rescued_when_its_output_fails;
+    Linux, Root, Able(EarlierStacks):
         a_terminal_gets_a_status_line_a_summary_and_a_recording,
         ctrl_c_on_a_terminal_ends_the_trace_and_the_command;
     Root: an_empty_trace_still_writes_every_format

@@ -1,7 +1,8 @@
 //! What else every backend must get right on every system, of a live program with frame pointers.
 
 use xprof_tests::{
-    Bracket, Folded, Line, Report, Sandbox, Truth, assert_contains, assert_share, cases,
+    Bracket, Folded, Line, Report, Sandbox, Truth, assert_contains, assert_near, assert_share,
+    cases,
 };
 
 use crate::plans::trace_mode;
@@ -11,7 +12,8 @@ cases![Root:
     single_waits_have_their_times_and_wakers,
     a_pid_is_followed_until_its_orphan_exits,
     a_name_takes_a_process_between_two_execs,
-    a_binary_takes_running_and_future_processes
+    a_binary_takes_running_and_future_processes,
+    a_pre_forking_servers_connections_are_timed
 ];
 
 /// For a script tracer, which messages call `tracer`. `before` runs while it is still alive.
@@ -125,4 +127,16 @@ fn a_binary_takes_running_and_future_processes(sandbox: &Sandbox) {
     assert_eq!(report.under("[sleep]"), report.total());
     report.assert_napped("sleep_once", "sleep_once");
     assert_eq!(report.under("*pipe_read_[k]"), 2.0 * report.window());
+}
+
+fn a_pre_forking_servers_connections_are_timed(sandbox: &Sandbox) {
+    let forker = sandbox.workload("forker");
+    let mut server = sandbox.ready(&[&forker]);
+    let trace = sandbox.start(&["accept-latency", "unix", "--exec", &forker.name]);
+    let report = trace.interrupt_after(&mut server);
+    assert_eq!(report.number("/listeners/0/tally/count"), report.truth.sum("done"));
+    let (queued, timed) =
+        (report.truth.bracket("queued"), report.under("[listener: unix:forker.sock]"));
+    queued.assert_holds("in the queue", timed);
+    assert_near("against the clients' clocks", timed, (queued.least + queued.most) / 2.0, 3.0);
 }

@@ -5,8 +5,8 @@ use std::fs;
 use std::time::{Duration, Instant};
 
 use xprof_tests::{
-    Bracket, Postgres, Process, Release, Sandbox, assert_contains, assert_near, assert_share,
-    await_asleep, cases,
+    Bracket, Postgres, Process, Release, Report, Sandbox, assert_contains, assert_near,
+    assert_share, await_asleep, cases,
 };
 
 cases![
@@ -38,12 +38,8 @@ const SAMPLER: &str = "
     SELECT 'done';
 ";
 
-fn agrees_with_pg_stat_activity(sandbox: &Sandbox, release: Release) {
-    let server = Postgres::start(sandbox, release, &[]);
-    server.run("pgbench", &["-i", "-s", "1"]);
-    let locks = sandbox.start(&["lockwait", "--binary", &server.program]);
-    let function =
-        sandbox.start(&["lockwait", "--binary", &server.program, "--function", "PGSemaphoreLock"]);
+/// Runs pgbench, and gives the nanoseconds of each lock by pg_stat_activity.
+pub fn sample_under_load(sandbox: &Sandbox, server: &Postgres) -> BTreeMap<String, f64> {
     let sampler = server.session(SAMPLER);
     // A sampler that waits for a CPU sees too little of the short waits that come in bursts.
     let pid = sampler.await_stdout("\n").sum("ready").to_string();
@@ -51,17 +47,29 @@ fn agrees_with_pg_stat_activity(sandbox: &Sandbox, release: Release) {
     server.run("pgbench", &["-c", "32", "-T", "10"]);
     std::fs::write(sandbox.path("data/stop"), "").unwrap();
     let truth = sampler.await_stdout("done");
-    let (locks, function) = (locks.interrupt(), function.interrupt());
-
     let events = truth.0.lines().skip(1).filter_map(|line| line.split_once(' '));
-    let sampled: BTreeMap<&str, f64> =
-        events.map(|(event, ns)| (event, ns.parse().unwrap())).collect();
+    events.map(|(event, ns)| (event.into(), ns.parse().unwrap())).collect()
+}
+
+#[track_caller]
+pub fn assert_agrees(locks: &Report, sampled: &BTreeMap<String, f64>) {
     let total: f64 = sampled.values().sum();
     assert!(sampled.contains_key("Lock:transactionid"), "{sampled:?}");
     for (event, &time) in sampled.iter().filter(|(_, time)| **time > 0.05 * total) {
         assert_near(event, locks.under(&format!("[lock: {event}]")), time, 10.0);
     }
     assert_near("all locks", locks.under("[lock: L*"), total, 10.0);
+}
+
+fn agrees_with_pg_stat_activity(sandbox: &Sandbox, release: Release) {
+    let server = Postgres::start(sandbox, release, &[]);
+    server.run("pgbench", &["-i", "-s", "1"]);
+    let locks = sandbox.start(&["lockwait", "--binary", &server.program]);
+    let function =
+        sandbox.start(&["lockwait", "--binary", &server.program, "--function", "PGSemaphoreLock"]);
+    let sampled = sample_under_load(sandbox, &server);
+    let (locks, function) = (locks.interrupt(), function.interrupt());
+    assert_agrees(&locks, &sampled);
     assert_near(
         "PGSemaphoreLock",
         function.under("PostgresMain;..;PGSemaphoreLock"),
@@ -79,7 +87,7 @@ fn agrees_with_pg_stat_activity(sandbox: &Sandbox, release: Release) {
 }
 
 fn debian_agrees_with_pg_stat_activity(sandbox: &Sandbox) {
-    agrees_with_pg_stat_activity(sandbox, Release::Debian);
+    agrees_with_pg_stat_activity(sandbox, Release::Packaged);
 }
 
 fn conda_forge_agrees_with_pg_stat_activity(sandbox: &Sandbox) {
@@ -134,7 +142,7 @@ fn shows_old_waits_and_their_statements(sandbox: &Sandbox, release: Release) {
 }
 
 fn debian_shows_old_waits_and_their_statements(sandbox: &Sandbox) {
-    shows_old_waits_and_their_statements(sandbox, Release::Debian);
+    shows_old_waits_and_their_statements(sandbox, Release::Packaged);
 }
 
 fn conda_forge_shows_old_waits_and_their_statements(sandbox: &Sandbox) {
@@ -152,7 +160,7 @@ END;
 ";
 
 fn statements_are_grouped_and_read_only_on_request(sandbox: &Sandbox) {
-    let server = Postgres::start(sandbox, Release::Debian, &["fsync=off"]);
+    let server = Postgres::start(sandbox, Release::Packaged, &["fsync=off"]);
     server.run("pgbench", &["-i"]);
     let start = |task, key| sandbox.start(&[task, "--pid", &server.pid(), "--group-by", key]);
     let traces = [start("lockwait", "query"), start("lockwait", "lock"), start("oncpu", "query")];
@@ -171,7 +179,7 @@ fn statements_are_grouped_and_read_only_on_request(sandbox: &Sandbox) {
 }
 
 fn the_deadlock_timer_does_not_take_the_blame(sandbox: &Sandbox) {
-    let server = Postgres::start(sandbox, Release::Debian, &["deadlock_timeout=500ms"]);
+    let server = Postgres::start(sandbox, Release::Packaged, &["deadlock_timeout=500ms"]);
     let trace =
         sandbox.start(&["lockwait", "--blame", "--group-by", "query", "--pid", &server.pid()]);
     let [mut holder, waiter] = block(&server);
@@ -189,7 +197,7 @@ fn the_deadlock_timer_does_not_take_the_blame(sandbox: &Sandbox) {
 }
 
 fn a_server_that_starts_later_is_recognised(sandbox: &Sandbox) {
-    let mut server = Postgres::prepare(sandbox, Release::Debian);
+    let mut server = Postgres::prepare(sandbox, Release::Packaged);
     let trace = sandbox.start(&["lockwait", "--exec", &server.program.name]);
     server.launch(&[]);
     #[cfg(target_os = "linux")]
@@ -199,7 +207,7 @@ fn a_server_that_starts_later_is_recognised(sandbox: &Sandbox) {
 }
 
 fn an_unknown_version_gets_no_names(sandbox: &Sandbox) {
-    let mut server = Postgres::prepare(sandbox, Release::Debian);
+    let mut server = Postgres::prepare(sandbox, Release::Packaged);
     let mut bytes = fs::read(&*server.program).unwrap();
     let compiled_by = bytes.windows(14).position(|text| text == b", compiled by ").unwrap();
     let version =

@@ -3,7 +3,7 @@
 use xprof_tests::{Line, Postgres, Release, Report, Sandbox, assert_share, cases, is_emulated};
 
 cases![
-    Root, Able(Unwinding): one_long_find, many_short_finds;
+    Linux, Root, Able(Unwinding): one_long_find, many_short_finds;
     Root, Alone, Postgres, Able(ServerMemory): postgres_under_pgbench
 ];
 
@@ -46,7 +46,7 @@ fn many_short_finds(sandbox: &Sandbox) {
 }
 
 fn postgres_under_pgbench(sandbox: &Sandbox) {
-    let server = Postgres::start(sandbox, Release::Debian, &["fsync=off"]);
+    let server = Postgres::start(sandbox, Release::Packaged, &["fsync=off"]);
     server.run("pgbench", &["-i"]);
     let trace = sandbox.start(&["wall", "--pid", &server.pid()]);
     server.run("pgbench", &["-c", "8", "-T", "4"]);

@@ -5,8 +5,8 @@ use std::thread::sleep;
 use std::time::Duration;
 
 use xprof_tests::{
-    Folded, MS, NOBODY, Sandbox, Truth, assert_contains, await_asleep, await_that, cases,
-    is_emulated,
+    Folded, MS, NOBODY, Sandbox, Truth, assert_contains, await_asleep, await_that, by_system,
+    cases, is_emulated, stub,
 };
 
 cases![
@@ -82,17 +82,19 @@ fn a_signal_reaches_the_command_after_the_window_closes(sandbox: &Sandbox) {
     let pid = trace.process.await_stdout("\n").sum("ready").to_string();
     await_asleep(&pid);
     trace.process.signal(libc::SIGTERM);
-    trace.finish_with(128 + libc::SIGTERM).under("main;read");
+    trace.finish_with(128 + libc::SIGTERM).under(&format!("main;{}", stub("read")));
 }
 
 fn each_stop_signal_gives_the_report(sandbox: &Sandbox) {
     let hung = sandbox.ready(&[&sandbox.workload("chain"), "1", "wait"]);
     for signal in [libc::SIGINT, libc::SIGTERM, libc::SIGHUP] {
-        let trace =
-            sandbox.start_wrapped(&["env", "--default-signal"], &["offcpu", "--pid", &hung.pid()]);
+        let trace = sandbox.start_wrapped(
+            &["env", by_system("--default-signal", "--")],
+            &["offcpu", "--pid", &hung.pid()],
+        );
         trace.process.signal(signal);
         let report = trace.finish();
-        assert_eq!(report.under("main;read"), report.window());
+        assert_eq!(report.under(&format!("main;{}", stub("read"))), report.window());
     }
 }
 
@@ -116,7 +118,8 @@ fn an_interrupt_at_any_moment_gives_a_whole_report(sandbox: &Sandbox) {
         sleep(Duration::from_millis(delay));
         xprof.signal(libc::SIGINT);
         xprof.finish().expect_status(0);
-        Folded::parse(&sandbox.xprof(&["report", &name, "--unit", "ns"]).stdout).under("main;read");
+        Folded::parse(&sandbox.xprof(&["report", &name, "--unit", "ns"]).stdout)
+            .under(&format!("main;{}", stub("read")));
     }
 }
 
@@ -142,9 +145,12 @@ fn repeated_interrupts_leave_no_partial_file(sandbox: &Sandbox) {
 
 fn under_sudo_the_user_runs_the_command_and_owns_the_output(sandbox: &Sandbox) {
     let sudo = ["env", &format!("SUDO_UID={NOBODY}"), &format!("SUDO_GID={NOBODY}")];
-    let who = ["--", "sh", "-c", "id -u; id -G; sleep 0.05"];
+    let who = ["--", "sh", "-c", "id -u; id -g; id -G; sleep 0.05"];
     let report = sandbox.start_wrapped(&sudo, &[&["offcpu"][..], &who].concat()).finish();
-    assert_eq!(report.truth.0, format!("{NOBODY}\n{NOBODY}\n"));
+    // FreeBSD 15 does not list the effective group among the others.
+    let ids =
+        Vec::from_iter(report.truth.0.split_whitespace().map(|id| id.parse::<u32>().unwrap()));
+    assert!(ids == [NOBODY; 3] || ids == [NOBODY; 2], "{ids:?}");
     report.under("sleep;_start");
     let file = sandbox.path(&report.recording_file).metadata().unwrap();
     assert_eq!((file.uid(), file.gid(), file.mode() & 0o600), (NOBODY, NOBODY, 0o600));

@@ -1,23 +1,29 @@
 //! Stacks are whole without frame pointers, and say so when they are not.
 
-use xprof_tests::{Report, Sandbox, Truth, assert_contains, assert_share, cases};
+use xprof_tests::{Report, Sandbox, Truth, assert_contains, assert_share, by_system, cases, stub};
 
 cases![
+    Linux, Root, Able(Unwinding):
+        the_vdso_is_crossed,
+        a_parent_in_posix_spawn_is_whole,
+        generated_code_without_one_is_marked;
     Root, Able(Unwinding):
         two_hundred_short_processes_keep_their_call_chain,
         a_deep_recursion_is_whole,
         a_deeper_one_keeps_its_leaf_end,
         a_signal_frame_is_crossed,
         a_signal_stack_is_left,
-        the_vdso_is_crossed,
         one_long_wait_under_large_frames_is_whole,
         realigned_frames_are_crossed,
-        a_parent_in_posix_spawn_is_whole,
         generated_code_is_crossed_by_its_frame_pointer,
-        generated_code_without_one_is_marked,
         every_link_layout_is_unwound_and_named;
     Ebpf, Root: pythons_trampoline_needs_no_frame_pointer
 ];
+
+/// Somewhat fewer frames than a stack may have.
+const DEEP: usize = by_system(400, 80);
+/// Frame pointers do not lead to the function that a signal interrupted.
+const RAISE: &str = by_system("raise;", "");
 
 fn shape(sandbox: &Sandbox, mode: &[&str]) -> Report {
     sandbox.trace(&[&["offcpu", "--no-children", "--", &sandbox.workload("shapes")], mode].concat())
@@ -44,14 +50,17 @@ fn two_hundred_short_processes_keep_their_call_chain(sandbox: &Sandbox) {
 }
 
 fn a_deep_recursion_is_whole(sandbox: &Sandbox) {
-    let report = shape(sandbox, &["deep", "400"]);
-    assert_sleeps_under(&report, &format!("_start;..;main;deep;{}doze", "recurse;".repeat(400)));
+    let report = shape(sandbox, &["deep", &DEEP.to_string()]);
+    assert_sleeps_under(&report, &format!("_start;..;main;deep;{}doze", "recurse;".repeat(DEEP)));
 }
 
 fn a_deeper_one_keeps_its_leaf_end(sandbox: &Sandbox) {
     let report = shape(sandbox, &["deep", "2000"]);
     let dozing = report.with("doze");
-    assert_sleeps_under(&report, &format!("[truncated];recurse;..;{}doze", "recurse;".repeat(400)));
+    assert_sleeps_under(
+        &report,
+        &format!("[truncated];recurse;..;{}doze", "recurse;".repeat(DEEP)),
+    );
     assert!(dozing.0.iter().all(|line| line.frames[1] == "[truncated]"));
     assert_eq!(report.under("[truncated];recurse"), report.loss("too-deep"));
     report.assert_truncation_is_announced();
@@ -59,7 +68,10 @@ fn a_deeper_one_keeps_its_leaf_end(sandbox: &Sandbox) {
 
 fn a_signal_frame_is_crossed(sandbox: &Sandbox) {
     let report = shape(sandbox, &["signal"]);
-    assert_sleeps_under(&report, "_start;..;main;in_handler;interrupted;raise;..;on_signal;doze");
+    assert_sleeps_under(
+        &report,
+        &format!("_start;..;main;in_handler;interrupted;{RAISE}..;on_signal;doze"),
+    );
 }
 
 /// Until xprof has learnt the rules, a walk needs the thread's usual stack too, which xprof can read
@@ -68,7 +80,8 @@ fn a_signal_stack_is_left(sandbox: &Sandbox) {
     let report = shape(sandbox, &["altstack"]);
     report.assert_napped("on_signal;doze", "slept");
     let naps = report.counts(sandbox).with("on_signal;doze;..;[sleep]");
-    let whole = naps.under("_start;..;main;on_other_stack;interrupted;raise;..;on_signal");
+    let whole =
+        naps.under(&format!("_start;..;main;on_other_stack;interrupted;{RAISE}..;on_signal"));
     assert_share("whole", whole, naps.total(), 50.0);
     assert_eq!(whole + naps.with("[truncated]").total(), naps.total());
     report.assert_walked_in_kernel(50.0);
@@ -87,7 +100,8 @@ fn the_vdso_is_crossed(sandbox: &Sandbox) {
 
 fn one_long_wait_under_large_frames_is_whole(sandbox: &Sandbox) {
     let report = shape(sandbox, &["large"]);
-    let chain = format!("_start;..;main;large_frames;{}nanosleep", "large_frame;".repeat(4));
+    let chain =
+        format!("_start;..;main;large_frames;{}{}", "large_frame;".repeat(4), stub("nanosleep"));
     report.assert_napped(&chain, "slept");
 }
 
@@ -128,12 +142,14 @@ fn generated_code_without_one_is_marked(sandbox: &Sandbox) {
 }
 
 fn every_link_layout_is_unwound_and_named(sandbox: &Sandbox) {
-    for layout in ["chain", "chain-lld", "chain-no-pie", "chain-static", "chain-static-pie"] {
+    let layouts = ["chain", "chain-no-pie", "chain-lld", "chain-static", "chain-static-pie"];
+    for layout in &layouts[..by_system(5, 2)] {
         let report = sandbox.trace(&["offcpu", "--", &sandbox.workload(layout), "200"]);
         // In arm64's static glibc the exported name has a suffix.
         let suffix = if cfg!(target_arch = "aarch64") { "*" } else { "" };
-        let chain =
-            format!("_start;__libc_start_main{suffix};..;main;outer;middle;inner;nanosleep");
+        let in_glibc = format!("__libc_start_main{suffix};..");
+        let start = by_system(&*in_glibc, "..");
+        let chain = format!("_start;{start};main;outer;middle;inner;{}", stub("nanosleep"));
         report.assert_napped(&chain, "slept");
     }
 }

@@ -1,6 +1,8 @@
 //! Each wait has the right label, and `--state` and `--min` select by it.
 
-use xprof_tests::{Bracket, Cgroup, Report, Sandbox, assert_contains, assert_share, cases};
+use xprof_tests::{
+    Bracket, Cgroup, Report, Sandbox, assert_contains, assert_share, by_system, cases,
+};
 
 use crate::portable::assert_competitors_are_runnable;
 
@@ -13,7 +15,7 @@ cases![
     Root, Able(EveryWait):
         min_leaves_out_short_waits_and_says_how_much,
         each_stack_has_a_count_extremes_and_a_histogram;
-    Root, Disk, Able(Unwinding): a_disk_wait_is_io;
+    Linux, Root, Disk, Able(Unwinding): a_disk_wait_is_io;
     Root, Cgroups, Able(EarlierStacks): a_frozen_process_is_stopped
 ];
 
@@ -23,12 +25,15 @@ fn offcpu(sandbox: &Sandbox, options: &[&str], mode: &[&str]) -> Report {
 
 fn a_killable_wait_is_blocked(sandbox: &Sandbox) {
     let report = offcpu(sandbox, &["--no-children"], &["blocked"]);
-    report.assert_waited("_start;..;main;wait_for_vfork;vfork;..;[blocked]", "wait_for_vfork");
+    // vfork keeps its return address in a register, which DTrace does not read.
+    let caller = by_system("wait_for_vfork", "[unknown]");
+    report.assert_waited(&format!("_start;..;main;{caller};vfork;..;[blocked]"), "wait_for_vfork");
 }
 
 fn a_stopped_process_is_stopped(sandbox: &Sandbox) {
     let report = offcpu(sandbox, &["--no-children"], &["stopped"]);
-    report.assert_waited("main;stop_itself;..;do_signal_stop_[k];..;[stopped]", "stop_itself");
+    let stop = by_system("do_signal_stop_[k]", "thread_suspend*");
+    report.assert_waited(&format!("main;stop_itself;..;{stop};..;[stopped]"), "stop_itself");
 }
 
 fn a_preempted_thread_is_runnable(sandbox: &Sandbox) {
@@ -59,7 +64,7 @@ fn state_selects_labels(sandbox: &Sandbox) {
         let expected: Vec<String> =
             states.split(',').map(|state| format!("[state: {state}]")).collect();
         assert_eq!(Vec::from_iter(report.roots()), expected);
-        report.under("main;wait_for_vfork");
+        report.under(by_system("main;wait_for_vfork", "main;..;*vfork"));
     }
 }
 

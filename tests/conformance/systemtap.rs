@@ -307,7 +307,7 @@ fn calls_are_timed_in_a_command_and_counted_once(sandbox: &Sandbox) {
 }
 
 fn a_server_names_its_locks_by_its_marks(sandbox: &Sandbox) {
-    let server = Postgres::start(sandbox, Release::Debian, &["fsync=off"]);
+    let server = Postgres::start(sandbox, Release::Packaged, &["fsync=off"]);
     let _blocked = crate::postgres::block(&server);
     let trace = sandbox.start(&["lockwait", "--user", "--binary", &server.program]);
     // No function on its stack tells this type of lock.

@@ -2,16 +2,19 @@
 
 use std::fs;
 
-use xprof_tests::{Bracket, Cgroup, MS, Program, Report, Sandbox, assert_contains, cases};
+use xprof_tests::{
+    Bracket, Cgroup, MS, Program, Report, Sandbox, assert_contains, by_system, cases, stub,
+};
 
 cases![
+    Linux, Root, Able(Unwinding):
+        exec_takes_a_process_from_when_it_is_renamed;
     Root, Able(Unwinding):
         a_command_is_followed_into_its_descendants,
         no_children_leaves_them_out,
         pids_take_present_and_future_descendants_until_all_have_exited,
         exec_takes_running_and_future_processes_but_not_their_children,
         exec_matches_a_name_longer_than_the_kernel_keeps,
-        exec_takes_a_process_from_when_it_is_renamed,
         options_narrow_each_other;
     Root, Able(BinaryFiles):
         binary_takes_the_file_whatever_its_process_is_called,
@@ -38,7 +41,7 @@ fn a_command_is_followed_into_its_descendants(sandbox: &Sandbox) {
     let report = sandbox.trace(&["wall", "--", &shell, "-c", &script]);
     assert_processes(&report, &[&shell.name, &chain.name]);
     report.truth.bracket("slept").assert_holds("the grandchild", slept(&report, &chain));
-    report.assert_none("main;read");
+    report.assert_none(&format!("main;{}", stub("read")));
 }
 
 fn no_children_leaves_them_out(sandbox: &Sandbox) {
@@ -93,8 +96,9 @@ fn exec_matches_a_name_longer_than_the_kernel_keeps(sandbox: &Sandbox) {
     let trace = sandbox.start(&["offcpu", "--exec", &long.name]);
     sandbox.run(&[&long, "50"]);
     let report = trace.interrupt();
-    report.under(&format!("{};..;{CHAIN}", &long.name[..15]));
-    assert_contains(&report.stderr, "keeps 15 bytes");
+    let kept = by_system(15, 19);
+    report.under(&format!("{};..;{CHAIN}", &long.name[..kept]));
+    assert_contains(&report.stderr, &format!("keeps {kept} bytes"));
 }
 
 fn exec_takes_a_process_from_when_it_is_renamed(sandbox: &Sandbox) {
@@ -148,7 +152,7 @@ fn options_narrow_each_other(sandbox: &Sandbox) {
     let script = format!("{} 50; {} 50", &*other, &*wanted);
     let report = sandbox.trace(&["offcpu", "--exec", &wanted.name, "--", "sh", "-c", &script]);
     assert_processes(&report, &[&wanted.name]);
-    report.assert_none("main;read");
+    report.assert_none(&format!("main;{}", stub("read")));
 }
 
 fn cgroup_takes_what_is_in_it_and_below(sandbox: &Sandbox) {

@@ -3,8 +3,8 @@
 use std::time::SystemTime;
 
 use xprof_tests::{
-    Bracket, Folded, MS, Report, Sandbox, Switches, assert_contains, assert_share, backend, cases,
-    is_emulated,
+    Bracket, Folded, MS, Report, Sandbox, Switches, Truth, assert_contains, assert_share, backend,
+    by_system, cases, is_emulated,
 };
 
 use crate::plans::{assert_life_adds_up, assert_work_is_divided};
@@ -40,11 +40,15 @@ fn waits_are_clipped_at_both_edges_of_the_window(sandbox: &Sandbox) {
     let report = trace.interrupt_after(&mut edges);
     let opened = 1e3 * report.number("/run/window/start_unix_us");
     start.assert_holds("opened after the probes were loaded, and by `tracing`", opened);
+    let [pause, semaphore, timer] = by_system(
+        ["*pause_[k]", "futex_wait_[k]", "hrtimer_nanosleep_[k]"],
+        ["kern_sigsuspend_[k]", "umtxq_sleep_[k]", "kern_clock_nanosleep_[k]"],
+    );
     for (stack, truth) in [
-        ("spans_window;..;*pause_[k]", Bracket::exactly(report.window())),
-        ("began_before;..;futex_wait_[k]", report.before("began_before_end")),
-        ("ends_after;..;*pause_[k]", report.after("ends_after_start")),
-        ("main;lies_inside;..;hrtimer_nanosleep_[k]", report.truth.bracket("lies_inside")),
+        (&format!("spans_window;..;{pause}"), Bracket::exactly(report.window())),
+        (&format!("began_before;..;{semaphore}"), report.before("began_before_end")),
+        (&format!("ends_after;..;{pause}"), report.after("ends_after_start")),
+        (&format!("main;lies_inside;..;{timer}"), report.truth.bracket("lies_inside")),
     ] {
         truth.assert_holds(stack, report.under(stack));
     }
@@ -58,8 +62,14 @@ fn wall_adds_up_to_the_elapsed_time(sandbox: &Sandbox) {
     assert_life_adds_up(&report, truth);
     report.assert_napped("worker;rest", "slept");
     assert_work_is_divided(&report, truth, report.number("/run/plan/hz"));
-    // The scheduler's own account is a second opinion. At each switch it reads its clock before the
-    // probes do, and an emulated CPU takes far longer to get from the one to the other.
+    if cfg!(target_os = "linux") {
+        assert_scheduler_agrees(&worker, truth);
+    }
+}
+
+/// Linux's own account is a second opinion. At each switch it reads its clock before the probes do, and
+/// an emulated CPU takes far longer to get from the one to the other.
+fn assert_scheduler_agrees(worker: &Folded, truth: &Truth) {
     let margin = worker.total() * if is_emulated() { 0.05 } else { 0.01 };
     let [delay, cpu] =
         ["delay", "cpu"].map(|name| Bracket::exactly(truth.sum(name)).give_or_take(margin));
@@ -71,8 +81,9 @@ fn wall_adds_up_to_the_elapsed_time(sandbox: &Sandbox) {
 }
 
 fn oncpu_is_the_same_time_at_any_rate(sandbox: &Sandbox) {
-    // An emulated CPU needs up to a millisecond for a sample.
-    for hz in if is_emulated() { [200, 500] } else { [500, 2000] } {
+    // An emulated CPU needs up to a millisecond for a sample. These rates do not keep step with the
+    // kernel's tick, at which the thread is preempted.
+    for hz in if is_emulated() { [211, 499] } else { [499, 1999] } {
         let report =
             sandbox.trace(&["oncpu", "-F", &hz.to_string(), "--", &sandbox.workload("mixed")]);
         assert_eq!(report.under("[on-cpu]"), report.total());
@@ -83,7 +94,7 @@ fn oncpu_is_the_same_time_at_any_rate(sandbox: &Sandbox) {
         Bracket { least, most: report.window() - truth.bracket("slept").least }
             .give_or_take(truth.sampling_error(hz.into()))
             .assert_holds("all", report.total());
-        assert_eq!(report.counts(sandbox).total() * 1e9 / f64::from(hz), report.total());
+        assert_eq!(report.counts(sandbox).total() * (1e9 / f64::from(hz)).floor(), report.total());
     }
 }
 

@@ -2,7 +2,7 @@
 
 #[derive(Clone, Copy, Debug)]
 pub enum Ability {
-    /// Whole stacks without frame pointers.
+    /// Whole stacks of code as the system builds it, which on Linux has no frame pointers.
     Unwinding,
     /// Names from debug files, and of processes that have exited.
     LateNames,
@@ -43,6 +43,9 @@ pub fn backend() -> String {
 impl Ability {
     pub fn is_lacking(self) -> bool {
         match backend().as_str() {
+            "dtrace" if cfg!(target_os = "freebsd") => {
+                !matches!(self, Self::Unwinding | Self::LateNames | Self::EarlierStacks)
+            }
             "dtrace" => true,
             "systemtap" => !matches!(
                 self,

@@ -34,6 +34,16 @@ pub use truth::Truth;
 /// Nanoseconds.
 pub const MS: f64 = 1e6;
 
+/// The first on Linux, and the second on FreeBSD.
+pub const fn by_system<T: Copy>(linux: T, freebsd: T) -> T {
+    if cfg!(target_os = "freebsd") { freebsd } else { linux }
+}
+
+/// The frames of the C library's call of the kernel. On FreeBSD the thread library may come between.
+pub fn stub(call: &str) -> String {
+    format!("{}{call}", by_system("", "..;_"))
+}
+
 pub fn is_emulated() -> bool {
     std::env::var_os("XPROF_GUEST").is_some()
 }

@@ -38,6 +38,7 @@ pub enum Need {
     /// What `scripts/freebsd compile-d` needs, which includes a package of Debian's unstable suite.
     DCompiler,
     Linux,
+    FreeBsd,
     /// The tracepoint sched_exit_tp, of Linux 6.16.
     Resume,
     /// One that is too old for eBPF.
@@ -86,6 +87,7 @@ impl Need {
             || matches!(
                 self,
                 Self::Linux
+                    | Self::FreeBsd
                     | Self::Resume
                     | Self::OldKernel
                     | Self::NewHeaders
@@ -109,7 +111,7 @@ impl Need {
             Self::Disk => {
                 (is_on_disk(&target_folder()), "needs a build folder on ext4, XFS or btrfs")
             }
-            Self::Postgres => (Release::Debian.is_installed(), "needs Debian's postgresql"),
+            Self::Postgres => (Release::Packaged.is_installed(), "needs the system's PostgreSQL"),
             Self::Postgres18 => (
                 Release::CondaForge.is_installed(),
                 "needs micromamba, for scripts/test to install PostgreSQL 18",
@@ -139,6 +141,7 @@ impl Need {
                 "needs Debian sid's dtrace: use scripts/test",
             ),
             Self::Linux => (cfg!(target_os = "linux"), "only for Linux"),
+            Self::FreeBsd => (cfg!(target_os = "freebsd"), "only for FreeBSD"),
             Self::Resume => (kernel_version() >= [6, 16], "only for Linux 6.16 and later"),
             Self::OldKernel => (kernel_version() == [5, 10], "only for the guest with Linux 5.10"),
             Self::NewHeaders => {

@@ -2,6 +2,7 @@
 
 use std::fs::{self, File};
 use std::io::Seek;
+use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
 use std::sync::Mutex;
 
@@ -11,8 +12,8 @@ use crate::{NOBODY, Process, Program, Sandbox};
 
 #[derive(Clone, Copy, Debug)]
 pub enum Release {
-    /// The distribution's package: version 15 on Debian 12.
-    Debian,
+    /// The system's package: version 15 on Debian 12. On FreeBSD it must be installed.
+    Packaged,
     /// Version 18.
     CondaForge,
 }
@@ -22,7 +23,12 @@ impl Release {
     fn folders(self) -> Option<(PathBuf, PathBuf)> {
         let cache = target_folder().join("guests");
         let (root, programs) = match self {
-            Self::Debian => {
+            Self::Packaged if cfg!(target_os = "freebsd") => {
+                let is_there =
+                    ["postgres", "pgbench"].map(|it| Path::new("/usr/local/bin").join(it).exists());
+                return (is_there == [true; 2]).then(|| ("/usr/local/bin".into(), PathBuf::new()));
+            }
+            Self::Packaged => {
                 let (root, versions) = (cache.join("postgres"), Path::new("usr/lib/postgresql"));
                 let version = fs::read_dir(root.join(versions)).ok()?.next()?.ok()?.file_name();
                 (root, versions.join(version).join("bin"))
@@ -67,7 +73,7 @@ impl<'a> Postgres<'a> {
         let mut tar = self.sandbox.command(&["tar", "-f", "-"]);
         if let Some(file) = archive.as_mut() {
             file.rewind().unwrap();
-            tar.arg("-x").stdin(file.try_clone().unwrap());
+            tar.arg("-xp").stdin(file.try_clone().unwrap());
         } else {
             self.run("initdb", &["--no-sync", "-A", "trust", "data"]);
             let file = archive.insert(tempfile::tempfile().unwrap());
@@ -106,6 +112,10 @@ impl<'a> Postgres<'a> {
              --inh-caps=+dac_read_search --ambient-caps=+dac_read_search"
         );
         let mut command = self.sandbox.command(&Vec::from_iter(user.split(' ')));
+        if cfg!(target_os = "freebsd") {
+            command = self.sandbox.command(&["env"]);
+            command.uid(NOBODY).gid(NOBODY);
+        }
         command.arg(self.tools.join(tool)).args(arguments).env("LC_ALL", "C").env("TZ", "GMT");
         command
             .env("PGHOST", self.sandbox.path(""))

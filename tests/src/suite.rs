@@ -124,7 +124,9 @@ pub fn run_suite(mut cases: Vec<Case>) -> ExitCode {
         arguments.test_threads = Some(1);
     } else if !arguments.list {
         arguments.test_threads.get_or_insert(CASES_AT_ONCE);
-        build_workloads();
+        if std::env::var_os("XPROF_TEST_BUILT").is_none() {
+            build_workloads();
+        }
     }
     cases.sort_by_key(Case::runs_alone);
     libtest_mimic::run(&arguments, cases.into_iter().map(Case::into_trial).collect()).exit_code()

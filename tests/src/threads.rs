@@ -1,8 +1,9 @@
-//! What Linux says of a process's threads.
+//! What the kernel says of a process's threads.
 
 use std::fs;
 use std::ops::Sub;
 use std::path::{Path, PathBuf};
+use std::process::Command;
 
 use crate::{Process, Report, Sandbox, Trace, await_that, field};
 
@@ -34,10 +35,19 @@ fn is_asleep(thread: &Path) -> bool {
     read("stat").contains(") S ") && read("syscall").starts_with(|it: char| it.is_ascii_digit())
 }
 
+fn ps_says_asleep(pid: &str) -> bool {
+    let states =
+        Command::new("ps").args(["-H", "-o", "state=", "-p", pid]).output().unwrap().stdout;
+    String::from_utf8_lossy(&states).lines().all(|state| state.starts_with(['S', 'I']))
+}
+
 /// Returns once every thread of the process, apart from the caller, sleeps in a system call. It
 /// looks twice, because a thread may start or wake another during the first look.
 pub fn await_asleep(pid: &str) {
-    let all_sleep = || other_threads(pid).iter().all(|thread| is_asleep(thread));
+    let all_sleep = || match cfg!(target_os = "freebsd") {
+        true => ps_says_asleep(pid),
+        false => other_threads(pid).iter().all(|thread| is_asleep(thread)),
+    };
     await_that(&format!("process {pid} sleeps"), || all_sleep() && all_sleep());
 }
 

@@ -57,10 +57,13 @@ impl Truth {
     }
 
     /// A sampler may be one sample out in each stretch that the thread ran for. Those errors are
-    /// independent, with a deviation of at most half a sample each. This is six deviations of their sum.
+    /// nearly independent, with a deviation of at most half a sample each. This is six deviations of their
+    /// sum, and a bias for each stretch: the sampler's interrupt also runs other threads' timers that are
+    /// about to be due, so preemptions tend to come just after a sample.
     #[track_caller]
     pub fn sampling_error(&self, hz: f64) -> f64 {
+        const BIAS_NS: f64 = 100_000.0;
         let stretches = self.sum("stretches");
-        stretches.min(3.0 * stretches.sqrt()) * 1e9 / hz
+        stretches.min(3.0 * stretches.sqrt()) * 1e9 / hz + stretches * BIAS_NS
     }
 }

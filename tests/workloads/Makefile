@@ -2,13 +2,17 @@
 OUT ?= ../../target/tmp/workloads
 FLAGS = -O2 -fomit-frame-pointer -fno-optimize-sibling-calls -pthread -Wall -Wextra -Werror
 
-PLAIN = chain costs edges handlers hurried kernel_locks loader locks mixed paths queues shapes states storm twins
+PLAIN = chain costs edges forker handlers hurried kernel_locks loader locks mixed paths queues shapes states storm twins
 LAYOUTS = lld no-pie static static-pie debug exported stripped
 PRODUCTS = $(PLAIN) $(LAYOUTS:%=chain-%) apple.so pear.so names-cpp names-rust names-rust-v0 \
-	calls portable locks-cpp locks-lld locks-static
+	calls chain-exported.symbols portable locks-cpp locks-lld locks-static
 
-ifeq ($(shell uname),FreeBSD)
-PRODUCTS = portable
+# FreeBSD's compiler keeps frame pointers, and DTrace needs them.
+SYSTEM ?= $(shell uname)
+ifeq ($(SYSTEM),FreeBSD)
+FLAGS += -fno-omit-frame-pointer $(if $(findstring debug,$(@F)),,-g0)
+PRODUCTS = portable chain edges forker loader mixed paths shapes states traps apple.so pear.so \
+	chain-debug chain-exported chain-exported.symbols chain-no-pie chain-stripped
 endif
 
 all: $(PRODUCTS:%=$(OUT)/%)
@@ -24,10 +28,13 @@ FLAGS_no-pie = -fno-pie -no-pie
 FLAGS_static = -static
 FLAGS_static-pie = -static-pie
 FLAGS_debug = -g -Wl,--build-id
-FLAGS_exported = -rdynamic
-FLAGS_stripped = -rdynamic -s
+FLAGS_exported = -fPIE -pie -rdynamic
+FLAGS_stripped = $(FLAGS_exported) -s
 $(LAYOUTS:%=$(OUT)/chain-%): $(OUT)/chain-%: chain.c
 	$(CC) $(FLAGS) $(FLAGS_$*) $< -o $@
+
+$(OUT)/chain-exported.symbols: $(OUT)/chain-exported
+	nm $< >$@
 
 FLAGS_apple = -DNAME=in_apple -DBUFFER=200
 FLAGS_pear = -DNAME=in_pear -DBUFFER=2000
@@ -42,6 +49,9 @@ $(OUT)/names-cpp $(OUT)/locks-cpp: $(OUT)/%-cpp: %.cc
 
 $(OUT)/portable: portable.c
 	$(CC) $(FLAGS) -fno-omit-frame-pointer $< -o $@
+
+$(OUT)/traps: freebsd/traps.c
+	$(CC) $(FLAGS) $< -o $@
 
 $(OUT)/calls: calls.cc
 	g++ $(FLAGS) -foptimize-sibling-calls $< -o $@

@@ -7,16 +7,21 @@
 #include <sys/sysctl.h>
 #include <sys/user.h>
 
+/* Zig would link the semaphores of FreeBSD 8, which libthr keeps for old programs. */
+__asm__(".symver sem_init, sem_init@FBSD_1.2; .symver sem_post, sem_post@FBSD_1.2; .symver sem_wait, sem_wait@FBSD_1.2");
+
+#define gettid pthread_getthreadid_np
+
 INLINE int others_are_asleep(pid_t process)
 {
-	static struct kinfo_proc threads[64];
+	static struct kinfo_proc threads[1024];
 	int query[] = { CTL_KERN, KERN_PROC, KERN_PROC_PID | KERN_PROC_INC_THREAD, process };
 	size_t bytes = sizeof(threads);
 	int awake = 0;
 
 	MUST(sysctl(query, 4, threads, &bytes, NULL, 0) == 0);
 	for (struct kinfo_proc *it = threads; it < threads + bytes / sizeof(*it); it++)
-		awake += it->ki_tid != pthread_getthreadid_np() && it->ki_stat != SSLEEP && it->ki_stat != SSTOP;
+		awake += it->ki_tid != gettid() && it->ki_stat != SSLEEP && it->ki_stat != SSTOP;
 	return !awake;
 }
 #else

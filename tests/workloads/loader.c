@@ -3,6 +3,24 @@
 #include <dlfcn.h>
 #include <sys/wait.h>
 
+#ifdef __FreeBSD__
+#include <sys/procctl.h>
+
+/* FreeBSD would choose a random address for each library. */
+static void stop_randomising(char **argv)
+{
+	int setting;
+
+	MUST(procctl(P_PID, getpid(), PROC_ASLR_STATUS, &setting) == 0);
+	if (setting & PROC_ASLR_ACTIVE) {
+		setting = PROC_ASLR_FORCE_DISABLE;
+		MUST(procctl(P_PID, getpid(), PROC_ASLR_CTL, &setting) == 0 && execv(argv[0], argv) == 0);
+	}
+}
+#else
+#define stop_randomising(argv)
+#endif
+
 static char **libraries;
 
 FRAME void use(int which)
@@ -40,6 +58,7 @@ int main(int argc, char **argv)
 	static const struct mode modes[] = { { "turns", turns }, { "siblings", siblings }, { 0 } };
 
 	MUST(argc == 4);
+	stop_randomising(argv);
 	libraries = argv + 2;
 	return run_mode(modes, argc, argv);
 }

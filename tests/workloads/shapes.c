@@ -1,6 +1,7 @@
 /* Stacks that unwinders get wrong: shapes MODE [NUMBER]. Most modes sleep many times, so that
  * both the first, copied walk and the later ones in the kernel are tested. */
 #include "asleep.h"
+#include <fcntl.h>
 #include <signal.h>
 #include <spawn.h>
 #include <sys/mman.h>

@@ -2,7 +2,7 @@
 #include "states.h"
 #include <fcntl.h>
 #include <netinet/in.h>
-#include <sys/prctl.h>
+#include <sys/socket.h>
 
 static const char *argument;
 
@@ -59,13 +59,13 @@ FRAME void *bystander(void *unused)
 	return unused;
 }
 
-/* Takes a new name while another of its threads is blocked. */
+/* Takes a new name while another of its threads is blocked. On Linux that names the process. */
 FRAME void take_name(void)
 {
 	start_thread(bystander);
 	await_asleep(getpid());
 	await_go();
-	MOMENT("renamed", prctl(PR_SET_NAME, argument));
+	MOMENT("renamed", pthread_setname_np(pthread_self(), argument));
 	tell_naps("slept", nap(300 * MS));
 	tell("done", 1);
 	pause();

@@ -90,7 +90,7 @@ pub fn sampling(sandbox: &Sandbox) {
 /// One connection, since offcputime takes one pid. A lock holds it back until the tracer is ready.
 pub fn pgbench(sandbox: &Sandbox) {
     let cgroup = Cgroup::create();
-    let server = Postgres::start(sandbox, Release::Debian, &[]);
+    let server = Postgres::start(sandbox, Release::Packaged, &[]);
     server.run("pgbench", &["-i", "-s", "1"]);
     let twin = "CREATE TABLE pgbench_accounts_twin (LIKE pgbench_accounts INCLUDING ALL); \
                 INSERT INTO pgbench_accounts_twin TABLE pgbench_accounts; ANALYZE";

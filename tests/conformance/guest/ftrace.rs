@@ -2,7 +2,7 @@
 
 use xprof_tests::{Folded, Sandbox, Truth, cases};
 
-cases![Guest: switches_and_wake_ups_give_the_time_asleep];
+cases![Linux, Guest: switches_and_wake_ups_give_the_time_asleep];
 
 const RECORD: &str = r#"set -e
 mkdir tracing && mount -t tracefs none tracing && mkdir tracing/instances/own && cd tracing/instances/own

@@ -1,10 +1,20 @@
 {# For a trace that xprof runs itself on FreeBSD, and whose user frames it names. See src/live. #}
-{% macro tell(word, format, arguments) %}
+{# A full buffer drops a whole clause. The image changes in one that records nothing, so xprof still notices. #}
+{% macro tell(probe, condition, word, format="", arguments="") %}
+{{ probe }}
+/{{ condition }}/
+{
 	this->image = image[pid];
 	image[pid] = this->image % {{ live.images }} + 1;
+}
+
+{{ probe }}
+/{{ condition }}/
+{
 	printf("#{{ word }} %d %d %d %d{{ format }}\n", pid, this->image, image[pid],
 	    walltimestamp{{ arguments }});
-{%- endmacro %}
+}
+{% endmacro %}
 inline int is_in_exec = (curthread->td_proc->p_flag & 0x4000000) != 0;	/* P_INEXEC */
 {# A process gets its new name only at the end of an exec, and a waker may be any process. #}
 inline int is_watched = opened{% if not blame %} && (in_target || (is_in_exec
@@ -33,6 +43,7 @@ syscall::ntp_gettime:entry
 /pid == {{ target.own_pid }}/
 {
 	self->answer = arg0;
+	has_looked = 1;
 }
 
 syscall::ntp_gettime:return
@@ -41,7 +52,6 @@ syscall::ntp_gettime:return
 	this->time = (uint64_t *)copyin(self->answer, 16);
 	printf("#opened %u %d\n", opened, this->time[0] * 1000000000 + this->time[1] - (timestamp - opened));
 	self->answer = 0;
-	has_looked = 1;
 }
 
 proc:::create
@@ -49,6 +59,11 @@ proc:::create
 {
 	this->child = ((struct proc *)arg0)->p_pid;
 	image[this->child] = timestamp % {{ live.images }} + 1;
+}
+
+proc:::create
+/is_watched/
+{
 	printf("#fork %d %d %d %d %d\n", this->child, image[pid], image[this->child], walltimestamp, pid);
 }
 
@@ -56,9 +71,9 @@ fbt::exec_new_vmspace:entry
 /is_watched/
 {
 	self->vnode = (uintptr_t)((struct image_params *)arg0)->vp;
-{{ tell("exec", "", "") }}
 }
 
+{{ tell("fbt::exec_new_vmspace:entry", "is_watched", "exec") }}
 /* The dynamic loader, after the program. */
 fbt::exec_check_permissions:entry
 /self->vnode/
@@ -109,20 +124,32 @@ fbt::vm_map_fixed:entry
 	this->vnode = this->name != NULL && !(this->name->nc_flag & 2) ? this->name->nc_dvp : this->vnode;	/* NCF_ISDOTDOT */
 {% endfor %}
 	this->mount = this->vnode->v_vflag & 1 ? (uintptr_t)&this->file->v_mount->mnt_stat.f_mntonname[0] : this->none;
-{% set parts %}{% for part in range(live.path_parts) %},
-	    (({{ "xprof_path_t" if loop.first else "xprof_name_t" }} *)this->part{{ part }})->text{% endfor %}{% endset %}
-{{ tell("map", ' %x %x %x %x' ~ ' \\"%S\\"' * (1 + live.path_parts),
-	", arg3, arg4, arg2, this->file->v_hash, ((xprof_path_t *)this->mount)->text" ~ parts) }}
 	self->code_size = 0;
 }
 
+{% set parts %}{% for part in range(live.path_parts) %},
+	    (({{ "xprof_path_t" if loop.first else "xprof_name_t" }} *)this->part{{ part }})->text{% endfor %}{% endset %}
+{{ tell("fbt::vm_map_fixed:entry", "this->maps", "map", ' %x %x %x %x' ~ ' \\"%S\\"' * (1 + live.path_parts),
+	", arg3, arg4, arg2, this->file->v_hash, ((xprof_path_t *)this->mount)->text" ~ parts) }}
 /* Any other code may lie where a library was. */
-syscall::mmap:return
-/self->code_size && !errno/
+{{ tell("syscall::mmap:return", "self->code_size && !errno", "code", " %x %x",
+	", curthread->td_uretoff.tdu_retval[0], self->code_size") }}
+{% if reads_memory %}
+/* mprotect can make code too. So a library is forgotten as it is unmapped, which ELF's first bytes show. */
+syscall::munmap:entry
 {
-{{ tell("code", " %x %x", ", curthread->td_uretoff.tdu_retval[0], self->code_size") }}
+	this->word = 0;
 }
 
+syscall::munmap:entry
+/is_watched/
+{
+{{ open_memory("curthread") }}
+{{ peek("arg0") }}
+}
+
+{{ tell("syscall::munmap:entry", "(uint32_t)this->word == 0x464c457f", "code", " %x %x", ", arg0, arg1") }}
+{% endif %}
 syscall::mmap:return, proc:::exec-success, proc:::exec-failure
 /self->vnode || self->code_size/
 {

@@ -11,6 +11,7 @@ cases![
         two_hundred_finds_have_whole_stacks,
         two_programs_of_one_name_keep_their_own_names,
         a_replaced_file_lends_no_names,
+        an_unloaded_library_lends_no_names,
         an_old_deadlock_has_its_stacks_and_is_not_idle,
         a_faulting_walk_keeps_its_time_and_its_leaf,
         a_sample_in_the_kernel_has_its_nearest_callers,
@@ -59,6 +60,12 @@ fn a_replaced_file_lends_no_names(sandbox: &Sandbox) {
     let report = sandbox.start(&["offcpu", "--pid", &process.pid()]).finish_after(process);
     report.assert_napped("[deleted]+0x*;[deleted]+0x*;[deleted]+0x*;[deleted]+0x*", "slept");
     assert!(report.stderr.contains("Names are missing in [deleted]"), "{}", report.stderr);
+}
+
+fn an_unloaded_library_lends_no_names(sandbox: &Sandbox) {
+    let (traps, library) = (sandbox.workload("traps"), sandbox.workload("apple.so"));
+    let report = sandbox.trace(&["offcpu", "--", &traps, "reuse", &library]);
+    report.assert_napped("_start;..;reuse_address;[unknown];doze", "slept");
 }
 
 fn an_old_deadlock_has_its_stacks_and_is_not_idle(sandbox: &Sandbox) {

@@ -1,6 +1,8 @@
-/* What FreeBSD's DTrace gets wrong by itself: traps MODE. */
+/* What FreeBSD's DTrace gets wrong by itself: traps MODE [LIBRARY]. */
 #include "../work.h"
+#include <dlfcn.h>
 #include <fcntl.h>
+#include <sys/mman.h>
 #include <sys/syscall.h>
 #include <sys/umtx.h>
 
@@ -69,9 +71,34 @@ FRAME void read_zeros(void)
 		MUST(read(zeros, buffer, sizeof(buffer)) > 0);
 }
 
+static const char *library;
+
+FRAME void doze(void)
+{
+	tell_naps("slept", nap(300 * MS));
+}
+
+/* Calls doze from generated code, which lies where a library's function was. */
+FRAME void reuse_address(void)
+{
+	/* push %rbp; mov %rsp,%rbp; call *%rdi; pop %rbp; ret */
+	const unsigned char code[] = { 0x55, 0x48, 0x89, 0xe5, 0xff, 0xd7, 0x5d, 0xc3 };
+	void *handle = dlopen(library, RTLD_NOW);
+	char *run = dlsym(handle, "run"), *page = run - (long)run % 4096;
+
+	MUST(handle && run && dlclose(handle) == 0);
+	MUST(mmap(page, 8192, PROT_READ | PROT_WRITE, MAP_ANON | MAP_FIXED | MAP_EXCL, -1, 0) == page);
+	memcpy(run, code, sizeof(code));
+	MUST(mprotect(page, 8192, PROT_READ | PROT_EXEC) == 0);
+	((void (*)(void (*)(void)))run)(doze);
+}
+
 int main(int argc, char **argv)
 {
-	static const struct mode modes[] = { { "deadlock", deadlock }, { "spoilt", spoilt }, { "zeros", read_zeros }, { 0 } };
+	static const struct mode modes[] = {
+		{ "deadlock", deadlock }, { "spoilt", spoilt }, { "zeros", read_zeros }, { "reuse", reuse_address }, { 0 },
+	};
 
+	library = argv[argc - 1];
 	return run_mode(modes, argc, argv);
 }

@@ -165,17 +165,19 @@ fn every_plan_has_a_live_script() {
 }
 
 /// Each is of `xprof wall -F 49 -- chain 300 then mixed` in an emulated guest. The least and the most of the
-/// two programs' naps are by their own clocks.
+/// two programs' naps are by their own clocks. Each has a sample whose nearest callers `stack()` left out.
 #[test]
 fn real_traces_keep_each_programs_frames_in_its_own_file() {
-    for (capture, naps) in [
+    for (capture, naps, (sampled, calls)) in [
         (
             include_str!("captures/13.2-wall.txt"),
             [283_239_000..348_043_663, 559_736_000..924_019_179],
+            ("chain", "trap;trap_pfault;vm_fault_trap;vm_fault;pagezero_std"),
         ),
         (
             include_str!("captures/15.1-wall.txt"),
             [297_577_508..303_066_180, 550_944_754..895_836_190],
+            ("mixed", "amd64_syscall;kern_munmap;vm_map_delete;vm_map_entry_delete"),
         ),
     ] {
         let profile = read(capture, u64::MAX);
@@ -192,7 +194,6 @@ fn real_traces_keep_each_programs_frames_in_its_own_file() {
             assert!(truth.contains(&slept), "{thread}: {slept}");
         }
         assert_eq!(sum("mixed", Label::OnCpu, &["chain+0x"]), 0);
-        let nearest_callers = "trap;trap_pfault;vm_fault_trap;vm_fault;";
-        assert!(sum("mixed", Label::OnCpu, &[nearest_callers]) > 0);
+        assert!(sum(sampled, Label::OnCpu, &[calls]) > 0, "no sample has {calls}");
     }
 }

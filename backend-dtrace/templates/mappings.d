@@ -22,6 +22,7 @@ inline int is_watched = opened{% if not blame %} && (in_target || (is_in_exec
 self uintptr_t vnode;		/* the file that is about to be mapped */
 self uint64_t code_size, answer;
 int has_looked;
+uint64_t opened_date;
 this int image, maps;
 this struct vnode *file, *vnode;
 this struct namecache *name;
@@ -50,7 +51,10 @@ syscall::ntp_gettime:return
 /self->answer/
 {
 	this->time = (uint64_t *)copyin(self->answer, 16);
-	printf("#opened %u %d\n", opened, this->time[0] * 1000000000 + this->time[1] - (timestamp - opened));
+	/* Each answer is a little old by now, so the latest result is the best. */
+	this->date = this->time[0] * 1000000000 + this->time[1] - (timestamp - opened);
+	opened_date = this->date > opened_date ? this->date : opened_date;
+	printf("#opened %u %u\n", opened, opened_date);
 	self->answer = 0;
 }
 

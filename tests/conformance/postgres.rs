@@ -6,7 +6,7 @@ use std::time::{Duration, Instant};
 
 use xprof_tests::{
     Bracket, Postgres, Process, Release, Report, Sandbox, assert_contains, assert_near,
-    assert_share, await_asleep, cases,
+    assert_share, await_asleep, cases, is_emulated,
 };
 
 cases![
@@ -44,7 +44,8 @@ pub fn sample_under_load(sandbox: &Sandbox, server: &Postgres) -> BTreeMap<Strin
     // A sampler that waits for a CPU sees too little of the short waits that come in bursts.
     let pid = sampler.await_stdout("\n").sum("ready").to_string();
     sandbox.run(&["renice", "-n", "-20", "-p", &pid]);
-    server.run("pgbench", &["-c", "32", "-T", "10"]);
+    // An emulated sampler takes far fewer samples each second.
+    server.run("pgbench", &["-c", "32", "-T", if is_emulated() { "40" } else { "10" }]);
     std::fs::write(sandbox.path("data/stop"), "").unwrap();
     let truth = sampler.await_stdout("done");
     let events = truth.0.lines().skip(1).filter_map(|line| line.split_once(' '));

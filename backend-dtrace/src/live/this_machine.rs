@@ -10,6 +10,9 @@ use xprof_script_capture::Selection;
 
 use super::{Live, Machine};
 
+/// The script keeps the one that was held up least.
+const TIME_READINGS: usize = 5;
+
 pub struct ThisMachine(Selection);
 
 /// The naming for a trace, and the settings that its script needs.
@@ -26,7 +29,7 @@ impl Machine for ThisMachine {
     }
 
     fn show_time(&self) {
-        machine::call_ntp_gettime();
+        (0..TIME_READINGS).for_each(|_| machine::call_ntp_gettime());
     }
 
     fn matching(&self) -> Vec<Pid> {

@@ -45,7 +45,7 @@ pub fn may_interrupt(line: &str) -> bool {
 }
 
 /// A part of a fatal message, the cause, and the fixes on FreeBSD and on Linux.
-const KNOWN: [(&str, &str, [&str; 2]); 10] = [
+const KNOWN: [(&str, &str, [&str; 2]); 11] = [
     (
         "additional privileges",
         "DTrace needs root privileges",
@@ -60,6 +60,7 @@ const KNOWN: [(&str, &str, [&str; 2]); 10] = [
     ("does not match any probes", "a probe that the script needs is missing", [LOAD, NEWER]),
     ("failed to compile", "this system's DTrace does not accept the script", [REPORT_BSD, NEWER]),
     ("systemic unresponsiveness", "DTrace gave up because the machine was too busy", [LESS, LESS]),
+    ("couldn't stop tracing", "DTrace gave up because the machine was too busy", [LESS, LESS]),
 ];
 const AS_ROOT: &str = "run the same command with sudo";
 const LOAD: &str = "as root, outside a jail: kldload dtraceall";

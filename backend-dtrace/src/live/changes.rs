@@ -22,7 +22,7 @@ pub const PATH_PARTS: usize = 16;
 /// The script's time of day is that of the last clock tick, and so may be earlier than a new file's.
 const CLOCK_SLACK: Nanos = Nanos(20_000_000);
 /// No stack comes later than this after its process has changed.
-const REMEMBERED: Nanos = Nanos(30_000_000_000);
+const REMEMBERED: Nanos = Nanos(60_000_000_000);
 
 enum Action {
     /// The process is a new child of this one.

@@ -32,7 +32,8 @@ use crate::script::{KERNEL_FRAMES, USER_FRAMES};
 /// Each is a clause of the script.
 const SLEEPER_FRAMES: usize = 48;
 /// If dtrace is further behind than this many ticks, or the clock was set back, a batch waits no longer.
-const MOST_BATCHES: usize = 40;
+/// That is 25 s, and the ledger waits 30 s for a stack.
+const MOST_BATCHES: usize = 100;
 /// The bits of a user address. The script keeps a number of its own above them.
 const ADDRESS_BITS: u32 = 47;
 /// The bits of a pid. Above them the script has the process's image.

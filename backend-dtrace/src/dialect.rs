@@ -33,6 +33,11 @@ pub trait Naming {
 
     fn has_looked(&mut self) {}
 
+    /// Tells the script to end. False if that takes SIGINT.
+    fn stop(&mut self) -> bool {
+        false
+    }
+
     fn failure(&self) -> Option<Failure> {
         None
     }
@@ -128,7 +133,7 @@ impl Dialect for Output {
     }
 
     fn stop(&mut self) -> bool {
-        false
+        self.naming.stop()
     }
 
     fn lost(&self) -> u64 {

@@ -44,6 +44,9 @@ pub trait Machine {
     /// Makes dtrace print user frames as addresses.
     fn take_names_from(&self, tracer: Pid) -> io::Result<()>;
 
+    /// Has the script end itself. SIGINT would interrupt a write of dtrace's, after which it gives up.
+    fn end_script(&self, tracer: Pid) -> io::Result<()>;
+
     /// Asks the kernel for the time of day, in a way that the script sees.
     fn show_time(&self);
 
@@ -80,6 +83,7 @@ struct Batch {
 
 pub struct Live<M> {
     machine: M,
+    tracer: Option<Pid>,
     places: Places,
     servers: Servers,
     changes: Changes,
@@ -105,6 +109,7 @@ impl<M: Machine> Live<M> {
     pub fn new(request: &Request, machine: M) -> Self {
         Self {
             machine,
+            tracer: None,
             places: Places::new(request.debug_folders.clone()),
             servers: Servers::find(request),
             changes: Changes::default(),
@@ -132,6 +137,7 @@ impl<M: Machine> Live<M> {
 
     /// The target's mappings are read at once, since a process may exit before its first stack comes.
     fn begin(&mut self, tracer: Pid) {
+        self.tracer = Some(tracer);
         if let Err(error) = self.machine.take_names_from(tracer) {
             let cause = format!("cannot lower dtrace's limit of open files: {error}");
             self.failure = Some(Failure::new(cause, "run as root, outside a jail"));
@@ -270,6 +276,10 @@ impl<M: Machine> Naming for Live<M> {
 
     fn has_looked(&mut self) {
         self.machine.show_time();
+    }
+
+    fn stop(&mut self) -> bool {
+        self.tracer.is_some_and(|tracer| self.machine.end_script(tracer).is_ok())
     }
 
     fn failure(&self) -> Option<Failure> {

@@ -25,6 +25,10 @@ impl Machine for Fake {
         Ok(())
     }
 
+    fn end_script(&self, _: Pid) -> io::Result<()> {
+        Ok(())
+    }
+
     fn show_time(&self) {}
 
     fn matching(&self) -> Vec<Pid> {

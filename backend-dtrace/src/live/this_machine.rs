@@ -28,6 +28,10 @@ impl Machine for ThisMachine {
         process::forbid_opening(tracer)
     }
 
+    fn end_script(&self, tracer: Pid) -> io::Result<()> {
+        process::nudge(tracer)
+    }
+
     fn show_time(&self) {
         (0..TIME_READINGS).for_each(|_| machine::call_ntp_gettime());
     }

@@ -2,6 +2,7 @@
 
 use std::io;
 
+use nix::sys::signal::{Signal, kill};
 use xprof_core::{Nanos, Pid, Tid};
 
 use super::{CodeRegion, Listed};
@@ -43,6 +44,11 @@ pub fn code_regions(pid: Pid) -> io::Result<Vec<CodeRegion>> {
 /// FreeBSD shows another process's memory only to a debugger, which would have to stop it.
 pub fn read_memory(_: Tid, _address: u64, _length: usize) -> io::Result<Vec<u8>> {
     Err(io::ErrorKind::Unsupported.into())
+}
+
+/// Sends SIGURG, which a tracer can see and which the process ignores.
+pub fn nudge(pid: Pid) -> io::Result<()> {
+    Ok(kill(nix::unistd::Pid::from_raw(pid.0 as i32), Signal::SIGURG)?)
 }
 
 /// From now on the process can use only the files that it has open.

@@ -19,15 +19,21 @@ pub struct Complaints {
     others: Vec<String>,
 }
 
+/// A line of stderr without dtrace's name.
+pub fn text_of(line: &str) -> &str {
+    let line = line.trim();
+    line.strip_prefix(PREFIX).unwrap_or(line)
+}
+
 /// `12 aggregation drops on CPU 1` gives 12 and `aggregation`.
-fn drop_in(text: &str) -> Option<(u64, &str)> {
+pub fn drop_in(text: &str) -> Option<(u64, &str)> {
     let (count, rest) = text.split_once(' ')?;
     let what = rest.split_once("drop")?.0.trim();
     let is_known = ["", "aggregation", "dynamic variable", "speculative"].contains(&what);
     Some((count.parse().ok()?, what)).filter(|_| is_known)
 }
 
-fn is_probe_error(text: &str) -> bool {
+pub fn is_probe_error(text: &str) -> bool {
     text.starts_with("error on enabled probe") || text.starts_with("error in dt_clause")
 }
 
@@ -85,9 +91,7 @@ pub fn fix(os: Option<Os>, [freebsd, linux]: [&str; 2]) -> String {
 }
 
 impl Complaints {
-    pub fn hear(&mut self, line: &str) {
-        let line = line.trim();
-        let text = line.strip_prefix(PREFIX).unwrap_or(line);
+    pub fn hear(&mut self, text: &str) {
         let kept = || text.chars().take(LONGEST_KEPT).collect::<String>();
         if let Some((count, what)) = drop_in(text) {
             let sum = self.drops.entry(what.into()).or_default();

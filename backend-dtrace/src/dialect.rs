@@ -97,6 +97,7 @@ impl Dialect for Output {
     }
 
     fn hear(&mut self, complaint: &str) {
+        let complaint = complaints::text_of(complaint);
         if !self.naming.makes_up_for(complaint) {
             self.complaints.hear(complaint);
         }

@@ -58,8 +58,11 @@ proc:::exit
 }
 
 /* dtrace heeds Ctrl-C only once it has caught up with its printing, which a busy target can prevent. */
+{% if live %}
+/* xprof itself ends the trace with SIGURG, which dtrace ignores. */
+{% endif %}
 {{ signal_sent }}
-/{{ signal }} == 2 && {{ signalled_pid }} == $pid && in_window/
+/{{ "(" ~ signal ~ " == 2 || " ~ signal ~ " == 16)" if live else signal ~ " == 2" }} && {{ signalled_pid }} == $pid && in_window/
 {
 	closes = timestamp;
 }

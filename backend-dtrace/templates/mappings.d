@@ -58,13 +58,6 @@ syscall::ntp_gettime:return
 	self->answer = 0;
 }
 
-/* xprof ends the trace with SIGURG, which dtrace itself ignores. */
-{{ signal_sent }}
-/{{ signal }} == 16 && {{ signalled_pid }} == $pid && in_window/
-{
-	closes = timestamp;
-}
-
 proc:::create
 /is_watched/
 {

@@ -150,7 +150,8 @@ fn under_sudo_the_user_runs_the_command_and_owns_the_output(sandbox: &Sandbox) {
     // FreeBSD 15 does not list the effective group among the others.
     let ids =
         Vec::from_iter(report.truth.0.split_whitespace().map(|id| id.parse::<u32>().unwrap()));
-    assert!(ids == [NOBODY; 3] || ids == [NOBODY; 2], "{ids:?}");
+    let may_omit = cfg!(target_os = "freebsd");
+    assert!(ids == [NOBODY; 3] || may_omit && ids == [NOBODY; 2], "{ids:?}");
     report.under("sleep;_start");
     let file = sandbox.path(&report.recording_file).metadata().unwrap();
     assert_eq!((file.uid(), file.gid(), file.mode() & 0o600), (NOBODY, NOBODY, 0o600));

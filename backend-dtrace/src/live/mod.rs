@@ -24,6 +24,7 @@ use xprof_host::process::CodeRegion;
 use xprof_script_capture::{Fields, Kind, Os, Places, Reason, Record, Stacks, Unreadable};
 use xprof_symbols::Moment;
 
+use crate::complaints::{drop_in, is_probe_error};
 use crate::dialect::Naming;
 use crate::freebsd_stacks::{kernel_places, other_program};
 use crate::records::{Event, Parsed, Printed, marked};
@@ -226,8 +227,8 @@ impl<M: Machine> Naming for Live<M> {
     /// A walk that meets a number in place of a frame pointer is a probe error. The script then keeps the
     /// leaf alone, and the stack counts as truncated.
     fn makes_up_for(&mut self, complaint: &str) -> bool {
-        self.has_dropped |= complaint.contains("drop");
-        complaint.contains("error on enabled probe")
+        self.has_dropped |= drop_in(complaint).is_some();
+        is_probe_error(complaint)
             && (complaint.contains(": bad stack (") || complaint.contains(": invalid address ("))
             && !complaint.contains("DIF offset")
     }

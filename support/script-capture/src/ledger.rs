@@ -175,10 +175,9 @@ impl Ledger {
                 self.threads.began(thread, reason, stacks, start)
             }
             Record::Asleep(tid, reason, stacks) => {
-                let listed = self.waiting.get_mut(&tid);
-                listed
-                    .into_iter()
-                    .for_each(|listed| earlier::complete(listed, reason.clone(), &stacks));
+                if let Some(listed) = self.waiting.get_mut(&tid) {
+                    earlier::complete(listed, reason, &stacks);
+                }
             }
             Record::Waker { waker, woken, stacks, time } => {
                 self.threads.woken(woken, waker, stacks, time)

@@ -74,7 +74,9 @@ fn outline(line: &Line, own: &[&str]) -> Option<String> {
 fn wall_is_the_same_on_all_three(sandbox: &Sandbox) {
     let (reports, truth) = reports(sandbox, &["wall", "-F", "199"], "rounds");
     let own = ["worker", "short_rest", "long_rest", "doze"];
-    assert_same(&reports, 2, |line| outline(line, &own).filter(|_| line.has("doze;..;[sleep]")));
+    // The main thread dozes until each tracer stops, which is later for the slower ones.
+    let is_rest = |line: &Line| line.has("worker;..;doze;..;[sleep]");
+    assert_same(&reports, 2, |line| outline(line, &own).filter(|_| is_rest(line)));
     for (report, backend) in reports.iter().zip(BACKENDS).skip(1) {
         for stack in ["worker;heavy_work;..;[on-cpu]", "worker;light_work;..;[on-cpu]"] {
             let first = reports[0].under(stack);

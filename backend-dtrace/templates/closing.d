@@ -52,14 +52,14 @@ proc:::exit
 
 {% endfor %}
 {{ tick }}
-/opened/
+/opened{{ " && timestamp < closes" if live }}/
 {
 	printf("#tick %u\n", timestamp);
 }
 
 /* dtrace heeds Ctrl-C only once it has caught up with its printing, which a busy target can prevent. */
 {% if live %}
-/* xprof itself ends the trace with SIGURG, which dtrace ignores. */
+/* xprof itself closes the window with SIGURG, which dtrace ignores. */
 {% endif %}
 {{ signal_sent }}
 /{{ "(" ~ signal ~ " == 2 || " ~ signal ~ " == 16)" if live else signal ~ " == 2" }} && {{ signalled_pid }} == $pid && in_window/
@@ -67,8 +67,23 @@ proc:::exit
 	closes = timestamp;
 }
 
+{% if live %}
+/* END's records are dropped if the buffer is full. So xprof sends SIGWINCH once it has read this far. */
+{{ signal_sent }}
+/{{ signal }} == 28 && {{ signalled_pid }} == $pid && timestamp >= closes/
+{
+	is_drained = 1;
+}
+
 {{ tick }}
-/{{ "has_looked" if live else "opened" }} && timestamp >= closes/
+/has_looked && timestamp >= closes/
+{
+	printf("#over\n");
+}
+
+{% endif %}
+{{ tick }}
+/{{ "is_drained" if live else "opened && timestamp >= closes" }}/
 {
 	exit(0);
 }

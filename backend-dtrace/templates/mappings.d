@@ -21,7 +21,7 @@ inline int is_watched = opened{% if not blame %} && (in_target || (is_in_exec
 {%- if target.tree %} && (in_tree || pid == {{ target.tree.roots[0] }}){% endif %})){% endif %};
 self uintptr_t vnode;		/* the file that is about to be mapped */
 self uint64_t code_size, answer;
-int has_looked;
+int has_looked, is_drained;
 uint64_t opened_date;
 this int image, maps;
 this struct vnode *file, *vnode;

@@ -12,17 +12,22 @@ __asm__(".symver sem_init, sem_init@FBSD_1.2; .symver sem_post, sem_post@FBSD_1.
 
 #define gettid pthread_getthreadid_np
 
+/* Zero if one is awake. Otherwise a number that changes if one has slept anew, as for a kernel lock. */
 INLINE int others_are_asleep(pid_t process)
 {
 	static struct kinfo_proc threads[1024];
 	int query[] = { CTL_KERN, KERN_PROC, KERN_PROC_PID | KERN_PROC_INC_THREAD, process };
 	size_t bytes = sizeof(threads);
-	int awake = 0;
+	int awake = 0, sleeps = 1;
 
 	MUST(sysctl(query, 4, threads, &bytes, NULL, 0) == 0);
-	for (struct kinfo_proc *it = threads; it < threads + bytes / sizeof(*it); it++)
-		awake += it->ki_tid != gettid() && it->ki_stat != SSLEEP && it->ki_stat != SSTOP;
-	return !awake;
+	for (struct kinfo_proc *it = threads; it < threads + bytes / sizeof(*it); it++) {
+		if (it->ki_tid != gettid()) {
+			awake += it->ki_stat != SSLEEP && it->ki_stat != SSTOP;
+			sleeps += it->ki_rusage.ru_nvcsw;
+		}
+	}
+	return awake ? 0 : sleeps;
 }
 #else
 #include <ctype.h>
@@ -79,7 +84,7 @@ INLINE int others_are_asleep(pid_t process)
  */
 FRAME long long await_asleep(pid_t process)
 {
-	while (!others_are_asleep(process) || !others_are_asleep(process))
+	for (int first; !(first = others_are_asleep(process)) || others_are_asleep(process) != first;)
 		idle_for(MS / 2);
 	return now();
 }

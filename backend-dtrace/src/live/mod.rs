@@ -45,8 +45,11 @@ pub trait Machine {
     /// Makes dtrace print user frames as addresses.
     fn take_names_from(&self, tracer: Pid) -> io::Result<()>;
 
-    /// Has the script end itself. SIGINT would interrupt a write of dtrace's, after which it gives up.
-    fn end_script(&self, tracer: Pid) -> io::Result<()>;
+    /// Has the script close its window. SIGINT would interrupt a write of dtrace's, after which it gives up.
+    fn close_window(&self, tracer: Pid) -> io::Result<()>;
+
+    /// Tells the script that all its records have been read, so that there is room for its last ones.
+    fn let_script_end(&self, tracer: Pid) -> io::Result<()>;
 
     /// Asks the kernel for the time of day, in a way that the script sees.
     fn show_time(&self);
@@ -178,6 +181,8 @@ impl<M: Machine> Live<M> {
             "fork" | "exec" | "map" | "code" | "exit" => {
                 self.changes.queue(Change::parse(word, fields)?)
             }
+            // It comes again at each tick, so a signal that fails is repeated.
+            "over" => _ = self.machine.let_script_end(self.tracer?),
             "top" => self.top = fields.hex()? % (1 << ADDRESS_BITS),
             "callers" => self.kernel_callers.add(fields)?,
             "under" => self.kernel_callers.choose(fields.hex()?),
@@ -280,7 +285,7 @@ impl<M: Machine> Naming for Live<M> {
     }
 
     fn stop(&mut self) -> bool {
-        self.tracer.is_some_and(|tracer| self.machine.end_script(tracer).is_ok())
+        self.tracer.is_some_and(|tracer| self.machine.close_window(tracer).is_ok())
     }
 
     fn failure(&self) -> Option<Failure> {

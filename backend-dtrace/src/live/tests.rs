@@ -25,7 +25,11 @@ impl Machine for Fake {
         Ok(())
     }
 
-    fn end_script(&self, _: Pid) -> io::Result<()> {
+    fn close_window(&self, _: Pid) -> io::Result<()> {
+        Ok(())
+    }
+
+    fn let_script_end(&self, _: Pid) -> io::Result<()> {
         Ok(())
     }
 

@@ -5,7 +5,7 @@ use std::io;
 use serde_json::Value;
 use xprof_core::{Nanos, Pid, Request};
 use xprof_host::machine;
-use xprof_host::process::{self, CodeRegion};
+use xprof_host::process::{self, CodeRegion, Nudge};
 use xprof_script_capture::Selection;
 
 use super::{Live, Machine};
@@ -28,8 +28,12 @@ impl Machine for ThisMachine {
         process::forbid_opening(tracer)
     }
 
-    fn end_script(&self, tracer: Pid) -> io::Result<()> {
-        process::nudge(tracer)
+    fn close_window(&self, tracer: Pid) -> io::Result<()> {
+        process::nudge(tracer, Nudge::Urgent)
+    }
+
+    fn let_script_end(&self, tracer: Pid) -> io::Result<()> {
+        process::nudge(tracer, Nudge::WindowChange)
     }
 
     fn show_time(&self) {

@@ -46,9 +46,19 @@ pub fn read_memory(_: Tid, _address: u64, _length: usize) -> io::Result<Vec<u8>>
     Err(io::ErrorKind::Unsupported.into())
 }
 
-/// Sends SIGURG, which a tracer can see and which the process ignores.
-pub fn nudge(pid: Pid) -> io::Result<()> {
-    Ok(kill(nix::unistd::Pid::from_raw(pid.0 as i32), Signal::SIGURG)?)
+/// Signals that a tracer can see, and that a process ignores unless it has a handler.
+#[derive(Clone, Copy)]
+pub enum Nudge {
+    Urgent,
+    WindowChange,
+}
+
+pub fn nudge(pid: Pid, nudge: Nudge) -> io::Result<()> {
+    let signal = match nudge {
+        Nudge::Urgent => Signal::SIGURG,
+        Nudge::WindowChange => Signal::SIGWINCH,
+    };
+    Ok(kill(nix::unistd::Pid::from_raw(pid.0 as i32), signal)?)
 }
 
 /// From now on the process can use only the files that it has open.

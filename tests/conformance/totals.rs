@@ -52,8 +52,9 @@ fn waits_are_clipped_at_both_edges_of_the_window(sandbox: &Sandbox) {
     ] {
         truth.assert_holds(stack, report.under(stack));
     }
-    // A thread that is preempted before its first instruction has no caller to find.
-    report.select(|line| !line.has("ret_from_fork*")).assert_none("[truncated]");
+    // A new thread has no caller to find until it has left clone, and may be preempted before that.
+    let starts = ["ret_from_fork*", "[truncated];clone3;..;[runnable]"];
+    report.select(|line| !starts.iter().any(|start| line.has(start))).assert_none("[truncated]");
 }
 
 fn wall_adds_up_to_the_elapsed_time(sandbox: &Sandbox) {

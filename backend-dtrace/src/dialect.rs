@@ -2,7 +2,7 @@
 
 use xprof_core::{Failure, Profile, ProfileBuilder};
 use xprof_script_capture::{Dialect, Header, Kind, Os, Record, Unreadable};
-use xprof_symbols::locks::Vocabulary;
+use xprof_waits::locks::Vocabulary;
 
 use crate::complaints::{self, Complaints};
 use crate::frames;

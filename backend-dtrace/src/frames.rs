@@ -2,9 +2,9 @@
 //! whole only if it reaches a place where threads start.
 
 use xprof_core::LossKind;
+use xprof_names::bare_name;
 use xprof_script_capture::{Place, Stacks, up_to_start};
-use xprof_symbols::bare_name;
-use xprof_symbols::locks::Vocabulary;
+use xprof_waits::locks::Vocabulary;
 
 use crate::script::{KERNEL_FRAMES, USER_FRAMES};
 

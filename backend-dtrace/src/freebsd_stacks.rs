@@ -7,7 +7,7 @@ use std::collections::HashSet;
 
 use xprof_core::{LossKind, Pid, Thread};
 use xprof_script_capture::{Os, Place, Stacks};
-use xprof_symbols::locks::Vocabulary;
+use xprof_waits::locks::Vocabulary;
 
 use crate::frames::{self, place};
 

@@ -11,7 +11,7 @@ const MOST_FRAMES: usize = 10_000;
 
 fn thread(fields: &mut Fields) -> Option<Thread> {
     let (pid, tid) = fields.pair(32).map(|(pid, tid)| (Pid(pid as u32), Tid(tid as u32)))?;
-    Some(Thread { pid, tid, process: fields.text()?, name: fields.text()?, cgroup: None })
+    Some(Thread { pid, tid, process: fields.text()?, name: fields.text()?, ..Thread::default() })
 }
 
 fn reason(fields: &mut Fields) -> Option<Reason> {
@@ -187,7 +187,7 @@ fn bucket(row: &str, one_wait: u64) -> Option<Tally> {
         return (packed == 0).then(Tally::default);
     };
     let from = Nanos(from.trim().parse().ok()?);
-    let histogram = vec![Bucket(from, from + from, count)];
+    let histogram = [Bucket(from, from + from, count)].into();
     Some(Tally { count, total_ns, min_ns: mean, max_ns: mean, histogram })
 }
 
@@ -218,7 +218,7 @@ mod tests {
         )
         .unwrap();
         assert_eq!((tally.count, tally.total_ns, tally.max_ns), (2, Nanos(150_000), Nanos(75_000)));
-        assert_eq!(tally.histogram, [Bucket(Nanos(65_536), Nanos(131_072), 2)]);
+        assert_eq!(tally.histogram[..], [Bucket(Nanos(65_536), Nanos(131_072), 2)]);
         assert_eq!(bucket("32768 |        0", one_wait(false)), Some(Tally::default()));
     }
 }

@@ -14,6 +14,7 @@ typedef long long s64;
 #define MAX_KERNEL_FRAMES 127
 #define MAX_REGISTERS 33
 #define MAX_COPY_PAGES 9
+#define MAX_PIECES 20 /* that follow a copy, each of as many pages */
 #define MAX_BINARIES 64
 #define MAX_TOTALS 65536
 #define SEEN_BUCKETS 65536
@@ -21,6 +22,7 @@ typedef long long s64;
 #define MAX_LANDMARKS 12
 #define MAX_HIDDEN_CALLS 32
 #define MAX_SERVERS 64
+#define MAX_RETAKES 4096
 #define FILE_NAME_BYTES 48
 #define QUERY_BYTES 1024
 #define MAX_ARRIVALS 200000
@@ -94,6 +96,7 @@ struct landmark {
 struct server {
 	s64 wait_event;
 	s64 query;
+	u64 stamp; /* as in program_record */
 };
 
 /* The top byte of a PostgreSQL wait event. */
@@ -122,7 +125,7 @@ struct control {
 	u64 wrong_hops;	  /* a check of hops.h has failed, so it is no longer used */
 	u64 revisit_after; /* the age at which xprof_revisit gives a wait stacks */
 	u64 seams[2];	  /* the start of the latest even interval, and of the latest odd one */
-	u64 gap_before[1];
+	u64 trail_epoch;  /* user space counts it up to void all trails */
 	/* Every CPU writes these two, so they have a cache line to themselves. */
 	u64 last_id;
 	u64 joined; /* how many processes have joined the tree */
@@ -247,6 +250,12 @@ struct late_stacks {
 	u64 since;
 	u64 user_stack;
 	u64 kernel_stack;
+};
+
+/* User space asks for new stacks for the wait that began at `since`. */
+struct retake {
+	u64 since;
+	u64 kernel_stack; /* zero unless the wait has a good one */
 };
 
 /* What a thread owes for its stacks under --overhead, in 2^-EARNING_SHIFT ns. */
@@ -389,6 +398,7 @@ enum record_kind {
 	RECORD_KERNEL_STACK,
 	RECORD_USER_STACK,
 	RECORD_COPY,
+	RECORD_PIECE,
 	RECORD_WAITS,
 	RECORD_COUNT,
 	RECORD_RESCAN,
@@ -409,6 +419,8 @@ struct thread_record {
 	u64 id;
 	u64 time;
 	u64 cgroup_id;
+	u64 start_time;
+	u64 process_start_time;
 	u8 name[NAME_BYTES];
 	u8 process[NAME_BYTES];
 };
@@ -448,10 +460,12 @@ struct user_stack_record {
 	u16 end;
 	u64 id;
 	u64 time;
+	u64 code_version; /* see struct space */
 };
 
 /* Followed by a user_stack_record, its frames and the copied bytes. The registers,
- * in DWARF's order, are those of the last frame. */
+ * in DWARF's order, are those of the last frame. A RECORD_PIECE has the same form. It holds
+ * a further part of a large stack, and comes before the copy with its tid and time. */
 struct copy_record {
 	u32 kind;
 	u32 after_frame_pointer;
@@ -488,6 +502,7 @@ struct single_wait_record {
 struct program_record {
 	u64 kind;
 	u64 inode; /* its address, the key into `servers` */
+	u64 stamp; /* tells it from a later inode at that address */
 	u32 inode_number;
 	u32 tid;
 };

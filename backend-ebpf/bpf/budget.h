@@ -139,13 +139,20 @@ INLINE bool skips_stacks(struct thread *thread, struct key *key, u64 *registers,
 	return true;
 }
 
+/* The key that the thread's stacks belong to, and since when. */
+INLINE struct key *present_wait(struct thread *thread, u64 *since)
+{
+	bool in_span = thread->span.phase == SPAN_OPEN;
+
+	*since = in_span ? thread->span.since : thread->since;
+	return in_span ? &thread->span.key : &thread->key;
+}
+
 /* The thread's wait if it has gone without stacks for `age`, and since when. */
 INLINE struct key *skipped_wait(struct thread *thread, u64 now, u64 age, u64 *since)
 {
-	bool in_span = thread->span.phase == SPAN_OPEN;
-	struct key *key = in_span ? &thread->span.key : &thread->key;
+	struct key *key = present_wait(thread, since);
 
-	*since = in_span ? thread->span.since : thread->since;
 	if (!config.budget_ppm || key->user_stack != STACK_SKIPPED || key->state == STATE_ON_CPU)
 		return NULL;
 	return *since + age <= now ? key : NULL;
@@ -169,12 +176,14 @@ INLINE void keep_late_stacks(struct thread *thread, u64 since, u64 kernel_stack,
 /* Completes the key of a wait that has ended. `settled` in abi/mod.rs is its twin. */
 INLINE void settle_key(struct thread *thread, struct key *key, u64 since, u64 end)
 {
-	if (!config.budget_ppm || end - since < LONG_WAIT_NS)
-		return;
-	pay_off(thread, end - since);
-	key->site |= SITE_LONG;
-	key->halvings = 0;
-	if (key->user_stack == STACK_SKIPPED && thread->late.since == since) {
+	if (config.budget_ppm) {
+		if (end - since < LONG_WAIT_NS)
+			return;
+		pay_off(thread, end - since);
+		key->site |= SITE_LONG;
+		key->halvings = 0;
+	}
+	if (thread->late.since == since && since) {
 		key->kernel_stack = thread->late.kernel_stack;
 		key->user_stack = thread->late.user_stack;
 	}

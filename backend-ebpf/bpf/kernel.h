@@ -34,6 +34,7 @@ typedef struct raw_spinlock {} raw_spinlock_t;
 
 struct inode {
 	unsigned long i_ino;
+	s64 i_size;
 	struct address_space *i_mapping;
 	struct rw_semaphore i_rwsem;
 };

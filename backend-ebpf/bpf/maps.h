@@ -14,6 +14,9 @@ struct space {
 	u64 id;
 	u64 exec_id;
 	u64 code_pages;
+	/* Changes with each exec and with the amount of code. By it user space can tell, after it has missed
+	 * records of mappings, that they were other processes'. */
+	u64 version;
 	u32 epoch;
 	u32 borrowed; /* the id is still that of the parent */
 };
@@ -39,6 +42,9 @@ DEFINE_MAP(marks, MAP_ARRAY, 0, PID_LIMIT / 64, u32, u64);
 DEFINE_MAP(roots, MAP_HASH, 0, 1, u32, u32);
 /* By the address of the inode. */
 DEFINE_MAP(servers, MAP_HASH, 0, MAX_SERVERS, u64, struct server);
+
+/* By the address of the task_struct. User space fills it for one run of xprof_revisit. */
+DEFINE_MAP(retakes, MAP_HASH, F_NO_PREALLOC, MAX_RETAKES, u64, struct retake);
 
 /* A key belongs to one thread, which is on one CPU at a time: values need no atomics. */
 DEFINE_MAP(waits, MAP_HASH, F_NO_PREALLOC, MAX_TOTALS, struct key, struct wait_totals);

@@ -6,6 +6,7 @@
 /* How full the ring may be, in sixteenths, for a record to go in. */
 enum room {
 	ROOM_QUIET = 1, /* below this, user space is left to its regular round */
+	ROOM_PIECE = 6,
 	ROOM_REPEATED_COPY = 8,
 	ROOM_COPY = 12,
 	ROOM_STACK = 14,

@@ -24,6 +24,7 @@ struct walk {
 	u64 block_address;
 	u64 stack_top;
 	u64 registers; /* their address */
+	u64 code_version;
 	u32 copied_bytes;
 	u32 readable_bytes;
 	u32 after_frame_pointer;

@@ -21,6 +21,7 @@ INLINE void follow_code_size(struct space *space, struct task_struct *task)
 		space->borrowed = false;
 	}
 	space->code_pages = pages;
+	space->version = mix(space->version, pages);
 }
 
 INLINE u32 code_epoch(u32 pid)
@@ -31,14 +32,20 @@ INLINE u32 code_epoch(u32 pid)
 }
 
 /* If the map is full, each call gives a new id: every stack is then copied, and right. */
-INLINE u64 current_space(struct task_struct *task, u32 pid)
+INLINE u64 current_space(struct task_struct *task, u32 pid, u64 *version)
 {
 	void *process = task->signal;
 	struct space *space = map_lookup(&spaces, &process);
 	u32 epoch = code_epoch(pid);
 
-	if (space && space->exec_id == task->self_exec_id && space->epoch == epoch) {
+	if (space && space->exec_id == task->self_exec_id) {
 		follow_code_size(space, task);
+		if (space->epoch != epoch) {
+			space->id = new_space_id();
+			space->epoch = epoch;
+			space->borrowed = false;
+		}
+		*version = space->version;
 		return space->id;
 	}
 
@@ -48,6 +55,8 @@ INLINE u64 current_space(struct task_struct *task, u32 pid)
 		.code_pages = FOLLOW(task->mm, exec_vm),
 		.epoch = epoch,
 	};
+
+	*version = fresh.version = fresh.id;
 	map_update(&spaces, &process, &fresh, UPDATE_ANY);
 	return fresh.id;
 }
@@ -58,12 +67,12 @@ INLINE void inherit_space(struct task_struct *parent, u32 parent_pid, struct tas
 {
 	void *process = child->signal;
 	struct space borrowed = {
-		.id = current_space(parent, parent_pid),
 		.exec_id = child->self_exec_id,
 		.code_pages = FOLLOW(child->mm, exec_vm),
 		.epoch = code_epoch(child_pid),
 		.borrowed = true,
 	};
 
+	borrowed.id = current_space(parent, parent_pid, &borrowed.version);
 	map_update(&spaces, &process, &borrowed, UPDATE_ANY);
 }

@@ -123,8 +123,9 @@ int xprof_adopt(struct bpf_iter__task *context)
 	return 0;
 }
 
-/* Gives stacks to the waits that went without and are still going on. The user stack is read from the
- * waiting thread, so before the window's end only a wait that is likely to last is worth it. */
+/* Gives new stacks to waits that are still going on: those that went without under --overhead, and those whose
+ * stacks user space has not got whole. The user stack is read from the waiting thread, so before the window's end
+ * only a wait that is likely to last is worth it. */
 SEC("iter/task")
 int xprof_revisit(struct bpf_iter__task *context)
 {
@@ -136,19 +137,27 @@ int xprof_revisit(struct bpf_iter__task *context)
 	if (!task || !thread || !s || !shared)
 		return 0;
 
-	u64 now = monotonic_ns(), since, still;
-	struct key *key = skipped_wait(thread, now, shared->revisit_after, &since);
+	u64 now = monotonic_ns(), since, still, kernel_stack;
+	struct key *skipped = skipped_wait(thread, now, shared->revisit_after, &since);
+	struct retake *retake = lookup_by_address(&retakes, task);
 
-	if (!key || thread->late.since == since)
+	if (retake && retake->since == since)
+		kernel_stack = retake->kernel_stack;
+	else if (skipped && thread->late.since != since)
+		kernel_stack = skipped->kernel_stack;
+	else
 		return 0;
 	if (thread->key.state == STATE_ON_CPU || thread->ran_after_window || thread->resumed_at)
 		return 0;
+	if (!thread->announced)
+		announce_thread(task, thread, now);
+	kernel_stack = kernel_stack ?: other_kernel_stack(s, task);
 
-	u64 kernel_stack = key->kernel_stack ?: other_kernel_stack(s, task);
-	u64 user_stack = other_user_stack(s, task, thread, thread->since);
+	u64 user_stack = other_user_stack(s, task, thread, now);
 
 	BARRIER();
-	if (skipped_wait(thread, now, 0, &still) && still == since && !thread->ran_after_window && !thread->resumed_at)
+	present_wait(thread, &still);
+	if (still == since && thread->key.state != STATE_ON_CPU && !thread->ran_after_window && !thread->resumed_at)
 		keep_late_stacks(thread, since, kernel_stack, user_stack);
 	seq_write(context->meta->seq, thread, 1);
 	return 0;

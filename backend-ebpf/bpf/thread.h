@@ -16,7 +16,8 @@ INLINE u64 fingerprint(struct task_struct *task)
 	return own ^ mix(mix(cgroup_id(task) << 8, name_word(leader, 0)), name_word(leader, 1)) * 3;
 }
 
-INLINE void announce_thread(struct task_struct *task, struct thread *thread, u64 now)
+/* Inlined, its record would take more of the stack than Linux 6.1 has left. */
+RARE void announce_thread(struct task_struct *task, struct thread *thread, u64 now)
 {
 	struct thread_record record = {
 		.kind = RECORD_THREAD,
@@ -26,6 +27,8 @@ INLINE void announce_thread(struct task_struct *task, struct thread *thread, u64
 		.id = thread->key.thread,
 		.time = now,
 		.cgroup_id = cgroup_id(task),
+		.start_time = task->start_time,
+		.process_start_time = task->group_leader->start_time,
 	};
 
 	read_kernel(record.name, NAME_BYTES, task->comm);

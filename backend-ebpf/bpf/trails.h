@@ -30,8 +30,10 @@ INLINE u64 trail_check(struct scratch *s, u64 words_hash, u8 registers, u64 id)
 
 INLINE void begin_trail(struct scratch *s)
 {
+	struct control *shared = get_control();
+
 	s->start = (struct walk_start){
-		.key = mix(mix(s->copy.space, s->walk.pc), s->walk.sp),
+		.key = mix(mix(s->copy.space + (shared ? shared->trail_epoch : 0), s->walk.pc), s->walk.sp),
 		.floor = s->walk.sp - ARCH_RED_ZONE,
 		.fp = s->walk.fp.word,
 		.base = s->walk.base.word,

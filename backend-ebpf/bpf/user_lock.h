@@ -38,7 +38,10 @@ INLINE void note_futex(struct scratch *s, struct task_struct *task, enum lock lo
 	s->cause.lock = lock;
 	if (!lock)
 		return;
-	s->cause.scope = mix(current_space(task, s->cause.pid), s->cause.pid);
+
+	u64 version;
+
+	s->cause.scope = mix(current_space(task, s->cause.pid, &version), s->cause.pid);
 	s->cause.object = address;
 	s->cause.flags = value == -1U ? FUTEX_VALUE_MINUS_ONE : value < FUTEX_VALUE_LARGE ? value : FUTEX_VALUE_LARGE;
 	if (value == PARKED_VALUE && arch_thread_local_offset(task, address) < THREAD_LOCAL_BYTES) {

@@ -79,11 +79,12 @@ static long walk_frame(u64 index, struct scratch **context)
 	return LOOP_GO_ON;
 }
 
+#define PIECE_BYTES (MAX_COPY_PAGES * PAGE_BYTES)
+
 /* An unreadable page arrives as zeros, and the copy goes on: a large buffer on the
  * stack may never have been touched. */
-static long copy_page(u32 index, struct scratch **context)
+INLINE long copy_next_page(struct scratch *s)
 {
-	struct scratch *s = *context;
 	u64 from = s->copy.stack_address + s->walk.copied_bytes;
 	u64 to = s->user.frame_count * 8 + s->walk.copied_bytes;
 	u64 size = PAGE_BYTES - from % PAGE_BYTES;
@@ -100,6 +101,11 @@ static long copy_page(u32 index, struct scratch **context)
 	if (read_user((u8 *)s->user_words + to, size, from) == 0)
 		s->walk.readable_bytes = s->walk.copied_bytes;
 	return LOOP_GO_ON;
+}
+
+static long copy_page(u32 index, struct scratch **context)
+{
+	return copy_next_page(*context);
 }
 
 GLOBAL long send_ticket(struct scratch *s)
@@ -134,6 +140,38 @@ INLINE bool room_for_copy(struct scratch *s)
 	return true;
 }
 
+/* One loop serves all pieces, since Linux 6.1 has no stack left for a further call. */
+static long copy_page_of_piece(u32 index, struct scratch **context)
+{
+	struct scratch *s = *context;
+	long next = copy_next_page(s);
+
+	if (next == LOOP_GO_ON && s->walk.copied_bytes < PIECE_BYTES)
+		return LOOP_GO_ON;
+
+	u64 size = s->user.frame_count * 8 + s->walk.readable_bytes;
+
+	PIN(size);
+	if (size > sizeof(s->user_words) || !send(&s->copy, sizeof(s->copy) + sizeof(s->user) + size, ROOM_PIECE, false))
+		return LOOP_STOP;
+	s->copy.stack_address += PIECE_BYTES;
+	s->walk.copied_bytes = s->walk.readable_bytes = 0;
+	return next;
+}
+
+/* Sends what lies beyond the copy, if the pieces reach the stack's end. */
+INLINE void send_pieces(struct scratch *s, struct scratch **context)
+{
+	u64 start = s->walk.sp - ARCH_RED_ZONE, first = start - start % PAGE_BYTES + PIECE_BYTES;
+
+	if (s->walk.stack_top <= first || s->walk.stack_top - first > MAX_PIECES * PIECE_BYTES)
+		return;
+	s->copy.kind = RECORD_PIECE;
+	s->copy.stack_address = first;
+	loop(MAX_PIECES * MAX_COPY_PAGES + 1, copy_page_of_piece, context, 0);
+	s->walk.copied_bytes = s->walk.readable_bytes = 0;
+}
+
 GLOBAL long send_copy(struct scratch *s)
 {
 	if (!s || !room_for_copy(s))
@@ -142,12 +180,13 @@ GLOBAL long send_copy(struct scratch *s)
 		export_leaf_registers(s);
 	else
 		arch_export_walk_registers(s);
-	s->copy.stack_address = s->walk.sp - ARCH_RED_ZONE;
 	if (s->walk.stack_top <= s->walk.sp)
 		s->walk.stack_top = -1;
 
 	struct scratch *context = s;
 
+	send_pieces(s, &context);
+	s->copy.stack_address = s->walk.sp - ARCH_RED_ZONE;
 	loop(MAX_COPY_PAGES, copy_page, &context, 0);
 	return send_ticket(s);
 }
@@ -195,7 +234,7 @@ INLINE bool begin_walk(struct scratch *s, struct task_struct *task, u64 *registe
 	bool native = arch_begin_walk(s, registers);
 
 	s->walk.registers = (u64)registers;
-	s->copy.space = current_space(task, pid);
+	s->copy.space = current_space(task, pid, &s->walk.code_version);
 	begin_trail(s);
 	return native;
 }
@@ -213,6 +252,7 @@ INLINE void begin_record(struct scratch *s, struct task_struct *task, u32 pid, u
 		.frame_count = 1,
 		.end = native ? END_TOO_DEEP : END_FOREIGN,
 		.time = now,
+		.code_version = s->walk.code_version,
 	};
 	s->user_words[0] = s->walk.pc;
 	s->walk.hash = native ? s->copy.space : mix(s->copy.space, s->walk.pc);
@@ -235,7 +275,7 @@ INLINE u64 running_user_stack(struct scratch *s, struct task_struct *task, u64 *
 	bool native = begin_walk(s, task, registers, pid);
 	u64 known = native && use != STACK_OF_SAMPLE ? recognise_stack(s) : 0;
 
-	if (known && (!config.has_seams || was_seen(known))) {
+	if (known) {
 		COUNT(walked, 1);
 		return known;
 	}

@@ -1,12 +1,11 @@
 //! What the ids in the kernel's keys stand for. The kernel sends each stack, cause and waker once,
-//! or under `--every` once in each interval.
+//! and again after each snapshot: see `capture/snapshots.rs`.
 
-use std::collections::{HashMap, HashSet};
 use std::hash::Hash;
 
-use indexmap::IndexSet;
+use foldhash::HashMap;
 
-use crate::abi;
+use crate::{Ids, IndexSet, abi};
 
 /// What an id turned out to mean.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -20,18 +19,20 @@ pub enum Ref {
 #[derive(Clone, Copy)]
 struct Meaning {
     index: u32,
-    /// It arrived in this interval.
+    /// It arrived since the last snapshot.
     is_fresh: bool,
 }
 
 pub struct Announced<T> {
     values: IndexSet<T>,
     ids: HashMap<u64, Meaning>,
+    /// How many ids and values it began with.
+    inherited: usize,
 }
 
 impl<T> Default for Announced<T> {
     fn default() -> Self {
-        Self { values: IndexSet::new(), ids: HashMap::new() }
+        Self { values: IndexSet::default(), ids: HashMap::default(), inherited: 0 }
     }
 }
 
@@ -76,6 +77,20 @@ impl<T: Hash + Eq> Announced<T> {
         self.values.iter()
     }
 
+    /// The number of its ids or values, whichever is larger.
+    pub fn len(&self) -> usize {
+        self.ids.len().max(self.values.len())
+    }
+
+    pub fn growth(&self) -> usize {
+        self.len().saturating_sub(self.inherited)
+    }
+
+    /// Takes over a value of the table that this one was renewed from.
+    pub fn adopt(&mut self, from: &Self, reference: Ref, copy: impl FnOnce(&T) -> T) -> Ref {
+        from.get(reference).map_or(reference, |value| self.keep(copy(value)))
+    }
+
     /// Each id with its value.
     pub fn iter(&self) -> impl Iterator<Item = (u64, &T)> {
         self.ids.iter().map(|(&id, meaning)| (id, &self.values[meaning.index as usize]))
@@ -86,14 +101,19 @@ impl<T: Hash + Eq> Announced<T> {
         Ref::Known(self.values.insert_full(value).0 as u32)
     }
 
-    /// What the next interval starts with: copies of those that are fresh or `held`.
-    pub fn renewed(&self, held: &HashSet<u64>, mut copy: impl FnMut(&T) -> T) -> Self {
+    /// What is left after a snapshot: copies of those that are fresh or `held`.
+    pub fn renewed(&self, held: &Ids, mut copy: impl FnMut(&T) -> T) -> Self {
+        let kept =
+            Vec::from_iter(self.ids.iter().filter(|(id, it)| it.is_fresh || held.contains(id)));
         let mut next = Self::default();
-        for (&id, meaning) in self.ids.iter().filter(|(id, it)| it.is_fresh || held.contains(id)) {
+        next.ids.reserve(kept.len());
+        next.values.reserve(kept.len().min(self.values.len()));
+        for (&id, meaning) in kept {
             let index =
                 next.values.insert_full(copy(&self.values[meaning.index as usize])).0 as u32;
             next.ids.insert(id, Meaning { index, is_fresh: false });
         }
+        next.inherited = next.len();
         next
     }
 }
@@ -103,13 +123,13 @@ mod tests {
     use super::*;
 
     #[test]
-    fn an_id_lasts_one_more_interval_or_while_it_is_held() {
+    fn an_id_lasts_one_more_snapshot_or_while_it_is_held() {
         let mut first = Announced::default();
         [(1, 'a'), (2, 'b'), (3, 'c')].into_iter().for_each(|(id, it)| first.insert(id, it));
-        let mut second = first.renewed(&HashSet::new(), |&it| it);
+        let mut second = first.renewed(&Ids::default(), |&it| it);
         assert_eq!(second.values().len(), 3);
         second.insert(3, 'c');
-        let third = second.renewed(&[1].into(), |&it| it);
+        let third = second.renewed(&Ids::from_iter([1]), |&it| it);
         assert_eq!([1, 2, 3].map(|id| third.by_id(id).copied()), [Some('a'), None, Some('c')]);
     }
 }

@@ -5,9 +5,10 @@ use xprof_symbols::postgres::WaitEvent;
 use xprof_symbols::{Moment, Static};
 
 use crate::abi::{self, cause_record, thread};
+use crate::process_memory::ProcessMemory;
 use crate::servers::Servers;
 use crate::sys::Table;
-use crate::user_stacks::Unwinder;
+use crate::unwinder::Unwinder;
 
 /// The twin of PARKED_KEY_DISTANCE in user_lock.h.
 const PARKED_KEY_DISTANCE: u64 = 32;
@@ -85,18 +86,22 @@ impl Lock {
     }
 }
 
+pub fn moment_of(record: &cause_record) -> Moment {
+    Moment { pid: Pid(record.pid), tid: Tid(record.tid as u32), time: Nanos(record.time) }
+}
+
 impl Cause {
     pub fn read(
         record: &cause_record,
         query: &[u8],
+        process: &ProcessMemory,
         unwinder: &mut Unwinder,
         servers: &mut Servers,
         threads: &Table<u64, thread>,
     ) -> Self {
-        let moment =
-            Moment { pid: Pid(record.pid), tid: Tid(record.tid as u32), time: Nanos(record.time) };
-        let memory = |address, length| unwinder.read_memory(moment, address, length);
-        let (mut event, mut query) = servers.state(record, query, &memory);
+        let moment = moment_of(record);
+        let memory = |address, length| process.read(address, length).ok();
+        let (mut event, mut query) = servers.state(record, query, process);
         let mut parked_for = record.parked_for;
         if record.task != 0 {
             let key = (record.flags == 1)
@@ -112,6 +117,7 @@ impl Cause {
         let place = |address| {
             USER_ADDRESSES.contains(&address).then(|| {
                 unwinder.prepare(moment);
+                unwinder.await_mappings(moment.pid);
                 Place { address, in_module: unwinder.code.locate_static(moment, address) }
             })
         };

@@ -126,6 +126,12 @@ impl Control {
         asked != 0
     }
 
+    pub fn forget_trails(&self) {
+        // A trail's key begins with the epoch xor a pc, so a small step would only lead to the trail of a nearby pc.
+        const STEP: u64 = 0x9e37_79b9_7f4a_7c15;
+        self.0.word(offset_of!(control, trail_epoch)).fetch_add(STEP, SeqCst);
+    }
+
     /// Makes the kernel forget the rules that it was taught for a process, or for all.
     pub fn forget_rules(&self, pid: Option<Pid>) {
         let slots = pid.map_or(0..CODE_EPOCHS, |pid| pid.0 % CODE_EPOCHS..pid.0 % CODE_EPOCHS + 1);

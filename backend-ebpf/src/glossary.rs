@@ -1,12 +1,13 @@
 //! Turns the kernel's keys into accounts, which stay valid after their tickets are spent.
 
-use std::collections::HashSet;
-
 use xprof_core::Pid;
 
+use crate::Ids;
 use crate::abi::{self, key, waker_record};
 use crate::announced::{Announced, Ref};
 use crate::causes::Cause;
+use crate::kernel_stacks::RawStack;
+use crate::threads::Threads;
 use crate::user_stacks::UserStacks;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -46,7 +47,9 @@ pub struct Waker {
 
 #[derive(Default)]
 pub struct Glossary {
+    pub threads: Threads,
     pub stacks: UserStacks,
+    pub kernel_stacks: Announced<RawStack>,
     pub causes: Announced<Cause>,
     pub wakers: Announced<Waker>,
 }
@@ -88,13 +91,61 @@ impl Glossary {
         }
     }
 
+    /// How many entries it has, and how many of those are new since it was renewed.
+    pub fn size(&self) -> (usize, usize) {
+        let Self { threads, stacks, kernel_stacks, causes, wakers } = self;
+        let (threads, stacks) = (&threads.announced, &stacks.announced);
+        (
+            threads.len() + stacks.len() + kernel_stacks.len() + causes.len() + wakers.len(),
+            threads.growth()
+                + stacks.growth()
+                + kernel_stacks.growth()
+                + causes.growth()
+                + wakers.growth(),
+        )
+    }
+
+    /// The ids of the account's thread and kernel stacks, which it refers to by id alone.
+    pub fn plain_ids(&self, account: &Account) -> [u64; 3] {
+        let of_waker = self.wakers.get(account.waker).map_or(0, |waker| waker.kernel_stack);
+        [account.thread, account.kernel_stack, of_waker]
+    }
+
+    /// The account's user stack, and its waker's.
+    pub fn user_stacks(&self, account: &Account) -> [Ref; 2] {
+        [account.user_stack, self.wakers.get(account.waker).map_or(Ref::None, |it| it.user_stack)]
+    }
+
     /// See [`Announced::renewed`].
-    pub fn renewed(&self, held: &HashSet<u64>) -> Self {
+    pub fn renewed(&self, held: &Ids) -> Self {
         let mut stacks = self.stacks.renewed(held);
-        let wakers = self.wakers.renewed(held, |waker| Waker {
-            user_stack: stacks.adopt(&self.stacks, waker.user_stack),
-            ..waker.clone()
-        });
-        Self { stacks, causes: self.causes.renewed(held, Clone::clone), wakers }
+        let wakers = self.wakers.renewed(held, |waker| waker.moved(&self.stacks, &mut stacks));
+        let mut kernel_ids = Ids::from_iter(wakers.values().map(|waker| waker.kernel_stack));
+        kernel_ids
+            .extend(self.kernel_stacks.iter().map(|(id, _)| id).filter(|id| held.contains(id)));
+        Self {
+            threads: self.threads.renewed(held),
+            kernel_stacks: self.kernel_stacks.renewed(&kernel_ids, Clone::clone),
+            causes: self.causes.renewed(held, Clone::clone),
+            stacks,
+            wakers,
+        }
+    }
+
+    /// Takes over an account of the glossary that this one was renewed from, with its `plain_ids` held.
+    pub fn adopt(&mut self, from: &Self, account: Account) -> Account {
+        let Self { stacks, causes, wakers, .. } = self;
+        Account {
+            user_stack: stacks.adopt(&from.stacks, account.user_stack),
+            cause: causes.adopt(&from.causes, account.cause, Clone::clone),
+            waker: wakers.adopt(&from.wakers, account.waker, |it| it.moved(&from.stacks, stacks)),
+            ..account
+        }
+    }
+}
+
+impl Waker {
+    fn moved(&self, from: &UserStacks, to: &mut UserStacks) -> Self {
+        Self { user_stack: to.adopt(from, self.user_stack), ..self.clone() }
     }
 }

@@ -1,6 +1,6 @@
 //! Which probes a request needs, and where they go.
 
-use xprof_core::{Failure, Plan, ProfileBuilder, Request};
+use xprof_core::{Failure, Plan, Request};
 use xprof_symbols::functions::{self, Function};
 
 use crate::abi;
@@ -11,19 +11,17 @@ const MOST_UPROBES: usize = 300;
 
 pub fn find_functions(
     request: &Request,
-    profile: &mut ProfileBuilder,
+    notices: &mut Vec<String>,
 ) -> Result<Vec<Function>, Failure> {
     if request.plan.functions().is_empty() {
         return Ok(Vec::new());
     }
-    let mut notices = Vec::new();
     let found = functions::find(
         &request.target.programs,
         request.plan.functions(),
         &request.debug_folders,
-        &mut notices,
+        notices,
     )?;
-    notices.into_iter().for_each(|notice| profile.notice(notice));
     let probes: usize =
         found.iter().map(|function| 1 + function.returns.len() + function.departures.len()).sum();
     if probes > MOST_UPROBES {
@@ -70,7 +68,7 @@ pub fn attach(
     request: &Request,
     watch: u32,
     functions: &[Function],
-    profile: &mut ProfileBuilder,
+    notices: &mut Vec<String>,
 ) -> Result<(), Failure> {
     let Request { plan, target, .. } = request;
     for (program, tracepoint) in tracepoints(request, watch) {
@@ -78,7 +76,7 @@ pub fn attach(
     }
     if let Err(failure) = probes.hook("xprof_mmap", "vm_unmapped_area") {
         let effect = "Just after a dlclose, frames may be named after the library that went";
-        profile.notice(format!("{effect}: xprof {}.", failure.cause));
+        notices.push(format!("{effect}: xprof {}.", failure.cause));
     }
     if let Some(period) = plan.period() {
         probes.sample(period)?;

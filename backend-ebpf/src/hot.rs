@@ -17,7 +17,7 @@ impl HotTotals {
     }
 
     /// Empties and frees the slots of the keys that `are_over`, to which nothing adds any more.
-    pub fn take(&self, are_over: impl Fn(&key) -> bool) -> Vec<(key, wait_totals)> {
+    pub fn take(&self, mut are_over: impl FnMut(&key) -> bool) -> Vec<(key, wait_totals)> {
         let take_slot = |slot: usize| {
             let word = |at: usize| self.0.word((slot * SLOT_WORDS + at) * size_of::<u64>());
             let words: [u64; SLOT_WORDS] = std::array::from_fn(|at| word(at).load(SeqCst));

@@ -1,9 +1,10 @@
 //! Tells what belongs to which interval of `--every`. See `bpf/seams.h`.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 
 use xprof_core::Nanos;
 
+use crate::Ids;
 use crate::abi::{self, Record, crossing, listener, thread};
 
 /// The part of the window that the ledger is for: without `--every`, all of it.
@@ -61,7 +62,7 @@ pub struct AtSeam {
     /// By the address of the task.
     entries: HashMap<u64, thread>,
     /// The ids that the kernel may use without sending them again.
-    pub held: HashSet<u64>,
+    pub held: Ids,
 }
 
 impl AtSeam {
@@ -86,7 +87,7 @@ impl AtSeam {
     }
 
     pub fn add_listener(&mut self, listener: &listener) {
-        self.held.extend([listener.id, abi::thread_id(listener.owner)]);
+        self.held.extend(listener.ids());
     }
 
     pub fn entries(&self) -> Vec<thread> {

@@ -1,20 +1,20 @@
 //! Kernel stacks, and their names.
 
-use std::collections::{HashMap, HashSet};
+use std::collections::HashMap;
 use std::fs::{self, File};
 use std::io::BufReader;
-use std::thread::{self, JoinHandle};
+use std::sync::{Arc, LazyLock};
+use std::thread;
 
 use xprof_core::{Frame, FrameId, FrameKind, Marker, Plan, ProfileBuilder};
-use xprof_symbols::KernelSymbols;
+use xprof_names::KernelSymbols;
+use xprof_waits::tracers::{self, is_bpf_glue};
 
+use crate::Ids;
 use crate::abi::{self, kernel_stack_record};
 use crate::announced::Announced;
 
 const SWITCH: &str = "__schedule";
-/// The starts of the names on the way into any probe of accept-latency.
-const QUEUE_PROBE_ENTRIES: [&str; 6] =
-    ["bpf_", "__bpf_", "__traceiter_", "trace_call_bpf", "perf_call_bpf", "perf_syscall_"];
 
 fn read_symbols() -> KernelSymbols {
     let text = File::open("/proc/kallsyms").map(|file| BufReader::with_capacity(1 << 16, file));
@@ -38,51 +38,52 @@ pub struct KernelFrames {
 
 /// As in `kernel_stack_record`.
 #[derive(Clone, PartialEq, Eq, Hash)]
-struct RawStack {
+pub struct RawStack {
     origin: u16,
     hidden_calls: u16,
     words: Vec<u64>,
 }
 
-pub struct KernelStacks {
-    stacks: Announced<RawStack>,
-    modules: Vec<String>,
-    /// The kernel takes a while to print its symbols, so they are read while the probes load.
-    reader: Option<JoinHandle<KernelSymbols>>,
-    symbols: Option<KernelSymbols>,
+impl RawStack {
+    pub fn new(record: &kernel_stack_record, words: Vec<u64>) -> Self {
+        Self { origin: record.origin, hidden_calls: record.hidden_calls, words }
+    }
 }
 
-impl KernelStacks {
-    pub fn new() -> Self {
-        let (modules, reader) = (loaded_modules(), thread::Builder::new().spawn(read_symbols).ok());
-        Self { stacks: Announced::default(), modules, reader, symbols: None }
+/// The kernel's symbols, which are read again when its modules have changed.
+#[derive(Clone)]
+pub struct KernelNames {
+    modules: Vec<String>,
+    symbols: Arc<LazyLock<KernelSymbols>>,
+}
+
+impl KernelNames {
+    /// The kernel takes a while to print its symbols, so a thread reads them while the probes load.
+    pub fn read() -> Self {
+        let names =
+            Self { modules: loaded_modules(), symbols: Arc::new(LazyLock::new(read_symbols)) };
+        let symbols = names.symbols.clone();
+        drop(thread::Builder::new().spawn(move || _ = LazyLock::force(&symbols)));
+        names
     }
 
-    pub fn symbols(&mut self) -> &KernelSymbols {
-        let early = self.reader.take().and_then(|thread| thread.join().ok());
-        self.symbols.get_or_insert_with(|| early.unwrap_or_else(read_symbols))
-    }
-
-    pub fn insert(&mut self, record: &kernel_stack_record, words: Vec<u64>) {
-        let kernel_stack_record { origin, hidden_calls, .. } = *record;
-        self.stacks.insert(record.id, RawStack { origin, hidden_calls, words });
-    }
-
-    pub fn renew(&mut self, held: &HashSet<u64>) {
-        self.stacks = self.stacks.renewed(held, Clone::clone);
+    pub fn symbols(&self) -> &KernelSymbols {
+        &self.symbols
     }
 
     pub fn name_all(
         &mut self,
+        stacks: &Announced<RawStack>,
+        used: &Ids,
         plan: &Plan,
         profile: &mut ProfileBuilder,
-    ) -> (HashMap<u64, KernelFrames>, &KernelSymbols) {
-        self.symbols();
-        let before = std::mem::replace(&mut self.modules, loaded_modules());
-        self.symbols.take_if(|_| before != self.modules);
-        let symbols = &*self.symbols.get_or_insert_with(read_symbols);
+    ) -> HashMap<u64, KernelFrames> {
+        if self.modules != loaded_modules() {
+            *self = Self::read();
+        }
+        let symbols = self.symbols();
         let mut named = HashMap::from([(abi::STACK_NONE.into(), KernelFrames::default())]);
-        let mut stacks: Vec<_> = self.stacks.iter().collect();
+        let mut stacks: Vec<_> = stacks.iter().filter(|(id, _)| used.contains(id)).collect();
         stacks.sort_unstable_by_key(|(id, _)| *id);
         for (id, record @ RawStack { words, .. }) in stacks {
             let (pcs, calls) =
@@ -91,11 +92,11 @@ impl KernelStacks {
             let mut names = hidden_names(symbols, calls.as_chunks().0, pcs.first().copied());
             names.extend(visible_names(symbols, record.origin.into(), pcs));
             if matches!(plan, Plan::AcceptLatency { .. }) {
-                let is_entry =
-                    |name: &String| QUEUE_PROBE_ENTRIES.iter().any(|start| name.starts_with(start));
-                names.drain(..names.iter().rposition(is_entry).map_or(0, |at| at + 1));
+                names.drain(
+                    ..names.iter().rposition(|it| tracers::is_call_hook(it)).map_or(0, |at| at + 1),
+                );
             }
-            let inside_probe = names.iter().any(|name| is_tracepoint_glue(name));
+            let inside_probe = names.iter().any(|name| is_bpf_glue(name));
             let mut frames = Vec::from_iter(truncated.then(|| profile.marker(Marker::Truncated)));
             frames.extend(
                 names
@@ -105,12 +106,8 @@ impl KernelStacks {
             );
             named.insert(id, KernelFrames { frames, truncated, inside_probe });
         }
-        (named, symbols)
+        named
     }
-}
-
-fn is_tracepoint_glue(name: &str) -> bool {
-    ["__bpf_trace_", "bpf_trace_run", "__traceiter_"].iter().any(|start| name.starts_with(start))
 }
 
 /// The scheduler's functions under a sleeper's `first_visible` frame, leaf first. `calls` are the
@@ -149,13 +146,13 @@ fn visible_names(symbols: &KernelSymbols, origin: u32, pcs: &[u64]) -> Vec<Strin
     };
     let mut names: Vec<String> = pcs.iter().enumerate().map(name).collect();
     let after_glue = || {
-        let first = names.iter().position(|name| is_tracepoint_glue(name))?;
-        Some(first + names[first..].iter().take_while(|name| is_tracepoint_glue(name)).count())
+        let first = names.iter().position(|name| is_bpf_glue(name))?;
+        Some(first + names[first..].iter().take_while(|name| is_bpf_glue(name)).count())
     };
     let own = match origin {
         abi::ORIGIN_SWITCH => names.iter().position(|name| name == SWITCH).or_else(after_glue),
         abi::ORIGIN_PROBE => after_glue(),
-        _ => names.iter().rposition(|name| is_tracepoint_glue(name)).map(|at| at + 1),
+        _ => names.iter().rposition(|name| is_bpf_glue(name)).map(|at| at + 1),
     };
     names.drain(..own.unwrap_or(0));
     names

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use xprof_symbols::KernelSymbols;
+use xprof_names::KernelSymbols;
 
 use crate::abi::{self, landmark};
 

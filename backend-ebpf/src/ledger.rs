@@ -1,10 +1,11 @@
 //! The time of a capture, gathered from the kernel's maps, its ring and its open waits.
 
-use std::collections::HashMap;
+use std::mem::take;
 
 use bytemuck::Zeroable;
 use xprof_core::{Bucket, Detail, Label, Nanos, Plan, Tally, Timeline, Wait};
 
+use crate::IndexMap;
 use crate::abi::{self, counters, key, single_wait_record, thread, wait_totals};
 use crate::announced::Ref;
 use crate::control::Span;
@@ -13,15 +14,20 @@ use crate::glossary::{Account, Glossary};
 /// No thread has this id.
 const NOBODY: u64 = 0;
 
+pub type Accounts = IndexMap<Account, Tally>;
+
 #[derive(Default)]
 pub struct Ledger {
     /// Samples have a count, and no time yet.
-    pub accounts: HashMap<Account, Tally>,
+    pub accounts: Accounts,
     /// Waits that `--min` left out.
     pub too_short: Tally,
     /// The CPU time, since their last switch, of the threads that run at the window's end.
     pub still_running: Nanos,
-    pub timeline: Option<Timeline<Account>>,
+    /// Single waits, which are in `accounts` too.
+    pub waits: Vec<Wait<Account>>,
+    /// The lengths of the longest so far, including those that have gone into snapshots. None without a timeline.
+    pub longest: Option<Timeline<()>>,
     /// Whether it begins and ends at a seam. `--min` does not judge a wait that one of those cuts.
     seams: [bool; 2],
 }
@@ -45,7 +51,7 @@ fn tally_of(tally: &abi::tally) -> Tally {
 
 fn single_wait(length: Nanos) -> Tally {
     let index = u64::BITS - (length.0 >> abi::HISTOGRAM_SHIFT).leading_zeros();
-    let histogram = vec![bucket(index.min(abi::HISTOGRAM_BUCKETS - 1), 1)];
+    let histogram = [bucket(index.min(abi::HISTOGRAM_BUCKETS - 1), 1)].into();
     Tally { count: 1, total_ns: length, min_ns: length, max_ns: length, histogram }
 }
 
@@ -64,7 +70,26 @@ fn amount(state: u32, events: u64, amount: u64) -> Tally {
 
 impl Ledger {
     pub fn new(detail: Detail) -> Self {
-        Self { timeline: detail.timeline.then(Default::default), ..Self::default() }
+        Self { longest: detail.timeline.then(Default::default), ..Self::default() }
+    }
+
+    pub fn len(&self) -> usize {
+        self.accounts.len() + self.waits.len()
+    }
+
+    /// Moves the accounts that are `wanted`, with their single waits, into a ledger of their own.
+    pub fn split_off(&mut self, wanted: impl Fn(&Account) -> bool) -> Self {
+        let (accounts, waits);
+        (accounts, self.accounts) =
+            take(&mut self.accounts).into_iter().partition(|it| wanted(&it.0));
+        (waits, self.waits) = take(&mut self.waits).into_iter().partition(|it| wanted(&it.account));
+        Self { accounts, waits, ..Self::default() }
+    }
+
+    /// Replaces each account. Those that become alike are merged.
+    pub fn rekey(&mut self, mut new: impl FnMut(Account) -> Account) {
+        take(&mut self.accounts).into_iter().for_each(|(old, tally)| self.add(new(old), &tally));
+        self.waits.iter_mut().for_each(|wait| wait.account = new(wait.account));
     }
 
     fn add(&mut self, account: Account, tally: &Tally) {
@@ -81,8 +106,10 @@ impl Ledger {
 
     fn add_timed(&mut self, account: Account, start: Nanos, wait: &Tally) {
         self.add(account, wait);
-        if let Some(timeline) = &mut self.timeline {
-            timeline.add(Wait { length: wait.total_ns, start, account });
+        let length = wait.total_ns;
+        if let Some(longest) = self.longest.as_mut().filter(|it| length >= it.threshold()) {
+            longest.add(Wait { length, start, account: () });
+            self.waits.push(Wait { length, start, account });
         }
     }
 

@@ -10,6 +10,7 @@ mod assemble;
 mod capture;
 mod causes;
 mod control;
+mod drainer;
 mod glossary;
 mod hooks;
 mod hot;
@@ -20,8 +21,12 @@ mod landmarks;
 mod ledger;
 mod listeners;
 mod maps;
+mod namer;
+mod parking;
+mod pieces;
 mod privileges;
 mod probes;
+mod process_memory;
 mod queue_hooks;
 mod requirements;
 mod servers;
@@ -33,9 +38,15 @@ mod sys;
 mod teacher;
 mod threads;
 mod tracefs;
+mod unwinder;
 mod user_stacks;
 
 use xprof_core::{Backend, Capture, Failure, Finding, Request, Support};
+
+/// Of threads, stacks, causes, wakers and listeners, as the probes number them.
+type Ids = foldhash::HashSet<u64>;
+type IndexSet<T> = indexmap::IndexSet<T, foldhash::fast::RandomState>;
+type IndexMap<K, V> = indexmap::IndexMap<K, V, foldhash::fast::RandomState>;
 
 pub struct Ebpf;
 

@@ -5,6 +5,7 @@ use std::collections::{BTreeMap, HashMap, HashSet};
 use xprof_core::{Accept, Nanos, Plan, Request};
 use xprof_host::machine;
 
+use crate::Ids;
 use crate::abi::{self, accept_record, listener_record, queue_state};
 use crate::addresses::{SocketFile, UNIX, file_name, is_at_path, name, unix_address};
 use crate::glossary::Account;
@@ -14,7 +15,7 @@ use crate::threads::Threads;
 /// Overflows are counted under this many different names.
 const MOST_FULL_QUEUES: usize = 1024;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Socket {
     pub name: String,
     pub is_wanted: bool,
@@ -85,8 +86,22 @@ impl Listeners {
         Self { wanted_path, events, min: request.plan.min(), ..Self::default() }
     }
 
+    /// For naming on another thread. Unless it `has_figures`, it has only the sockets' names.
+    pub fn snapshot(&self, has_figures: bool) -> Self {
+        let bare = |it: &Socket| Socket {
+            name: it.name.clone(),
+            is_wanted: it.is_wanted,
+            ..Socket::default()
+        };
+        let copy = |(&id, socket): (&u64, &Socket)| {
+            (id, if has_figures { socket.clone() } else { bare(socket) })
+        };
+        let full_queues = if has_figures { self.full_queues.clone() } else { HashMap::new() };
+        Self { sockets: self.sockets.iter().map(copy).collect(), full_queues, ..Self::default() }
+    }
+
     /// Starts the counts afresh, for the sockets that are `held` or were at the seam before.
-    pub fn renew(&mut self, held: &HashSet<u64>) {
+    pub fn renew(&mut self, held: &Ids) {
         self.full_queues.clear();
         self.sockets.retain(|id, socket| {
             !std::mem::replace(&mut socket.was_gone, !held.contains(id)) || !socket.was_gone
@@ -219,7 +234,7 @@ mod tests {
     fn a_closed_listener_is_known_for_one_more_interval() {
         let mut listeners = listening_at(&["/a", "/b"]);
         let left = [(); 2].map(|()| {
-            listeners.renew(&[1].into());
+            listeners.renew(&Ids::from_iter([1]));
             listeners.sockets.len()
         });
         assert_eq!(left, [2, 1]);

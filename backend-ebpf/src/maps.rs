@@ -9,7 +9,7 @@ use aya::maps::{Map, MapData, PerCpuArray, RingBuf};
 use bytemuck::{Pod, Zeroable};
 
 use crate::abi::{
-    self, arrival, counters, crossing, key, listener, member, server, thread, wait_totals,
+    self, arrival, counters, crossing, key, listener, member, retake, server, thread, wait_totals,
 };
 use crate::control::Control;
 use crate::hot::HotTotals;
@@ -23,16 +23,17 @@ unsafe impl aya::Pod for counters {}
 
 pub struct Maps {
     pub control: Control,
+    pub ring: RingBuf<MapData>,
     pub teacher: Teacher,
     pub servers: Table<u64, server>,
     pub tables: Tables,
 }
 
 pub struct Tables {
-    pub ring: RingBuf<MapData>,
     pub threads: Table<u64, thread>,
     pub members: Table<u64, member>,
     pub roots: Table<u32, u32>,
+    pub retakes: Table<u64, retake>,
     pub waits: Table<key, wait_totals>,
     pub hot: HotTotals,
     pub counts: Table<key, u64>,
@@ -66,13 +67,14 @@ impl Maps {
     pub fn take(ebpf: &mut Ebpf) -> io::Result<Self> {
         Ok(Self {
             control: Control::new(array(ebpf, "control")?)?,
+            ring: take(ebpf, "ring")?.try_into().map_err(io::Error::other)?,
             teacher: Teacher::new(array(ebpf, "rules")?)?,
             servers: table(ebpf, "servers")?,
             tables: Tables {
-                ring: take(ebpf, "ring")?.try_into().map_err(io::Error::other)?,
                 threads: table(ebpf, "threads")?,
                 members: table(ebpf, "members")?,
                 roots: table(ebpf, "roots")?,
+                retakes: table(ebpf, "retakes")?,
                 waits: table(ebpf, "waits")?,
                 hot: HotTotals::new(array(ebpf, "hot")?)?,
                 counts: table(ebpf, "counts")?,
@@ -94,11 +96,13 @@ impl Tables {
     }
 
     /// Makes the probes send each stack, cause and waker again when it next occurs.
-    pub fn forget_seen(&self) {
-        clear_seen(&self.seen);
+    pub fn forget_seen(&self, control: &Control) {
+        forget_seen(&self.seen, control);
     }
 }
 
-pub fn clear_seen(seen: &Shared) {
+/// Trails go second, so that none is left that leads to a stack which is not sent again.
+pub fn forget_seen(seen: &Shared, control: &Control) {
     (0..SEEN_BYTES).step_by(size_of::<u64>()).for_each(|at| seen.word(at).store(0, Relaxed));
+    control.forget_trails();
 }

@@ -10,7 +10,7 @@ use aya::programs::{BtfTracePoint, Iter, PerfEvent, Program, ProgramError, Trace
 use aya::{Btf, BtfError, Ebpf, EbpfLoader};
 use aya_obj::generated::{perf_sw_ids, perf_type_id};
 use xprof_core::{Failure, Nanos};
-use xprof_host::machine;
+use xprof_host::{machine, memory};
 
 use crate::abi::{self, config};
 use crate::maps::Maps;
@@ -38,6 +38,8 @@ const OPTIONAL_MAPS: [(&str, u32); 5] = [
 const VITAL: [&str; 4] = ["xprof_switch", "xprof_wakeup", "xprof_fork", "xprof_contend"];
 /// For each CPU.
 const SPARE_CROSSINGS: u32 = 64;
+/// The kernel's memory for an entry of `waits` and one of `counts`.
+const TOTALS_BYTES: usize = 640;
 /// A sweep pauses after taking in this many threads.
 const SWEEP_STEP: usize = 128;
 
@@ -117,7 +119,11 @@ impl Probes {
         // It has read a copy that it does not share. That goes first, to make room.
         loader.btf(None);
         let btf = Btf::from_sys_fs().map_err(failure("read the kernel's BTF"))?;
-        for (name, entries) in map_sizes(config, roots) {
+        let totals =
+            (memory::budget().totals() / 2 / TOTALS_BYTES).min(abi::MAX_TOTALS as usize) as u32;
+        for (name, entries) in
+            map_sizes(config, roots).into_iter().chain([("waits", totals), ("counts", totals)])
+        {
             loader.map_max_entries(name, entries);
         }
         let mut ebpf = loader
@@ -132,7 +138,7 @@ impl Probes {
     /// Frees what only loading needs.
     pub fn settle(&mut self) {
         self.btf.0 = None;
-        sys::return_free_memory();
+        memory::return_free();
     }
 
     /// Attaches the program `name` to a tracepoint.

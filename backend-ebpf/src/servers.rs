@@ -4,83 +4,126 @@ use std::collections::{HashMap, HashSet};
 use std::os::unix::fs::MetadataExt;
 
 use xprof_core::{Binary, Detail, Plan};
-use xprof_host::{binary, patience};
-use xprof_symbols::postgres::{self, Memory, Server, WaitEvent};
+use xprof_host::binary;
+use xprof_host::loaders::{Lane, Load, LoadId, Loaders};
+use xprof_symbols::postgres::{self, Server, WaitEvent};
 
+use crate::IndexMap;
 use crate::abi::{self, cause_record, program_record};
 use crate::control::Control;
+use crate::process_memory::ProcessMemory;
 use crate::sys::Table;
+
+const MOST_EXAMINED: usize = 4096;
+const LONGEST_QUERY: usize = abi::QUERY_BYTES as usize - 1;
+
+/// The address of an executable's inode, and its stamp.
+type Identity = (u64, u64);
+
+enum Examined {
+    /// The process had gone, or ran another program.
+    Missed,
+    Other,
+    /// With the name of its file.
+    Server(Server, String),
+}
 
 pub struct Servers {
     table: Table<u64, abi::server>,
     wants_events: bool,
     wants_queries: bool,
-    examined: HashSet<(u64, u32)>,
-    /// By the address of the inode, which the open file keeps from being reused.
-    known: HashMap<u64, (Server, Binary)>,
+    examined: HashSet<Identity>,
+    /// Each with the thread that it is read from.
+    examining: HashMap<Identity, (u32, Load<Examined>)>,
+    /// By the address of the inode, oldest first, each with its stamp.
+    known: IndexMap<u64, (Server, u64)>,
     /// By pid and number: extensions' numbers differ between clusters.
     events: HashMap<(u32, u32), Option<WaitEvent>>,
     notices: Vec<String>,
 }
 
+fn examine(record: program_record) -> Examined {
+    let is_same =
+        |it: &Binary| it.file.metadata().is_ok_and(|it| it.ino() as u32 == record.inode_number);
+    match binary::open_running(record.tid).filter(is_same) {
+        Some(Binary { name, file }) => {
+            Server::recognise(&file).map_or(Examined::Other, |it| Examined::Server(it, name))
+        }
+        None => Examined::Missed,
+    }
+}
+
 impl Servers {
     pub fn new(table: Table<u64, abi::server>, plan: &Plan, detail: Detail) -> Self {
-        let (examined, known, events, notices) = Default::default();
-        let wants_events = plan.times_waits();
-        Self {
-            table,
-            wants_events,
-            wants_queries: detail.queries,
-            examined,
-            known,
-            events,
-            notices,
-        }
+        let (examined, examining, known, events, notices) = Default::default();
+        let (wants_events, wants_queries) = (plan.times_waits(), detail.queries);
+        Self { table, wants_events, wants_queries, examined, examining, known, events, notices }
     }
 
-    /// If the program is a server, tells the probes where its state lies.
-    pub fn examine(&mut self, record: &program_record, control: &Control) {
-        let identity = (record.inode, record.inode_number);
+    /// If the program is a server, tells the probes where its state lies. Gives the load after which this
+    /// must be called again, if there is one.
+    pub fn on_program(
+        &mut self,
+        record: &program_record,
+        control: &Control,
+        loaders: &Loaders,
+    ) -> Option<LoadId> {
+        let identity = (record.inode, record.stamp);
         if !(self.wants_events || self.wants_queries) || self.examined.contains(&identity) {
-            return;
+            return None;
         }
-        let Some(Binary { name, file }) = binary::open_running(record.tid) else { return };
-        let (inode_number, wants_events) = (record.inode_number, self.wants_events);
-        let found = patience::within(patience::LONG, move || {
-            // The process may be running another program by now.
-            let is_same = file.metadata()?.ino() as u32 == inode_number;
-            Ok(is_same.then(|| Server::recognise(&file).map(|server| (server, file))))
-        });
-        let Some(found) = found.unwrap_or(Some(None)) else { return };
+        let record = *record;
+        let start = || (record.tid, loaders.start(Lane::Files(None), move || examine(record)));
+        let (tid, load) = self.examining.entry(identity).or_insert_with(start);
+        let Some(examined) = load.take() else { return Some(load.id) };
+        let was_own = *tid == record.tid;
+        self.examining.remove(&identity);
+        match examined {
+            Examined::Missed if was_own => return None,
+            Examined::Missed => return self.on_program(&record, control, loaders),
+            Examined::Other => {}
+            Examined::Server(server, name) => self.add(identity, server, &name, control),
+        }
         self.examined.insert(identity);
-        let Some((mut server, file)) = found else { return };
-        if server.wait_event.is_none() && wants_events {
+        None
+    }
+
+    fn add(&mut self, (inode, stamp): Identity, mut server: Server, name: &str, control: &Control) {
+        if server.wait_event.is_none() && self.wants_events {
             let (version, known) = (&server.version, postgres::known_versions());
             self.notices.push(format!(
                 "{name} is PostgreSQL {version}, and xprof knows the wait events of versions {known}. Its waits \
                  have no PostgreSQL names, and lockwait misses its heavyweight locks."
             ));
         }
-        server.wait_event.take_if(|_| !wants_events);
+        // Should the oldest still run, it is examined again when it next forks.
+        if self.known.len() == abi::MAX_SERVERS as usize
+            && let Some((oldest, (_, stamp))) = self.known.shift_remove_index(0)
+        {
+            self.table.remove(&oldest);
+            self.examined.remove(&(oldest, stamp));
+        }
+        server.wait_event.take_if(|_| !self.wants_events);
         let places =
-            abi::server { wait_event: server.wait_event.unwrap_or(0), query: server.query };
-        match self.table.insert(&record.inode, places) {
+            abi::server { wait_event: server.wait_event.unwrap_or(0), query: server.query, stamp };
+        match self.table.insert(&inode, places) {
             Ok(()) => control.expect_servers(),
             Err(error) => {
                 self.notices.push(format!("The waits of {name} have no PostgreSQL names: {error}."))
             }
         }
-        self.known.insert(record.inode, (server, Binary { name, file }));
+        self.known.insert(inode, (server, stamp));
     }
 
-    /// The wait event and the statement of a cause. `query` is the text that came with it, and
-    /// `memory` its process's. What a sweep could not read is read now.
+    /// The wait event and the statement of a cause. `query` is the text that came with it.
+    /// What a sweep could not read is read now.
     pub fn state(
         &mut self,
         record: &cause_record,
         query: &[u8],
-        memory: &Memory<'_>,
+        process: &ProcessMemory,
     ) -> (Option<WaitEvent>, Option<String>) {
+        let memory = &|address, length| process.read(address, length).ok();
         let (mut number, mut query) =
             (record.wait_event, query.split_last().map(|(_zero, text)| text.to_vec()));
         let mut event = None;
@@ -91,7 +134,10 @@ impl Servers {
                 query = self.wants_queries.then(read).flatten();
             }
             let name = || server.name_event(number, memory, record.code_start);
-            event = self.events.entry((record.pid, number)).or_insert_with(name).clone();
+            event = self.events.get(&(record.pid, number)).cloned().unwrap_or_else(name);
+            if !process.is_lacking() {
+                self.events.insert((record.pid, number), event.clone());
+            }
         }
         let shown = |text: Vec<u8>| {
             postgres::without_literals(&String::from_utf8_lossy(&text))
@@ -109,20 +155,8 @@ impl Servers {
     /// Forgets what can be found out again.
     pub fn renew(&mut self) {
         self.events.clear();
-        let is_run = |program| !binary::processes_running(std::slice::from_ref(program)).is_empty();
-        let ended = Vec::from_iter(
-            self.known.iter().filter(|(_, it)| !is_run(&it.1)).map(|(&inode, _)| inode),
-        );
-        for inode in &ended {
-            self.table.remove(inode);
-            self.known.remove(inode);
-        }
-        self.examined.retain(|(inode, _)| !ended.contains(inode));
         if self.examined.len() > MOST_EXAMINED {
             self.examined.retain(|(inode, _)| self.known.contains_key(inode));
         }
     }
 }
-
-const MOST_EXAMINED: usize = 4096;
-const LONGEST_QUERY: usize = abi::QUERY_BYTES as usize - 1;

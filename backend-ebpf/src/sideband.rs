@@ -3,7 +3,7 @@
 
 use std::io;
 use std::mem::offset_of;
-use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd, RawFd};
 use std::sync::atomic::Ordering::{Acquire, Relaxed, Release};
 
 use aya_obj::generated::{perf_event_mmap_page, perf_event_sample_format, perf_sw_ids};
@@ -30,49 +30,54 @@ const MISC_COMM_EXEC: u16 = 1 << 13;
 
 enum Change {
     Map(Pid, Mapping),
-    Fork { parent: Pid, child: Pid },
+    Fork {
+        parent: Pid,
+        child: Pid,
+    },
     Exec(Pid),
     MainThreadExit(Pid),
     Lost(u64),
+    /// Records may be missing from here on, or up to here.
+    Gap,
 }
 
-struct Buffer {
+/// The records that were in one buffer.
+pub struct Reading {
+    words: Vec<u64>,
+    /// When it was emptied, if it was full.
+    full_until: Option<Nanos>,
+}
+
+/// The buffer of one CPU.
+pub struct Buffer {
     event: OwnedFd,
     memory: Shared,
     bytes: usize,
 }
 
+#[derive(Default)]
 pub struct Sideband {
-    buffers: Vec<Buffer>,
     /// Read, but later than `caught_up`: another CPU may still come up with earlier ones.
     pending: Vec<(Nanos, Change)>,
     caught_up: Nanos,
     pub lost: u64,
+    pub had_gap: bool,
 }
 
 impl Sideband {
-    pub fn open() -> io::Result<Self> {
-        let cpus = machine::online_cpus()?;
-        let bytes = if cpus.len() < MANY_CPUS { BUFFER_BYTES } else { BUFFER_BYTES / 4 };
-        let buffers =
-            cpus.into_iter().map(|cpu| Buffer::open(cpu, bytes)).collect::<io::Result<_>>()?;
-        Ok(Self { buffers, pending: Vec::new(), caught_up: Nanos::ZERO, lost: 0 })
-    }
-
-    pub fn fds(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
-        self.buffers.iter().map(|buffer| buffer.event.as_fd())
-    }
-
-    /// Makes sure that `mappings` knows every change up to `time`.
-    pub fn catch_up(&mut self, time: Nanos, mappings: &mut Mappings, control: &Control) {
+    /// Makes sure that `mappings` knows every change up to `time`. `read` empties all buffers.
+    pub fn catch_up(
+        &mut self,
+        time: Nanos,
+        read: impl FnOnce() -> Vec<Reading>,
+        mappings: &mut Mappings,
+        control: &Control,
+    ) {
         if time <= self.caught_up {
             return;
         }
         let now = machine::now();
-        let mut overflowed = false;
-        for buffer in &self.buffers {
-            overflowed |= buffer.read(&mut self.pending);
-        }
+        read().iter().for_each(|reading| reading.decode(now, &mut self.pending));
         self.pending.sort_by_key(|(time, _)| *time);
         let due = self.pending.partition_point(|(time, _)| *time <= now);
         for (time, change) in self.pending.drain(..due) {
@@ -86,18 +91,49 @@ impl Sideband {
                 Change::Exec(pid) => mappings.exec(pid, time),
                 Change::MainThreadExit(pid) => mappings.main_thread_exited(pid),
                 Change::Lost(count) => self.lost += count,
+                Change::Gap => {
+                    (self.lost, self.had_gap) = (self.lost.max(1), true);
+                    mappings.lose_track(time);
+                    control.forget_rules(None);
+                }
             }
-        }
-        if overflowed {
-            self.lost = self.lost.max(1);
-            mappings.lose_track(now);
-            control.forget_rules(None);
         }
         self.caught_up = now;
     }
 }
 
+impl Reading {
+    pub fn bytes(&self) -> usize {
+        size_of_val(&self.words[..])
+    }
+
+    /// A gap is dated no later than `now`, so that it takes effect at once.
+    fn decode(&self, now: Nanos, changes: &mut Vec<(Nanos, Change)>) {
+        let mut rest: &[u8] = bytemuck::cast_slice(&self.words);
+        while let Some((kind, [misc, size])) =
+            take::<u32>(&mut rest).zip(take::<[u16; 2]>(&mut rest))
+        {
+            let Some(body) = rest.split_off(..usize::from(size).saturating_sub(8)) else { break };
+            changes.extend(decode(kind, misc, body));
+        }
+        // Each record ends in its time.
+        if let Some((until, &last)) = self.full_until.zip(self.words.last()) {
+            changes.extend([Nanos(last), until].map(|time| (time.min(now), Change::Gap)));
+        }
+    }
+}
+
 impl Buffer {
+    pub fn open_all() -> io::Result<Vec<Self>> {
+        let cpus = machine::online_cpus()?;
+        let bytes = if cpus.len() < MANY_CPUS { BUFFER_BYTES } else { BUFFER_BYTES / 4 };
+        cpus.into_iter().map(|cpu| Self::open(cpu, bytes)).collect()
+    }
+
+    pub fn as_raw_fd(&self) -> RawFd {
+        self.event.as_raw_fd()
+    }
+
     fn open(cpu: u32, bytes: usize) -> io::Result<Self> {
         // Build ids are not asked for: that mislabels the records of other tools on some kernels.
         let event = sys::perf_event(perf_sw_ids::PERF_COUNT_SW_DUMMY, cpu, |attr| {
@@ -116,8 +152,8 @@ impl Buffer {
         Ok(Self { memory: Shared::map(event.as_fd(), PAGE_BYTES + bytes)?, event, bytes })
     }
 
-    /// Empties the buffer. True if it was full.
-    fn read(&self, changes: &mut Vec<(Nanos, Change)>) -> bool {
+    /// Empties the buffer. None if it is empty.
+    pub fn read(&self) -> Option<Reading> {
         let head = self.memory.word(offset_of!(perf_event_mmap_page, data_head));
         let tail = self.memory.word(offset_of!(perf_event_mmap_page, data_tail));
         let (from, to) = (tail.load(Relaxed), head.load(Acquire));
@@ -125,15 +161,7 @@ impl Buffer {
         let words: Vec<u64> = (from..to).step_by(8).map(word).collect();
         let full = (head.load(Acquire) - from) as usize + LARGEST_RECORD > self.bytes;
         tail.store(to, Release);
-
-        let mut rest: &[u8] = bytemuck::cast_slice(&words);
-        while let Some((kind, [misc, size])) =
-            take::<u32>(&mut rest).zip(take::<[u16; 2]>(&mut rest))
-        {
-            let Some(body) = rest.split_off(..usize::from(size).saturating_sub(8)) else { break };
-            changes.extend(decode(kind, misc, body));
-        }
-        full
+        (!words.is_empty()).then(|| Reading { words, full_until: full.then(machine::now) })
     }
 }
 

@@ -1,9 +1,11 @@
 //! The system calls that aya does not offer.
 
 use std::ffi::CStr;
-use std::io;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd};
+use std::fs::File;
+use std::io::{self, Read, Write};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, FromRawFd, OwnedFd, RawFd};
 use std::ptr::NonNull;
+use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::time::Duration;
 
@@ -21,6 +23,9 @@ pub struct Shared {
     start: NonNull<u8>,
     length: usize,
 }
+
+// SAFETY: the mapping belongs to no thread, and is reached only through atomics.
+unsafe impl Send for Shared {}
 
 impl Shared {
     pub fn map(fd: BorrowedFd<'_>, length: usize) -> io::Result<Self> {
@@ -119,7 +124,7 @@ impl<K: Pod, V: Pod> Table<K, V> {
     /// Removes and visits the entries whose keys are `wanted`.
     pub fn drain(
         &self,
-        wanted: impl Fn(&K) -> bool,
+        mut wanted: impl FnMut(&K) -> bool,
         mut visit: impl FnMut(&K, &V),
     ) -> io::Result<()> {
         let mut keys = Vec::new();
@@ -202,14 +207,13 @@ pub fn attach_to_event(event: BorrowedFd<'_>, program: BorrowedFd<'_>) -> io::Re
         .map(drop)
 }
 
-/// Returns when one of `fds` is readable, a signal comes, or `timeout` has passed.
-pub fn wait_for_input<'a>(fds: impl Iterator<Item = BorrowedFd<'a>>, timeout: Duration) {
-    let watch =
-        |fd: BorrowedFd<'_>| libc::pollfd { fd: fd.as_raw_fd(), events: libc::POLLIN, revents: 0 };
-    let mut fds: Vec<_> = fds.map(watch).collect();
+/// Returns true when one of `fds` is readable, and false when a signal comes or `timeout` has passed.
+pub fn wait_for_input(fds: impl IntoIterator<Item = RawFd>, timeout: Duration) -> bool {
+    let watch = |fd| libc::pollfd { fd, events: libc::POLLIN, revents: 0 };
+    let mut fds: Vec<_> = fds.into_iter().map(watch).collect();
     let millis = timeout.as_micros().div_ceil(1000).try_into().unwrap_or(i32::MAX);
     // SAFETY: the length is that of the vector.
-    unsafe { libc::poll(fds.as_mut_ptr(), fds.len() as libc::nfds_t, millis) };
+    unsafe { libc::poll(fds.as_mut_ptr(), fds.len() as libc::nfds_t, millis) > 0 }
 }
 
 /// Returns once every probe that was running has ended.
@@ -222,11 +226,34 @@ pub fn wait_for_running_probes() {
     }
 }
 
-/// glibc would keep freed memory for later.
-pub fn return_free_memory() {
-    // SAFETY: it takes no pointer, and frees nothing that is in use.
-    #[cfg(target_env = "gnu")]
-    unsafe {
-        libc::malloc_trim(0)
-    };
+/// Wakes a thread that waits for it in `wait_for_input`.
+#[derive(Clone)]
+pub struct Bell(Arc<File>);
+
+impl Bell {
+    pub fn new() -> io::Result<Self> {
+        // SAFETY: no memory is passed, and a successful call returns a descriptor that is ours.
+        unsafe {
+            let fd = checked(libc::eventfd(0, libc::EFD_CLOEXEC | libc::EFD_NONBLOCK).into())?;
+            Ok(Self(Arc::new(File::from_raw_fd(fd as i32))))
+        }
+    }
+
+    pub fn ring(&self) {
+        // It fails only if it is ringing already.
+        let _ = (&*self.0).write(&1u64.to_ne_bytes());
+    }
+
+    /// Returns when it has rung since the last call, a signal comes, or `timeout` has passed.
+    pub fn wait(&self, timeout: Duration) {
+        if wait_for_input([self.0.as_raw_fd()], timeout) {
+            let _ = (&*self.0).read(&mut [0; 8]);
+        }
+    }
+}
+
+impl AsRawFd for Bell {
+    fn as_raw_fd(&self) -> RawFd {
+        self.0.as_raw_fd()
+    }
 }

@@ -3,9 +3,9 @@
 use std::collections::{HashMap, HashSet};
 
 use xprof_core::{LossKind, Pid, ProfileBuilder};
+use xprof_names::bare_name;
 use xprof_script_capture::{Place, Stacks, up_to_start};
-use xprof_symbols::bare_name;
-use xprof_symbols::locks::Vocabulary;
+use xprof_waits::locks::Vocabulary;
 
 use crate::machine::Machine;
 use crate::script::{KERNEL_FRAMES, USER_FRAMES};

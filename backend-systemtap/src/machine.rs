@@ -4,7 +4,7 @@ use std::rc::Rc;
 
 use xprof_core::{Failure, Nanos, Plan, ProfileBuilder, Thread};
 use xprof_script_capture::{Place, Reason, Stacks};
-use xprof_symbols::locks::futex::Variable;
+use xprof_waits::locks::futex::Variable;
 
 use crate::frames::UserFrame;
 

@@ -4,8 +4,9 @@ use std::collections::HashMap;
 use std::rc::Rc;
 
 use xprof_core::{Failure, LossKind, Nanos, Pid, Plan, ProfileBuilder, Tally, Thread, Tid};
+use xprof_names::bare_name;
 use xprof_script_capture::{Ended, Fields, Joined, Kind, Queue, Reason, Record, Stacks};
-use xprof_symbols::bare_name;
+use xprof_waits::locks::kernel;
 
 use crate::frames::{self, Class, Frames, UserFrame};
 use crate::machine::{Earlier, Machine};
@@ -127,7 +128,7 @@ impl Parser {
             "thread" => {
                 let (id, pid, tid) = (fields.hex()?, Pid(fields.number()?), Tid(fields.number()?));
                 let (process, name) = (fields.text()?, fields.text()?);
-                self.threads.insert(id, Thread { pid, tid, process, name, cgroup: None });
+                self.threads.insert(id, Thread { pid, tid, process, name, ..Thread::default() });
             }
             "kernel" => self.frames.add_kernel(fields.hex()?, &fields.text()?),
             "user" => {
@@ -215,7 +216,11 @@ impl Parser {
                 reason.message = match frames::kernel_symbol(&text) {
                     Some((name, "0x0", _)) => name.into(),
                     Some((name, offset, _)) => format!("{name}+{offset}"),
-                    None => text,
+                    // A capture from a file holds the address anyway, and must read alike each time.
+                    None => match text.strip_prefix("0x").map(|it| u64::from_str_radix(it, 16)) {
+                        Some(Ok(address)) if self.machine.is_some() => kernel::anonymous(address),
+                        _ => text,
+                    },
                 }
             }
             Kind::Function => reason.message = bare_name(text.as_bytes()),

@@ -4,8 +4,12 @@ use std::path::PathBuf;
 
 use xprof_core::{Backend, Failure, Request, Support};
 
+use crate::Error;
 use crate::args::Tracing;
-use crate::{Error, message};
+
+/// Why `auto` never takes SystemTap by itself.
+pub const PRICE_OF_SYSTEMTAP: &str = "It loads a kernel module, which taints the kernel and interrupts \
+     other processes' system calls";
 
 /// What only SystemTap is told.
 #[derive(Default)]
@@ -32,11 +36,11 @@ impl Extras {
     #[cfg(target_os = "linux")]
     pub fn into_systemtap(self) -> xprof_systemtap::SystemTap {
         let Self { module, unwind, command } = self;
-        xprof_systemtap::SystemTap { module, unwind, command, progress: message::line }
+        xprof_systemtap::SystemTap { module, unwind, command, progress: crate::message::line }
     }
 }
 
-/// The best first.
+/// The one to use, and then any that the user could ask for in its place.
 #[cfg(target_os = "linux")]
 pub fn candidates(wanted: &str, extras: Extras) -> Result<Vec<Box<dyn Backend>>, Failure> {
     Ok(match wanted {
@@ -59,29 +63,31 @@ pub fn candidates(wanted: &str, _: Extras) -> Result<Vec<Box<dyn Backend>>, Fail
     }
 }
 
-/// The first that can serve the request, and its notices. If none can, the best one's reason counts.
+/// The backend for the request, and its notices.
 pub fn choose(
-    options: &Tracing,
+    wanted: &str,
+    extras: Extras,
     request: &Request,
-) -> Result<(Box<dyn Backend>, Vec<String>), Error> {
-    let mut refusal: Option<Failure> = None;
-    for backend in candidates(&options.backend, Extras::of(options)?)? {
-        let notices = match (backend.check(request), &mut refusal) {
-            (Support::Exact, _) => Vec::new(),
-            (Support::Degraded(notices), _) => notices,
-            (Support::Unavailable(failure), None) => {
-                refusal = Some(failure);
-                continue;
+) -> Result<(Box<dyn Backend>, Vec<String>), Failure> {
+    let mut candidates = candidates(wanted, extras)?.into_iter();
+    let backend =
+        candidates.next().ok_or_else(|| Failure::new("there is no backend", "report this"))?;
+    let mut failure = match backend.check(request) {
+        Support::Exact => return Ok((backend, Vec::new())),
+        Support::Degraded(notices) => return Ok((backend, notices)),
+        Support::Unavailable(failure) => failure,
+    };
+    for other in candidates {
+        let name = other.name();
+        match other.check(request) {
+            Support::Unavailable(it) => {
+                failure.cause += &format!(". Nor can {name} serve: {}", it.cause)
             }
-            (Support::Unavailable(failure), Some(first)) => {
-                first.cause += &format!(". Nor can {} serve: {}", backend.name(), failure.cause);
-                continue;
+            _ => {
+                failure.fix +=
+                    &format!(". Or add --backend {name}, which would serve. {PRICE_OF_SYSTEMTAP}")
             }
-        };
-        if let Some(Failure { cause, .. }) = refusal {
-            message::line(&format!("using {}, because {cause}", backend.name()));
         }
-        return Ok((backend, notices));
     }
-    Err(refusal.unwrap_or_else(|| Failure::new("there is no backend", "report this")).into())
+    Err(failure)
 }

@@ -9,15 +9,17 @@ use xprof_core::Failure;
 use xprof_host::launch::{Held, Running};
 use xprof_host::signals;
 
-use crate::{Error, message};
+use crate::{Error, message, secrets};
 
 const CANNOT_RUN: u8 = 126;
 const NOT_FOUND: u8 = 127;
 /// How long a command that has been asked to end is waited for.
 const GRACE: Duration = Duration::from_secs(5);
 
+/// As a shell would need it, and without its secrets.
 pub fn shown(words: &[OsString]) -> String {
-    words.iter().map(|word| message::quoted(&word.to_string_lossy())).collect::<Vec<_>>().join(" ")
+    let words = Vec::from_iter(words.iter().map(|word| word.to_string_lossy().into_owned()));
+    Vec::from_iter(secrets::masked(&words).iter().map(|word| message::quoted(word))).join(" ")
 }
 
 pub fn release(held: Held, words: &[OsString]) -> Result<Running, Error> {

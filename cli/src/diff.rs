@@ -10,8 +10,9 @@ const GREW_TOO_MUCH: u8 = 3;
 pub fn run(options: &args::Diff) -> Result<u8, Error> {
     let outputs = Outputs::for_diff(&options.output)?;
     outputs.check()?;
-    let loaded =
-        input::load(&[&options.before, &options.after], &options.reading, &Default::default())?;
+    let paths = [&*options.before, &*options.after];
+    let loaded: Vec<_> =
+        input::load(&paths, &options.reading, &Default::default())?.collect::<Result<_, _>>()?;
     let (names, profiles) =
         ([0, 1].map(|at| &*loaded[at].name), [0, 1].map(|at| &loaded[at].profile));
     let [one, two] = profiles.map(|profile| outputs.view.check_with(profile));

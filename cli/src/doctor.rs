@@ -10,7 +10,8 @@ use crate::{Error, FAILED, backends};
 /// Gives 0 if a backend can trace here. The next one is tried only if the last cannot.
 pub fn run(wanted: &str) -> Result<u8, Error> {
     let mut lines = vec![format!("xprof {}", env!("CARGO_PKG_VERSION"))];
-    let works = backends::candidates(wanted, Default::default())?.iter().any(|backend| {
+    let candidates = backends::candidates(wanted, Default::default())?;
+    let working = candidates.iter().position(|backend| {
         let findings = backend.diagnose();
         let works = !findings.iter().any(Finding::is_broken);
         let verdict = if works { "ready" } else { "cannot trace here" };
@@ -18,6 +19,14 @@ pub fn run(wanted: &str) -> Result<u8, Error> {
         lines.extend(findings.iter().flat_map(describe));
         works
     });
+    if let Some(at @ 1..) = working {
+        let name = candidates[at].name();
+        lines.push(format!(
+            "To trace here, add --backend {name}. {}.",
+            backends::PRICE_OF_SYSTEMTAP
+        ));
+    }
+    let works = working.is_some();
     let text: String = lines.iter().map(|line| printable(line) + "\n").collect();
     Ok(if io::stdout().write_all(text.as_bytes()).is_ok() && works { 0 } else { FAILED })
 }

@@ -34,6 +34,7 @@ mod plan;
 mod program;
 mod report;
 mod script;
+mod secrets;
 mod status_line;
 mod target;
 mod trace;

@@ -5,12 +5,13 @@ use std::path::PathBuf;
 use std::time::Duration;
 use std::{fmt, io};
 
-use clap::Parser;
-use xprof_core::{Failure, Profile};
+use xprof_core::{
+    self as model, Failure, LockScope, Nanos, Pid, Profile, Request, SocketFamily, State, Tree,
+};
 use xprof_formats::{Format, View};
+use xprof_host::{binary, machine};
 
-use crate::args::{Arguments, Task};
-use crate::{Error, backends, plan};
+use crate::{Error, backends, plan, target};
 
 const TICK: Duration = Duration::from_millis(20);
 
@@ -63,17 +64,8 @@ pub struct TraceError {
 /// handles no signals, and asks no debuginfod server.
 pub fn trace(plan: Plan, target: &Target, duration: Duration) -> Result<Recording, TraceError> {
     let start = || {
-        let refused = |error: clap::Error| {
-            let text = error.to_string();
-            Error::usage(text.lines().next().unwrap_or_default(), "change that argument")
-        };
-        let Task::Trace(traced) =
-            Arguments::try_parse_from(words(plan, target, duration)).map_err(refused)?.task
-        else {
-            return Err(Error::usage("that is no plan", "report this"));
-        };
-        let request = plan::request(&traced)?;
-        Ok(backends::choose(traced.options(), &request)?.0.start(request)?)
+        let request = request(plan, target, duration)?;
+        Ok::<_, Error>(backends::choose("auto", Default::default(), &request)?.0.start(request)?)
     };
     let mut capture =
         start().map_err(|error| TraceError { failure: error.into_failure(), partial: None })?;
@@ -86,26 +78,42 @@ pub fn trace(plan: Plan, target: &Target, duration: Duration) -> Result<Recordin
     }
 }
 
-/// As the command line would have it, so that both have the same defaults and checks.
-fn words(plan: Plan, target: &Target, duration: Duration) -> Vec<OsString> {
-    let command = match plan {
-        Plan::OnCpu => "oncpu",
-        Plan::OffCpu => "offcpu",
-        Plan::Wall => "wall",
-        Plan::LockWait => "lockwait",
-        Plan::AcceptLatency => "accept-latency",
+/// With the command's defaults.
+fn request(plan: Plan, selected: &Target, duration: Duration) -> Result<Request, Error> {
+    if duration.is_zero() {
+        return Err(Error::usage("the duration is zero", "give a longer one"));
+    }
+    let mut target = model::Target::default();
+    match selected {
+        &Target::Pid(pid) => {
+            let roots = vec![target::running_process(Pid(pid))?];
+            target.tree = Some(Tree { roots, follow_children: true, held: false });
+        }
+        Target::Exec(name) => target.exec = Some(target::process_name(name)?),
+        Target::Binary(path) => target.binaries = binary::find(path.as_os_str())?,
+        Target::Cgroup(path) => target.cgroup = Some(path.clone()),
+        Target::Machine => {}
+    }
+    let (hz, min_ns) = (plan::hz(None, &target), Nanos::ZERO);
+    let plan = match plan {
+        Plan::OnCpu => model::Plan::OnCpu { hz },
+        Plan::OffCpu => model::Plan::OffCpu { states: State::ALL.into(), min_ns },
+        Plan::Wall => model::Plan::Wall { hz, min_ns },
+        Plan::LockWait => model::Plan::LockWait {
+            scope: LockScope::Both,
+            functions: Vec::new(),
+            idle: false,
+            min_ns,
+        },
+        Plan::AcceptLatency => {
+            let families = vec![SocketFamily::Unix, SocketFamily::Tcp];
+            model::Plan::AcceptLatency { families, port: None, path: None, hz: None, min_ns }
+        }
     };
-    let option = |name: &str, value: OsString| OsString::from_iter([name.into(), value]);
-    let selection = match target.clone() {
-        Target::Pid(pid) => Some(option("--pid=", pid.to_string().into())),
-        Target::Exec(name) => Some(option("--exec=", name)),
-        Target::Binary(path) => Some(option("--binary=", path.into())),
-        Target::Cgroup(path) => Some(option("--cgroup=", path.into())),
-        Target::Machine => None,
-    };
-    let words =
-        ["xprof".into(), command.into(), format!("--duration={}ns", duration.as_nanos()).into()];
-    words.into_iter().chain(selection).collect()
+    Ok(Request {
+        duration: Some(duration.into()),
+        ..Request::new(plan, Default::default(), target, machine::host())
+    })
 }
 
 impl Recording {
@@ -159,10 +167,10 @@ mod tests {
     fn wrong_arguments_are_errors() {
         let second = Duration::from_secs(1);
         for (target, duration, cause) in [
-            (Target::Pid(0), second, "--pid"),
+            (Target::Pid(0), second, "no process with pid"),
             (Target::Pid(i32::MAX as u32), second, "no process with pid"),
             (Target::Exec("/bin/--help".into()), second, "not a path"),
-            (Target::Pid(i32::MAX as u32), Duration::ZERO, "--duration"),
+            (Target::Pid(i32::MAX as u32), Duration::ZERO, "duration is zero"),
         ] {
             let error = trace(Plan::Wall, &target, duration).unwrap_err().to_string();
             assert!(error.contains(cause) && error.contains("fix: "), "{error}");

@@ -1,13 +1,100 @@
 //! Words for the user, on stderr. If stderr has gone, the report must still be written, so errors
 //! are ignored here.
+//!
+//! A terminal can be stopped, and a log can go unread. So during a trace a thread does the writing, and
+//! what it cannot get rid of is left out.
 
+use std::collections::VecDeque;
 use std::io::{self, Write};
+use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant};
 
 use xprof_core::Failure;
 use xprof_formats::printable;
 
+/// For `flush`, before other output that should come after the messages.
+pub const BRIEFLY: Duration = Duration::from_millis(500);
+/// For `flush`, before xprof exits.
+pub const AT_EXIT: Duration = Duration::from_secs(5);
+
+const MOST_QUEUED_BYTES: usize = 1 << 20;
+/// A pipe takes a write of this size in one piece, so progress shows between two of them.
+const WRITE_BYTES: usize = 4096;
+const LEFT_OUT: &str = "note: some messages were left out, because nothing read them\n";
+
+#[derive(Default)]
+struct Queue {
+    bytes: VecDeque<u8>,
+    /// When the write that is going on began.
+    writing_since: Option<Instant>,
+    has_overflowed: bool,
+}
+
+/// None while messages are written directly.
+static QUEUE: Mutex<Option<Queue>> = Mutex::new(None);
+static CHANGED: Condvar = Condvar::new();
+
+fn queue() -> MutexGuard<'static, Option<Queue>> {
+    QUEUE.lock().unwrap_or_else(PoisonError::into_inner)
+}
+
+/// From here on no message makes its caller wait.
+pub fn detach() -> io::Result<()> {
+    std::thread::Builder::new().name("messages".into()).spawn(write_queued)?;
+    queue().get_or_insert_default();
+    Ok(())
+}
+
+fn write_queued() {
+    let mut guard = queue();
+    loop {
+        let Some(queued) = guard.as_mut().filter(|queue| !queue.bytes.is_empty()) else {
+            guard = CHANGED.wait(guard).unwrap_or_else(PoisonError::into_inner);
+            continue;
+        };
+        let piece = Vec::from_iter(queued.bytes.drain(..queued.bytes.len().min(WRITE_BYTES)));
+        if queued.bytes.is_empty() && std::mem::take(&mut queued.has_overflowed) {
+            queued.bytes.extend(LEFT_OUT.as_bytes());
+        }
+        queued.writing_since = Some(Instant::now());
+        drop(guard);
+        let _ = io::stderr().write_all(&piece);
+        guard = queue();
+        guard.iter_mut().for_each(|queue| queue.writing_since = None);
+        CHANGED.notify_all();
+    }
+}
+
+/// Whether some message has not been written yet.
+pub fn is_behind() -> bool {
+    queue().as_ref().is_some_and(|queue| !queue.bytes.is_empty() || queue.writing_since.is_some())
+}
+
+/// Waits until all is written, or until one write has been stuck for as long as `patience`.
+pub fn flush(patience: Duration) {
+    let mut guard = queue();
+    while let Some(queue) =
+        guard.as_ref().filter(|it| !it.bytes.is_empty() || it.writing_since.is_some())
+    {
+        let Some(left) =
+            patience.checked_sub(queue.writing_since.map_or(Duration::ZERO, |it| it.elapsed()))
+        else {
+            return;
+        };
+        guard = CHANGED.wait_timeout(guard, left).unwrap_or_else(PoisonError::into_inner).0;
+    }
+}
+
 pub fn raw(text: &str) {
-    let _ = io::stderr().write_all(text.as_bytes());
+    let mut guard = queue();
+    match guard.as_mut() {
+        Some(queue) if queue.bytes.len() > MOST_QUEUED_BYTES => queue.has_overflowed = true,
+        Some(queue) => {
+            queue.bytes.extend(text.as_bytes());
+            CHANGED.notify_all();
+        }
+        None => drop(io::stderr().write_all(text.as_bytes())),
+    }
 }
 
 pub fn line(text: &str) {

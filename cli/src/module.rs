@@ -48,7 +48,16 @@ pub fn run(traced: &Traced, kernel: Option<&Path>) -> Result<u8, Error> {
     let request = Request { duration: None, ..plan::request(traced)? };
     let kernel = kernel.map_or(request.host.kernel.clone().into(), Path::to_owned);
     let module = Extras::of(options)?.into_systemtap().build(&request, &kernel)?;
-    file::write(path, false, |output| output.write_all(&module)).map_err(cannot_write)?;
+    let content = |output: &mut dyn std::io::Write| output.write_all(&module);
+    let written = match file::is_stream(path) {
+        true => file::open_stream(path).and_then(|stream| file::fill(stream, content)),
+        false => file::write(
+            path,
+            file::Manner { readers: file::Readers::Anyone, keeps_old: false },
+            content,
+        ),
+    };
+    written.map_err(cannot_write)?;
     let (name, shown) = (request.plan.name(), message::quoted(&path.to_string_lossy()));
     message::line(&format!("Where staprun is installed: xprof {name} --module {shown} ..."));
     Ok(0)

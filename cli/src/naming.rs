@@ -10,7 +10,7 @@ use crate::{Error, args};
 pub struct Finisher {
     tags: BTreeMap<String, String>,
     #[cfg(target_os = "linux")]
-    sources: Option<xprof_symbols::names::Sources>,
+    sources: sources::Sources,
 }
 
 /// As absolute paths without links.
@@ -44,32 +44,60 @@ impl Finisher {
         Ok(Self {
             tags: all,
             #[cfg(target_os = "linux")]
-            sources: xprof_symbols::names::Sources::new(folders),
+            sources: sources::Sources::new(folders),
         })
     }
 
     pub fn finish(&mut self, mut profile: Profile) -> Profile {
         profile.run.tags.extend(self.tags.clone());
         #[cfg(target_os = "linux")]
-        if let Some(sources) = &mut self.sources {
-            return sources.complete(profile, &mut progress::Download::default());
-        }
+        let profile = self.sources.complete(profile);
         profile
     }
 }
 
 #[cfg(target_os = "linux")]
-mod progress {
+mod sources {
+    use std::path::PathBuf;
+
+    use xprof_core::Profile;
     use xprof_host::signals;
+    use xprof_net::{Debuginfod, Wanted, Watcher};
+    use xprof_symbols::names::{self, DebugFile};
 
     use crate::message;
     use crate::status_line::StatusLine;
 
+    pub struct Sources {
+        folders: Vec<PathBuf>,
+        servers: Option<Debuginfod>,
+    }
+
+    impl Sources {
+        pub fn new(folders: Vec<PathBuf>) -> Self {
+            Self { folders, servers: Debuginfod::from_environment() }
+        }
+
+        pub fn complete(&mut self, profile: Profile) -> Profile {
+            if self.folders.is_empty() && self.servers.is_none() {
+                return profile;
+            }
+            self.servers.iter_mut().for_each(Debuginfod::begin_round);
+            let mut download = Download::default();
+            names::complete(profile, &self.folders, &mut |build_id, module| {
+                let Some(servers) = &mut self.servers else { return Ok(None) };
+                let read = &|file, path: &_| DebugFile::read(file, path, build_id);
+                servers
+                    .fetch(Wanted { build_id: &names::hex(build_id), module, read }, &mut download)
+            })
+        }
+    }
+
     /// A line for each download that is not over at once, and on a terminal its size so far.
     #[derive(Default)]
-    pub struct Download(Option<(String, StatusLine)>);
+    struct Download(Option<(String, StatusLine)>);
 
-    impl xprof_symbols::names::Watcher for Download {
+    impl Watcher for Download {
         fn progress(&mut self, module: &str, bytes: u64, of: Option<u64>) -> bool {
             self.0.take_if(|(shown, _)| shown != module);
             let (_, line) = self.0.get_or_insert_with(|| {

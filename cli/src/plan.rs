@@ -11,7 +11,7 @@ use crate::{Error, naming, target};
 const DEFAULT_HZ: u32 = 997;
 const WHOLE_MACHINE_HZ: u32 = 99;
 
-fn hz(asked: Option<u32>, target: &Target) -> u32 {
+pub fn hz(asked: Option<u32>, target: &Target) -> u32 {
     asked.unwrap_or(if target.is_whole_machine() { WHOLE_MACHINE_HZ } else { DEFAULT_HZ })
 }
 

@@ -59,7 +59,7 @@ pub fn main() -> ExitCode {
         Task::Man { command } => manual::page(command.as_deref()),
         Task::Completions { shell } => manual::completions(shell),
     };
-    ExitCode::from(outcome.unwrap_or_else(|error| {
+    let status = outcome.unwrap_or_else(|error| {
         let (failure, status) = match error {
             Error::Failed(failure) => {
                 (failure, if launches { FAILED_WITH_COMMAND } else { FAILED })
@@ -68,5 +68,7 @@ pub fn main() -> ExitCode {
         };
         message::failure(&failure);
         status
-    }))
+    });
+    message::flush(message::AT_EXIT);
+    ExitCode::from(status)
 }

@@ -35,7 +35,7 @@ impl StatusLine {
         let due = self.drawn.map_or(progress.elapsed >= REDRAW_EVERY.into(), |(at, _)| {
             at.elapsed() >= REDRAW_EVERY
         });
-        if due {
+        if due && !message::is_behind() {
             let seconds = Duration::from(progress.elapsed).as_secs_f64();
             let Progress { threads, stacks, lost, .. } = progress;
             self.show(&format!("{seconds:.1} s, threads {threads}, stacks {stacks}, lost {lost}"));

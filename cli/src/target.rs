@@ -54,7 +54,7 @@ pub fn programs(selection: &Selection) -> Result<Vec<Binary>, Error> {
     Ok(found)
 }
 
-fn running_process(pid: Pid) -> Result<Pid, Failure> {
+pub fn running_process(pid: Pid) -> Result<Pid, Failure> {
     match process::status(Tid(pid.0)) {
         Some(status) if status.pid != pid => Err(Failure::new(
             format!("{pid} is a thread of process {}", status.pid),

@@ -4,9 +4,10 @@ use std::time::Duration;
 
 use xprof_core::{Capture, Failure, Nanos, Profile, Request, Target};
 use xprof_host::launch::{self, Held, Running};
-use xprof_host::{machine, signals, user};
+use xprof_host::{machine, memory, signals, user};
 
 use crate::args::{Form, Selection, Traced};
+use crate::backends::Extras;
 use crate::command::{self, Ending};
 use crate::events::Events;
 use crate::naming::Finisher;
@@ -20,7 +21,7 @@ const TICK: Duration = Duration::from_millis(20);
 
 enum Destination {
     Report(Outputs, Box<Finisher>),
-    Intervals(Intervals),
+    Intervals(Box<Intervals>),
 }
 
 /// A trace whose window is open.
@@ -39,16 +40,18 @@ struct Session {
 pub fn run(traced: &Traced) -> Result<u8, Error> {
     let (options, words) = (traced.options(), &traced.options().target.command);
     signals::install();
+    memory::tune_allocator();
     let outputs = Outputs::for_trace(options, traced.events())?;
     let mut request = plan::request(traced)?;
     check_outputs(&outputs, &request)?;
     let finisher = Finisher::new(&options.names, &options.tags)?;
-    let (backend, notices) = backends::choose(options, &request)?;
+    let (backend, notices) = backends::choose(&options.backend, Extras::of(options)?, &request)?;
     if request.every.is_some() { outputs.check_intervals() } else { outputs.check() }?;
 
     let held = hold(&options.target, &mut request.target, traced.events() || outputs.use_stdout())?;
     // Copies of the target's stacks pass through xprof's memory.
     machine::forbid_core_dumps();
+    message::detach().map_err(|error| no_resources("start a thread", &error))?;
     let subject = match held {
         None => request.target.to_string(),
         Some(_) => {
@@ -63,7 +66,7 @@ pub fn run(traced: &Traced) -> Result<u8, Error> {
     let destination = match request.every {
         None => Destination::Report(outputs, finisher.into()),
         Some(_) => Intervals::start(outputs, finisher, options.keep, notices.clone())
-            .map(Destination::Intervals)
+            .map(|intervals| Destination::Intervals(intervals.into()))
             .map_err(|error| no_resources("start a thread", &error))?,
     };
     let shares_terminal = held.is_some() || events.is_some() || request.every.is_some();
@@ -76,6 +79,9 @@ pub fn run(traced: &Traced) -> Result<u8, Error> {
     notices.iter().for_each(|notice| message::line(&format!("note: {notice}")));
     if held.is_none() && session.capture.poll(Duration::ZERO).threads == 0 {
         message::line(&hint);
+    }
+    if shares_terminal {
+        message::flush(message::BRIEFLY);
     }
     // After a Ctrl-C during start-up, the command is not run at all.
     let held = held.filter(|_| signals::stop_requested().is_none());
@@ -161,7 +167,7 @@ impl Session {
         if let Some(events) = &mut self.events {
             events.print(&self.capture.events());
         }
-        let Destination::Intervals(intervals) = &self.destination else { return };
+        let Destination::Intervals(intervals) = &mut self.destination else { return };
         for mut profile in self.capture.intervals() {
             let before = std::mem::replace(&mut self.cpu_at_start, machine::own_cpu_time());
             stamp(
@@ -193,12 +199,13 @@ impl Session {
         stamp(&mut profile, &self.subject, cpu_at_end - self.cpu_at_start, setup_ns);
         self.events.iter_mut().for_each(|events| events.account_for(&mut profile));
         drop(status_line);
+        memory::return_free();
 
         let written = match self.destination {
             Destination::Report(outputs, mut finisher) => {
                 outputs.write(&finisher.finish(profile), told)
             }
-            Destination::Intervals(intervals) => {
+            Destination::Intervals(mut intervals) => {
                 intervals.add(profile);
                 intervals.finish()
             }

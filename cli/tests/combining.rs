@@ -25,7 +25,7 @@ fn recordings_merge_with_their_windows_losses_and_timelines() {
         &["count 6,", "overflows 14"],
     );
     let both = merged(&[&locks, &locks], &["--format", "json"]);
-    assert!(both.starts_with(r#"{"format":"xprof","version":1,"#));
+    assert!(both.starts_with(r#"{"format":"xprof","version":3,"#));
     assert_eq!(report_of(&both, &["--from", "1s"]), report_of(&locks, &["--from", "0"]));
 }
 

@@ -4,12 +4,14 @@
 mod common;
 
 use common::{assert_in_order, report_of, xprof};
+use serde_json::Value;
 
 const V1: &str = include_str!("fixtures/v1.json");
 const LOCKS: &str = include_str!("fixtures/v1-lockwait.json");
 const QUEUES: &str = include_str!("fixtures/v1-accept-latency.json");
 const IMPORT: &str = include_str!("fixtures/v2-import.json");
 const NUMBERS: &str = include_str!("fixtures/v2-numbers.json");
+const V3: &str = include_str!("fixtures/v3.json");
 const FOLDED: &str = "\
 [lost];[runnable] 399
 shop;[truncated];</title><script>?[2J;[sleep] 1600
@@ -62,7 +64,9 @@ fn groups_become_root_frames() {
 fn a_recording_survives_being_written_again() {
     let parse = |text: &str| serde_json::from_str::<serde_json::Value>(text).unwrap();
     for recording in [V1, LOCKS, QUEUES, IMPORT, NUMBERS] {
-        assert_eq!(parse(&report_of(recording, &["--format", "json"])), parse(recording));
+        let mut migrated = parse(recording);
+        migrated["version"] = 3.into();
+        assert_eq!(parse(&report_of(recording, &["--format", "json"])), migrated);
     }
 }
 
@@ -74,6 +78,63 @@ fn version_2_has_imports_and_holds() {
         &report_of(IMPORT, &["--format", "summary"]),
         &["40.0 ms  &mm->mmap_lock, t1 1 in do_brk"],
     );
+}
+
+#[test]
+fn version_3_tells_reused_ids_apart_and_counts_merged_threads() {
+    let lines = "[pid: 7];job;main;[sleep] 3000\n[pid: ended];job;[merged];nap;[sleep] 500\n";
+    assert_eq!(report_of(V3, &["--group-by", "pid"]), lines);
+    assert_in_order(
+        &report_of(V3, &["--format", "summary"]),
+        &["from 42 threads in 32 processes", "500.0 µs under [merged]"],
+    );
+}
+
+#[test]
+fn every_version_migrates_to_the_newest_and_keeps_all_that_it_held() {
+    for old in [V1, LOCKS, QUEUES, include_str!("fixtures/v1-sampled.json"), IMPORT, NUMBERS, V3] {
+        let new = report_of(old, &["--format", "json"]);
+        let [mut old, new] = [old, &new].map(|text| serde_json::from_str::<Value>(text).unwrap());
+        old["version"] = 3.into();
+        assert_holds(&new, &old, "");
+    }
+}
+
+/// `new` may have more fields, and may leave out those that are empty.
+fn assert_holds(new: &Value, old: &Value, path: &str) {
+    match (new, old) {
+        (Value::Object(_), Value::Object(fields)) => fields
+            .iter()
+            .for_each(|(key, old)| assert_holds(&new[key], old, &format!("{path}/{key}"))),
+        (Value::Array(new), Value::Array(old)) if new.len() == old.len() => {
+            new.iter().zip(old).for_each(|(new, old)| assert_holds(new, old, path))
+        }
+        _ => assert!(
+            new == old || new.is_null() && *old == serde_json::json!([]),
+            "{path}: {new}, not {old}"
+        ),
+    }
+}
+
+#[test]
+fn unknown_labels_losses_and_tables_are_tolerated() {
+    let later = V3
+        .replacen(r#""label": "sleep""#, r#""label": {"gil": "main"}"#, 1)
+        .replacen(r#""label": "sleep""#, r#""label": "throttled""#, 1)
+        .replace(r#""kind": "merged""#, r#""kind": "cosmic-ray""#)
+        .replace(r#""notices""#, r#""objects": [{"kind": "file"}], "notices""#);
+    assert_in_order(
+        &report_of(&later, &[]),
+        &["job;main;[gil: main] 1000", "job;main;[throttled] 2000"],
+    );
+    let summary = report_of(&later, &["--format", "summary"]);
+    assert_in_order(
+        &summary,
+        &["500.0 µs affected by a loss that this xprof does not know", "cosmic-ray"],
+    );
+    for format in ["svg", "html", "csv", "speedscope", "trace"] {
+        report_of(&later, &["--format", format]);
+    }
 }
 
 #[test]
@@ -204,6 +265,7 @@ fn bad_recordings_are_explained() {
         ("{\"a\": 1}".into(), "is JSON, but not"),
         (V1[..500].into(), "is damaged: EOF"),
         (V1.replace("\"version\": 1", "\"version\": 99"), "upgrade xprof"),
+        (r#"{"format": "xprof", "version": 4, "run": 7}"#.into(), "is from a newer xprof"),
         (V1.replace("\"stack\": 3", "\"stack\": 4"), "entry 4 of its 4 stacks"),
         (V1.replace("[4, 6]", "[4, 7]"), "entry 7 of its 7 frames"),
         (V1.replace("\"thread\": 1", "\"thread\": 2"), "entry 2 of its 2 threads"),

@@ -12,7 +12,9 @@ fn parse(text: &str) -> Value {
 #[test]
 fn all_of_it_is_read_shown_and_written_again() {
     let recording = fixture("v1-sampled.json");
-    assert_eq!(parse(&report_of(&recording, &["--format", "json"])), parse(&recording));
+    let mut migrated = parse(&recording);
+    migrated["version"] = 3.into();
+    assert_eq!(parse(&report_of(&recording, &["--format", "json"])), migrated);
     let summary = report_of(&recording, &["--format", "summary"]);
     for part in [
         "\nTags: service=shop, zone=a\n",

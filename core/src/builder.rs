@@ -1,15 +1,17 @@
 //! Puts a [`Profile`] together, keeping each module, frame, stack and thread once.
 
 use std::collections::BTreeMap;
-use std::hash::Hash;
+use std::hash::{BuildHasher, Hash};
 
 use foldhash::fast::RandomState;
+use hashbrown::HashTable;
 use indexmap::IndexMap;
 
+use crate::sequences::SequenceSet;
 use crate::{
-    Context, Frame, FrameId, FrameKind, Hold, Label, Listener, Loss, LossKind, Marker, Module,
-    ModuleId, Nanos, Profile, QueryId, Run, Sample, SampleId, SingleWait, StackId, Tally, Thread,
-    ThreadId,
+    Context, Frame, FrameId, FrameKind, Hold, Label, Listener, Loss, LossKind, Marker, Merged,
+    Module, ModuleId, Nanos, Profile, QueryId, Run, Sample, SampleId, SingleWait, StackId, Tally,
+    Thread, ThreadId,
 };
 
 type IndexSet<T> = indexmap::IndexSet<T, RandomState>;
@@ -30,12 +32,15 @@ pub type Flawed = (Subject, Option<LossKind>);
 pub struct ProfileBuilder {
     modules: IndexSet<Module>,
     frames: IndexSet<Frame>,
-    stacks: IndexSet<Vec<FrameId>>,
-    threads: IndexSet<Thread>,
+    stacks: SequenceSet<FrameId>,
+    /// The counts of merged threads are no part of the key, so that they add up.
+    threads: IndexMap<Thread, Merged, RandomState>,
     queries: IndexSet<String>,
-    samples: IndexMap<Subject, Tally, RandomState>,
+    samples: Vec<Sample>,
+    sample_ids: HashTable<SampleId>,
+    hasher: RandomState,
     timeline: Vec<SingleWait>,
-    listeners: Vec<Listener>,
+    listeners: IndexMap<String, Listener, RandomState>,
     holds: Vec<Hold>,
     losses: BTreeMap<LossKind, Tally>,
     notices: IndexSet<String>,
@@ -43,6 +48,10 @@ pub struct ProfileBuilder {
 
 fn intern<T: Hash + Eq>(table: &mut IndexSet<T>, value: T) -> u32 {
     table.insert_full(value).0 as u32
+}
+
+fn identity(sample: &Sample) -> (Option<ThreadId>, StackId, &Label, &Context) {
+    (sample.thread, sample.stack, &sample.label, &sample.context)
 }
 
 impl ProfileBuilder {
@@ -58,25 +67,33 @@ impl ProfileBuilder {
         self.frame(Frame::new(marker.name(), FrameKind::Marker))
     }
 
-    pub fn stack(&mut self, root_first: Vec<FrameId>) -> StackId {
-        StackId(intern(&mut self.stacks, root_first))
+    pub fn stack(&mut self, root_first: &[FrameId]) -> StackId {
+        StackId(self.stacks.insert(root_first))
     }
 
     /// The stack's id, if it has one yet.
     pub fn find_stack(&self, root_first: &[FrameId]) -> Option<StackId> {
-        self.stacks.get_index_of(root_first).map(|at| StackId(at as u32))
+        self.stacks.find(root_first).map(StackId)
     }
 
     pub fn stack_at(&self, id: StackId) -> &[FrameId] {
-        &self.stacks[id.0 as usize]
+        &self.stacks.lists[id.0 as usize]
     }
 
     pub fn thread_at(&self, id: ThreadId) -> &Thread {
-        &self.threads[id.0 as usize]
+        self.threads.get_index(id.0 as usize).expect("an id of this builder").0
     }
 
-    pub fn thread(&mut self, thread: Thread) -> ThreadId {
-        ThreadId(intern(&mut self.threads, thread))
+    pub fn threads(&self) -> impl Iterator<Item = &Thread> {
+        self.threads.keys()
+    }
+
+    pub fn thread(&mut self, mut thread: Thread) -> ThreadId {
+        let counts = thread.merged.as_mut().map(std::mem::take).unwrap_or_default();
+        let entry = self.threads.entry(thread);
+        let id = ThreadId(entry.index() as u32);
+        *entry.or_default() += counts;
+        id
     }
 
     pub fn query(&mut self, text: String) -> QueryId {
@@ -94,12 +111,30 @@ impl ProfileBuilder {
         self.keep(subject, tally)
     }
 
-    /// Adds time whose losses are counted already.
-    pub(crate) fn keep(&mut self, subject: Subject, tally: &Tally) -> SampleId {
-        let entry = self.samples.entry(subject);
-        let id = SampleId(entry.index() as u32);
-        entry.or_default().merge(tally);
+    /// Adds time whose losses are counted elsewhere.
+    pub fn keep(&mut self, subject: Subject, tally: &Tally) -> SampleId {
+        let (Self { samples, sample_ids, hasher, .. }, Subject { thread, stack, label, context }) =
+            (self, subject);
+        let new = Sample { thread, stack, label, context, tally: Tally::default() };
+        let known = |id: &SampleId| identity(&samples[id.0 as usize]);
+        let (hash, next) = (hasher.hash_one(identity(&new)), SampleId(samples.len() as u32));
+        let entry = sample_ids.entry(
+            hash,
+            |id| known(id) == identity(&new),
+            |id| hasher.hash_one(known(id)),
+        );
+        let id = *entry.or_insert(next).get();
+        samples.extend((id == next).then_some(new));
+        samples[id.0 as usize].tally.merge(tally);
         id
+    }
+
+    pub fn samples(&self) -> &[Sample] {
+        &self.samples
+    }
+
+    pub fn tally_mut(&mut self, id: SampleId) -> &mut Tally {
+        &mut self.samples[id.0 as usize].tally
     }
 
     /// The wait is in its sample's tally already.
@@ -107,8 +142,10 @@ impl ProfileBuilder {
         self.timeline.push(wait);
     }
 
+    /// Listeners of one name become one.
     pub fn add_listener(&mut self, listener: Listener) {
-        self.listeners.push(listener);
+        let entry = self.listeners.entry(listener.name.clone());
+        entry.and_modify(|sum| sum.merge(&listener)).or_insert(listener);
     }
 
     pub fn add_hold(&mut self, hold: Hold) {
@@ -125,14 +162,20 @@ impl ProfileBuilder {
         self.notices.insert(text.into());
     }
 
+    /// About how much memory it takes. This visits every entry.
+    pub fn bytes(&self) -> usize {
+        self.frames.iter().map(Frame::bytes).sum::<usize>()
+            + self.stacks.lists.bytes()
+            + self.threads.keys().map(Thread::bytes).sum::<usize>()
+            + self.queries.iter().map(String::len).sum::<usize>()
+            + self.samples.iter().map(Sample::bytes).sum::<usize>()
+    }
+
     pub fn finish(mut self, run: Run) -> Profile {
         self.timeline.sort_unstable_by_key(|&SingleWait(sample, start, _)| (start, sample));
-        let sample = |(Subject { thread, stack, label, context }, tally)| Sample {
-            thread,
-            stack,
-            label,
-            context,
-            tally,
+        let thread = |(thread, counts): (Thread, Merged)| Thread {
+            merged: thread.merged.map(|_| counts),
+            ..thread
         };
         let loss =
             |(kind, sum): (_, Tally)| Loss { kind, count: sum.count, total_ns: sum.total_ns };
@@ -140,13 +183,13 @@ impl ProfileBuilder {
             run,
             modules: self.modules.into_iter().collect(),
             frames: self.frames.into_iter().collect(),
-            stacks: self.stacks.into_iter().collect(),
-            threads: self.threads.into_iter().collect(),
+            stacks: self.stacks.lists,
+            threads: self.threads.into_iter().map(thread).collect(),
             queries: self.queries.into_iter().collect(),
             timeline: self.timeline,
-            listeners: self.listeners,
+            listeners: self.listeners.into_values().collect(),
             holds: self.holds,
-            samples: self.samples.into_iter().map(sample).collect(),
+            samples: self.samples,
             losses: self.losses.into_iter().map(loss).collect(),
             notices: self.notices.into_iter().collect(),
         }

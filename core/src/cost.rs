@@ -17,7 +17,7 @@ impl fmt::Display for Budget {
 }
 
 /// All are CPU times.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct Cost {
     /// None if the tracer does not tell.
     pub probes: Option<ProbeCost>,
@@ -29,7 +29,7 @@ pub struct Cost {
     pub target_ns: Option<Nanos>,
 }
 
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct ProbeCost {
     pub stacks_ns: Nanos,
     /// All else that the probes do.
@@ -57,7 +57,7 @@ impl Cost {
 }
 
 /// How many waits went without stacks of their own, for a budget's sake.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Sampling {
     pub budget_ppm: Budget,
     pub waits: u64,

@@ -34,7 +34,7 @@ pub fn apportion(skipped: &Tally, witnesses: &[Witness<'_>]) -> Option<Vec<Tally
                 total_ns: Nanos::ZERO,
                 min_ns: from.max(skipped.min_ns),
                 max_ns: (to - Nanos(1)).min(skipped.max_ns),
-                histogram: vec![Bucket(from, to, count)],
+                histogram: [Bucket(from, to, count)].into(),
             });
         }
     }

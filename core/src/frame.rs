@@ -1,18 +1,14 @@
 //! What stacks are made of.
 
-use serde::{Deserialize, Serialize};
-
 use crate::ModuleId;
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Module {
     pub path: String,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub build_id: Option<String>,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum FrameKind {
     User,
     /// Inlined into the frame before it.
@@ -24,21 +20,16 @@ pub enum FrameKind {
     Marker,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Frame {
     pub name: String,
     pub kind: FrameKind,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub module: Option<ModuleId>,
     /// The instruction's position in the module's file.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub offset: Option<u64>,
     /// Of an unnamed frame: that position in memory, from the module's first byte. A debug file knows no other.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub address: Option<u64>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub file: Option<String>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub line: Option<u32>,
 }
 
@@ -64,10 +55,13 @@ pub enum Marker {
     Unsampled,
     /// An imported record has no frames, and nothing else to stand under.
     NoStack,
+    /// The callers of rare stacks, which were given up to save memory.
+    Merged,
 }
 
 impl Marker {
-    pub const ALL: [Self; 4] = [Self::Truncated, Self::Lost, Self::Unsampled, Self::NoStack];
+    pub const ALL: [Self; 5] =
+        [Self::Truncated, Self::Lost, Self::Unsampled, Self::NoStack, Self::Merged];
 
     pub fn name(self) -> &'static str {
         match self {
@@ -75,6 +69,7 @@ impl Marker {
             Self::Lost => "[lost]",
             Self::Unsampled => "[unsampled]",
             Self::NoStack => "[no stack]",
+            Self::Merged => "[merged]",
         }
     }
 }

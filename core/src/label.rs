@@ -33,22 +33,20 @@ impl State {
     }
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Label {
     OnCpu,
     /// The tracer missed an event, so all that is known is that the time passed.
     Unknown,
     /// An imported wait whose capture does not say why the thread waited.
-    #[serde(rename = "off-cpu")]
     Waiting,
     /// An import that does not say what the thread did. It is not printed.
-    #[serde(rename = "none")]
     Absent,
     Lock(String),
     Listener(String),
-    #[serde(untagged)]
     OffCpu(State),
+    /// One that a later xprof has recorded, as it is printed between the brackets.
+    Other(String),
 }
 
 impl Label {
@@ -79,6 +77,7 @@ impl Label {
             Self::Lock(_) => "lock",
             Self::Listener(_) => "listener",
             Self::OffCpu(state) => state.name(),
+            Self::Other(_) => "other",
         }
     }
 }
@@ -87,6 +86,7 @@ impl fmt::Display for Label {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Lock(name) | Self::Listener(name) => write!(f, "[{}: {name}]", self.kind()),
+            Self::Other(text) => write!(f, "[{text}]"),
             _ => write!(f, "[{}]", self.kind()),
         }
     }

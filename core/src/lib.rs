@@ -6,21 +6,18 @@
 mod backend;
 mod blame;
 mod builder;
-mod copier;
 mod cost;
-mod cpu_time;
 mod estimate;
 mod frame;
 mod label;
 mod listener;
 mod loss;
-mod merge;
-mod narrow;
 mod plan;
 mod profile;
 mod quantity;
-mod rename;
 mod run;
+mod sequences;
+mod size;
 mod tally;
 mod target;
 mod timeline;
@@ -30,21 +27,19 @@ pub use backend::{Backend, Capture, Failure, Finding, Progress, Request, Support
 pub use blame::shares;
 pub use builder::{Flawed, ProfileBuilder, Subject};
 pub use cost::{Budget, Cost, ProbeCost, Sampling};
-pub use cpu_time::CpuTime;
 pub use estimate::{Witness, apportion};
 pub use frame::{Frame, FrameKind, Marker, Module};
 pub use label::{Label, State};
 pub use listener::{Accept, Listener};
 pub use loss::{Loss, LossKind};
-pub use merge::merge;
-pub use narrow::Candidate;
 pub use plan::{Detail, LockScope, Plan, SocketFamily};
 pub use profile::{
-    Context, FrameId, Hold, ModuleId, Profile, QueryId, Sample, SampleId, SingleWait, StackId,
-    StackQuality, Thread, ThreadId, Waker,
+    Context, FrameId, Hold, Merged, ModuleId, ProcessIdentity, Profile, QueryId, Sample, SampleId,
+    SingleWait, StackId, StackQuality, Thread, ThreadId, ThreadIdentity, Waker,
 };
 pub use quantity::{Quantity, Scale, Source};
 pub use run::{Host, Run, Walks, Window};
+pub use sequences::Sequences;
 pub use tally::{Bucket, Tally, percentile};
 pub use target::{Binary, LINUX_NAME_BYTES, Target, Tree};
 pub use timeline::{Span, TimeRange, Timeline, Wait};

@@ -1,11 +1,11 @@
 //! Accept queues.
 
-use serde::{Deserialize, Serialize};
+use serde::Serialize;
 
 use crate::{Nanos, Pid, Tally, Tid};
 
 /// The sockets that listen at one address.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Listener {
     pub name: String,
     /// Of all its connections, including those counted in the next two.
@@ -25,9 +25,8 @@ impl Listener {
         self.never_accepted = self.never_accepted.saturating_add(other.never_accepted);
         self.queued_before_start =
             self.queued_before_start.saturating_add(other.queued_before_start);
-        if other.peak_depth > self.peak_depth {
-            (self.peak_depth, self.backlog) = (other.peak_depth, other.backlog);
-        }
+        (self.peak_depth, self.backlog) =
+            (self.peak_depth, self.backlog).max((other.peak_depth, other.backlog));
         self.overflows = self.overflows.zip(other.overflows).map(|(a, b)| a.saturating_add(b));
     }
 }

@@ -2,12 +2,9 @@
 
 use std::fmt;
 
-use serde::{Deserialize, Serialize};
-
 use crate::Nanos;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum LossKind {
     StackLost,
     CopySkipped,
@@ -16,6 +13,11 @@ pub enum LossKind {
     NoUnwindRule,
     UnreadableFile,
     UnreadableProcess,
+    SlowFile,
+    SlowProcess,
+    TooManyFiles,
+    FileTooLarge,
+    Merged,
     ForeignProgram,
     Unsampled,
     MissedSwitch,
@@ -44,9 +46,11 @@ pub enum LossKind {
     LostEvents,
     Unpaired,
     Timeless,
+    /// One that a later xprof has recorded.
+    Other,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Loss {
     pub kind: LossKind,
     pub count: u64,
@@ -78,6 +82,8 @@ impl fmt::Display for Loss {
 
 const KEEP_UP: &str = "narrow the target, or give xprof more CPU: nice -n -10 xprof ...";
 const LESS_TO_RECORD: &str = "narrow the target, lower -F, or leave out --blame and --timeline";
+const MORE_MEMORY: &str =
+    "narrow the target, or allow xprof more memory in its cgroup and its ulimit";
 const FUNCTION_HOOKS: &str = "a few are normal under load; 32-bit programs and some uses of io_uring are seen only where the kernel \
      lets BPF attach to its functions; see xprof doctor";
 
@@ -130,14 +136,34 @@ impl LossKind {
                  or have a JIT keep frame pointers. A coroutine's stack may just begin there",
             ),
             Self::UnreadableFile => (
-                "under [truncated]: a program or library could not be read",
+                "under [truncated]: a program or library was deleted or changed before xprof could read it",
                 "leave the file in place, unchanged, until its processes have been traced",
             ),
             Self::UnreadableProcess => (
                 "under [truncated]: a process's memory or mappings could not be read",
-                "run as root; if the process is stuck holding its memory lock, start xprof \
-                 before it sticks",
+                "run as root. A process may also have ended before xprof could look at it",
             ),
+            Self::SlowFile => (
+                "under [truncated]: the file system of a program or library did not answer in time",
+                "trace again when it answers; the file is the frame after [truncated]",
+            ),
+            Self::SlowProcess => (
+                "under [truncated]: a process held its memory lock, so xprof could not read it in time",
+                "the kernel frames show what it waits for. For user stacks, start xprof before it sticks",
+            ),
+            Self::TooManyFiles => (
+                "under [truncated]: xprof had reached its limit on open files",
+                "raise the limit on open files: ulimit -n",
+            ),
+            Self::FileTooLarge => (
+                "under [truncated]: a program or library was too large for xprof's memory budget",
+                MORE_MEMORY,
+            ),
+            Self::Merged => (
+                "under [merged]: rare stacks lost their callers, because memory was short",
+                MORE_MEMORY,
+            ),
+            Self::Other => ("affected by a loss that this xprof does not know", "upgrade xprof"),
             Self::ForeignProgram => (
                 "under [truncated]: 32-bit programs are not unwound",
                 "trace a 64-bit build for whole user stacks",

@@ -1,4 +1,7 @@
 //! What to measure, as data that any backend can read.
+//!
+//! Recordings and the captures of scripts hold the serialised form of `Plan` and `Detail`, which must
+//! therefore stay readable.
 
 use serde::{Deserialize, Serialize};
 

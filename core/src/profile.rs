@@ -1,40 +1,36 @@
-//! The result of a trace. Its serialised form is the recording: see docs/recording.md.
+//! The result of a trace.
 
-use serde::{Deserialize, Serialize};
+use std::ops::AddAssign;
 
 use crate::{
-    Frame, FrameKind, Label, Listener, Loss, Marker, Module, Nanos, Pid, Run, Span, Tally, Tid,
-    counted,
+    Frame, FrameKind, Label, Listener, Loss, Marker, Module, Nanos, Pid, Run, Sequences, Span,
+    Tally, Tid, counted,
 };
 
 macro_rules! index {
     ($($name:ident),*) => {$(
         /// A position in one of a [`Profile`]'s tables.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
         pub struct $name(pub u32);
     )*};
 }
 
 index!(ModuleId, FrameId, StackId, ThreadId, QueryId, SampleId);
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Profile {
     pub run: Run,
     pub modules: Vec<Module>,
     pub frames: Vec<Frame>,
     /// Each is user frames and then kernel frames, root first.
-    pub stacks: Vec<Vec<FrameId>>,
+    pub stacks: Sequences<FrameId>,
     pub threads: Vec<Thread>,
     /// Database statements, with their literals replaced.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub queries: Vec<String>,
     pub samples: Vec<Sample>,
     /// In order of their starts.
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub timeline: Vec<SingleWait>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub listeners: Vec<Listener>,
-    #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub holds: Vec<Hold>,
     pub losses: Vec<Loss>,
     /// What else the reader should know about this profile.
@@ -42,62 +38,88 @@ pub struct Profile {
 }
 
 /// A thread under one name. Renaming it, or an exec, makes another with the same tid.
-#[derive(Clone, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 pub struct Thread {
     pub pid: Pid,
     pub tid: Tid,
     pub process: String,
     pub name: String,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub cgroup: Option<String>,
+    /// When the process and the thread began, on the monotonic clock, or zero if the tracer does not
+    /// tell. These tell apart the holders of a reused id.
+    pub process_start: Nanos,
+    pub start: Nanos,
+    /// Set if the entry stands for many ended threads. Its tid is then 0, and so is its pid if their
+    /// processes have ended too.
+    pub merged: Option<Merged>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+/// How many threads and processes have no entry of their own any more. Each counts in one entry.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+pub struct Merged {
+    pub threads: u64,
+    pub processes: u64,
+}
+
+impl AddAssign for Merged {
+    fn add_assign(&mut self, other: Self) {
+        self.threads = self.threads.saturating_add(other.threads);
+        self.processes = self.processes.saturating_add(other.processes);
+    }
+}
+
+pub type ProcessIdentity = (Pid, Nanos);
+pub type ThreadIdentity = (ProcessIdentity, Tid, Nanos);
+
+impl Thread {
+    pub fn process_identity(&self) -> ProcessIdentity {
+        (self.pid, self.process_start)
+    }
+
+    /// The same for all the names that a thread has had.
+    pub fn identity(&self) -> ThreadIdentity {
+        (self.process_identity(), self.tid, self.start)
+    }
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Sample {
     /// None if even the thread was lost.
     pub thread: Option<ThreadId>,
     pub stack: StackId,
     pub label: Label,
-    #[serde(flatten)]
     pub context: Context,
     pub tally: Tally,
 }
 
 /// What else is known of a sample's events.
-#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Context {
     /// The frame that asked for the lock.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub caller: Option<FrameId>,
     /// The program's own name for the wait, unless the label gives it.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub wait_event: Option<String>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub query: Option<QueryId>,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub waker: Option<Waker>,
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub waker: Option<Box<Waker>>,
     pub queued_before_start: bool,
-    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub never_accepted: bool,
 }
 
 /// Who ended a wait, or kept a connection waiting.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Waker {
     /// A process's name, or `[timer]`, `[interrupt]` or `[lost]`.
     pub process: String,
-    #[serde(default, skip_serializing_if = "Option::is_none")]
     pub pid: Option<Pid>,
     pub stack: StackId,
 }
 
 /// `SingleWait(sample, start, length)`: one of the sample's waits, from the window's start.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct SingleWait(pub SampleId, pub Nanos, pub Nanos);
 
 /// The times for which one thread held a lock that it took under one stack.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Hold {
     pub lock: String,
     pub thread: ThreadId,

@@ -2,12 +2,9 @@
 
 use std::fmt;
 
-use serde::{Deserialize, Serialize};
-
 use crate::Plan;
 
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Quantity {
     OnCpu,
     OffCpu,
@@ -46,8 +43,7 @@ impl Quantity {
 }
 
 /// What the `total_ns` of a profile's tallies holds.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Scale {
     /// Nanoseconds. Without `--unit`, a weight counts `unit_ns` of them.
     Time { unit_ns: u64 },
@@ -93,8 +89,7 @@ impl Scale {
 }
 
 /// Where a profile came from.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "kebab-case")]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub enum Source {
     Plan(Plan),
     /// Another tool's capture.

@@ -1,22 +1,22 @@
 //! The statistics kept for each stack.
 
-use serde::{Deserialize, Serialize};
+use smallvec::SmallVec;
 
 use crate::Nanos;
 
 /// `Bucket(from, to, count)`: this many events lasted at least `from` and less than `to`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Bucket(pub Nanos, pub Nanos, pub u64);
 
-#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
 pub struct Tally {
     pub count: u64,
     pub total_ns: Nanos,
     /// Of the events that were timed one by one, as is the histogram. Zero if none was.
     pub min_ns: Nanos,
     pub max_ns: Nanos,
-    /// The buckets that are not empty, in order.
-    pub histogram: Vec<Bucket>,
+    /// The buckets that are not empty, in order. Most tallies have one, which takes no allocation.
+    pub histogram: SmallVec<[Bucket; 1]>,
 }
 
 impl Tally {
@@ -29,7 +29,7 @@ impl Tally {
     pub fn of(length: Nanos) -> Self {
         let width = 1 << length.0.checked_ilog2().unwrap_or(0).saturating_sub(4);
         let from = Nanos(length.0 - length.0 % width);
-        let histogram = vec![Bucket(from, from + Nanos(width), 1)];
+        let histogram = [Bucket(from, from + Nanos(width), 1)].into();
         Self { count: 1, total_ns: length, min_ns: length, max_ns: length, histogram }
     }
 
@@ -87,7 +87,7 @@ mod tests {
     use super::*;
 
     fn wait(ns: u64, from: u64) -> Tally {
-        let histogram = vec![Bucket(Nanos(from), Nanos(from * 2), 1)];
+        let histogram = [Bucket(Nanos(from), Nanos(from * 2), 1)].into();
         Tally { count: 1, total_ns: Nanos(ns), min_ns: Nanos(ns), max_ns: Nanos(ns), histogram }
     }
 
@@ -110,7 +110,7 @@ mod tests {
         (0..100).for_each(|at| sum.merge(&Tally::of(Nanos(if at < 60 { 1100 } else { 2000 }))));
         let [p50, p90] = [50.0, 90.0].map(|p| percentile(&[&sum], p).unwrap().0);
         assert!(p50.abs_diff(1100) <= 1100 / 16 && p90.abs_diff(2000) <= 2000 / 16, "{p50} {p90}");
-        assert_eq!(Tally::of(Nanos::ZERO).histogram, [Bucket(Nanos(0), Nanos(1), 1)]);
+        assert_eq!(Tally::of(Nanos::ZERO).histogram[..], [Bucket(Nanos(0), Nanos(1), 1)]);
     }
 
     #[test]
@@ -122,6 +122,6 @@ mod tests {
         assert_eq!((sum.count, sum.total_ns), (6, Nanos(1184)));
         assert_eq!((sum.min_ns, sum.max_ns), (Nanos(9), Nanos(100)));
         let expected = [Bucket(Nanos(8), Nanos(16), 1), Bucket(Nanos(64), Nanos(128), 2)];
-        assert_eq!(sum.histogram, expected);
+        assert_eq!(sum.histogram[..], expected);
     }
 }

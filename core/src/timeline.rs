@@ -3,14 +3,12 @@
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
 
-use serde::{Deserialize, Serialize};
-
 use crate::{Failure, Nanos};
 
 const MOST_WAITS: usize = 200_000;
 
 /// `Span(start, length)`, from the window's start.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Span(pub Nanos, pub Nanos);
 
 /// A part of a window, from its start. `to` is not in it.
@@ -80,6 +78,14 @@ impl<T: Ord> Timeline<T> {
             .peek()
             .filter(|_| self.0.len() == MOST_WAITS)
             .map_or(Nanos::ZERO, |shortest| shortest.0.length)
+    }
+
+    pub fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
     }
 
     pub fn into_waits(self) -> impl Iterator<Item = Wait<T>> {

@@ -68,7 +68,7 @@ pub fn recording(data: &[u8]) {
     let read = Input::open(data, NAME).and_then(|it| xprof_formats::recording::read(it, NAME));
     let Ok(Some(profile)) = read else { return };
     write(&profile, data);
-    if let Ok(part) = profile.during(RANGE) {
+    if let Ok(part) = xprof_analysis::during(&profile, RANGE) {
         write(&part, data);
     }
 }

@@ -25,6 +25,6 @@ pub fn open<const WORDS: usize>(
 
 /// Returns once xprof has told its probes of a PostgreSQL server.
 pub fn await_server(xprof: &Process) {
-    let servers = open::<2>(xprof, "servers");
+    let servers = open::<3>(xprof, "servers");
     await_that("the probes know a server", || servers.keys().next().is_some());
 }

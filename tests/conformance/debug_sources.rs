@@ -99,7 +99,7 @@ fn only_roots_zstd_is_unpacked(sandbox: &Sandbox) {
     sandbox.run(&["chown", &xprof_tests::NOBODY.to_string(), &program]);
     let report = sandbox.trace(&["offcpu", "--", &program, "50"]);
     report.under("main;outer;middle;inner;nanosleep");
-    assert_contains(&report.stderr, "its debug information has changed or is unreadable");
+    assert_contains(&report.stderr, "its debug information is unreadable");
 }
 
 fn with_server(sandbox: &Sandbox, port: u16, variables: &[&str], words: &[&str]) -> Outcome {

@@ -17,7 +17,7 @@ fn a_handler_that_blocks_does_not_split_the_wait(sandbox: &Sandbox) {
         report.assert_waited(&format!("{LEDGER};--;..;release_ledger"), "waited");
         assert_eq!(report.counts(sandbox).under(LEDGER), 1.0);
         if scope.is_empty() {
-            report.assert_waited("on_signal;..;write;..;[lock: mutex 0x*", "handled");
+            report.assert_waited("on_signal;..;write;..;[lock: mutex #*", "handled");
         }
     }
 }

@@ -61,7 +61,7 @@ fn waits_for_a_mutex_cross_the_window(sandbox: &Sandbox) {
     let mut workload = sandbox.ready(&[&sandbox.workload("kernel_locks"), "edges"]);
     let trace = sandbox.start(&["lockwait", "--blame", "--pid", &workload.pid()]);
     let report = trace.interrupt_after(&mut workload);
-    let released = "[lock: mutex 0x*;--;..;splice;hold_pipe";
+    let released = "[lock: mutex #*;--;..;splice;hold_pipe";
     assert_eq!(
         report.under("spans_window;write;..;*mutex_lock_[k];..;[lock: mutex *"),
         report.window()
@@ -69,7 +69,7 @@ fn waits_for_a_mutex_cross_the_window(sandbox: &Sandbox) {
     for (stack, truth) in [
         (format!("began_before;write;..;{released}"), report.before("began_before_end")),
         (format!("lies_inside;write;..;{released}"), report.truth.bracket("lies_inside")),
-        ("ends_after;write;..;[lock: mutex 0x*".into(), report.after("ends_after_start")),
+        ("ends_after;write;..;[lock: mutex #*".into(), report.after("ends_after_start")),
     ] {
         truth.assert_holds(&stack, report.under(&stack));
     }

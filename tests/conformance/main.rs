@@ -16,9 +16,11 @@ mod freebsd;
 mod functions;
 mod guest;
 mod handlers;
+mod harm;
 mod intervals;
 mod kernel_locks;
 mod library;
+mod memory;
 mod names;
 mod one_report;
 mod outputs;
@@ -31,6 +33,7 @@ mod running;
 #[cfg(target_os = "linux")]
 mod skipped_probes;
 mod stacks;
+mod stalls;
 mod states;
 mod systemtap;
 mod targets;
@@ -65,6 +68,9 @@ fn main() -> std::process::ExitCode {
         failures::cases(),
         #[cfg(target_os = "linux")]
         faults::cases(),
+        harm::cases(),
+        stalls::cases(),
+        memory::cases(),
         containers::cases(),
         debug_sources::cases(),
         intervals::cases(),

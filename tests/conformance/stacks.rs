@@ -17,7 +17,7 @@ cases![
         realigned_frames_are_crossed,
         generated_code_is_crossed_by_its_frame_pointer,
         every_link_layout_is_unwound_and_named;
-    Ebpf, Root: pythons_trampoline_needs_no_frame_pointer
+    Ebpf, Root: pythons_trampoline_needs_no_frame_pointer, first_samples_under_large_frames_are_whole
 ];
 
 /// Somewhat fewer frames than a stack may have.
@@ -103,6 +103,13 @@ fn one_long_wait_under_large_frames_is_whole(sandbox: &Sandbox) {
     let chain =
         format!("_start;..;main;large_frames;{}{}", "large_frame;".repeat(4), stub("nanosleep"));
     report.assert_napped(&chain, "slept");
+}
+
+/// The thread has run on by the time that xprof could read its memory.
+fn first_samples_under_large_frames_are_whole(sandbox: &Sandbox) {
+    let report = sandbox.trace(&["oncpu", "--", &sandbox.workload("shapes"), "large-busy"]);
+    report.under("_start;..;main;busy_frames;busy_frame;busy_frame;busy_frame");
+    report.assert_none("[truncated];..;busy_frame");
 }
 
 fn realigned_frames_are_crossed(sandbox: &Sandbox) {

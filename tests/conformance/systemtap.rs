@@ -16,7 +16,7 @@ use crate::postgres::time_out;
 
 cases![
     Systemtap:
-        auto_falls_back_and_says_why,
+        auto_offers_systemtap_and_loads_nothing,
         a_module_that_was_built_ahead_needs_only_staprun,
         a_script_run_by_hand_gives_a_report,
         binary_is_matched_by_name_with_a_notice,
@@ -48,14 +48,20 @@ fn borrowed(words: &[String]) -> Vec<&str> {
     words.iter().map(String::as_str).collect()
 }
 
-fn auto_falls_back_and_says_why(sandbox: &Sandbox) {
+fn auto_offers_systemtap_and_loads_nothing(sandbox: &Sandbox) {
     let program = sandbox.workload("portable");
     let words = ["wall", "-F", "199", "--backend", "auto", "--", &program, "once"];
     let words = with_usual_files(sandbox, &words);
-    let report = sandbox.start_wrapped(&Sandbox::WITHOUT_BTF, &borrowed(&words)).finish();
-    let lines = Vec::from_iter(report.stderr.lines());
-    assert_contains(lines[0], "using systemtap, because the kernel's type information (BTF) is");
-    assert_contains(lines[1], "compiling a SystemTap module");
+    let refusal = sandbox.wrapped(&Sandbox::WITHOUT_BTF, &borrowed(&words)).finish();
+    let said = refusal.expect_refusal(125, "the kernel's type information (BTF) is").stderr;
+    assert_contains(
+        &said,
+        "add --backend systemtap, which would serve. It loads a kernel module, which taints",
+    );
+    assert_eq!(loaded_modules(), 0);
+    let words = words.iter().map(|word| if word == "auto" { "systemtap" } else { word });
+    let report = sandbox.start_wrapped(&Sandbox::WITHOUT_BTF, &Vec::from_iter(words)).finish();
+    assert_contains(report.stderr.lines().next().unwrap(), "compiling a SystemTap module");
     assert_eq!(report.recording["run"]["backend"], "systemtap");
     report.assert_napped("sleep_once", "sleep_once");
     // The command was launched after the compile, and so is in the report from its start.

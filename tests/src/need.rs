@@ -3,7 +3,7 @@
 use std::path::Path;
 use std::process::Command;
 
-use crate::sandbox::{cgroup_mount, debuginfod_path, nginx_path, target_folder};
+use crate::sandbox::{cgroup_mount, debuginfod_path, memory_mount, nginx_path, target_folder};
 use crate::{Ability, Release, backend};
 
 #[derive(Clone, Copy, Debug)]
@@ -14,6 +14,9 @@ pub enum Need {
     Cgroups,
     /// The build folder is on a block device.
     Disk,
+    Fuse,
+    /// A cgroup can be made that limits memory, without changing any other.
+    MemoryLimits,
     Postgres,
     Postgres18,
     /// perf, with its lock command.
@@ -81,9 +84,9 @@ pub fn kernel_version() -> [u32; 2] {
 impl Need {
     /// Whether CI may do without it.
     pub(crate) fn is_optional(self) -> bool {
-        // A guest has no disk.
+        // A guest has no disk, and few modules.
         is_quick()
-            || (matches!(self, Self::Disk) && crate::is_emulated())
+            || (matches!(self, Self::Disk | Self::Fuse) && crate::is_emulated())
             || matches!(
                 self,
                 Self::Linux
@@ -97,6 +100,7 @@ impl Need {
                     | Self::Dtrace
                     | Self::Systemtap
                     | Self::Corpus
+                    | Self::MemoryLimits
                     | Self::Able(_)
             )
     }
@@ -110,6 +114,10 @@ impl Need {
             Self::Cgroups => (cgroup_mount().is_some(), "needs cgroup2 mounted"),
             Self::Disk => {
                 (is_on_disk(&target_folder()), "needs a build folder on ext4, XFS or btrfs")
+            }
+            Self::Fuse => (Path::new("/dev/fuse").exists(), "needs /dev/fuse"),
+            Self::MemoryLimits => {
+                (memory_mount().is_some(), "needs the memory controller of cgroups")
             }
             Self::Postgres => (Release::Packaged.is_installed(), "needs the system's PostgreSQL"),
             Self::Postgres18 => (

@@ -42,6 +42,21 @@ pub(crate) fn cgroup_mount() -> Option<PathBuf> {
     usual.into_iter().find(|mount| mount.join("cgroup.subtree_control").exists())
 }
 
+/// The folder in which a new cgroup can limit memory, and the file for that limit.
+pub(crate) fn memory_mount() -> Option<(PathBuf, &'static str)> {
+    let has_memory = |mount: &PathBuf| {
+        fs::read_to_string(mount.join("cgroup.subtree_control"))
+            .is_ok_and(|it| it.contains("memory"))
+    };
+    // Below our own, whose limit must go on holding.
+    let memberships = fs::read_to_string("/proc/self/cgroup").ok()?;
+    let own = memberships.lines().find_map(|line| Some(line.split_once(":memory:/")?.1));
+    let version_1 =
+        own.map(|own| (Path::new("/sys/fs/cgroup/memory").join(own), "memory.limit_in_bytes"));
+    let version_2 = cgroup_mount().filter(has_memory).map(|mount| (mount, "memory.max"));
+    version_2.or(version_1.filter(|(mount, file)| mount.join(file).exists()))
+}
+
 fn unique_name() -> String {
     static LAST: AtomicU32 = AtomicU32::new(0);
     format!("xp{:x}-{}", std::process::id(), LAST.fetch_add(1, Ordering::Relaxed))
@@ -254,6 +269,13 @@ pub struct Cgroup {
 impl Cgroup {
     pub fn create() -> Self {
         Self::at(cgroup_mount().unwrap().join(unique_name()))
+    }
+
+    pub fn with_memory(megabytes: u64) -> Self {
+        let (mount, file) = memory_mount().unwrap();
+        let cgroup = Self::at(mount.join(unique_name()));
+        cgroup.write(file, &(megabytes << 20).to_string());
+        cgroup
     }
 
     pub fn child(&self, name: &str) -> Self {

@@ -2,7 +2,8 @@
 OUT ?= ../../target/tmp/workloads
 FLAGS = -O2 -fomit-frame-pointer -fno-optimize-sibling-calls -pthread -Wall -Wextra -Werror
 
-PLAIN = chain costs edges forker handlers hurried kernel_locks loader locks mixed paths queues shapes states storm twins
+PLAIN = chain costs edges forker handlers hurried kernel_locks loader locks mixed paths queues shapes stalling states \
+	storm strain twins
 LAYOUTS = lld no-pie static static-pie debug exported stripped
 PRODUCTS = $(PLAIN) $(LAYOUTS:%=chain-%) apple.so pear.so names-cpp names-rust names-rust-v0 \
 	calls chain-exported.symbols portable locks-cpp locks-lld locks-static

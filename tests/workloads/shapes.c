@@ -1,6 +1,6 @@
 /* Stacks that unwinders get wrong: shapes MODE [NUMBER]. Most modes sleep many times, so that
  * both the first, copied walk and the later ones in the kernel are tested. */
-#include "asleep.h"
+#include "work.h"
 #include <fcntl.h>
 #include <signal.h>
 #include <spawn.h>
@@ -82,7 +82,7 @@ FRAME void read_clock(void)
 /* Most of each buffer is never touched, so its pages do not exist. */
 FRAME void large_frame(int depth)
 {
-	volatile char buffer[64 << 10];
+	volatile char buffer[256 << 10];
 
 	buffer[0] = 1;
 	depth > 1 ? large_frame(depth - 1) : tell_naps("slept", nap(500 * MS));
@@ -92,6 +92,20 @@ FRAME void large_frame(int depth)
 FRAME void large_frames(void)
 {
 	large_frame(4);
+}
+
+FRAME void busy_frame(int depth)
+{
+	volatile char buffer[64 << 10];
+
+	buffer[0] = 1;
+	depth > 1 ? busy_frame(depth - 1) : (void)spin(50 * MS);
+	buffer[1] = buffer[0];
+}
+
+FRAME void busy_frames(void)
+{
+	busy_frame(3);
 }
 
 /* An over-aligned and a variable-sized local make gcc describe the frame with expressions. */
@@ -190,6 +204,7 @@ int main(int argc, char **argv)
 		{ "altstack", on_other_stack },
 		{ "vdso", read_clock },
 		{ "large", large_frames },
+		{ "large-busy", busy_frames },
 		{ "realigned", variable_frame },
 		{ "spawn", spawner },
 		{ "leave-early", leave_early },

@@ -64,7 +64,7 @@ pub trait Machine {
 }
 
 enum Purpose {
-    Printed(Printed),
+    Printed(Box<Printed>),
     Asleep(Reason),
 }
 
@@ -262,7 +262,13 @@ impl<M: Machine> Naming for Live<M> {
             Event::Woke(..) => {}
         }
         let tid = printed.thread.tid;
-        self.open.records.push(Held { pid, tid, image, stack, purpose: Purpose::Printed(printed) });
+        self.open.records.push(Held {
+            pid,
+            tid,
+            image,
+            stack,
+            purpose: Purpose::Printed(printed.into()),
+        });
         None
     }
 

@@ -169,9 +169,10 @@ impl Walk {
         self.named.extend(places.at(location, profile));
         if is_code || is_leaf {
             self.believed = self.named.len();
-            let is_unreadable = row.rule == Rule::Broken(LossKind::UnreadableFile);
-            self.flaw =
-                if is_unreadable { LossKind::UnreadableFile } else { LossKind::NoFramePointer };
+            self.flaw = match row.rule {
+                Rule::Broken(why) if why != LossKind::NoUnwindRule => why,
+                _ => LossKind::NoFramePointer,
+            };
         }
         above(&row.rule)
     }

@@ -5,6 +5,7 @@ pub const MAX_USER_FRAMES: u32 = 512;
 pub const MAX_KERNEL_FRAMES: u32 = 127;
 pub const MAX_REGISTERS: u32 = 33;
 pub const MAX_COPY_PAGES: u32 = 9;
+pub const MAX_PIECES: u32 = 20;
 pub const MAX_BINARIES: u32 = 64;
 pub const MAX_TOTALS: u32 = 65536;
 pub const SEEN_BUCKETS: u32 = 65536;
@@ -12,6 +13,7 @@ pub const CODE_EPOCHS: u32 = 4096;
 pub const MAX_LANDMARKS: u32 = 12;
 pub const MAX_HIDDEN_CALLS: u32 = 32;
 pub const MAX_SERVERS: u32 = 64;
+pub const MAX_RETAKES: u32 = 4096;
 pub const FILE_NAME_BYTES: u32 = 48;
 pub const QUERY_BYTES: u32 = 1024;
 pub const MAX_ARRIVALS: u32 = 200000;
@@ -99,6 +101,7 @@ pub struct landmark {
 pub struct server {
     pub wait_event: i64,
     pub query: i64,
+    pub stamp: u64,
 }
 #[repr(C)]
 #[derive(bytemuck::Pod, bytemuck::Zeroable, Debug, Copy, Clone, Hash, PartialEq, Eq)]
@@ -119,7 +122,7 @@ pub struct control {
     pub wrong_hops: u64,
     pub revisit_after: u64,
     pub seams: [u64; 2usize],
-    pub gap_before: [u64; 1usize],
+    pub trail_epoch: u64,
     pub last_id: u64,
     pub joined: u64,
     pub gap_after: [u64; 6usize],
@@ -213,6 +216,12 @@ pub struct interrupted {
 pub struct late_stacks {
     pub since: u64,
     pub user_stack: u64,
+    pub kernel_stack: u64,
+}
+#[repr(C)]
+#[derive(bytemuck::Pod, bytemuck::Zeroable, Debug, Copy, Clone, Hash, PartialEq, Eq)]
+pub struct retake {
+    pub since: u64,
     pub kernel_stack: u64,
 }
 #[repr(C)]
@@ -345,16 +354,17 @@ pub const RECORD_THREAD: record_kind = 0;
 pub const RECORD_KERNEL_STACK: record_kind = 1;
 pub const RECORD_USER_STACK: record_kind = 2;
 pub const RECORD_COPY: record_kind = 3;
-pub const RECORD_WAITS: record_kind = 4;
-pub const RECORD_COUNT: record_kind = 5;
-pub const RECORD_RESCAN: record_kind = 6;
-pub const RECORD_PROGRAM: record_kind = 7;
-pub const RECORD_CAUSE: record_kind = 8;
-pub const RECORD_WAKER: record_kind = 9;
-pub const RECORD_SINGLE_WAIT: record_kind = 10;
-pub const RECORD_LISTENER: record_kind = 11;
-pub const RECORD_ACCEPT: record_kind = 12;
-pub const RECORD_FULL_QUEUE: record_kind = 13;
+pub const RECORD_PIECE: record_kind = 4;
+pub const RECORD_WAITS: record_kind = 5;
+pub const RECORD_COUNT: record_kind = 6;
+pub const RECORD_RESCAN: record_kind = 7;
+pub const RECORD_PROGRAM: record_kind = 8;
+pub const RECORD_CAUSE: record_kind = 9;
+pub const RECORD_WAKER: record_kind = 10;
+pub const RECORD_SINGLE_WAIT: record_kind = 11;
+pub const RECORD_LISTENER: record_kind = 12;
+pub const RECORD_ACCEPT: record_kind = 13;
+pub const RECORD_FULL_QUEUE: record_kind = 14;
 pub type record_kind = ::std::os::raw::c_uint;
 #[repr(C)]
 #[derive(bytemuck::Pod, bytemuck::Zeroable, Debug, Copy, Clone, Hash, PartialEq, Eq)]
@@ -366,6 +376,8 @@ pub struct thread_record {
     pub id: u64,
     pub time: u64,
     pub cgroup_id: u64,
+    pub start_time: u64,
+    pub process_start_time: u64,
     pub name: [u8; 16usize],
     pub process: [u8; 16usize],
 }
@@ -399,6 +411,7 @@ pub struct user_stack_record {
     pub end: u16,
     pub id: u64,
     pub time: u64,
+    pub code_version: u64,
 }
 #[repr(C)]
 #[derive(bytemuck::Pod, bytemuck::Zeroable, Debug, Copy, Clone, Hash, PartialEq, Eq)]
@@ -440,6 +453,7 @@ pub struct single_wait_record {
 pub struct program_record {
     pub kind: u64,
     pub inode: u64,
+    pub stamp: u64,
     pub inode_number: u32,
     pub tid: u32,
 }

@@ -12,6 +12,8 @@ pub enum Record<'a> {
     KernelStack(kernel_stack_record, Vec<u64>),
     UserStack(user_stack_record, Vec<u64>),
     Copy(copy_record, user_stack_record, Vec<u64>, &'a [u8]),
+    /// With its address.
+    Piece(user_stack_record, u64, &'a [u8]),
     Waits(waits_record),
     Count(count_record),
     Program(program_record),
@@ -54,6 +56,10 @@ impl<'a> Record<'a> {
                 let (copy, (stack, pcs)) = (take(bytes)?, user_stack(bytes)?);
                 Self::Copy(copy, stack, pcs, bytes)
             }
+            RECORD_PIECE => {
+                let (copy, (stack, _)): (copy_record, _) = (take(bytes)?, user_stack(bytes)?);
+                Self::Piece(stack, copy.stack_address, bytes)
+            }
             RECORD_WAITS => Self::Waits(take(bytes)?),
             RECORD_COUNT => Self::Count(take(bytes)?),
             RECORD_PROGRAM => Self::Program(take(bytes)?),
@@ -78,23 +84,43 @@ impl counters {
     }
 }
 
+impl listener {
+    /// Its own, and that of the thread that holds it.
+    pub fn ids(&self) -> [u64; 2] {
+        [self.id, thread_id(self.owner)]
+    }
+}
+
+impl key {
+    /// The ids of its thread, stacks, cause and waker.
+    pub fn ids(self) -> [u64; 5] {
+        [thread_id(self.thread), self.user_stack, self.kernel_stack, self.cause, self.waker]
+    }
+}
+
 impl thread {
-    /// Those that time may still be booked under.
+    /// The keys under which this thread's unfinished time may still be recorded.
     pub fn keys(&self) -> [key; 3] {
         [self.key, self.span.key, self.interrupted.key]
     }
 
     /// Those of the threads, stacks, causes and wakers that it refers to.
     pub fn ids(&self) -> impl Iterator<Item = u64> {
-        let of =
-            |it: key| [thread_id(it.thread), it.user_stack, it.kernel_stack, it.cause, it.waker];
         let others = [self.pending_waker, self.late.user_stack, self.late.kernel_stack];
-        self.keys().into_iter().flat_map(of).chain(others)
+        self.keys().into_iter().flat_map(key::ids).chain(others)
     }
 
     /// It has not run since the wait in its entry began.
     pub fn is_still_waiting(&self) -> bool {
         self.key.state != STATE_ON_CPU && self.ran_after_window == 0
+    }
+
+    /// The key that its stacks belong to, and since when. The twin of `present_wait` in budget.h.
+    pub fn present_wait(&self) -> (key, u64) {
+        match u32::from(self.span.phase) == SPAN_OPEN {
+            true => (self.span.key, self.span.since),
+            false => (self.key, self.since),
+        }
     }
 
     /// The key of its wait from `since` to `end`. The twin of `settle_key` in budget.h, except that
@@ -103,7 +129,7 @@ impl thread {
         if key.site != 0 && end.saturating_sub(since) >= LONG_WAIT_NS.into() {
             (key.site, key.halvings) = (key.site | SITE_LONG as u16, 0);
         }
-        if key.user_stack == STACK_SKIPPED.into() && self.late.since == since {
+        if self.late.since == since && since != 0 {
             (key.user_stack, key.kernel_stack) = (self.late.user_stack, self.late.kernel_stack);
         }
         key

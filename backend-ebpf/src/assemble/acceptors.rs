@@ -82,7 +82,7 @@ pub fn blame(
     let waker = |process: &str, frames: Vec<FrameId>, profile: &mut ProfileBuilder| Waker {
         process: process.into(),
         pid: None,
-        stack: profile.stack(frames),
+        stack: profile.stack(&frames),
     };
     let mut add = |blame: &mut Blame, account: &Account, weight: u64| {
         let stack = frames.join(account.user_stack, account.kernel_stack, profile);

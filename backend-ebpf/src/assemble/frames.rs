@@ -16,6 +16,8 @@ pub struct Frames<'a> {
     pub stacks: &'a UserStacks,
     pub names: Names,
     pub kernel: HashMap<u64, KernelFrames>,
+    /// The frames of each of the stacks' locations, which spares a lookup for every frame of every stack.
+    of_locations: Vec<Vec<FrameId>>,
 }
 
 /// Frames, root first, and what is wrong with them if anything is.
@@ -24,22 +26,23 @@ pub struct Stack {
     pub flaw: Option<LossKind>,
 }
 
-impl Frames<'_> {
+impl<'a> Frames<'a> {
+    pub fn new(stacks: &'a UserStacks, names: Names, kernel: HashMap<u64, KernelFrames>) -> Self {
+        let frames_of = |location| names.frames.get(location).cloned().unwrap_or_default();
+        Self {
+            of_locations: stacks.locations.iter().map(frames_of).collect(),
+            stacks,
+            names,
+            kernel,
+        }
+    }
+
     /// Root first.
     pub fn user(&self, stack: Ref) -> impl DoubleEndedIterator<Item = (FrameId, Location)> {
-        let places = self
-            .stacks
-            .announced
-            .get(stack)
-            .into_iter()
-            .flat_map(|stack| stack.frames.iter().rev());
-        places.map(|&at| self.stacks.locations[at as usize]).flat_map(|location| {
-            self.names
-                .frames
-                .get(&location)
-                .into_iter()
-                .flatten()
-                .map(move |&frame| (frame, location))
+        let stack = self.stacks.announced.get(stack).into_iter();
+        stack.flat_map(|stack| stack.frames.iter().rev()).flat_map(|&at| {
+            let location = self.stacks.locations[at as usize];
+            self.of_locations[at as usize].iter().map(move |&frame| (frame, location))
         })
     }
 

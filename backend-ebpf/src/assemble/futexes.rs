@@ -1,8 +1,8 @@
 //! Labels for the futexes that the probes noted.
 
-use xprof_symbols::locks::Verdict;
-use xprof_symbols::locks::futex::{self, Form, Variable};
 use xprof_symbols::names::Names;
+use xprof_waits::locks::Verdict;
+use xprof_waits::locks::futex::{self, Form, Variable};
 
 use crate::abi;
 use crate::causes::{Futex, Place};

@@ -1,7 +1,7 @@
 //! Labels for the kernel's locks.
 
-use xprof_symbols::KernelSymbols;
-use xprof_symbols::locks::kernel::Words;
+use xprof_names::KernelSymbols;
+use xprof_waits::locks::kernel::{self, Words};
 
 use crate::abi;
 use crate::causes::KernelLock;
@@ -15,7 +15,7 @@ pub fn label((kind, mode): Words, lock: KernelLock, symbols: &KernelSymbols) -> 
         (abi::NAMED_I_RWSEM, _) => format!("i_rwsem of inode {}", lock.object),
         (_, Some(symbol)) => symbol,
         _ if lock.object == 0 => "?".into(),
-        _ => format!("{:#x}", lock.object),
+        _ => kernel::anonymous(lock.object),
     };
     format!("{kind} {name}{mode}")
 }

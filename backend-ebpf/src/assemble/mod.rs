@@ -1,4 +1,4 @@
-//! Turns a finished capture's ledger into named samples, and its gaps into losses.
+//! Turns a snapshot's ledger into named samples, and adds them to the profile.
 
 mod acceptors;
 mod frames;
@@ -8,117 +8,115 @@ mod queues;
 pub mod sampling;
 mod subjects;
 
+use foldhash::HashMap;
 use frames::Frames;
 use queues::Queues;
 use subjects::{Judge, Omitted};
-use xprof_core::{CpuTime, LossKind, Nanos, Plan, ProfileBuilder, Request, SingleWait, Tally};
-use xprof_symbols::functions::Function;
-use xprof_symbols::names::{self, Names};
-use xprof_symbols::{Code, Static};
+use xprof_analysis::Aggregate;
+use xprof_core::{LossKind, Plan, ProfileBuilder, Wait};
+use xprof_symbols::names::{BatchNamer, Names};
+use xprof_symbols::{Jumps, Modules, Static};
+use xprof_waits::locks::Vocabulary;
 
-use crate::abi;
-use crate::control::Span;
-use crate::glossary::{Account, Glossary};
-use crate::kernel_stacks::KernelStacks;
-use crate::ledger::Ledger;
+use crate::glossary::Glossary;
+use crate::kernel_stacks::KernelNames;
+use crate::ledger::{Accounts, Ledger};
 use crate::listeners::Listeners;
-use crate::threads::Threads;
+use crate::{Ids, abi};
 
-pub struct Captured<'a> {
+/// A part of a trace that only lacks names. It owns all that it refers to.
+pub struct Snapshot {
     pub ledger: Ledger,
-    pub threads: &'a mut Threads,
-    pub kernel_stacks: &'a mut KernelStacks,
-    pub glossary: &'a Glossary,
-    pub listeners: &'a Listeners,
-    pub code: &'a mut Code,
-    pub functions: &'a [Function],
-    pub span: Span,
+    pub glossary: Glossary,
+    pub listeners: Listeners,
+    pub modules: Modules,
 }
 
-pub fn assemble(
-    captured: Captured,
-    request: &Request,
-    profile: &mut ProfileBuilder,
-    hurry: &dyn Fn() -> bool,
-) {
-    let Captured { ledger, threads, kernel_stacks, glossary, listeners, code, functions, span } =
-        captured;
-    let is_sampled = request.detail.budget.is_some();
-    let accounts = if is_sampled { sampling::fill_in(ledger.accounts) } else { ledger.accounts };
-    let mut accounts: Vec<(Account, Tally)> = accounts.into_iter().collect();
-    accounts.sort_unstable_by_key(|(account, _)| *account);
-    let names = name_used(&accounts, glossary, code, profile, hurry);
-    let (kernel, symbols) = kernel_stacks.name_all(&request.plan, profile);
-    let mut judge = Judge {
-        plan: &request.plan,
-        glossary,
-        frames: Frames { stacks: &glossary.stacks, names, kernel },
-        code,
-        symbols,
-        functions,
-        vocabulary: Default::default(),
-        jumps: Default::default(),
-    };
+/// What lasts from one snapshot to the next.
+pub struct Assembler {
+    pub plan: Plan,
+    pub blames: bool,
+    /// The names of the timed functions.
+    pub functions: Vec<String>,
+    pub kernel: KernelNames,
+    pub user: BatchNamer,
+    pub vocabulary: Vocabulary,
+}
 
-    if matches!(request.plan, Plan::AcceptLatency { .. })
-        && !listeners.sockets.values().any(|socket| socket.is_wanted)
-    {
-        profile.notice(
-            "The target had no listening socket of the kind asked for; ss -lnp lists them.",
-        );
-    }
-    let mut running = CpuTime::default();
-    let (queued, accounts) =
-        accounts.into_iter().partition(|entry| abi::is_about_queue(entry.0.state));
-    let mut samples =
-        Queues { blames: request.detail.blame, listeners, threads, frames: &judge.frames, profile }
-            .add(queued);
-    for (account, tally) in accounts {
-        let thread = threads.intern(account.thread, profile);
-        if account.state == abi::STATE_CPU_TIME {
-            running.ran(thread, tally.total_ns);
-            continue;
-        }
-        match judge.subject(&account, thread, profile) {
-            Ok(subject) if account.state == abi::STATE_ON_CPU => {
-                running.sampled(subject, tally.count)
+impl Assembler {
+    pub fn add(
+        &mut self,
+        snapshot: Snapshot,
+        all: &mut Aggregate,
+        is_last: bool,
+        hurry: &dyn Fn() -> bool,
+    ) {
+        let Snapshot { ledger, glossary, listeners, modules } = snapshot;
+        let (mut accounts, glossary) = (sampling::fill_in(ledger.accounts), &glossary);
+        accounts.sort_unstable_keys();
+        let names = self.name_user(&accounts, glossary, &modules, &mut all.profile, is_last, hurry);
+        let used = Ids::from_iter(accounts.keys().flat_map(|account| glossary.plain_ids(account)));
+        let kernel =
+            self.kernel.name_all(&glossary.kernel_stacks, &used, &self.plan, &mut all.profile);
+        let mut judge = Judge {
+            plan: &self.plan,
+            glossary,
+            frames: Frames::new(&glossary.stacks, names, kernel),
+            modules: &modules,
+            symbols: self.kernel.symbols(),
+            functions: &self.functions,
+            vocabulary: &self.vocabulary,
+            jumps: Jumps::default(),
+        };
+        let queued = accounts.extract_if(.., |it, _| abi::is_about_queue(it.state)).collect();
+        let (threads, frames) = (&glossary.threads, &judge.frames);
+        let mut samples: HashMap<_, _> =
+            Queues { blames: self.blames, listeners: &listeners, threads, frames, all }.add(queued);
+        for (account, tally) in accounts {
+            let thread = threads.intern(account.thread, &mut all.profile);
+            if account.state == abi::STATE_CPU_TIME {
+                all.add_cpu_time(thread, tally.total_ns);
+                continue;
             }
-            Ok(subject) => _ = samples.insert(account, (profile.add(subject, &tally), tally.count)),
-            Err(Omitted::Idle) => profile.lose(LossKind::Idle, tally.count, tally.total_ns),
-            Err(Omitted::NotAsked) => {}
+            match judge.subject(&account, thread, &mut all.profile) {
+                Ok(subject) if account.state == abi::STATE_ON_CPU => {
+                    all.add_samples(subject, tally.count)
+                }
+                Ok(subject) => {
+                    let sample = all.add_waits(subject, &tally);
+                    samples.extend((!ledger.waits.is_empty()).then_some((account, sample)));
+                }
+                Err(Omitted::Idle) => all.profile.lose(LossKind::Idle, tally.count, tally.total_ns),
+                Err(Omitted::NotAsked) => {}
+            }
+        }
+        all.profile.lose(LossKind::BelowMinimum, ledger.too_short.count, ledger.too_short.total_ns);
+        for Wait { length, start, account } in ledger.waits {
+            if let Some(&account) = samples.get(&account.without_site()) {
+                all.add_to_timeline(Wait { length, start, account });
+            }
         }
     }
-    running.add_to(profile, &request.plan);
-    profile.lose(LossKind::BelowMinimum, ledger.too_short.count, ledger.too_short.total_ns);
-    let Some(timeline) = ledger.timeline else { return };
-    let mut waits: u64 = samples.values().map(|(_, count)| count).sum();
-    for wait in timeline.into_waits() {
-        if let Some(&(sample, _)) = samples.get(&wait.account.without_site()) {
-            profile.add_to_timeline(SingleWait(sample, wait.start - span.start, wait.length));
-            waits -= 1;
-        }
-    }
-    profile.lose(LossKind::NotInTimeline, waits, Nanos::ZERO);
-}
 
-/// Names the code and the variables that the accounts refer to.
-fn name_used(
-    accounts: &[(Account, Tally)],
-    glossary: &Glossary,
-    code: &mut Code,
-    profile: &mut ProfileBuilder,
-    hurry: &dyn Fn() -> bool,
-) -> Names {
-    let accounts = accounts.iter().map(|(account, _)| account);
-    let wakers =
-        accounts.clone().filter_map(|account| Some(glossary.wakers.get(account.waker)?.user_stack));
-    let stacks = accounts.clone().map(|account| account.user_stack).chain(wakers);
-    let stacks = stacks.filter_map(|stack| glossary.stacks.announced.get(stack));
-    let mut used: Vec<u32> = stacks.flat_map(|stack| stack.frames.iter().copied()).collect();
-    used.sort_unstable();
-    used.dedup();
-    let locations = used.into_iter().map(|at| glossary.stacks.locations[at as usize]).collect();
-    let causes = accounts.filter_map(|account| glossary.causes.get(account.cause));
-    let statics: Vec<Static> = causes.flat_map(|cause| cause.statics()).collect();
-    names::name_all(code, locations, &statics, profile, hurry)
+    /// Names the code and the variables that the accounts refer to.
+    fn name_user(
+        &mut self,
+        accounts: &Accounts,
+        glossary: &Glossary,
+        modules: &Modules,
+        profile: &mut ProfileBuilder,
+        is_last: bool,
+        hurry: &dyn Fn() -> bool,
+    ) -> Names {
+        let mut is_used = vec![false; glossary.stacks.locations.len()];
+        let stacks = accounts.keys().flat_map(|account| glossary.user_stacks(account));
+        for stack in stacks.filter_map(|stack| glossary.stacks.announced.get(stack)) {
+            stack.frames.iter().for_each(|&at| is_used[at as usize] = true);
+        }
+        let locations = glossary.stacks.locations.iter().zip(is_used);
+        let locations = locations.filter_map(|(&location, is_used)| is_used.then_some(location));
+        let causes = accounts.keys().filter_map(|account| glossary.causes.get(account.cause));
+        let statics: Vec<Static> = causes.flat_map(|cause| cause.statics()).collect();
+        self.user.name_all(modules, (locations.collect(), &statics), profile, is_last, hurry)
+    }
 }

@@ -1,10 +1,10 @@
 //! Turns the accounts of accept queues into samples and listeners.
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 
-use xprof_core::{
-    Context, Label, Listener, LossKind, Nanos, ProfileBuilder, SampleId, Subject, Tally, divide,
-};
+use foldhash::HashMap;
+use xprof_analysis::Aggregate;
+use xprof_core::{Context, Label, Listener, LossKind, Nanos, SampleId, Subject, Tally, divide};
 
 use super::acceptors::{self, Blame};
 use super::frames::Frames;
@@ -18,14 +18,14 @@ type Entry = (Account, Tally);
 pub struct Queues<'a> {
     pub blames: bool,
     pub listeners: &'a Listeners,
-    pub threads: &'a mut Threads,
+    pub threads: &'a Threads,
     pub frames: &'a Frames<'a>,
-    pub profile: &'a mut ProfileBuilder,
+    pub all: &'a mut Aggregate,
 }
 
 impl Queues<'_> {
-    /// Gives the sample and the count of each account that has not been divided.
-    pub fn add(mut self, accounts: Vec<Entry>) -> HashMap<Account, (SampleId, u64)> {
+    /// Gives the sample of each account that has not been divided.
+    pub fn add(mut self, accounts: Vec<Entry>) -> HashMap<Account, SampleId> {
         let mut by_socket: BTreeMap<u64, Vec<Entry>> =
             self.listeners.sockets.keys().map(|&id| (id, Vec::new())).collect();
         for entry in accounts {
@@ -33,7 +33,7 @@ impl Queues<'_> {
         }
         let mut unknown = Socket::default();
         (unknown.name, unknown.is_wanted) = ("?".into(), true);
-        let (mut by_name, mut samples) = (BTreeMap::<&str, Listener>::new(), HashMap::new());
+        let (mut by_name, mut samples) = (BTreeMap::<&str, Listener>::new(), HashMap::default());
         for (id, entries) in by_socket {
             let socket = self.listeners.sockets.get(&id).unwrap_or(&unknown);
             if socket.is_wanted {
@@ -47,7 +47,7 @@ impl Queues<'_> {
                 .entry(name)
                 .and_modify(|listener| *listener.overflows.get_or_insert(0) += count);
         }
-        by_name.into_values().for_each(|listener| self.profile.add_listener(listener));
+        by_name.into_values().for_each(|listener| self.all.profile.add_listener(listener));
         samples
     }
 
@@ -56,7 +56,7 @@ impl Queues<'_> {
         socket: &Socket,
         entries: Vec<Entry>,
         listener: &mut Listener,
-        samples: &mut HashMap<Account, (SampleId, u64)>,
+        samples: &mut HashMap<Account, SampleId>,
     ) {
         let (charges, connections): (Vec<Entry>, Vec<Entry>) =
             entries.into_iter().partition(|entry| abi::is_charge(entry.0.state));
@@ -65,11 +65,11 @@ impl Queues<'_> {
         for (account, mut tally) in connections {
             match account.state {
                 abi::STATE_LEFT_UNSEEN => {
-                    self.profile.lose(LossKind::UnseenAccept, tally.total_ns.0, Nanos::ZERO);
+                    self.all.profile.lose(LossKind::UnseenAccept, tally.total_ns.0, Nanos::ZERO);
                     continue;
                 }
                 abi::STATE_ARRIVED_UNSEEN => {
-                    self.profile.lose(LossKind::UnseenArrival, tally.count, Nanos::ZERO);
+                    self.all.profile.lose(LossKind::UnseenArrival, tally.count, Nanos::ZERO);
                     tally = Tally::untimed(tally.count, Nanos::ZERO);
                 }
                 _ => {}
@@ -82,16 +82,16 @@ impl Queues<'_> {
             listener.tally.merge(&tally);
             listener.never_accepted += u64::from(context.never_accepted) * tally.count;
             listener.queued_before_start += u64::from(context.queued_before_start) * tally.count;
-            let stack = self.frames.join(account.user_stack, account.kernel_stack, self.profile);
+            let stack =
+                self.frames.join(account.user_stack, account.kernel_stack, &mut self.all.profile);
             let subject = Subject {
-                thread: self.threads.intern(account.thread, self.profile),
-                stack: self.profile.stack(stack.frames),
+                thread: self.threads.intern(account.thread, &mut self.all.profile),
+                stack: self.all.profile.stack(&stack.frames),
                 label: Label::Listener(socket.name.clone()),
                 context,
             };
             if blame.is_empty() {
-                let sample = self.profile.add((subject, stack.flaw), &tally);
-                samples.insert(account, (sample, tally.count));
+                samples.insert(account, self.all.add_waits((subject, stack.flaw), &tally));
             } else {
                 self.add_divided(&subject, stack.flaw, &tally, &blame);
             }
@@ -111,7 +111,7 @@ impl Queues<'_> {
             &socket.acceptors,
             self.threads,
             self.frames,
-            self.profile,
+            &mut self.all.profile,
         )
     }
 
@@ -128,8 +128,8 @@ impl Queues<'_> {
         for (waker, (count, time)) in blame.keys().zip(parts) {
             if count.max(time) > Nanos::ZERO {
                 let mut subject = subject.clone();
-                subject.context.waker = Some(waker.clone());
-                self.profile.add((subject, flaw), &Tally::untimed(count.0, time));
+                subject.context.waker = Some(Box::new(waker.clone()));
+                self.all.profile.add((subject, flaw), &Tally::untimed(count.0, time));
             }
         }
     }

@@ -8,8 +8,7 @@ use xprof_core::{Budget, Nanos, Sampling, Tally, Witness, apportion};
 use crate::abi;
 use crate::announced::Ref;
 use crate::glossary::Account;
-
-type Accounts = HashMap<Account, Tally>;
+use crate::ledger::Accounts;
 
 pub fn describe(accounts: &Accounts, budget_ppm: Budget) -> Sampling {
     let sum = |wanted: fn(&Account) -> bool| {
@@ -34,6 +33,9 @@ fn kinds(it: &Account) -> [Kind; 4] {
 
 /// Skipped waits at a site without any stack stay as they are.
 pub fn fill_in(accounts: Accounts) -> Accounts {
+    if accounts.keys().all(|account| account.site == 0) {
+        return accounts;
+    }
     let mut taken = HashMap::<Kind, BTreeMap<Account, Tally>>::new();
     for (account, tally) in accounts.iter().filter(|(it, _)| it.site != 0 && !it.is_skipped()) {
         let stacks = Account { cause: Ref::None, site: 0, ..*account };
@@ -41,7 +43,7 @@ pub fn fill_in(accounts: Accounts) -> Accounts {
             taken.entry(kind).or_default().entry(stacks).or_default().merge(tally);
         }
     }
-    let mut filled = Accounts::with_capacity(accounts.len());
+    let mut filled = Accounts::default();
     let mut add = |account: Account, tally: &Tally| {
         if tally.count > 0 || tally.total_ns > Nanos::ZERO {
             filled.entry(account.without_site()).or_default().merge(tally);

@@ -5,11 +5,11 @@ use xprof_core::{
     Context, FrameId, FrameKind, Label, LossKind, Marker, Plan, ProfileBuilder, Subject, ThreadId,
     Waker,
 };
-use xprof_symbols::Code;
-use xprof_symbols::KernelSymbols;
-use xprof_symbols::functions::Function;
-use xprof_symbols::locks::{
-    Jumps, Vocabulary,
+use xprof_names::KernelSymbols;
+use xprof_symbols::{Jumps, Modules};
+use xprof_waits::interrupts;
+use xprof_waits::locks::{
+    Vocabulary,
     kernel::{self, LINUX},
 };
 
@@ -20,16 +20,14 @@ use crate::announced::Ref;
 use crate::causes::{Cause, Lock};
 use crate::glossary::{Account, Glossary};
 
-const TIMER_FUNCTIONS: [&str; 4] = ["hrtimer_", "__hrtimer_", "call_timer_fn", "run_timer_softirq"];
-
 pub struct Judge<'a> {
     pub plan: &'a Plan,
     pub glossary: &'a Glossary,
     pub frames: Frames<'a>,
-    pub code: &'a Code,
+    pub modules: &'a Modules,
     pub symbols: &'a KernelSymbols,
-    pub functions: &'a [Function],
-    pub vocabulary: Vocabulary,
+    pub functions: &'a [String],
+    pub vocabulary: &'a Vocabulary,
     pub jumps: Jumps,
 }
 
@@ -78,12 +76,12 @@ impl Judge<'_> {
                 .filter(|event| !(event.is_lock && lock.is_some()))
                 .map(|event| event.name.clone()),
             query: cause.and_then(|cause| cause.query.clone()).map(|query| profile.query(query)),
-            waker: self.waker(account.waker, profile),
+            waker: self.waker(account.waker, profile).map(Box::new),
             ..Context::default()
         };
         let label = lock.map_or_else(|| abi::label(account.state), |lock| Label::Lock(lock.name));
         let flaw = if label == Label::Unknown { Some(LossKind::MissedSwitch) } else { stack.flaw };
-        Ok((Subject { thread, stack: profile.stack(stack.frames), label, context }, flaw))
+        Ok((Subject { thread, stack: profile.stack(&stack.frames), label, context }, flaw))
     }
 
     fn lock(
@@ -104,7 +102,7 @@ impl Judge<'_> {
         let calls: Vec<_> = user
             .iter()
             .map(|&(id, location)| {
-                self.jumps.call(&self.vocabulary, self.code, profile.frame_at(id), location)
+                self.jumps.call(self.vocabulary, self.modules, profile.frame_at(id), location)
             })
             .collect();
         if let Some(event) = event.as_ref().filter(|event| event.is_lock) {
@@ -116,7 +114,7 @@ impl Judge<'_> {
         match lock.as_ref().ok_or(Omitted::NotAsked)? {
             Lock::Named(name) => Ok(LockWait::new(name.clone(), caller)),
             Lock::Function(at) => {
-                let name = self.functions.get(*at).map_or("?", |function| &function.name);
+                let name = self.functions.get(*at).map_or("?", String::as_str);
                 let caller = self
                     .frames
                     .user(account.user_stack)
@@ -161,8 +159,7 @@ impl Judge<'_> {
         let user: Vec<FrameId> = self.frames.user(account.user_stack).map(|(id, _)| id).collect();
         let is_timed = |&id: &FrameId| {
             let frame = profile.frame_at(id);
-            frame.kind == FrameKind::User
-                && self.functions.iter().any(|function| function.name == frame.name)
+            frame.kind == FrameKind::User && self.functions.contains(&frame.name)
         };
         let at = user.iter().position(is_timed)?;
         let name = format!("function {}", profile.frame_at(user[at]).name);
@@ -174,19 +171,16 @@ impl Judge<'_> {
             let mut lost = || Waker {
                 process: Marker::Lost.name().into(),
                 pid: None,
-                stack: profile.stack(Vec::new()),
+                stack: profile.stack(&[]),
             };
             return (reference != Ref::None).then(&mut lost);
         };
         let frames = self.frames.join(waker.user_stack, waker.kernel_stack, profile).frames;
-        let is_timer = |&id: &FrameId| {
-            TIMER_FUNCTIONS.iter().any(|start| profile.frame_at(id).name.starts_with(start))
-        };
+        let names = frames.iter().map(|&id| profile.frame_at(id).name.as_str());
         let (process, pid) = match &waker.process {
             Some((pid, name)) => (name.as_str(), Some(*pid).filter(|pid| pid.0 != 0)),
-            None if frames.iter().any(is_timer) => ("[timer]", None),
-            None => ("[interrupt]", None),
+            None => (interrupts::waker_name(names), None),
         };
-        Some(Waker { process: process.into(), pid, stack: profile.stack(frames) })
+        Some(Waker { process: process.into(), pid, stack: profile.stack(&frames) })
     }
 }

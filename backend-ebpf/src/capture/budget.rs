@@ -21,22 +21,26 @@ pub struct Revisits {
 }
 
 impl EbpfCapture {
-    pub(super) fn arm_budget(&mut self) -> Result<(), Failure> {
+    pub(super) fn arm_budget(&mut self) {
         if self.probes.hook("xprof_resume", "sched_exit_tp").is_ok() {
             self.inbox.unwinder.control.hook_resume();
             self.revisits.age = AGE_WITH_RESUME;
         } else {
             self.revisits.age = AGE;
-            self.profile.notice(
+            self.notice(
                 "Before Linux 6.16, a long wait where short ones are frequent is sure of its own \
                  stacks under --overhead only if it lasts about 50 ms.",
             );
         }
         self.inbox.unwinder.control.set_revisit_after(self.revisits.age);
         if !self.functions.is_empty() {
-            self.profile.notice("--overhead does not apply to the calls that --function times.");
+            self.notice("--overhead does not apply to the calls that --function times.");
         }
-        self.sweep("xprof_revisit")
+    }
+
+    /// Whether the probes keep the stacks of waits, which xprof_revisit can replace.
+    pub(super) fn can_revisit(&self) -> bool {
+        self.request.plan.times_waits()
     }
 
     pub(super) fn revisit_if_due(&mut self, now: Nanos) {
@@ -62,10 +66,12 @@ impl EbpfCapture {
         }
     }
 
-    fn revisit(&mut self) {
-        if let Err(Failure { cause, .. }) = self.sweep("xprof_revisit") {
-            self.profile
-                .notice(format!("Long waits may have the stacks of short ones: xprof {cause}."));
+    /// False if it failed.
+    pub(super) fn revisit(&mut self) -> bool {
+        let swept = self.sweep("xprof_revisit");
+        if let Err(Failure { cause, .. }) = &swept {
+            self.notice(format!("Long waits may lack their own stacks: xprof {cause}."));
         }
+        swept.is_ok()
     }
 }

@@ -3,40 +3,47 @@
 mod budget;
 mod queues;
 mod report;
+pub mod retakes;
 mod seams;
+mod snapshots;
 
-use std::collections::HashSet;
+use std::cell::Cell;
 use std::io;
-use std::os::fd::AsFd;
 use std::time::Duration;
 
 use bytemuck::Zeroable;
-use xprof_core::{
-    Accept, Capture, Failure, Nanos, Pid, Plan, Profile, ProfileBuilder, Progress, Request,
-};
-use xprof_host::{machine, process};
-use xprof_symbols::Code;
+use xprof_core::{Accept, Capture, Failure, Nanos, Pid, Plan, Profile, Progress, Request};
+use xprof_host::loaders::Loaders;
+use xprof_host::{machine, memory, process};
 use xprof_symbols::functions::Function;
+use xprof_symbols::names::BatchNamer;
 
+use crate::assemble::Assembler;
 use crate::control::Span;
+use crate::drainer::Drainer;
 use crate::inbox::Inbox;
-use crate::kernel_stacks::KernelStacks;
+use crate::kernel_stacks::KernelNames;
 use crate::ledger::Ledger;
 use crate::listeners::Listeners;
 use crate::maps::{Maps, Tables};
+use crate::namer::Namer;
+use crate::parking::Parking;
 use crate::probes::{Probes, failure};
 use crate::queue_hooks::Hooks;
 use crate::servers::Servers;
-use crate::sideband::Sideband;
-use crate::user_stacks::Unwinder;
-use crate::{abi, hooks, landmarks, requirements, settings, sys};
+use crate::sys::Bell;
+use crate::unwinder::Unwinder;
+use crate::{Ids, abi, hooks, landmarks, requirements, settings, sideband, sys};
 
 /// How often the counters are read, and the target is checked for having ended.
 const LOOK_EVERY: Nanos = Nanos(20_000_000);
 /// How often state of processes that have gone is cleared away.
 const TIDY_EVERY: Nanos = Nanos(1_000_000_000);
-/// The totals of ended threads leave the maps after this many new entries.
-const HARVEST_AFTER: u64 = abi::MAX_TOTALS as u64 / 4;
+/// Of the records that the drainer queues, and of those that are parked.
+const MOST_RECORD_BYTES: usize = 64 << 20;
+/// At the start and the end, loads are waited for this long, unless they are stuck.
+const SETTLE_FOR: Nanos = Nanos(30_000_000_000);
+const PAUSE: Duration = Duration::from_millis(2);
 /// The probes must know the window's start before it comes, or they drop what ends in between.
 const OPENING_LEAD: Nanos = Nanos(2_000_000);
 
@@ -48,70 +55,130 @@ pub struct EbpfCapture {
     pub queue_hooks: Option<Hooks>,
     tables: Tables,
     inbox: Inbox,
-    profile: ProfileBuilder,
-    /// What the profile of each interval starts with.
-    standing: ProfileBuilder,
+    _drainer: Drainer,
+    namer: Namer,
+    /// For the present interval, and those that each interval starts with.
+    notices: Vec<String>,
+    standing_notices: Vec<String>,
+    /// Profiles that `stop` has waited for.
     intervals: Vec<Profile>,
+    unseen_accepts: u64,
     window: Span,
     progress: Progress,
     /// These two are as of the last report, or the window's start.
     counted: abi::counters,
     skipped_runs: u64,
     revisits: budget::Revisits,
+    retakes: retakes::Retakes,
+    marks: snapshots::Marks,
     /// A process of the target's tree that was running at the last look.
     survivor: Option<Pid>,
     last_look: Nanos,
     last_tidy: Nanos,
-    totals_at_harvest: u64,
+}
+
+fn start_namer(
+    request: &Request,
+    functions: &[Function],
+    kernel: KernelNames,
+) -> io::Result<Namer> {
+    let (plan, blames, folders) =
+        (request.plan.clone(), request.detail.blame, request.debug_folders.clone());
+    let functions = functions.iter().map(|function| function.name.clone()).collect();
+    Namer::start(report::blank_run(request), move || {
+        let (user, vocabulary) = (BatchNamer::new(folders), Default::default());
+        Assembler { plan, blames, functions, kernel, user, vocabulary }
+    })
+}
+
+/// Tells when xprof has done next to nothing for a second. The window does not wait longer for a stuck load.
+fn stalled() -> impl Fn() -> bool {
+    const PATIENCE: Nanos = Nanos(1_000_000_000);
+    const SOME_WORK: Nanos = Nanos(50_000_000);
+    let last_work = Cell::new((machine::now(), machine::own_cpu_time()));
+    move || {
+        let (now, used) = (machine::now(), machine::own_cpu_time());
+        if used - last_work.get().1 >= SOME_WORK {
+            last_work.set((now, used));
+        }
+        now - last_work.get().0 > PATIENCE
+    }
 }
 
 impl EbpfCapture {
-    pub fn start(request: Request) -> Result<Self, Failure> {
-        let mut profile = ProfileBuilder::default();
-        for notice in requirements::shortcomings(&request)? {
-            profile.notice(notice);
-        }
-        machine::allow_many_files();
-        let config = settings::config(&request)?;
-        let kernel_stacks = KernelStacks::new();
-        let functions = hooks::find_functions(&request, &mut profile)?;
+    fn load(
+        request: Request,
+        config: &abi::config,
+        kernel: KernelNames,
+        mut notices: Vec<String>,
+    ) -> Result<Self, Failure> {
+        let functions = hooks::find_functions(&request, &mut notices)?;
         let roots = request.target.tree.as_ref().map_or(0, |tree| tree.roots.len());
-        let (probes, Maps { control, teacher, servers, tables }) = Probes::load(&config, roots)?;
-        let sideband = Sideband::open().map_err(failure("follow mappings with perf events"))?;
-        let code = Code::new(request.debug_folders.clone(), request.every.is_some());
+        let (probes, Maps { control, ring, teacher, servers, tables }) =
+            Probes::load(config, roots)?;
+        let buffers =
+            sideband::Buffer::open_all().map_err(failure("follow mappings with perf events"))?;
+        let no_thread = || failure::<io::Error>("start a thread");
+        let (news, record_bytes) = (
+            Bell::new().map_err(no_thread())?,
+            MOST_RECORD_BYTES.min(memory::budget().records() / 2),
+        );
+        let drainer =
+            Drainer::start((ring, config.ring_bytes as usize), buffers, record_bytes, news.clone());
+        let (drainer, bell) = (drainer.map_err(no_thread())?, news.clone());
+        let loaders = Loaders::notifying(move || bell.ring());
         let inbox = Inbox {
+            unwinder: Unwinder::new(control, drainer.drained.clone(), teacher, loaders.clone()),
+            drained: drainer.drained.clone(),
+            loaders,
+            news,
+            parking: Parking::new(record_bytes),
+            pieces: Default::default(),
             interval: Default::default(),
-            unwinder: Unwinder::new(control, sideband, teacher, code),
-            kernel_stacks,
             servers: Servers::new(servers, &request.plan, request.detail),
             listeners: Listeners::new(&request),
             glossary: Default::default(),
-            threads: Default::default(),
             ledger: Ledger::new(request.detail),
+            handled: Nanos::ZERO,
+            threads_seen: 0,
+            has_passing_flaws: false,
         };
-        let mut capture = Self {
+        Ok(Self {
+            namer: start_namer(&request, &functions, kernel).map_err(no_thread())?,
             request,
             probes,
             functions,
             queue_hooks: None,
             tables,
             inbox,
-            profile,
+            _drainer: drainer,
+            notices,
+            standing_notices: Vec::new(),
+            intervals: Vec::new(),
+            unseen_accepts: 0,
             window: Span { start: Nanos::MAX, end: Nanos::MAX },
             progress: Progress::default(),
-            standing: ProfileBuilder::default(),
-            intervals: Vec::new(),
             counted: Zeroable::zeroed(),
             skipped_runs: 0,
             revisits: Default::default(),
+            retakes: Default::default(),
+            marks: Default::default(),
             survivor: None,
             last_look: Nanos::ZERO,
             last_tidy: Nanos::ZERO,
-            totals_at_harvest: 0,
-        };
-        capture.arm(config.watch)?;
+        })
+    }
+
+    pub fn start(request: Request) -> Result<Self, Failure> {
+        let notices = requirements::shortcomings(&request)?;
+        machine::allow_many_files();
+        // It counts from what is left before xprof has taken any.
+        memory::budget();
+        let (config, kernel) = (settings::config(&request)?, KernelNames::read());
+        let mut capture = Self::load(request, &config, kernel.clone(), notices)?;
+        capture.arm(config.watch, &kernel)?;
         capture.probes.settle();
-        capture.standing = capture.profile.clone();
+        capture.standing_notices = capture.notices.clone();
         let counters = capture.tables.counters().map_err(failure("read the counters"))?;
         // What could not be tracked while arming is missing from the window too.
         capture.counted = abi::counters { untracked: 0, ..counters };
@@ -119,23 +186,27 @@ impl EbpfCapture {
         capture.window =
             control.open_window(machine::now() + OPENING_LEAD, capture.request.duration);
         capture.inbox.listeners.window_start = capture.window.start;
-        capture.plan_seam();
+        capture.inbox.interval.end = capture.plan_seam(false);
         std::thread::sleep(Duration::from_nanos((capture.window.start - machine::now()).0));
         Ok(capture)
     }
 
     /// The hooks are attached before the sweeps that cover what came before them.
-    fn arm(&mut self, watch: u32) -> Result<(), Failure> {
+    fn arm(&mut self, watch: u32, kernel: &KernelNames) -> Result<(), Failure> {
         self.probes.sweep("xprof_introduce", "task")?.run(|| {})?;
-        hooks::attach(&mut self.probes, &self.request, watch, &self.functions, &mut self.profile)?;
+        hooks::attach(&mut self.probes, &self.request, watch, &self.functions, &mut self.notices)?;
         if watch & (abi::WATCH_KERNEL_LOCKS | abi::WATCH_WAKERS) != 0 {
-            let landmarks = landmarks::find(self.inbox.kernel_stacks.symbols());
+            let landmarks = landmarks::find(kernel.symbols());
             if !self.inbox.unwinder.control.set_landmarks(&landmarks) || landmarks.is_empty() {
-                self.profile.notice("An interrupt may be taken for the task that it stopped: the kernel's symbols do not tell them apart.");
+                self.notice("An interrupt may be taken for the task that it stopped: the kernel's symbols do not tell them apart.");
             }
         }
         if self.request.detail.budget.is_some() {
-            self.arm_budget()?;
+            self.arm_budget();
+        }
+        if self.can_revisit() {
+            // Loading it later would need the kernel's types again, just when xprof is in trouble.
+            self.probes.sweep("xprof_revisit", "task")?;
         }
         if let Some(tree) = &self.request.target.tree {
             for pid in &tree.roots {
@@ -147,9 +218,16 @@ impl EbpfCapture {
             self.watch_queues()?;
         } else {
             self.sweep("xprof_survey")?;
+            self.settle(&stalled());
         }
         self.inbox.unwinder.control.thaw();
-        self.sweep("xprof_adopt")
+        self.sweep("xprof_adopt")?;
+        self.settle(&stalled());
+        Ok(())
+    }
+
+    fn settle(&mut self, hurry: &dyn Fn() -> bool) {
+        self.inbox.settle(&self.tables.threads, SETTLE_FOR, hurry);
     }
 
     fn sweep(&mut self, name: &str) -> Result<(), Failure> {
@@ -157,7 +235,7 @@ impl EbpfCapture {
     }
 
     fn sweep_over(&mut self, name: &str, over: &str) -> Result<(), Failure> {
-        self.probes.sweep(name, over)?.run(|| self.inbox.read_backlog(&mut self.tables))
+        self.probes.sweep(name, over)?.run(|| self.inbox.read_backlog(&self.tables.threads))
     }
 
     /// A scan is slow, so it waits until the process that the last one found has gone. A process that
@@ -180,32 +258,19 @@ impl EbpfCapture {
         scan.is_ok() && self.survivor.is_none() && control.joined() == joined
     }
 
-    /// Moves the totals of ended threads out of the maps. Nothing adds to those any more.
-    fn harvest(&mut self) -> io::Result<()> {
-        // A thread with a later id may have begun since the scan.
-        let (mut alive, newest) = (HashSet::new(), self.inbox.unwinder.control.last_id());
-        sys::wait_for_running_probes();
-        self.tables.threads.for_each(|_, thread| {
-            alive.extend(thread.keys().map(|key| abi::thread_id(key.thread)))
-        })?;
-        let is_odd = self.inbox.interval.is_odd;
-        self.move_totals(|key| {
-            let id = abi::thread_id(key.thread);
-            abi::is_odd(key.thread) == is_odd && id <= newest && !alive.contains(&id)
-        })
-    }
-
-    fn look_around(&mut self, now: Nanos, handled: Nanos) -> io::Result<()> {
+    fn look_around(&mut self, now: Nanos, has_caught_up: bool) -> io::Result<()> {
         if self.inbox.unwinder.control.take_sweep_request()
             && let Err(failure) = self.sweep("xprof_adopt")
         {
-            self.profile
-                .notice(format!("Some blocked threads are missing: xprof {}.", failure.cause));
+            self.notice(format!("Some blocked threads are missing: xprof {}.", failure.cause));
         }
-        if let Some(timeline) = &self.inbox.ledger.timeline {
-            self.inbox.unwinder.control.set_timeline_min(timeline.threshold());
+        if let Some(longest) = &self.inbox.ledger.longest {
+            self.inbox.unwinder.control.set_timeline_min(longest.threshold());
         }
         self.revisit_if_due(now);
+        if has_caught_up {
+            self.retake_if_due(false)?;
+        }
         self.progress.done |= self.tree_has_ended();
         let counters = self.tables.counters()?;
         let news = self.news(&counters);
@@ -214,37 +279,49 @@ impl EbpfCapture {
         if now - self.last_tidy >= TIDY_EVERY {
             self.last_tidy = now;
             // Records of different CPUs are only roughly in order.
-            self.inbox.unwinder.code.mappings.prune(handled - TIDY_EVERY, now, process::is_running);
-            if counters.totals_added - self.totals_at_harvest >= HARVEST_AFTER {
-                self.totals_at_harvest = counters.totals_added;
-                self.harvest()?;
-            }
+            let needed = self.inbox.oldest_needed() - TIDY_EVERY;
+            self.inbox.unwinder.code.mappings.prune(needed, now, process::is_running);
+        }
+        if self.is_snapshot_due(counters.totals_added) && !self.is_namer_behind() {
+            self.take_snapshot(counters.totals_added)?;
         }
         Ok(())
     }
 
+    fn notice(&mut self, text: impl Into<String>) {
+        let text = text.into();
+        self.notices.extend((!self.notices.contains(&text)).then_some(text));
+    }
+
     fn note_error(&mut self, error: &io::Error) {
-        self.profile.notice(format!("Time may be missing: a BPF map could not be read: {error}."));
+        self.notice(format!("Time may be missing: a BPF map could not be read: {error}."));
     }
 }
 
 impl Capture for EbpfCapture {
     fn poll(&mut self, timeout: Duration) -> Progress {
-        let fds = self.inbox.unwinder.sideband.fds().chain([self.tables.ring.as_fd()]);
-        sys::wait_for_input(
-            fds,
-            timeout.min((self.window.end.min(self.inbox.interval.end) - machine::now()).into()),
-        );
-        self.cut_if_due();
-        let handled = self.inbox.read_round(&mut self.tables);
+        let timeout =
+            timeout.min((self.window.end.min(self.inbox.interval.end) - machine::now()).into());
+        // More records would only take more memory. They wait in the drainer's queue, and then in the ring.
+        let must_pause = self.is_namer_behind() && self.is_snapshot_due(self.marks.totals_added);
+        if must_pause {
+            std::thread::sleep(PAUSE);
+        } else {
+            self.inbox.news.wait(timeout);
+            self.cut_if_due();
+        }
+        let has_caught_up = !must_pause && self.inbox.read_round(&self.tables.threads);
+        if !has_caught_up {
+            self.inbox.news.ring();
+        }
         let now = machine::now();
         self.progress.done |= now >= self.window.end;
         if now - self.last_look >= LOOK_EVERY && !self.progress.done {
             self.last_look = now;
-            self.look_around(now, handled).unwrap_or_else(|error| self.note_error(&error));
+            self.look_around(now, has_caught_up).unwrap_or_else(|error| self.note_error(&error));
         }
         self.progress.elapsed = self.window.overlap(Nanos::ZERO, now);
-        self.progress.threads = self.inbox.threads.count() as u64;
+        self.progress.threads = self.inbox.threads_seen;
         self.progress
     }
 
@@ -253,21 +330,24 @@ impl Capture for EbpfCapture {
     }
 
     fn intervals(&mut self) -> Vec<Profile> {
-        std::mem::take(&mut self.intervals)
+        self.intervals.drain(..).chain(self.namer.take_ready()).collect()
     }
 
-    fn stop(&mut self, _: &dyn Fn() -> bool) -> Result<(), Failure> {
+    fn stop(&mut self, hurry: &dyn Fn() -> bool) -> Result<(), Failure> {
         self.window = self.inbox.unwinder.control.close_window(self.window, machine::now);
         sys::wait_for_running_probes();
         self.revisit_all();
+        self.inbox.read_backlog(&self.tables.threads);
+        self.retake_if_due(true).unwrap_or_else(|error| self.note_error(&error));
+        self.settle(hurry);
         self.cut_if_due();
         if self.queue_hooks.is_some()
             && let Err(failure) = self.empty_queues()
         {
-            self.profile
-                .notice(format!("Queued connections are missing: xprof {}.", failure.cause));
+            self.notice(format!("Queued connections are missing: xprof {}.", failure.cause));
         }
-        self.inbox.read_backlog(&mut self.tables);
+        self.settle(hurry);
+        self.intervals.extend(std::iter::from_fn(|| self.namer.wait(hurry)));
         Ok(())
     }
 
@@ -275,12 +355,18 @@ impl Capture for EbpfCapture {
         self.inbox.take_early(&self.tables.threads);
         let mut entries = Vec::new();
         let read = self.tables.threads.for_each(|_, entry| entries.push(*entry));
-        read.and_then(|()| self.move_totals(|_| true)).unwrap_or_else(|it| self.note_error(&it));
-        let closed = self.close(self.window.end, &entries);
-        let Self { request, probes, tables, functions, mut inbox, .. } = *self;
+        let moved = read.and_then(|()| self.move_totals(|_| true, &mut Ids::default()));
+        moved.unwrap_or_else(|error| self.note_error(&error));
+        self.close(
+            self.window.end,
+            &entries,
+            entries.iter().flat_map(abi::thread::ids).collect(),
+            true,
+        );
+        let Self { probes, tables, inbox, _drainer: drainer, mut namer, .. } = *self;
         // Detaching can take seconds, which the report need not wait for.
         drop(std::thread::Builder::new().spawn(move || drop(probes)));
-        drop(tables);
-        closed.name(&request, &functions, &mut inbox, hurry)
+        drop((tables, inbox, drainer, entries));
+        namer.wait(hurry).expect("the window has been closed")
     }
 }

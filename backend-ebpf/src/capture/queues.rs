@@ -1,6 +1,6 @@
 //! The first and last steps of a trace of accept queues.
 
-use xprof_core::{Failure, LossKind, Nanos};
+use xprof_core::Failure;
 
 use super::EbpfCapture;
 use crate::probes::failure;
@@ -15,7 +15,7 @@ impl EbpfCapture {
             &self.inbox.unwinder.control,
         )?;
         if hooks == Hooks::AllCalls {
-            self.profile.notice(format!("{}.", requirements::ALL_CALLS_PAY));
+            self.notice(format!("{}.", requirements::ALL_CALLS_PAY));
         }
         self.queue_hooks = Some(hooks);
         if self.request.detail.blame {
@@ -38,7 +38,7 @@ impl EbpfCapture {
                 .for_each(|_, arrival| count += u64::from(is_wanted(arrival.listener)))
                 .map_err(failure("read the queued connections"))?;
             if left.replace(count).is_some_and(|before| count >= before) {
-                self.profile.lose(LossKind::UnseenAccept, count, Nanos::ZERO);
+                self.unseen_accepts = count;
                 break;
             }
         }

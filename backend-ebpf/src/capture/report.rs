@@ -1,32 +1,49 @@
-//! From the kernel's maps to a profile, at the end of the window or of an interval.
+//! From the kernel's maps to a complete ledger, at the end of the window or of an interval.
 
 use std::io;
 
-use xprof_core::{
-    Cost, LossKind, Nanos, Plan, ProbeCost, Profile, ProfileBuilder, Request, Run, Source, Walks,
-    Window,
-};
+use xprof_core::{Cost, LossKind, Nanos, Plan, ProbeCost, Request, Run, Source, Walks, Window};
 use xprof_host::machine;
-use xprof_symbols::functions::Function;
 
 use super::EbpfCapture;
-use crate::abi::{self, counters, key, thread};
-use crate::assemble::{Captured, assemble, sampling};
+use crate::Ids;
+use crate::abi::{counters, key, thread};
 use crate::control::Span;
 use crate::inbox::Inbox;
 use crate::ledger::Ledger;
+use crate::namer::Closing;
+
+/// With the settings, and nothing measured.
+pub(super) fn blank_run(request: &Request) -> Run {
+    Run {
+        target: request.target.to_string(),
+        backend: crate::NAME.into(),
+        host: request.host.clone(),
+        ..Run::new(Source::Plan(request.plan.clone()), request.detail)
+    }
+}
 
 impl EbpfCapture {
     /// Moves the totals whose keys `are_over` from the maps to the ledger. Nothing may add to those any more.
-    pub(super) fn move_totals(&mut self, are_over: impl Fn(&key) -> bool) -> io::Result<()> {
+    /// The ids in the other keys are added to `held`.
+    pub(super) fn move_totals(
+        &mut self,
+        are_over: impl Fn(&key) -> bool,
+        held: &mut Ids,
+    ) -> io::Result<()> {
         let Self { tables, inbox: Inbox { ledger, glossary, .. }, .. } = self;
-        for (key, totals) in tables.hot.take(&are_over) {
+        let mut moves = |key: &key| {
+            let is_over = are_over(key);
+            held.extend(key.ids().into_iter().filter(|_| !is_over));
+            is_over
+        };
+        tables.waits.drain(&mut moves, |key, it| ledger.add_waits(glossary.account(key), it))?;
+        for (key, totals) in tables.hot.take(&mut moves) {
             ledger.add_waits(glossary.account(&key), &totals);
         }
         tables
-            .waits
-            .drain(&are_over, |key, totals| ledger.add_waits(glossary.account(key), totals))?;
-        tables.counts.drain(&are_over, |key, &count| ledger.add_count(glossary.account(key), count))
+            .counts
+            .drain(&mut moves, |key, &count| ledger.add_count(glossary.account(key), count))
     }
 
     /// What has been counted since the last report.
@@ -34,91 +51,66 @@ impl EbpfCapture {
         counters.combine(&self.counted, u64::wrapping_sub)
     }
 
-    /// Ends what `entries` were doing at `end`, which completes the ledger.
-    pub(super) fn close(&mut self, end: Nanos, entries: &[thread]) -> Closed {
-        let Inbox { ledger, glossary, interval, .. } = &mut self.inbox;
-        let (plan, between) = (&self.request.plan, Span { start: interval.seam, end });
-        let span = ledger.close_all(entries, between, self.window, plan, glossary);
+    /// Ends what `entries` were doing at `end`, and has the namer finish the profile.
+    pub(super) fn close(&mut self, end: Nanos, entries: &[thread], held: Ids, is_last: bool) {
         let counters = self.tables.counters().inspect_err(|error| self.note_error(error));
         let counters = counters.unwrap_or(self.counted);
         let news = self.news(&counters);
         self.counted = counters;
-        self.add_losses(&news);
+        let Inbox { ledger, glossary, interval, .. } = &mut self.inbox;
+        let mut ledger = std::mem::replace(ledger, Ledger::new(self.request.detail));
+        let (plan, between) = (&self.request.plan, Span { start: interval.seam, end });
+        let span = ledger.close_all(entries, between, self.window, plan, glossary);
+        ledger.add_counters(&news, glossary);
 
-        let profile = std::mem::replace(&mut self.profile, self.standing.clone());
-        let ledger = std::mem::replace(&mut self.inbox.ledger, Ledger::new(self.request.detail));
-        Closed { span, ledger, news, profile }
+        let (stacks_ns, start_unix_us) =
+            (Nanos(news.stacks.ns), machine::unix_time(span.start).0 / 1000);
+        let run = Run {
+            window: Window { start_unix_us, length_ns: span.end - span.start },
+            walks: Walks { in_kernel: news.walked, copied: news.copied, hopped: news.hopped },
+            cost: Some(Cost {
+                probes: Some(ProbeCost { stacks_ns, timing_ns: Nanos(news.work.ns) - stacks_ns }),
+                target_ns: plan
+                    .times_waits()
+                    .then_some(Nanos(news.target_ns) + ledger.still_running),
+                ..Cost::default()
+            }),
+            ..blank_run(&self.request)
+        };
+        let (counts, notices) = (self.take_losses(&news), self.take_notices());
+        self.hand_over(
+            ledger,
+            held,
+            Some(Closing { run, start: span.start, counts, notices, is_last }),
+        );
     }
 
-    fn add_losses(&mut self, news: &abi::counters) {
-        let Self { inbox, profile, .. } = self;
-        inbox.ledger.add_counters(news, &mut inbox.glossary);
+    fn take_losses(&mut self, news: &counters) -> Vec<(LossKind, u64)> {
         let skipped = self.probes.skipped_runs();
         let skipped = skipped.saturating_sub(std::mem::replace(&mut self.skipped_runs, skipped));
-        for (kind, count) in [
+        vec![
             (LossKind::Unfinished, news.unfinished),
             (LossKind::MissedProbe, skipped),
             (LossKind::Untracked, news.untracked),
-            (LossKind::MappingsLost, std::mem::take(&mut inbox.unwinder.sideband.lost)),
-        ] {
-            profile.lose(kind, count, Nanos::ZERO);
-        }
-        if inbox.unwinder.control.had_wrong_hops() {
-            profile.notice(
+            (LossKind::MappingsLost, std::mem::take(&mut self.inbox.unwinder.sideband.lost)),
+            (LossKind::UnseenAccept, std::mem::take(&mut self.unseen_accepts)),
+        ]
+    }
+
+    fn take_notices(&mut self) -> Vec<String> {
+        if self.inbox.unwinder.control.had_wrong_hops() {
+            self.notice(
                 "A few kernel stacks may be wrong: xprof's shortcut for them failed a check, and \
                  was dropped. Please report this.",
             );
         }
-        inbox.servers.notices().into_iter().for_each(|notice| profile.notice(notice));
-    }
-}
-
-/// An interval, or the whole window, that only lacks names.
-pub(super) struct Closed {
-    span: Span,
-    ledger: Ledger,
-    news: counters,
-    profile: ProfileBuilder,
-}
-
-impl Closed {
-    pub(super) fn name(
-        self,
-        request: &Request,
-        functions: &[Function],
-        inbox: &mut Inbox,
-        hurry: &dyn Fn() -> bool,
-    ) -> Profile {
-        let Self { span, ledger, news, mut profile } = self;
-        let Inbox { unwinder, kernel_stacks, listeners, glossary, threads, .. } = inbox;
-        let sampling = request.detail.budget.map(|it| sampling::describe(&ledger.accounts, it));
-        let target_ns = Nanos(news.target_ns) + ledger.still_running;
-        let code = &mut unwinder.code;
-        let captured =
-            Captured { ledger, threads, kernel_stacks, glossary, listeners, code, functions, span };
-        assemble(captured, request, &mut profile, hurry);
-        let start_unix_us = machine::unix_time(span.start).0 / 1000;
-        let mut profile = profile.finish(Run {
-            source: Source::Plan(request.plan.clone()),
-            detail: request.detail,
-            target: request.target.to_string(),
-            backend: crate::NAME.into(),
-            host: request.host.clone(),
-            window: Window { start_unix_us, length_ns: span.end - span.start },
-            walks: Walks { in_kernel: news.walked, copied: news.copied, hopped: news.hopped },
-            cost: None,
-            sampling,
-            tags: Default::default(),
-        });
-        let stacks_ns = Nanos(news.stacks.ns);
-        profile.run.cost = Some(Cost {
-            probes: Some(ProbeCost { stacks_ns, timing_ns: Nanos(news.work.ns) - stacks_ns }),
-            target_ns: match request.plan {
-                Plan::OnCpu { .. } => Some(profile.total()),
-                _ => request.plan.times_waits().then_some(target_ns),
-            },
-            ..Cost::default()
-        });
-        profile
+        self.inbox.servers.notices().into_iter().for_each(|notice| self.notice(notice));
+        let has_listener = self.inbox.listeners.sockets.values().any(|socket| socket.is_wanted);
+        if matches!(self.request.plan, Plan::AcceptLatency { .. }) && !has_listener {
+            self.notice(
+                "The target had no listening socket of the kind asked for; ss -lnp lists them.",
+            );
+        }
+        std::mem::replace(&mut self.notices, self.standing_notices.clone())
     }
 }

@@ -11,17 +11,19 @@ use crate::{abi, sys};
 
 /// The probes must know of a seam before it comes, even if xprof is preempted as it sets one.
 const LEAD: Nanos = Nanos(20_000_000);
+/// An interval waits for its stacks' loads for a quarter of its length, and no longer than this.
+const SETTLE_FOR: Nanos = Nanos(1_000_000_000);
 
 impl EbpfCapture {
-    /// At the next multiple of `--every` that the probes can still learn of in time.
-    pub(super) fn plan_seam(&mut self) {
-        let Some(every) = self.request.every.filter(|&every| every > Nanos::ZERO) else { return };
-        let Self { inbox, window, .. } = self;
-        let (control, is_odd) = (&inbox.unwinder.control, !inbox.interval.is_odd);
-        let passed = (machine::now() - window.start + LEAD).0 / every.0;
-        let seam = window.start + Nanos(every.0.saturating_mul(passed + 1));
-        control.set_seam(is_odd, seam);
-        inbox.interval.end = seam;
+    /// Ends an interval at the next multiple of `--every` that the probes can still learn of in time.
+    pub(super) fn plan_seam(&self, interval_is_odd: bool) -> Nanos {
+        let Some(every) = self.request.every.filter(|&every| every > Nanos::ZERO) else {
+            return Nanos::MAX;
+        };
+        let passed = (machine::now() - self.window.start + LEAD).0 / every.0;
+        let seam = self.window.start + Nanos(every.0.saturating_mul(passed + 1));
+        self.inbox.unwinder.control.set_seam(!interval_is_odd, seam);
+        seam
     }
 
     /// Ends the interval, if its time has come before the window's.
@@ -31,19 +33,19 @@ impl EbpfCapture {
             return;
         }
         self.revisit_all();
+        self.retake_if_due(true).unwrap_or_else(|error| self.note_error(&error));
+        let patience = Nanos(self.request.every.unwrap_or_default().0 / 4).min(SETTLE_FOR);
+        self.inbox.settle(&self.tables.threads, patience, &|| false);
         sys::wait_for_running_probes();
         let at_seam =
             self.read_seam(seam).inspect_err(|error| self.note_error(error)).unwrap_or_default();
-        let profile = self.close(seam, &at_seam.entries()).name(
-            &self.request,
-            &self.functions,
-            &mut self.inbox,
-            &|| false,
-        );
-        self.intervals.push(profile);
-        self.inbox.begin_interval(&at_seam.held, &self.tables.threads);
-        self.tables.forget_seen();
-        self.plan_seam();
+        // What follows takes long, and reads no record.
+        let next = self.plan_seam(!self.inbox.interval.is_odd);
+        self.close(seam, &at_seam.entries(), at_seam.held.clone(), false);
+        self.inbox.listeners.renew(&at_seam.held);
+        self.inbox.interval.advance();
+        self.inbox.take_early(&self.tables.threads);
+        self.inbox.interval.end = next;
     }
 
     /// Also brings the ledger up to the seam, apart from what the entries hold.
@@ -54,9 +56,9 @@ impl EbpfCapture {
             table.drain(|_| true, |crossing, entry| at_seam.add_crossing(crossing, entry))?;
         }
         self.tables.listeners.for_each(|_, listener| at_seam.add_listener(listener))?;
-        self.inbox.read_backlog(&mut self.tables);
+        self.inbox.read_backlog(&self.tables.threads);
         let is_odd = self.inbox.interval.is_odd;
-        self.move_totals(|key| abi::is_odd(key.thread) == is_odd)?;
+        self.move_totals(|key| abi::is_odd(key.thread) == is_odd, &mut at_seam.held)?;
         Ok(at_seam)
     }
 }

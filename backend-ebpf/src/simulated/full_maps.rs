@@ -92,6 +92,39 @@ fn as_the_ring_fills_copies_stop_first_and_then_new_stacks() {
 }
 
 #[test]
+fn a_wait_that_began_at_a_full_ring_gets_its_stacks_while_it_lasts() {
+    for sixteenths in [12, 14, 16] {
+        for ends in [false, true] {
+            let (mut trace, [a, b]) = Trace::opened(offcpu(), ["a", "b"]);
+            trace.at(1050).sleep(b, "whole");
+            trace.at(1100).clog_ring(sixteenths).sleep(a, "new");
+            trace.at(1200).clog_ring(0);
+            assert_eq!([trace.retake(), trace.retake()], [1, 0]);
+            if ends {
+                trace.at(1900).resume(a);
+            }
+            let length = if ends { 800 } else { 900 };
+            trace
+                .end_at(2000)
+                .assert_rows(&[("a;new;sleep", 1, length), ("b;whole;sleep", 1, 950)]);
+        }
+    }
+}
+
+#[test]
+fn retaken_stacks_hold_for_that_wait_alone_and_across_seams() {
+    let (mut trace, [a]) = Trace::opened(offcpu().in_intervals(), ["a"]);
+    trace.plan_seam(1500);
+    trace.at(1100).clog_ring(14).sleep(a, "first");
+    trace.at(1200).clog_ring(0);
+    trace.retake();
+    trace.cut_at(1510).assert_rows(&[("a;first;sleep", 1, 400)]);
+    trace.at(1600).resume(a);
+    trace.at(1700).sleep(a, "second");
+    trace.end_at(2000).assert_rows(&[("a;first;sleep", 1, 100), ("a;second;sleep", 1, 300)]);
+}
+
+#[test]
 fn a_ticket_whose_time_finds_the_ring_full_goes_to_the_map() {
     let (mut trace, [a]) = Trace::opened(offcpu(), ["a"]);
     trace.at(1100).sleep(a, "new");

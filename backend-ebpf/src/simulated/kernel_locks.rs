@@ -29,8 +29,8 @@ fn a_lock_is_named_by_where_it_lies() {
         (RUN_QUEUE, Spinlock, "spinlock rq_lock"),
         (Lock::MmapLock, ReadSemaphore, "rwsem mmap_lock (read)"),
         (Lock::MmapLock, WriteSemaphore, "rwsem mmap_lock (write)"),
-        (PLAIN, Spinlock, "spinlock 0xa0"),
-        (PLAIN, Mutex, "mutex 0xa0"),
+        (PLAIN, Spinlock, "spinlock #a0"),
+        (PLAIN, Mutex, "mutex #a0"),
     ] {
         let (mut trace, a) = in_call();
         for length in [3, 40, 500] {
@@ -48,7 +48,7 @@ fn a_mutex_that_spins_sleeps_and_spins_is_one_wait() {
     trace.at(1120).contend(a, PLAIN, Mutex).leave(a, Reason::Blocked);
     trace.at(1500).resume(a).contend(a, PLAIN, SpinningMutex);
     trace.at(1510).acquire(a, PLAIN);
-    trace.end_at(2000).assert_rows(&[("a;f;mutex 0xa0", 1, 410)]);
+    trace.end_at(2000).assert_rows(&[("a;f;mutex #a0", 1, 410)]);
 }
 
 #[test]
@@ -60,7 +60,7 @@ fn a_spinlock_inside_a_wait_is_part_of_it() {
         trace.at(1110).contend(a, inner, Spinlock);
         trace.at(1115).acquire(a, inner).leave(a, Reason::Blocked);
         trace.at(1400).resume(a).acquire(a, PLAIN);
-        trace.end_at(2000).assert_rows(&[("a;f;rwsem 0xa0 (write)", 1, 300)]);
+        trace.end_at(2000).assert_rows(&[("a;f;rwsem #a0 (write)", 1, 300)]);
     }
 }
 
@@ -81,7 +81,7 @@ fn a_wait_is_clipped_at_both_edges() {
     trace.at(1980).enter(a, "last", Call::Write).contend(a, PLAIN, Mutex);
     trace.stop_at(2000);
     trace.at(2100).acquire(a, PLAIN);
-    trace.finish().assert_rows(&[("a;first;mutex 0xa0", 1, 30), ("a;last;mutex 0xa0", 1, 20)]);
+    trace.finish().assert_rows(&[("a;first;mutex #a0", 1, 30), ("a;last;mutex #a0", 1, 20)]);
 }
 
 #[test]
@@ -98,9 +98,7 @@ fn the_end_of_a_wait_that_is_older_than_the_trace_tells_its_lock() {
     trace.open_at(1000);
     trace.at(1250).resume(ends).acquire(ends, PLAIN);
     trace.at(1300).sleep(ends, "read");
-    trace
-        .end_at(2000)
-        .assert_rows(&[("ends;f;unseen 0xa0", 1, 250), ("stays;f;unseen ?", 1, 1000)]);
+    trace.end_at(2000).assert_rows(&[("ends;f;unseen #a0", 1, 250), ("stays;f;unseen ?", 1, 1000)]);
 }
 
 #[test]
@@ -119,7 +117,7 @@ fn blame_names_the_thread_that_released_the_lock() {
     trace.at(1100).enter(a, "f", Call::Write).contend(a, PLAIN, Mutex).leave(a, Reason::Blocked);
     trace.at(1300).enter(holder, "release", Call::Write).wake_by(holder, a);
     trace.at(1310).run(a).acquire(a, PLAIN);
-    trace.end_at(2000).assert_rows(&[("a;f;mutex 0xa0;--;holder;release", 1, 210)]);
+    trace.end_at(2000).assert_rows(&[("a;f;mutex #a0;--;holder;release", 1, 210)]);
 }
 
 #[test]
@@ -149,7 +147,7 @@ fn an_interrupt_inside_a_threads_wait_is_counted_once() {
     trace.at(1100).contend(a, PLAIN, Spinlock);
     spin_in_interrupt(&mut trace, a, 1110, 1117);
     trace.at(1150).acquire(a, PLAIN);
-    trace.end_at(2000).assert_rows(&[("a;f;spinlock 0xa0", 1, 50)]);
+    trace.end_at(2000).assert_rows(&[("a;f;spinlock #a0", 1, 50)]);
 }
 
 #[test]

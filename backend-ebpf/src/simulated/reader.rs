@@ -1,6 +1,5 @@
 //! Takes in the ring's records as `Inbox` does, without its need for real processes and files.
 
-use std::collections::HashSet;
 use std::os::fd::AsFd;
 
 use xprof_core::{LossKind, Request};
@@ -8,20 +7,20 @@ use xprof_simulator::Machine;
 use xprof_symbols::Location;
 use xprof_symbols::unwind::{End, Row, Rule, arch};
 
+use crate::Ids;
 use crate::abi::{self, Record, copy_record, user_stack_record};
 use crate::causes::{Cause, Lock, Place};
 use crate::glossary::Glossary;
 use crate::interval::Interval;
+use crate::kernel_stacks::RawStack;
 use crate::ledger::Ledger;
 use crate::listeners::Listeners;
 use crate::teacher::Teacher;
-use crate::threads::Threads;
 
 pub struct Reader {
     pub interval: Interval,
     pub listeners: Listeners,
     pub glossary: Glossary,
-    pub threads: Threads,
     pub ledger: Ledger,
     teacher: Teacher,
 }
@@ -32,7 +31,6 @@ impl Reader {
             interval: Interval::default(),
             listeners: Listeners::new(request),
             glossary: Glossary::default(),
-            threads: Threads::default(),
             ledger: Ledger::new(request.detail),
             teacher: Teacher::new(machine.array("rules").as_fd()).unwrap(),
         }
@@ -42,9 +40,8 @@ impl Reader {
         machine.read_ring().iter().for_each(|bytes| self.take(bytes, machine));
     }
 
-    pub fn begin_interval(&mut self, held: &HashSet<u64>, machine: &mut Machine) {
+    pub fn begin_interval(&mut self, held: &Ids, machine: &mut Machine) {
         self.glossary = self.glossary.renewed(held);
-        self.threads.renew(held);
         self.listeners.renew(held);
         self.interval.advance();
         self.take_early(machine);
@@ -59,14 +56,15 @@ impl Reader {
         if self.interval.puts_aside(&record, bytes) {
             return;
         }
-        let Self { listeners, glossary, threads, ledger, .. } = self;
+        let Self { listeners, glossary, ledger, .. } = self;
         match record {
-            Record::Thread(record) => threads.insert(&record),
+            Record::Thread(record) => glossary.threads.insert(&record),
             Record::UserStack(stack, pcs) => self.add_stack(&stack, &pcs),
             Record::Copy(copy, stack, pcs, bytes) => {
                 let pcs = self.finish_walk(&copy, stack.tid, pcs, bytes, machine);
                 self.add_stack(&user_stack_record { end: abi::END_WHOLE as u16, ..stack }, &pcs);
             }
+            Record::Piece(..) => unreachable!("simulated stacks are small"),
             Record::Cause(record, _) => {
                 let lock = Lock::of(&record, 0, |address| Some(Place { address, in_module: None }));
                 glossary.causes.insert(record.id, Cause { lock, event: None, query: None });
@@ -77,11 +75,14 @@ impl Reader {
             Record::Count(it) => ledger.add_count(glossary.account(&it.key), it.amount),
             Record::Listener(record) => listeners.add_socket(&record),
             Record::Accept(it) => {
-                listeners.add_connection(&it, glossary.account(&it.key), threads, ledger)
+                listeners.add_connection(&it, glossary.account(&it.key), &glossary.threads, ledger)
             }
             Record::FullQueue(record) => listeners.add_full_queue(&record.address),
-            // These only serve to name frames and to recognise PostgreSQL.
-            Record::KernelStack(..) | Record::Program(_) => {}
+            Record::KernelStack(record, words) => {
+                glossary.kernel_stacks.insert(record.id, RawStack::new(&record, words))
+            }
+            // It only serves to recognise PostgreSQL.
+            Record::Program(_) => {}
         }
     }
 

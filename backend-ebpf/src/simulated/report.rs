@@ -7,9 +7,10 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use xprof_core::{Label, Tally};
+use xprof_names::KernelSymbols;
 use xprof_simulator::Machine;
-use xprof_symbols::locks::kernel;
-use xprof_symbols::{KernelSymbols, Location};
+use xprof_symbols::Location;
+use xprof_waits::locks::kernel;
 
 use super::reader::Reader;
 use crate::abi::{self, counters};
@@ -63,7 +64,7 @@ impl Report {
         add_row(&mut rows, "[too short]", (ledger.too_short.count, ledger.too_short.total_ns.0));
         add_row(&mut rows, "[unfinished]", (news.unfinished, 0));
         add_row(&mut rows, "[untracked]", (news.untracked, 0));
-        let waits = ledger.timeline.into_iter().flat_map(|timeline| timeline.into_waits());
+        let waits = ledger.waits.into_iter();
         let mut timeline =
             Vec::from_iter(waits.map(|it| (names.row(&it.account), it.start.0, it.length.0)));
         timeline.sort_by_key(|&(_, start, _)| start);
@@ -73,7 +74,10 @@ impl Report {
     /// The report has exactly these rows, each given as its name, count and time.
     #[track_caller]
     pub fn assert_rows(&self, expected: &[(&str, u64, u64)]) {
-        let expected = expected.iter().map(|&(name, count, ns)| (name.into(), (count, ns)));
+        // "#a0" stands for this run's id of the kernel lock at 0xa0.
+        let id = xprof_waits::locks::kernel::anonymous(0xa0);
+        let expected =
+            expected.iter().map(|&(name, count, ns)| (name.replace("#a0", &id), (count, ns)));
         assert_eq!(self.rows, Rows::from_iter(expected));
     }
 
@@ -91,7 +95,8 @@ struct Names<'a> {
 
 impl Names<'_> {
     fn row(&self, account: &Account) -> String {
-        let thread = self.reader.threads.get(account.thread).map_or("?", |thread| &thread.name);
+        let thread =
+            self.reader.glossary.threads.get(account.thread).map_or("?", |thread| &thread.name);
         if account.state == abi::STATE_CPU_TIME {
             return format!("{thread};cpu");
         }

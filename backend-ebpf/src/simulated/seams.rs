@@ -93,7 +93,7 @@ fn blame_names_the_waker_only_in_the_last_interval() {
 #[test]
 fn a_wakeup_between_the_seam_and_the_cut_is_not_blamed_for_the_time_before() {
     for (request, row) in
-        [(offcpu(), "a;f;blocked"), (lockwait(LockScope::Kernel), "a;f;mutex 0xa0")]
+        [(offcpu(), "a;f;blocked"), (lockwait(LockScope::Kernel), "a;f;mutex #a0")]
     {
         let (mut trace, [a, holder]) = with_seam(request.blame(), ["a", "holder"]);
         trace.at(1700).enter(a, "f", Call::Write).contend(a, Lock::At(0xa0), LockKind::Mutex);

@@ -5,12 +5,13 @@ use std::os::fd::AsFd;
 
 use bytemuck::Zeroable;
 use xprof_core::{Nanos, Plan, Request};
+use xprof_names::KernelSymbols;
 use xprof_simulator::{CPUS, FUNCTION_ENTRY, FUNCTION_RETURN, KALLSYMS, Machine, SAMPLE, Task};
-use xprof_symbols::KernelSymbols;
 
 use super::reader::Reader;
 use super::report::Report;
 use crate::abi::{self, config, counters, crossing, key, listener, thread, wait_totals};
+use crate::capture::retakes;
 use crate::control::{Control, Span};
 use crate::hot::HotTotals;
 use crate::interval::AtSeam;
@@ -154,9 +155,8 @@ impl Trace {
         self.move_totals(|key| abi::is_odd(key.thread) == is_odd);
         let report = self.close(seam, &at_seam.entries());
         self.reader.begin_interval(&at_seam.held, &mut self.machine);
-        maps::clear_seen(
-            &Shared::map(self.machine.array("seen").as_fd(), maps::SEEN_BYTES).unwrap(),
-        );
+        let seen = Shared::map(self.machine.array("seen").as_fd(), maps::SEEN_BYTES).unwrap();
+        maps::forget_seen(&seen, &self.control);
         report
     }
 
@@ -186,6 +186,19 @@ impl Trace {
     pub fn counters(&self) -> counters {
         let all = self.machine.per_cpu::<counters>("counters");
         all.iter().fold(counters::zeroed(), |sum, cpu| sum.combine(cpu, u64::wrapping_add))
+    }
+
+    /// Takes new stacks for the waits whose first ones were lost. Gives their number.
+    pub fn retake(&mut self) -> usize {
+        self.reader.read_ring(&mut self.machine);
+        let entries = self.machine.entries::<u64, thread>("threads");
+        let needed = |(task, entry): (u64, thread)| {
+            Some((task, retakes::needed_by(&entry, &self.reader.glossary, &Default::default())?))
+        };
+        let needed = Vec::from_iter(entries.into_iter().filter_map(needed));
+        needed.iter().for_each(|&(task, retake)| self.machine.insert("retakes", task, retake));
+        self.sweep("xprof_revisit");
+        self.machine.drain::<u64, abi::retake>("retakes", |_| true).len()
     }
 
     fn revisit_all(&mut self) {

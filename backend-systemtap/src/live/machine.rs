@@ -1,7 +1,7 @@
 //! What xprof adds to a running script: names from the files, the stacks of threads that were
 //! already waiting, and the window's edges.
 
-use std::collections::HashSet;
+use std::collections::HashMap;
 use std::io::{self, Write};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
@@ -10,10 +10,12 @@ use xprof_core::{Failure, LossKind, Pid, Plan, ProfileBuilder, Thread, Tid};
 use xprof_host::process::{self, Listed};
 use xprof_host::{machine, waiting};
 use xprof_script_capture::{Kind, Place, Places, earlier};
-use xprof_symbols::locks::futex::Variable;
 use xprof_symbols::names::build_id;
-use xprof_symbols::unwind::{self, Cursor, End, Registers, Rule, StackMemory, arch};
+use xprof_symbols::unwind::{
+    Cursor, End, Registers, Rule, StackMemory, Walker, arch, why_unreadable,
+};
 use xprof_symbols::{Location, Moment};
+use xprof_waits::locks::futex::Variable;
 
 use super::module;
 use crate::frames::{Class, UserFrame};
@@ -25,13 +27,13 @@ pub struct ThisMachine {
     /// Its name in the kernel.
     module: Option<String>,
     places: Places,
-    /// Processes whose memory did not answer.
-    stuck: HashSet<Pid>,
+    /// Processes whose memory could not be read, and why.
+    stuck: HashMap<Pid, LossKind>,
 }
 
 impl ThisMachine {
     pub fn new(staprun: PathBuf, debug_folders: Vec<PathBuf>) -> Self {
-        Self { staprun, module: None, places: Places::new(debug_folders), stuck: HashSet::new() }
+        Self { staprun, module: None, places: Places::new(debug_folders), stuck: HashMap::new() }
     }
 
     /// The first write opens the window, and the second closes it.
@@ -51,24 +53,24 @@ impl ThisMachine {
         if mappings.wants_snapshot(moment.pid, moment.time) {
             match process::maps(moment.tid) {
                 Ok(maps) => mappings.add_snapshot(moment.pid, moment.time, &maps),
-                Err(_) => drop(self.stuck.insert(moment.pid)),
+                Err(error) => _ = self.stuck.insert(moment.pid, why_unreadable(error.kind())),
             }
         }
-        if self.stuck.contains(&moment.pid) {
-            return (Vec::new(), Some(LossKind::UnreadableProcess));
+        if let Some(&why) = self.stuck.get(&moment.pid) {
+            return (Vec::new(), Some(why));
         }
         let mut values = [0; arch::REGISTER_COUNT];
         (values[usize::from(arch::SP)], values[usize::from(arch::FP)]) = (sp, fp);
         let registers = Registers::new(&values, 1 << arch::SP | 1 << arch::FP);
         let cursor = Cursor { pc, registers, after_frame_pointer: false };
-        let (mut memory, mut found) = (StackMemory::new(0, &[], Some(moment.tid)), Vec::new());
-        let code = &mut self.places.namer.code;
-        let end =
-            unwind::walk(code, moment, cursor, &mut memory, USER_FRAMES, |_, at, _| found.push(at));
-        self.stuck.extend(memory.refusal.map(|_| moment.pid));
+        let read = |address, length| process::read_memory(moment.tid, address, length);
+        let (mut memory, mut found) = (StackMemory::new(0, &[], Some(&read)), Vec::new());
+        let walker = Walker { code: &mut self.places.namer.code, moment, process: &read };
+        let end = walker.walk(cursor, &mut memory, USER_FRAMES, |step| found.push(step.location));
+        self.stuck.extend(memory.refusal.map(|why| (moment.pid, why)));
         let flaw = match end {
             End::Whole => None,
-            End::Truncated(_) if memory.refusal.is_some() => Some(LossKind::UnreadableProcess),
+            End::Truncated(_) if memory.refusal.is_some() => memory.refusal,
             End::Truncated(LossKind::BeyondCopy) => Some(LossKind::NoUnwindRule),
             End::Truncated(why) => Some(why),
         };

@@ -1,7 +1,8 @@
 //! The filters by process and by frame.
 
 use regex_lite::Regex;
-use xprof_core::{Candidate, Label, Profile};
+use xprof_analysis::{Candidate, filtered};
+use xprof_core::{Label, Profile};
 use xprof_formats::frame_name;
 
 use crate::args::Filter;
@@ -51,7 +52,7 @@ pub fn apply(profile: Profile, name: &str, filter: &Filter) -> Profile {
     let [wanted, unwanted] = [&filter.frame, &filter.not_frame].map(|regexes| {
         regexes.iter().map(|regex| Pattern::new(regex, &profile)).collect::<Vec<_>>()
     });
-    let mut part = profile.filtered(|it| {
+    let mut part = filtered(&profile, |it| {
         is_of_process(filter, &profile, &it)
             && wanted.iter().all(|pattern| pattern.is_in(&profile, &it))
             && !unwanted.iter().any(|pattern| pattern.is_in(&profile, &it))

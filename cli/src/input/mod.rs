@@ -10,7 +10,7 @@ use std::path::Path;
 use xprof_core::{Failure, Nanos, Profile, TimeRange};
 use xprof_formats::{Input, recording};
 use xprof_import::{KNOWN, Kind, Options};
-use xprof_symbols::KernelSymbols;
+use xprof_names::KernelSymbols;
 
 use crate::args::{Reading, Tags};
 use crate::naming::Finisher;
@@ -94,7 +94,9 @@ fn narrowed(profile: Profile, name: &str, options: &Options) -> Result<Profile, 
         message::line(&format!("note: {option} does not apply to {name}, which is xprof's own."));
     }
     match options.range {
-        Some(range) => profile.during(range).map_err(|failure| failure.about(name)),
+        Some(range) => {
+            xprof_analysis::during(&profile, range).map_err(|failure| failure.about(name))
+        }
         None => Ok(profile),
     }
 }
@@ -147,19 +149,23 @@ fn load_one(path: &Path, options: &Options) -> Result<Loaded, Failure> {
     Ok(Loaded { name, profile, flaw })
 }
 
-/// Each file's profile, filtered.
-pub fn load(paths: &[&Path], reading: &Reading, tags: &Tags) -> Result<Vec<Loaded>, Error> {
+/// Each file's profile, filtered. A file is read only when its turn comes.
+pub fn load<'a>(
+    paths: &'a [&'a Path],
+    reading: &'a Reading,
+    tags: &Tags,
+) -> Result<impl Iterator<Item = Result<Loaded, Failure>> + use<'a>, Error> {
     if paths.iter().filter(|&&path| path == "-").count() > 1 {
         return Err(Error::usage("standard input can be read only once", "name the other files"));
     }
     let options = options(reading)?;
     let mut finisher = Finisher::new(&reading.names, tags)?;
-    let load = |path: &&Path| {
+    let load = move |path: &&Path| {
         let loaded = load_one(path, &options)?;
         Ok(Loaded {
             profile: filter::apply(finisher.finish(loaded.profile), &loaded.name, &reading.filter),
             ..loaded
         })
     };
-    paths.iter().map(load).collect()
+    Ok(paths.iter().map(load))
 }

@@ -1,17 +1,39 @@
 //! Files that appear whole or not at all, and belong to the user behind sudo.
 
-use std::fs::{self, File, Metadata, OpenOptions, Permissions};
+use std::fs::{self, File, Metadata, OpenOptions};
 use std::io::{self, BufWriter, Write};
-use std::os::unix::fs::{FileTypeExt, OpenOptionsExt, PermissionsExt, fchown};
+use std::os::unix::fs::{FileTypeExt, MetadataExt, OpenOptionsExt, fchown};
 use std::path::{Path, PathBuf};
 
 use tempfile::NamedTempFile;
-use xprof_host::{signals, user};
+use xprof_host::signals::{self, RemovedOnDeath};
+use xprof_host::user;
 
 use super::folder::{Folder, is_trusted};
 
-/// Less the umask.
-const USUAL_MODE: u32 = 0o666;
+const BUFFER_BYTES: usize = 64 << 10;
+
+/// Who may read a new file, less the umask.
+#[derive(Clone, Copy)]
+pub enum Readers {
+    /// For what a trace has found, which tells of other users' processes.
+    Owner = 0o600,
+    Anyone = 0o666,
+}
+
+/// How a file is to be written.
+#[derive(Clone, Copy)]
+pub struct Manner {
+    pub readers: Readers,
+    /// Its predecessor is kept as `.old`.
+    pub keeps_old: bool,
+}
+
+/// The file goes unless it is put in place, even if a signal ends xprof.
+struct Temporary {
+    file: NamedTempFile,
+    _on_death: Option<RemovedOnDeath>,
+}
 
 fn is_systems_own(path: &Path) -> bool {
     path.starts_with("/dev/fd")
@@ -30,7 +52,7 @@ pub fn is_stream(path: &Path) -> bool {
         .is_ok_and(|meta| is_device_or_pipe(&meta) || meta.is_symlink() && is_systems_own(path))
 }
 
-fn open_stream(path: &Path) -> io::Result<File> {
+pub fn open_stream(path: &Path) -> io::Result<File> {
     if is_systems_own(path) {
         return OpenOptions::new().append(true).open(path);
     }
@@ -51,13 +73,27 @@ fn place_of(path: &Path) -> io::Result<(Folder, PathBuf)> {
     Ok((folder, path))
 }
 
-fn temporary_in(folder: &Folder) -> io::Result<NamedTempFile> {
-    let made = tempfile::Builder::new()
-        .prefix(".xprof")
-        .permissions(Permissions::from_mode(USUAL_MODE))
-        .tempfile_in(&folder.path);
+fn temporary_in(folder: &Folder, mode: u32) -> io::Result<Temporary> {
+    let mut on_death = None;
+    let create = |path: &Path| {
+        drop(on_death.take());
+        on_death = Some(RemovedOnDeath::new(path));
+        OpenOptions::new().write(true).create_new(true).mode(mode).open(path)
+    };
+    let made = tempfile::Builder::new().prefix(".xprof").make_in(&folder.path, create);
     // The temporary name in tempfile's message would only puzzle the user.
-    made.map_err(|error| error.kind().into())
+    Ok(Temporary { file: made.map_err(|error| error.kind())?, _on_death: on_death })
+}
+
+/// Nobody may read a file who could not read the one that it replaces. The new file may get another group.
+fn mode_for(path: &Path, readers: Readers) -> u32 {
+    let Some(old) = fs::symlink_metadata(path).ok().filter(Metadata::is_file) else {
+        return readers as u32;
+    };
+    let others = old.mode() & 0o007;
+    let group =
+        old.mode() & if old.gid() == user::group_of_new_files() { 0o070 } else { others << 3 };
+    readers as u32 & (old.mode() & 0o700 | group | others)
 }
 
 pub fn check(path: &Path) -> io::Result<()> {
@@ -69,13 +105,19 @@ pub fn check(path: &Path) -> io::Result<()> {
         }
         _ => {
             let (folder, _) = place_of(path)?;
-            temporary_in(&folder)?.write_all(&[0]).map_err(|error| error.kind().into())
+            temporary_in(&folder, Readers::Owner as u32)?
+                .file
+                .write_all(&[0])
+                .map_err(|error| error.kind().into())
         }
     }
 }
 
-fn fill(file: &File, content: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> io::Result<()> {
-    let mut out = BufWriter::new(file);
+pub fn fill(
+    file: impl Write,
+    content: impl FnOnce(&mut dyn Write) -> io::Result<()>,
+) -> io::Result<()> {
+    let mut out = BufWriter::with_capacity(BUFFER_BYTES, file);
     content(&mut out)?;
     out.flush()
 }
@@ -89,21 +131,18 @@ fn hand_over(file: &File) {
 
 pub fn write(
     path: &Path,
-    keep_old: bool,
+    manner: Manner,
     content: impl FnOnce(&mut dyn Write) -> io::Result<()>,
 ) -> io::Result<()> {
-    if is_stream(path) {
-        return fill(&open_stream(path)?, content);
-    }
     signals::without_quitting(|| {
         let (folder, path) = &place_of(path)?;
-        let temporary = temporary_in(folder)?;
-        fill(temporary.as_file(), content)?;
-        hand_over(temporary.as_file());
-        if keep_old && fs::symlink_metadata(path).is_ok() {
+        let Temporary { file, _on_death } = temporary_in(folder, mode_for(path, manner.readers))?;
+        fill(file.as_file(), content)?;
+        hand_over(file.as_file());
+        if manner.keeps_old && fs::symlink_metadata(path).is_ok() {
             fs::rename(path, path.with_added_extension("old"))?;
         }
-        temporary.persist(path).map(drop).map_err(|failed| failed.error)
+        file.persist(path).map(drop).map_err(|failed| failed.error)
     })
 }
 

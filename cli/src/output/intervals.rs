@@ -4,24 +4,42 @@
 use std::collections::VecDeque;
 use std::io;
 use std::path::{Path, PathBuf};
-use std::sync::mpsc::{self, SyncSender};
+use std::sync::Arc;
+use std::sync::atomic::AtomicUsize;
+use std::sync::atomic::Ordering::SeqCst;
+use std::sync::mpsc::{self, Sender};
 use std::thread::{self, JoinHandle};
 use std::time::{Duration, UNIX_EPOCH};
 
+use xprof_analysis::Merger;
 use xprof_core::{Failure, Profile};
 use xprof_formats::{Format, summary};
+use xprof_host::memory;
 
-use super::write::{cannot_write, how_to_draw};
+use super::file::Manner;
+use super::sink::{cannot_write, how_to_draw, render};
 use super::{Outputs, Place, ending_of, file};
 use crate::message;
 use crate::naming::Finisher;
 
-/// With this many waiting to be written, the trace does wait.
+/// With this many waiting to be written, further intervals are merged into one.
 const MOST_UNWRITTEN: usize = 8;
+/// Some notices hold numbers, so a long run can have ever more of them.
+const MOST_TOLD: usize = 1000;
+const MERGED: &str = "Writing fell behind, so this report covers several intervals.";
 
 pub struct Intervals {
-    profiles: SyncSender<Profile>,
+    profiles: Sender<Profile>,
+    unwritten: Arc<Unwritten>,
+    /// The intervals for which the writer has had no room.
+    held_back: Option<Merger>,
     writer: JoinHandle<Result<(), Failure>>,
+}
+
+#[derive(Default)]
+struct Unwritten {
+    profiles: AtomicUsize,
+    bytes: AtomicUsize,
 }
 
 struct Writer {
@@ -69,22 +87,56 @@ impl Intervals {
         keep: Option<u32>,
         told: Vec<String>,
     ) -> io::Result<Self> {
-        let (profiles, to_write) = mpsc::sync_channel(MOST_UNWRITTEN);
+        let (profiles, to_write) = mpsc::channel::<Profile>();
+        let unwritten = Arc::new(Unwritten::default());
+        let left = unwritten.clone();
         let (keep, written) = (keep.map(|keep| keep as usize), VecDeque::new());
         let mut writer = Writer { outputs, finisher, keep, written, told, seen: 0, failed: 0 };
         let write_all = move || {
-            to_write.into_iter().for_each(|profile| writer.write(profile));
+            for profile in to_write {
+                let bytes = profile.bytes();
+                writer.write(profile);
+                left.bytes.fetch_sub(bytes, SeqCst);
+                left.profiles.fetch_sub(1, SeqCst);
+            }
             writer.verdict()
         };
-        Ok(Self { profiles, writer: thread::Builder::new().spawn(write_all)? })
+        Ok(Self {
+            profiles,
+            unwritten,
+            held_back: None,
+            writer: thread::Builder::new().spawn(write_all)?,
+        })
     }
 
-    pub fn add(&self, profile: Profile) {
+    /// It never waits.
+    pub fn add(&mut self, mut profile: Profile) {
+        let most_bytes = memory::budget().profile() / 2;
+        match &mut self.held_back {
+            Some(merger) => {
+                profile.notices.push(MERGED.into());
+                // Intervals of one trace can always be added.
+                let _ = merger.add("", &profile);
+            }
+            None => self.held_back = Some(Merger::new("", profile, most_bytes)),
+        }
+        if self.unwritten.profiles.load(SeqCst) < MOST_UNWRITTEN
+            && self.unwritten.bytes.load(SeqCst) < most_bytes
+        {
+            self.send();
+        }
+    }
+
+    fn send(&mut self) {
+        let Some(profile) = self.held_back.take().map(Merger::finish) else { return };
+        self.unwritten.profiles.fetch_add(1, SeqCst);
+        self.unwritten.bytes.fetch_add(profile.bytes(), SeqCst);
         // If the writer has ended, `finish` says so.
         let _ = self.profiles.send(profile);
     }
 
-    pub fn finish(self) -> Result<(), Failure> {
+    pub fn finish(mut self) -> Result<(), Failure> {
+        self.send();
         drop(self.profiles);
         self.writer
             .join()
@@ -99,7 +151,8 @@ impl Writer {
         let (mut files, mut is_whole) = (Vec::new(), true);
         for (path, format) in self.outputs.files() {
             let path = stamped(path, profile.run.window.start_unix_us);
-            match file::write(&path, false, |out| format.write(profile, view, out)) {
+            let manner = Manner { readers: self.outputs.readers(), keeps_old: false };
+            match file::write(&path, manner, |out| render(profile, format, view, out)) {
                 Ok(()) => files.push(path),
                 Err(error) => {
                     message::failure(&cannot_write(&path, &error));
@@ -129,6 +182,7 @@ impl Writer {
                 self.told.push(notice.clone());
             }
         }
+        self.told.drain(..self.told.len().saturating_sub(MOST_TOLD));
         self.remove_oldest();
     }
 

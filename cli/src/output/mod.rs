@@ -3,13 +3,16 @@
 pub mod file;
 mod folder;
 mod intervals;
+mod sink;
+mod watch;
 mod write;
 
 use std::io::{self, IsTerminal};
 use std::path::{Path, PathBuf};
 
+use file::Readers;
 pub use intervals::Intervals;
-pub use write::{stdout_outcome, to_stdout};
+pub use sink::{stdout_outcome, to_stdout};
 use xprof_formats::{Comparison, Format, View};
 
 use crate::Error;
@@ -29,8 +32,8 @@ enum Place {
 pub struct Outputs {
     list: Vec<(Place, Format)>,
     pub view: View,
-    /// The profile exists nowhere else, so it must be saved somehow.
-    rescues: bool,
+    /// The profile exists nowhere else, so it must be saved somehow, and its files are private.
+    is_trace: bool,
 }
 
 /// The format that a file's name ends in, and the length of that ending.
@@ -70,7 +73,7 @@ impl Outputs {
             });
         }
         let (unit, group_by, invert) = (options.unit, options.group_by.clone(), options.invert);
-        Ok(Self { list, view: View { unit, group_by, invert, width: None }, rescues: false })
+        Ok(Self { list, view: View { unit, group_by, invert, width: None }, is_trace: false })
     }
 
     /// Without `-o`, standard output in the format `alone`.
@@ -127,7 +130,7 @@ impl Outputs {
                 "add -o FILE; each interval's start is put into that name",
             ));
         }
-        outputs.can_invert()
+        Self { is_trace: true, ..outputs }.can_invert()
     }
 
     /// With `events`, stdout is theirs.
@@ -142,7 +145,7 @@ impl Outputs {
         } else {
             Self::for_report(options)
         }?;
-        outputs.rescues = true;
+        outputs.is_trace = true;
         if events && (outputs.use_stdout() || outputs.list.is_empty() && format.is_some()) {
             return Err(Error::usage(
                 "--events takes standard output, so the report cannot go there",
@@ -156,6 +159,10 @@ impl Outputs {
             outputs.list.push((Place::DefaultRecording, Format::Recording));
         }
         Ok(outputs)
+    }
+
+    fn readers(&self) -> Readers {
+        if self.is_trace { Readers::Owner } else { Readers::Anyone }
     }
 
     fn shows_summary(&self) -> bool {

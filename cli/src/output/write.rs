@@ -1,15 +1,21 @@
-//! Writes each output, and saves the recording elsewhere if one fails.
-
-use std::io::{self, BufWriter, Write};
-use std::path::Path;
+//! Writes each output, and saves the recording elsewhere if one fails or stalls.
 
 use xprof_core::{Failure, Profile};
 use xprof_formats::{Comparison, Format, View, summary};
 
-use super::{DEFAULT_RECORDING, Outputs, Place, file};
+use super::file::{self, Manner};
+use super::sink::{FileSink, Sink, Stdout, cannot_write, how_to_draw, render};
+use super::watch::Watch;
+use super::{DEFAULT_RECORDING, Outputs, Place};
 use crate::message;
 
-const STDOUT_BUFFER: usize = 64 << 10;
+/// What has come of writing so far.
+#[derive(Default)]
+struct Outcome<'a> {
+    news: Vec<String>,
+    failures: Vec<(&'a Place, Failure)>,
+    has_recording: bool,
+}
 
 impl Outputs {
     /// Refuses, before any work is done, an `-o` that could not be written.
@@ -20,21 +26,54 @@ impl Outputs {
         })
     }
 
-    /// Writes every output that it can. If one fails, the recording is saved somewhere else.
-    /// `told` are the notices that the user has seen.
-    pub fn write(&self, profile: &Profile, told: &[String]) -> Result<(), Failure> {
-        let (mut failures, mut saved, mut news) = (Vec::new(), false, Vec::new());
-        for (place, format) in &self.list {
-            match write_one(place, |width, out| {
-                format.write(profile, &View { width, ..self.view.clone() }, out)
-            }) {
-                Ok(said) => {
-                    saved |= *format == Format::Recording && said.is_some();
-                    news.extend(said);
-                }
-                Err(failure) => failures.push((place, failure)),
+    fn sink(&self, place: &Place) -> Box<dyn Sink> {
+        let manner = |keeps_old| Manner { readers: self.readers(), keeps_old };
+        match place {
+            Place::Stdout => Box::new(Stdout),
+            Place::File(path) => Box::new(FileSink { path: path.clone(), manner: manner(false) }),
+            Place::DefaultRecording => {
+                Box::new(FileSink { path: DEFAULT_RECORDING.into(), manner: manner(true) })
             }
         }
+    }
+
+    /// Writes the outputs that `may_stall`, or the others. A recording goes first: it takes no more memory,
+    /// and all the rest can be made from it.
+    fn write_some<'a>(
+        &'a self,
+        profile: &Profile,
+        may_stall: bool,
+        watch: &Watch,
+        outcome: &mut Outcome<'a>,
+    ) {
+        let (recordings, others): (Vec<_>, Vec<_>) =
+            self.list.iter().partition(|it| it.1 == Format::Recording);
+        for (place, format) in recordings.into_iter().chain(others) {
+            let Some(sink) = Some(self.sink(place)).filter(|it| it.may_stall() == may_stall) else {
+                continue;
+            };
+            match sink.take(
+                &|width, out| render(profile, *format, &View { width, ..self.view.clone() }, out),
+                watch,
+            ) {
+                Ok(said) => {
+                    outcome.has_recording |= *format == Format::Recording && said.is_some();
+                    outcome.news.extend(said);
+                }
+                Err(failure) => outcome.failures.push((place, failure)),
+            }
+        }
+    }
+
+    /// Writes every output that it can. `told` are the notices that the user has seen.
+    pub fn write(&self, profile: &Profile, told: &[String]) -> Result<(), Failure> {
+        let (mut outcome, watch) = (Outcome::default(), Watch::default());
+        let rescue = || file::rescue(|out| Format::Recording.write(profile, &self.view, out));
+        self.write_some(profile, false, &watch, &mut outcome);
+        let is_unsaved = self.is_trace && !outcome.has_recording;
+        let save = || is_unsaved.then(rescue)?.ok();
+        watch.guard(save, || self.write_some(profile, true, &watch, &mut outcome));
+        let Outcome { mut news, mut failures, has_recording } = outcome;
         if !self.shows_summary() {
             message::raw(&summary::brief(profile, told));
         }
@@ -42,8 +81,8 @@ impl Outputs {
             Format::ALL.iter().filter(|it| self.list.iter().any(|(_, format)| *format == it.0));
         let caveats = used.filter_map(|it| it.0.caveat(profile, &self.view));
         news.extend(caveats.map(|caveat| format!("note: {caveat}")));
-        if !failures.is_empty() && !saved && self.rescues {
-            match file::rescue(|out| Format::Recording.write(profile, &self.view, out)) {
+        if !failures.is_empty() && !has_recording && self.is_trace {
+            match rescue() {
                 Ok(path) => {
                     news.push(how_to_draw(&path));
                     failures.retain(|(place, _)| **place != Place::DefaultRecording);
@@ -63,63 +102,14 @@ impl Outputs {
         }
         let mut failures = Vec::new();
         for (place, format) in &self.list {
-            match write_one(place, |width, out| comparison.write(*format, width, out)) {
+            match self
+                .sink(place)
+                .take(&|width, out| comparison.write(*format, width, out), &Watch::default())
+            {
                 Ok(said) => said.iter().for_each(|line| message::line(line)),
                 Err(failure) => failures.push(failure),
             }
         }
         message::all_but_last(failures)
     }
-}
-
-/// Gives what to tell the user about it. `content` is told the width of a terminal.
-fn write_one(
-    place: &Place,
-    content: impl Fn(Option<usize>, &mut dyn Write) -> io::Result<()>,
-) -> Result<Option<String>, Failure> {
-    let save = |path, keep_old| {
-        file::write(path, keep_old, |out| content(None, out))
-            .map_err(|error| cannot_write(path, &error))
-    };
-    match place {
-        Place::File(path) => save(path, false).map(|()| Some(format!("wrote {}", path.display()))),
-        Place::DefaultRecording => {
-            let path = Path::new(DEFAULT_RECORDING);
-            save(path, true).map(|()| Some(how_to_draw(path)))
-        }
-        Place::Stdout => {
-            let width =
-                terminal_size::terminal_size_of(io::stdout()).map(|(width, _)| width.0.into());
-            to_stdout("the report", |out| content(width, out)).map(|()| None)
-        }
-    }
-}
-
-pub fn to_stdout(
-    what: &str,
-    content: impl FnOnce(&mut dyn Write) -> io::Result<()>,
-) -> Result<(), Failure> {
-    let mut out = BufWriter::with_capacity(STDOUT_BUFFER, io::stdout().lock());
-    stdout_outcome(what, content(&mut out).and_then(|()| out.flush()))
-}
-
-pub fn stdout_outcome(what: &str, written: io::Result<()>) -> Result<(), Failure> {
-    match written {
-        // A reader such as `head` has had all that it wants.
-        Err(error) if error.kind() != io::ErrorKind::BrokenPipe => Err(Failure::new(
-            format!("cannot write {what} to standard output: {error}"),
-            "send it somewhere that has room",
-        )),
-        _ => Ok(()),
-    }
-}
-
-pub(super) fn how_to_draw(recording: &Path) -> String {
-    let path = message::quoted(&recording.to_string_lossy());
-    format!("saved {path}; draw it with: xprof report {path} -o flame.svg")
-}
-
-pub(super) fn cannot_write(path: &Path, error: &io::Error) -> Failure {
-    let fix = "give -o a file in a folder that exists, is writable and has room";
-    Failure::new(format!("cannot write {}: {error}", path.display()), fix)
 }

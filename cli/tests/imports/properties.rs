@@ -141,7 +141,9 @@ proptest! {
         let again = recording::read(Input::open(&json[..], "json").unwrap(), "json").unwrap().unwrap();
         prop_assert_eq!(&again, &profile);
 
-        let merged = xprof_core::merge(vec![("a".into(), profile), ("b".into(), again)]).unwrap();
+        let mut merger = xprof_analysis::Merger::new("a", profile, usize::MAX);
+        merger.add("b", &again).unwrap();
+        let merged = merger.finish();
         let doubled: BTreeMap<_, _> = stacks.iter().map(|(stack, weight)| (stack.clone(), 2 * weight)).collect();
         prop_assert_eq!(&thousandths(&written(Format::Folded, &merged)), &doubled);
 

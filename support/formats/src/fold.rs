@@ -1,7 +1,9 @@
 //! Merges samples into the lines that folded text, the flame graphs and the summary all show.
 
 use foldhash::HashMap;
-use xprof_core::{Label, Marker, Profile, Sample, StackId, Tally};
+use foldhash::fast::RandomState;
+use indexmap::IndexSet;
+use xprof_core::{Frame, Label, Marker, Profile, Sample, Sequences, StackId, Tally};
 
 use crate::measure::Measure;
 use crate::{GroupBy, View, text};
@@ -17,58 +19,136 @@ pub struct Line<'a> {
     pub tally: Tally,
 }
 
-/// In the order of their frames.
-pub fn fold<'a>(profile: &'a Profile, view: &View) -> Vec<Line<'a>> {
-    let names: Vec<String> = profile.frames.iter().map(text::frame_name).collect();
-    let names_in = |stack: StackId| {
-        profile.stacks[stack.0 as usize].iter().map(|id| names[id.0 as usize].as_str())
-    };
-    let mut lines = HashMap::<String, (&Sample, Tally)>::default();
-    for sample in &profile.samples {
-        let (roots, labels) = (roots(profile, view, sample), labels(sample));
-        let waker = sample.context.waker.as_ref().map(|it| (it.stack, text::frame(&it.process)));
+/// The pieces of all lines. Each is a frame with the `;` after it, or the last frame of a line.
+struct Pieces<'a> {
+    profile: &'a Profile,
+    view: &'a View,
+    texts: IndexSet<String, RandomState>,
+    by_frame: Vec<Option<u32>>,
+    /// What a piece becomes at the start of a line, and at its end.
+    at_ends: [HashMap<u32, u32>; 2],
+}
+
+impl Pieces<'_> {
+    fn piece(&mut self, mut frame: String) -> u32 {
+        frame.push(';');
+        self.texts.insert_full(frame).0 as u32
+    }
+
+    fn push_stack(&mut self, stack: StackId, line: &mut Vec<u32>) {
+        for id in &self.profile.stacks[stack.0 as usize] {
+            let at = id.0 as usize;
+            let piece = self.by_frame[at]
+                .unwrap_or_else(|| self.piece(text::frame_name(&self.profile.frames[at])));
+            line.push(*self.by_frame[at].insert(piece));
+        }
+    }
+
+    fn move_to_end(&mut self, piece: &mut u32, is_last: bool) {
+        let Self { texts, at_ends, .. } = self;
+        *piece = *at_ends[usize::from(is_last)].entry(*piece).or_insert_with(|| {
+            let frame = texts[*piece as usize].trim_end_matches(';');
+            let moved =
+                if is_last { text::last_frame(frame) } else { text::root_frame(frame) + ";" };
+            texts.insert_full(moved).0 as u32
+        });
+    }
+
+    /// Replaces `line` with the pieces of the sample's.
+    fn spell(&mut self, sample: &Sample, line: &mut Vec<u32>) {
+        let (profile, view) = (self.profile, self.view);
+        line.clear();
+        line.extend(roots(profile, view, sample).into_iter().map(|it| self.piece(it)));
+        let stack_at = line.len();
+        self.push_stack(sample.stack, line);
         // With no thread, `[lost]` stands for the process too.
-        let is_lost =
-            sample.thread.is_none() && names_in(sample.stack).next() == Some(Marker::Lost.name());
-        let mut frames: Vec<&str> = roots.iter().map(String::as_str).collect();
-        names_in(sample.stack).skip(is_lost.into()).for_each(|name| frames.push(name));
-        frames.extend(labels.iter().map(String::as_str));
-        if let Some((stack, process)) = &waker {
-            frames.push(BLAME);
-            names_in(*stack).rev().for_each(|name| frames.push(name));
-            frames.push(process);
+        let is_lost = |root: &Frame| root.name == Marker::Lost.name();
+        if sample.thread.is_none() && profile.frames_of(sample.stack).next().is_some_and(is_lost) {
+            line.remove(stack_at);
+        }
+        line.extend(labels(sample).into_iter().map(|it| self.piece(it)));
+        if let Some(waker) = &sample.context.waker {
+            line.push(self.piece(BLAME.into()));
+            let waker_at = line.len();
+            self.push_stack(waker.stack, line);
+            line[waker_at..].reverse();
+            line.push(self.piece(text::frame(&waker.process)));
         }
         if view.invert {
-            frames[view.group_by.len()..].reverse();
+            line[view.group_by.len()..].reverse();
         }
-        lines
-            .entry(joined(&frames))
-            .or_insert_with(|| (sample, Tally::default()))
-            .1
-            .merge(&sample.tally);
+        if line.is_empty() {
+            line.push(self.piece(Marker::NoStack.name().into()));
+        }
+        let last = line.len() - 1;
+        self.move_to_end(&mut line[0], false);
+        self.move_to_end(&mut line[last], true);
     }
-    let line = |(frames, (sample, tally))| Line { frames, sample, tally };
-    let mut lines: Vec<Line> = lines.into_iter().map(line).collect();
-    lines.sort_unstable_by(|a, b| a.frames.cmp(&b.frames));
-    lines
+}
+
+/// Each sample's line as the positions of its pieces in `texts`, in as few bytes as that takes. The texts are
+/// sorted, so these keys sort as the lines would, and take a fraction of their memory.
+struct Keys {
+    texts: Vec<String>,
+    width: usize,
+    keys: Sequences<u8>,
+}
+
+impl Keys {
+    fn of(profile: &Profile, view: &View) -> Self {
+        let (texts, at_ends) = Default::default();
+        let by_frame = vec![None; profile.frames.len()];
+        let (mut pieces, mut line) =
+            (Pieces { profile, view, texts, by_frame, at_ends }, Vec::new());
+        profile.samples.iter().for_each(|sample| pieces.spell(sample, &mut line));
+        let mut order = Vec::from_iter(0..pieces.texts.len());
+        order.sort_unstable_by_key(|&at| &pieces.texts[at]);
+        let mut positions = vec![0u32; order.len()];
+        (0..).zip(&order).for_each(|(position, &at)| positions[at] = position);
+        let width = order.len().checked_ilog(256).unwrap_or(0) as usize + 1;
+        let mut keys = Sequences::default();
+        for sample in &profile.samples {
+            pieces.spell(sample, &mut line);
+            let bytes =
+                |&piece: &u32| positions[piece as usize].to_be_bytes().into_iter().skip(4 - width);
+            keys.push(line.iter().flat_map(bytes));
+        }
+        pieces.texts.sort_unstable();
+        Self { texts: pieces.texts.into_iter().collect(), width, keys }
+    }
+
+    fn key(&self, sample: u32) -> &[u8] {
+        &self.keys[sample as usize]
+    }
+
+    fn text(&self, sample: u32) -> String {
+        let position =
+            |bytes: &[u8]| bytes.iter().fold(0, |sum, &byte| sum << 8 | usize::from(byte));
+        self.key(sample).chunks(self.width).map(|it| self.texts[position(it)].as_str()).collect()
+    }
+}
+
+/// In the order of their frames. Each line's text is made only as it is asked for.
+pub fn fold<'a>(profile: &'a Profile, view: &View) -> impl Iterator<Item = Line<'a>> + use<'a> {
+    let keys = Keys::of(profile, view);
+    let mut order = Vec::from_iter(0..profile.samples.len() as u32);
+    order.sort_unstable_by_key(|&at| (keys.key(at), at));
+    let mut order = order.into_iter().peekable();
+    std::iter::from_fn(move || {
+        let first = order.next()?;
+        let sample = &profile.samples[first as usize];
+        let mut tally = Tally::default();
+        tally.merge(&sample.tally);
+        while let Some(next) = order.next_if(|&next| keys.key(next) == keys.key(first)) {
+            tally.merge(&profile.samples[next as usize].tally);
+        }
+        Some(Line { frames: keys.text(first), sample, tally })
+    })
 }
 
 /// Only the lines that have a weight.
 pub fn weighed<'a>(profile: &'a Profile, view: &View, measure: &Measure) -> Vec<Line<'a>> {
-    let mut lines = fold(profile, view);
-    lines.retain(|line| measure.exact(&line.tally) > 0);
-    lines
-}
-
-fn joined(frames: &[&str]) -> String {
-    match frames {
-        [] => Marker::NoStack.name().into(),
-        [only] => text::last_frame(&text::root_frame(only)),
-        [first, between @ .., last] => {
-            let (first, last) = (text::root_frame(first), text::last_frame(last));
-            [&[&*first], between, &[&*last]].concat().join(";")
-        }
-    }
+    fold(profile, view).filter(|line| measure.exact(&line.tally) > 0).collect()
 }
 
 pub fn groups(profile: &Profile, view: &View, sample: &Sample) -> Vec<String> {

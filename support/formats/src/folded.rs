@@ -37,7 +37,7 @@ pub fn caveat(profile: &Profile, view: &View) -> Option<String> {
         return None;
     }
     let lines = fold(profile, view);
-    let shown: f64 = lines.iter().map(|it| measure.rounded(it.tally.total_ns.0) as f64).sum();
+    let shown: f64 = lines.map(|it| measure.rounded(it.tally.total_ns.0) as f64).sum();
     let unit = measure.unit;
     ((shown - exact).abs() > (exact * NOTABLE_ROUNDING).max(1.0)).then(|| {
         format!("rounded lines add up to {shown} {unit}, not {exact:.1}; use a finer --unit")

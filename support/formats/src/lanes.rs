@@ -74,7 +74,7 @@ pub fn threads(profile: &Profile) -> Vec<ThreadLane> {
         let thread = profile.thread_of(sample_of(profile, wait)).cloned().unwrap_or_default();
         let (pid, tid) = (thread.pid.0, thread.tid.0);
         let [name, process] = [thread.name, thread.process].map(|name| text::frame(&name));
-        let key = (tid, if tid == 0 { name.clone() } else { String::new() });
+        let key = (tid, thread.start, if tid == 0 { name.clone() } else { String::new() });
         let lane = lanes.entry(key).or_insert_with(|| ThreadLane {
             name: String::new(),
             process: String::new(),

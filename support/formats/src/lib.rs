@@ -34,7 +34,7 @@ pub use listeners::event_line;
 pub use pprof::is_reserved_tag;
 pub use text::{frame_name, printable};
 pub use view::{GroupBy, Unit, View};
-use xprof_core::Profile;
+use xprof_core::{Profile, Sample, StackId};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
@@ -75,6 +75,22 @@ impl Format {
             Self::Recording => recording::write(profile, out),
             Self::Summary => out.write_all(summary::full(profile, view).as_bytes()),
         }
+    }
+
+    /// About how much memory writing it takes, beside the profile's own.
+    pub fn working_bytes(self, profile: &Profile) -> usize {
+        let (each_sample, each_frame) = match self {
+            Self::Recording => (0, 0),
+            Self::Csv => (64, 0),
+            Self::Folded | Self::Summary => (32, 3),
+            Self::Pprof => (512, 16),
+            Self::Svg | Self::Html | Self::Speedscope | Self::TraceEvents => (512, 128),
+        };
+        let depth = |stack: StackId| profile.stacks[stack.0 as usize].len();
+        let frames = |it: &Sample| {
+            depth(it.stack) + it.context.waker.as_ref().map_or(0, |it| depth(it.stack))
+        };
+        profile.samples.iter().map(|sample| each_sample + each_frame * frames(sample)).sum()
     }
 
     /// What its reader should be told besides.

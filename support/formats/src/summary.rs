@@ -3,7 +3,9 @@
 use std::cmp::Reverse;
 use std::collections::HashSet;
 
-use xprof_core::{FrameKind, Label, Nanos, Profile, Quantity, Scale, StackId, counted};
+use xprof_core::{
+    FrameKind, Label, Merged, Nanos, Profile, Quantity, Scale, StackId, Tally, counted,
+};
 
 use crate::fold::{Line, fold, labels, roots};
 use crate::functions::is_scheduler;
@@ -86,19 +88,25 @@ pub(crate) fn headline(profile: &Profile) -> String {
         true => profile.samples.iter().filter_map(|sample| profile.thread_of(sample)).collect(),
         false => profile.threads.iter().collect(),
     };
+    let mut merged = Merged::default();
+    profile.threads.iter().filter_map(|thread| thread.merged).for_each(|counts| merged += counts);
     let known = known.into_iter().filter(|thread| thread.tid.0 != 0);
-    let threads: HashSet<_> = known.map(|thread| (thread.pid, thread.tid)).collect();
-    let processes: HashSet<_> = threads.iter().map(|thread| thread.0).collect();
+    let threads: HashSet<_> = known.map(|thread| thread.identity()).collect();
+    let processes: HashSet<_> = threads.iter().map(|(process, ..)| *process).collect();
     let from = match profile.run.source.is_import() {
         true if threads.is_empty() => String::new(),
-        true if processes.iter().any(|pid| pid.0 == 0) => {
+        true if processes.iter().any(|(pid, _)| pid.0 == 0) => {
             let tids: HashSet<_> = threads.iter().map(|thread| thread.1).collect();
             format!(", from {}", counted(tids.len() as u64, "thread", "threads"))
         }
         _ => format!(
             ", from {} in {}",
-            counted(threads.len() as u64, "thread", "threads"),
-            counted(processes.len() as u64, "process", "processes")
+            counted(merged.threads.saturating_add(threads.len() as u64), "thread", "threads"),
+            counted(
+                merged.processes.saturating_add(processes.len() as u64),
+                "process",
+                "processes"
+            )
         ),
     };
     let total = measure.shown(profile.total().0);
@@ -151,12 +159,20 @@ fn states(profile: &Profile, measure: &Measure) -> Vec<String> {
 }
 
 fn top_stacks(profile: &Profile, measure: &Measure, view: &View) -> Vec<String> {
-    let mut ranked = fold(profile, view);
-    let amount = |line: &Line| Nanos(measure.exact(&line.tally));
-    ranked.sort_by_key(|line| Reverse(amount(line)));
-    let (total, mut lines) = (ranked.iter().map(amount).sum(), Vec::new());
-    for line @ Line { sample, tally, .. } in ranked.iter().take(TOP_STACKS) {
-        let (time, share) = (measure.total(tally.total_ns), amount(line).percent_of(total));
+    let amount = |tally: &Tally| Nanos(measure.exact(tally));
+    let (mut ranked, mut total) = (Vec::<Line>::new(), Nanos::ZERO);
+    let (mut rest, mut others) = (Tally::default(), 0);
+    for line in fold(profile, view) {
+        total += amount(&line.tally);
+        ranked.insert(ranked.partition_point(|it| amount(&it.tally) >= amount(&line.tally)), line);
+        for Line { tally, .. } in ranked.drain(TOP_STACKS.min(ranked.len())..) {
+            rest.merge(&Tally::untimed(tally.count, tally.total_ns));
+            others += 1;
+        }
+    }
+    let mut lines = Vec::new();
+    for Line { sample, tally, .. } in &ranked {
+        let (time, share) = (measure.total(tally.total_ns), amount(tally).percent_of(total));
         let names = [labels(sample), roots(profile, view, sample)].concat().join(" ");
         // Blame divides a connection's time among several lines.
         let is_part = matches!(sample.label, Label::Listener(_)) && sample.context.waker.is_some();
@@ -172,10 +188,9 @@ fn top_stacks(profile: &Profile, measure: &Measure, view: &View) -> Vec<String> 
             lines.extend(stack_lines(profile, waker.stack));
         }
     }
-    if let Some(rest) = ranked.get(TOP_STACKS..).filter(|rest| !rest.is_empty()) {
-        let time = measure.total(rest.iter().map(|line| line.tally.total_ns).sum());
-        let others = counted(rest.len() as u64, "other stack", "other stacks");
-        let share = rest.iter().map(amount).sum::<Nanos>().percent_of(total);
+    if others > 0 {
+        let (time, share) = (measure.total(rest.total_ns), amount(&rest).percent_of(total));
+        let others = counted(others, "other stack", "other stacks");
         lines.push(format!("  {share:>5.1}% {time:>10}  {others}"));
     }
     lines.iter().map(|line| text::shortened(line, view.width)).collect()

@@ -69,7 +69,10 @@ impl GroupBy {
     pub(crate) fn known_value(self, profile: &Profile, sample: &Sample) -> Option<String> {
         let (thread, context) = (profile.thread_of(sample), &sample.context);
         let is_known = |id: u32| id != 0 || !profile.run.source.is_import();
+        let merged = thread.filter(|it| it.merged.is_some());
         match self {
+            Self::Pid if merged.is_some_and(|it| it.pid.0 == 0) => Some("ended".into()),
+            Self::Thread if merged.is_some() => merged.map(|it| format!("{} ended", it.name)),
             Self::State => (sample.label != Label::Absent).then(|| sample.label.kind().into()),
             Self::Pid => thread.filter(|it| is_known(it.pid.0)).map(|it| it.pid.to_string()),
             Self::Thread => {

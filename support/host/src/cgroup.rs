@@ -4,9 +4,12 @@ use std::collections::{HashMap, HashSet};
 use std::fs;
 use std::os::unix::fs::{DirEntryExt, MetadataExt};
 use std::path::{Path, PathBuf};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use nix::sys::statfs::{CGROUP2_SUPER_MAGIC, statfs};
 use xprof_core::{Failure, Tid};
+
+use crate::loaders::{Lane, Loaders};
 
 fn is_cgroup(path: &Path) -> bool {
     path.is_dir()
@@ -43,57 +46,83 @@ pub fn id_of(path: &Path) -> Result<u64, Failure> {
     })
 }
 
-/// Paths for cgroup ids.
+/// Paths for cgroup ids. Clones share what is known.
+#[derive(Clone)]
 pub struct Names {
     mount: Option<PathBuf>,
+    known: Arc<Mutex<Known>>,
+}
+
+#[derive(Default)]
+struct Known {
     paths: HashMap<u64, String>,
+    /// Ids that a loader is looking up.
+    asked: HashSet<u64>,
     searched: bool,
 }
 
 impl Default for Names {
     fn default() -> Self {
-        Self { mount: mount_point(), paths: HashMap::new(), searched: false }
+        Self { mount: mount_point(), known: Arc::default() }
     }
 }
 
 impl Names {
+    fn known(&self) -> MutexGuard<'_, Known> {
+        self.known.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
     /// Learns the path from a thread that is in it, while both are likely still to exist.
-    pub fn learn(&mut self, id: u64, tid: Tid) {
-        let Some(mount) = self.mount.as_ref().filter(|_| !self.paths.contains_key(&id)) else {
+    pub fn learn(&self, id: u64, tid: Tid, loaders: &Loaders) {
+        let mut known = self.known();
+        if self.mount.is_none() || known.paths.contains_key(&id) || !known.asked.insert(id) {
             return;
-        };
-        let text = fs::read_to_string(format!("/proc/{tid}/cgroup")).unwrap_or_default();
-        if let Some(path) = text.lines().find_map(|line| line.strip_prefix("0::"))
-            && let Ok(folder) = fs::metadata(below(mount, Path::new(path)))
-        {
-            self.paths.insert(folder.ino(), path.to_owned());
         }
+        let names = self.clone();
+        loaders.start(Lane::Cgroups, move || {
+            let found = names.of_thread(tid);
+            let mut known = names.known();
+            known.paths.extend(found);
+            known.asked.remove(&id);
+        });
+    }
+
+    fn of_thread(&self, tid: Tid) -> Option<(u64, String)> {
+        let text = fs::read_to_string(format!("/proc/{tid}/cgroup")).ok()?;
+        let path = text.lines().find_map(|line| line.strip_prefix("0::"))?;
+        Some((fs::metadata(below(self.mount.as_ref()?, Path::new(path))).ok()?.ino(), path.into()))
     }
 
     /// The path, or `id N` for a cgroup that went before it could be learnt.
-    pub fn path(&mut self, id: u64) -> String {
-        if !self.paths.contains_key(&id) && !std::mem::replace(&mut self.searched, true) {
-            self.search();
+    pub fn path(&self, id: u64) -> String {
+        let mut known = self.known();
+        if !known.paths.contains_key(&id) && !std::mem::replace(&mut known.searched, true) {
+            drop(known);
+            let all = self.mount.as_deref().map(search).unwrap_or_default();
+            known = self.known();
+            known.paths.extend(all);
         }
-        self.paths.get(&id).cloned().unwrap_or_else(|| format!("id {id}"))
+        known.paths.get(&id).cloned().unwrap_or_else(|| format!("id {id}"))
     }
 
-    pub fn retain(&mut self, ids: &HashSet<u64>) {
-        self.paths.retain(|id, _| ids.contains(id));
-        self.searched = false;
+    /// Forgets the ids that are not `in_use`, except higher ones, whose cgroups are newer.
+    pub fn retain(&self, in_use: &HashSet<u64>) {
+        let (mut known, newest) = (self.known(), in_use.iter().max().copied().unwrap_or(0));
+        known.paths.retain(|id, _| in_use.contains(id) || *id > newest);
+        known.searched = false;
     }
+}
 
-    fn search(&mut self) {
-        let Some(mount) = &self.mount else { return };
-        self.paths.extend(fs::metadata(mount).map(|top| (top.ino(), "/".to_owned())));
-        let mut pending = vec![PathBuf::from("/")];
-        while let Some(parent) = pending.pop() {
-            let entries = fs::read_dir(below(mount, &parent)).into_iter().flatten().flatten();
-            for entry in entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())) {
-                let path = parent.join(entry.file_name());
-                self.paths.insert(entry.ino(), path.display().to_string());
-                pending.push(path);
-            }
+fn search(mount: &Path) -> Vec<(u64, String)> {
+    let mut found = Vec::from_iter(fs::metadata(mount).map(|top| (top.ino(), "/".to_owned())));
+    let mut pending = vec![PathBuf::from("/")];
+    while let Some(parent) = pending.pop() {
+        let entries = fs::read_dir(below(mount, &parent)).into_iter().flatten().flatten();
+        for entry in entries.filter(|entry| entry.file_type().is_ok_and(|kind| kind.is_dir())) {
+            let path = parent.join(entry.file_name());
+            found.push((entry.ino(), path.display().to_string()));
+            pending.push(path);
         }
     }
+    found
 }

@@ -37,6 +37,13 @@ pub fn hold(program: &OsString, arguments: &[OsString], options: &Options) -> io
     if let Some((name, home)) = options.run_as.and_then(|user| user.account.as_ref()) {
         command.env("USER", name).env("LOGNAME", name).env("HOME", home);
     }
+    // SAFETY: `restore` only calls sigaction. It has to run this late, since `exec` resets SIGPIPE.
+    unsafe {
+        command.pre_exec(|| {
+            signals::restore();
+            Ok(())
+        })
+    };
     let (mut gate_reader, gate) = io::pipe()?;
     let (outcome, mut outcome_writer) = io::pipe()?;
     // SAFETY: any other thread is an idle helper that holds no lock, and the child only execs or

@@ -10,9 +10,11 @@ pub mod disguise;
 #[cfg(any(target_os = "freebsd", test))]
 mod freebsd;
 pub mod launch;
+pub mod loaders;
 pub mod machine;
 #[cfg(target_os = "macos")]
 mod macos;
+pub mod memory;
 pub mod patience;
 pub mod process;
 #[cfg(not(target_os = "macos"))]

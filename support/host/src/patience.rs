@@ -2,10 +2,12 @@
 //!
 //! Reading a process's memory or mappings waits for its memory lock, and opening its files waits
 //! for their file system. These are the very things that may be hanging, so such calls run on a
-//! helper thread, which is abandoned if it does not answer.
+//! helper thread, which is abandoned if it does not answer. Code that must not wait at all uses
+//! [`crate::loaders`].
 
-use std::cell::RefCell;
+use std::cell::{Cell, RefCell};
 use std::sync::mpsc::{Sender, channel};
+use std::thread::JoinHandle;
 use std::time::Duration;
 use std::{io, thread};
 
@@ -13,55 +15,88 @@ use std::{io, thread};
 pub const BRIEF: Duration = Duration::from_secs(1);
 /// For reading a whole file.
 pub const LONG: Duration = Duration::from_secs(10);
-/// After this many abandoned calls the limits shrink, so that many stuck processes stay bearable.
-const PATIENT_CALLS: u32 = 3;
-const IMPATIENT_DIVISOR: u32 = 20;
+/// While this many abandoned calls are still stuck, a brief call gets only `HASTY`. That keeps a pass over
+/// many stuck processes bearable.
+const MANY_STUCK: usize = 3;
+const HASTY: Duration = Duration::from_millis(50);
 
 type Job = Box<dyn FnOnce() + Send>;
 
 #[derive(Default)]
-struct Helper {
-    jobs: Option<Sender<Job>>,
-    abandoned: u32,
+struct Helpers {
+    idle: Option<(Sender<Job>, JoinHandle<()>)>,
+    abandoned: Vec<JoinHandle<()>>,
 }
 
-thread_local!(static HELPER: RefCell<Helper> = RefCell::default());
+thread_local! {
+    static HELPERS: RefCell<Helpers> = RefCell::default();
+    static MAY_BLOCK: Cell<bool> = const { Cell::new(false) };
+}
+
+/// For a thread that nobody waits for. Its calls then run on it, without a limit.
+pub(crate) fn allow_blocking() {
+    MAY_BLOCK.set(true);
+}
 
 /// Runs `call`, or fails with `TimedOut` after `limit`.
 pub fn within<T: Send + 'static>(
     limit: Duration,
     call: impl FnOnce() -> io::Result<T> + Send + 'static,
 ) -> io::Result<T> {
-    HELPER.with_borrow_mut(|helper| {
-        let jobs = helper.jobs.take().map_or_else(spawn_helper, Ok)?;
+    if MAY_BLOCK.get() {
+        return call();
+    }
+    HELPERS.with_borrow_mut(|helpers| {
+        let (jobs, thread) = helpers.idle.take().map_or_else(spawn_helper, Ok)?;
         let (answer, answered) = channel();
         let job: Job = Box::new(move || drop(answer.send(call())));
         jobs.send(job).map_err(|_| io::Error::other("the helper thread is gone"))?;
-        let divisor = if helper.abandoned < PATIENT_CALLS { 1 } else { IMPATIENT_DIVISOR };
-        let Ok(result) = answered.recv_timeout(limit / divisor) else {
-            helper.abandoned += 1;
+        helpers.abandoned.retain(|thread| !thread.is_finished());
+        let is_hasty = limit <= BRIEF && helpers.abandoned.len() >= MANY_STUCK;
+        let Ok(result) = answered.recv_timeout(if is_hasty { limit.min(HASTY) } else { limit })
+        else {
+            helpers.abandoned.push(thread);
             return Err(io::ErrorKind::TimedOut.into());
         };
-        helper.jobs = Some(jobs);
+        helpers.idle = Some((jobs, thread));
         result
     })
 }
 
-fn spawn_helper() -> io::Result<Sender<Job>> {
+fn spawn_helper() -> io::Result<(Sender<Job>, JoinHandle<()>)> {
     let (jobs, queue) = channel::<Job>();
-    thread::Builder::new().spawn(move || queue.into_iter().for_each(|job| job()))?;
-    Ok(jobs)
+    let serve = move || {
+        allow_blocking();
+        queue.into_iter().for_each(|job| job());
+    };
+    Ok((jobs, thread::Builder::new().spawn(serve)?))
 }
 
 #[cfg(test)]
 mod tests {
     use super::*;
+    use crate::sleeper::eventually;
+
+    /// It stays stuck until the result is dropped.
+    fn get_stuck() -> Sender<()> {
+        let (release, stuck) = channel::<()>();
+        let result = within(Duration::from_millis(1), move || Ok(stuck.recv()));
+        assert_eq!(result.unwrap_err().kind(), io::ErrorKind::TimedOut);
+        release
+    }
 
     #[test]
-    fn a_stuck_call_does_not_hold_up_the_next() {
-        let (_never_sent, stuck) = channel::<()>();
-        let first = within(Duration::from_millis(10), move || Ok(stuck.recv()));
-        assert_eq!(first.unwrap_err().kind(), io::ErrorKind::TimedOut);
-        assert_eq!(within(LONG, || Ok(7)).unwrap(), 7);
+    fn stuck_calls_shorten_only_brief_ones_and_only_while_they_are_stuck() {
+        let slow = |limit| {
+            within(limit, || {
+                thread::sleep(HASTY * 4);
+                Ok(())
+            })
+            .is_ok()
+        };
+        let stuck = [(); MANY_STUCK].map(|()| get_stuck());
+        assert_eq!([slow(LONG), slow(BRIEF)], [true, false]);
+        drop(stuck);
+        eventually(|| slow(BRIEF));
     }
 }

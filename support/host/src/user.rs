@@ -45,6 +45,11 @@ pub fn own_home() -> Option<std::path::PathBuf> {
     Some(nix::unistd::User::from_uid(nix::unistd::geteuid()).ok()??.dir)
 }
 
+/// The group that an output usually gets: that of the user behind sudo, or else the effective one.
+pub fn group_of_new_files() -> u32 {
+    invoker().map_or_else(|| nix::unistd::getegid().as_raw(), |invoker| invoker.gid)
+}
+
 pub fn own_uid() -> u32 {
     geteuid().as_raw()
 }

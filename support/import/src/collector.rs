@@ -3,9 +3,8 @@
 use foldhash::HashMap;
 use indexmap::IndexMap;
 use xprof_core::{
-    Context, Failure, Frame, FrameId, Host, Label, LossKind, Marker, Module, ModuleId, Nanos, Pid,
-    Profile, ProfileBuilder, Run, StackId, Subject, Thread, ThreadId, Tid, TimeRange, Walks,
-    Window,
+    Context, Failure, Frame, FrameId, Label, LossKind, Marker, Module, ModuleId, Nanos, Pid,
+    Profile, ProfileBuilder, Run, StackId, Subject, Thread, ThreadId, Tid, TimeRange, Window,
 };
 
 use crate::amount::Amount;
@@ -123,7 +122,7 @@ impl<'a> Collector<'a> {
     pub fn stack(&mut self, root_first: &[FrameId]) -> StackId {
         self.profile.find_stack(root_first).unwrap_or_else(|| {
             self.check_depth(root_first.len());
-            let id = self.profile.stack(root_first.into());
+            let id = self.profile.stack(root_first);
             self.count_bytes(1, id.0, ENTRY_BYTES + size_of_val(root_first));
             id
         })
@@ -138,9 +137,14 @@ impl<'a> Collector<'a> {
     pub fn thread(&mut self, pid: u32, tid: u32, name: &str) -> ThreadId {
         let latest = self.latest_threads.get(&(pid, tid)).copied();
         latest.filter(|&id| self.profile.thread_at(id).name == name).unwrap_or_else(|| {
-            let (process, cgroup) = (name.into(), None);
-            let thread =
-                Thread { pid: Pid(pid), tid: Tid(tid), process, name: name.into(), cgroup };
+            let process = name.into();
+            let thread = Thread {
+                pid: Pid(pid),
+                tid: Tid(tid),
+                process,
+                name: name.into(),
+                ..Thread::default()
+            };
             let id = self.profile.thread(thread);
             self.latest_threads.insert((pid, tid), id);
             self.count_bytes(2, id.0, ENTRY_BYTES + 2 * name.len());
@@ -205,17 +209,11 @@ impl<'a> Collector<'a> {
                 .notice(format!("{count} {noun} of {name} could not be read: {noun} {lines}"));
         }
         let profile = self.profile.finish(Run {
-            source,
-            detail,
             target: name.into(),
             backend: kind.name().into(),
-            host: Host::default(),
             window: Window { start_unix_us: 0, length_ns },
-            walks: Walks::default(),
-            cost: None,
-            sampling: None,
-            tags: Default::default(),
+            ..Run::new(source, detail)
         });
-        Ok(if has_others { profile.filtered(|_| true) } else { profile })
+        Ok(if has_others { xprof_analysis::filtered(&profile, |_| true) } else { profile })
     }
 }

@@ -1,8 +1,8 @@
 //! From the frames that a tool printed to xprof's: bare names, each marked as the kernel's or not.
 
 use xprof_core::{Frame, FrameId, FrameKind};
-use xprof_symbols::bare_printed_name;
-use xprof_symbols::locks::kernel::starts_with_any;
+use xprof_names::bare_printed_name;
+use xprof_waits::starts_with_any;
 
 use crate::collector::Collector;
 

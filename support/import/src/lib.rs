@@ -27,7 +27,7 @@ use std::io::Read;
 
 pub use kind::{KNOWN, Kind};
 use xprof_core::{Failure, Nanos, Profile, TimeRange};
-use xprof_symbols::KernelSymbols;
+use xprof_names::KernelSymbols;
 
 use crate::collector::Collector;
 

@@ -1,20 +1,10 @@
 //! The stack of a record that is still being read.
 
 use xprof_core::{Frame, FrameId, FrameKind, Marker, StackId, ThreadId};
-use xprof_symbols::locks::kernel::starts_with_any;
+use xprof_waits::tracers;
 
 use crate::collector::Collector;
 use crate::frames::{Printed, Side, intern};
-
-/// How a tracepoint reaches a tracer.
-const TRACERS: [&str; 6] = [
-    "bpf_trace_run",
-    "traceiter_",
-    "trace_event_raw_event_",
-    "perf_trace_",
-    "event_probe__",
-    "lttng_",
-];
 
 /// The frames of one record so far, leaf first, for formats that do not mark the kernel's.
 #[derive(Default)]
@@ -67,8 +57,7 @@ impl Pending {
 
     /// The frames from the tracepoint inwards are the tracer's own.
     pub fn drop_tracer(&mut self) {
-        let last =
-            self.frames.iter().rposition(|(frame, _)| starts_with_any(&frame.name, &TRACERS));
+        let last = self.frames.iter().rposition(|(frame, _)| tracers::is_glue(&frame.name));
         let last = last.filter(|&at| self.frames[..=at].iter().all(|it| it.1 != Side::User));
         self.frames.drain(..last.map_or(0, |at| at + 1));
     }
@@ -76,7 +65,7 @@ impl Pending {
     /// In samples of the CPU, a tracer's frames are time that it took. They go only from waits.
     pub fn drop_tracer_of_wait(&mut self) {
         let is_switch = |pair: &[(Frame, Side)]| {
-            starts_with_any(&pair[0].0.name, &TRACERS) && pair[1].0.name == "__schedule"
+            tracers::is_glue(&pair[0].0.name) && pair[1].0.name == "__schedule"
         };
         if let Some(at) = self.frames.windows(2).position(is_switch) {
             self.frames.drain(..=at);

@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use xprof_analysis::Aggregate;
 use xprof_core::{
-    CpuTime, Label, Listener, LossKind, Marker, Nanos, Plan, ProfileBuilder, SampleId, SingleWait,
-    State, Tally, Thread, Timeline, Wait, Waker,
+    Label, Listener, LossKind, Marker, Nanos, Plan, Profile, ProfileBuilder, Run, SampleId, State,
+    Tally, Thread, Wait, Waker,
 };
 
 use crate::judge::{Judge, Omitted};
@@ -12,12 +13,8 @@ use crate::{Ended, Joined, Kind, Queue, Reason, Stacks, queues};
 
 pub struct Books {
     pub judge: Judge,
-    pub profile: ProfileBuilder,
-    pub cpu_time: CpuTime,
+    pub all: Aggregate,
     listeners: BTreeMap<String, Listener>,
-    timeline: Option<Timeline<SampleId>>,
-    /// Waits that are in the profile.
-    entered: u64,
 }
 
 fn dropped() -> Stacks {
@@ -26,14 +23,8 @@ fn dropped() -> Stacks {
 
 impl Books {
     pub fn new(judge: Judge) -> Self {
-        Self {
-            timeline: judge.header.detail.timeline.then(Timeline::default),
-            judge,
-            profile: ProfileBuilder::default(),
-            cpu_time: CpuTime::default(),
-            listeners: BTreeMap::new(),
-            entered: 0,
-        }
+        let all = Aggregate::new(judge.header.plan.clone(), judge.header.detail.timeline);
+        Self { judge, all, listeners: BTreeMap::new() }
     }
 
     pub fn plan(&self) -> &Plan {
@@ -55,13 +46,14 @@ impl Books {
             thread,
             stacks.unwrap_or(&dropped()),
             Label::OnCpu,
-            &mut self.profile,
+            &mut self.all.profile,
         );
-        self.cpu_time.sampled(subject, count);
+        self.all.add_samples(subject, count);
     }
 
     pub fn ran(&mut self, thread: Thread, time: Nanos) {
-        self.cpu_time.ran(Some(self.profile.thread(thread)), time);
+        let thread = self.all.profile.thread(thread);
+        self.all.add_cpu_time(Some(thread), time);
     }
 
     pub fn waits(
@@ -72,15 +64,16 @@ impl Books {
         tally: &Tally,
         waker: Option<Waker>,
     ) -> Option<SampleId> {
-        let (mut subject, flaw) = match self.judge.wait(thread, reason, stacks, &mut self.profile) {
-            Ok(subject) => subject,
-            Err(omitted) => {
-                if let Omitted::As(kind) = omitted {
-                    self.profile.lose(kind, tally.count, tally.total_ns);
+        let (mut subject, flaw) =
+            match self.judge.wait(thread, reason, stacks, &mut self.all.profile) {
+                Ok(subject) => subject,
+                Err(omitted) => {
+                    if let Omitted::As(kind) = omitted {
+                        self.all.profile.lose(kind, tally.count, tally.total_ns);
+                    }
+                    return None;
                 }
-                return None;
-            }
-        };
+            };
         if let Label::Listener(name) = &subject.label {
             let listener = listener(&mut self.listeners, name);
             listener.tally.merge(tally);
@@ -88,15 +81,14 @@ impl Books {
                 .queued_before_start
                 .saturating_add(tally.count * u64::from(subject.context.queued_before_start));
         }
-        subject.context.waker = waker;
-        self.entered = self.entered.saturating_add(tally.count);
-        Some(self.profile.add((subject, flaw), tally))
+        subject.context.waker = waker.map(Box::new);
+        Some(self.all.add_waits((subject, flaw), tally))
     }
 
     /// It counts only if it would have been reported, which is judged without touching the profile.
     pub fn too_short(&mut self, reason: &Reason, stacks: &Stacks, tally: &Tally) {
         if self.judge.wait(None, reason, stacks, &mut ProfileBuilder::default()).is_ok() {
-            self.profile.lose(LossKind::BelowMinimum, tally.count, tally.total_ns);
+            self.all.profile.lose(LossKind::BelowMinimum, tally.count, tally.total_ns);
         }
     }
 
@@ -106,9 +98,9 @@ impl Books {
         let stacks = stacks.unwrap_or_else(|| dropped().into());
         let is_blamed = self.judge.header.detail.blame && ready < end;
         let waker = is_blamed.then(|| match waker {
-            Some((thread, stacks)) => self.judge.waker(&thread, &stacks, &mut self.profile),
+            Some((thread, stacks)) => self.judge.waker(&thread, &stacks, &mut self.all.profile),
             None => {
-                let stack = self.profile.stack(Vec::new());
+                let stack = self.all.profile.stack(&[]);
                 Waker { process: Marker::Lost.name().into(), pid: None, stack }
             }
         });
@@ -123,7 +115,7 @@ impl Books {
                 self.too_short(&reason, &stacks, &tally);
             } else if let Some(account) = self.waits(Some(&thread), &reason, &stacks, &tally, waker)
             {
-                self.timeline.iter_mut().for_each(|all| all.add(Wait { length, start, account }));
+                self.all.add_to_timeline(Wait { length, start, account });
             }
         }
     }
@@ -133,13 +125,13 @@ impl Books {
         let (reason, tally) = (Reason::plain(kind), Tally::untimed(0, time));
         if kind.is_queue() || kind == Kind::OnCpu {
             let label = if kind.is_queue() { Label::Listener("?".into()) } else { Label::OnCpu };
-            let subject = self.judge.subject(None, &dropped(), label, &mut self.profile);
-            self.profile.add(subject, &tally);
+            let subject = self.judge.subject(None, &dropped(), label, &mut self.all.profile);
+            self.all.profile.add(subject, &tally);
         } else if self.waits(None, &reason, &dropped(), &tally, None).is_none() {
             // Only the record could have told whether this was a wait of the kind asked for.
             let may_be_io = kind == Kind::Blocked && self.plan().states().contains(&State::Io);
             if may_be_io || !self.splits() {
-                self.profile.lose(LossKind::Unjudged, 0, time);
+                self.all.profile.lose(LossKind::Unjudged, 0, time);
             }
         }
     }
@@ -156,9 +148,9 @@ impl Books {
         let listener = listener(&mut self.listeners, &name);
         (listener.peak_depth, listener.backlog) = (queue.peak_depth, Some(queue.backlog));
         let Queue { unaccepted: tally, too_short, .. } = queue;
-        self.profile.lose(LossKind::BelowMinimum, too_short.count, too_short.total_ns);
+        self.all.profile.lose(LossKind::BelowMinimum, too_short.count, too_short.total_ns);
         if tally.count == 0 || tally.max_ns < self.judge.header.plan.min() {
-            return self.profile.lose(LossKind::BelowMinimum, tally.count, tally.total_ns);
+            return self.all.profile.lose(LossKind::BelowMinimum, tally.count, tally.total_ns);
         }
         listener.tally.merge(tally);
         listener.never_accepted = tally.count;
@@ -168,23 +160,15 @@ impl Books {
             Some(&nobody),
             &Stacks::default(),
             Label::Listener(name),
-            &mut self.profile,
+            &mut self.all.profile,
         );
         subject.context.never_accepted = true;
-        self.profile.add((subject, flaw), tally);
+        self.all.profile.add((subject, flaw), tally);
     }
 
-    pub fn close(mut self, opened: Nanos) -> ProfileBuilder {
-        self.cpu_time.add_to(&mut self.profile, &self.judge.header.plan);
-        self.listeners.into_values().for_each(|listener| self.profile.add_listener(listener));
-        if let Some(timeline) = self.timeline {
-            for Wait { length, start, account } in timeline.into_waits() {
-                self.profile.add_to_timeline(SingleWait(account, start - opened, length));
-                self.entered -= 1;
-            }
-            self.profile.lose(LossKind::NotInTimeline, self.entered, Nanos::ZERO);
-        }
-        self.profile
+    pub fn close(mut self, run: Run, opened: Nanos) -> Profile {
+        self.listeners.into_values().for_each(|listener| self.all.profile.add_listener(listener));
+        self.all.finish(run, opened)
     }
 }
 

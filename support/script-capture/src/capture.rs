@@ -5,7 +5,7 @@ use std::os::unix::process::ExitStatusExt;
 use std::time::{Duration, Instant};
 
 use xprof_core::{Accept, Capture, Failure, Nanos, Pid, Profile, Progress, Request};
-use xprof_host::{process, signals, waiting};
+use xprof_host::{memory, process, signals, waiting};
 use xprof_script_driver::{Ending, Event, Tracer};
 
 use crate::reader::{Dialect, Reader};
@@ -15,6 +15,8 @@ use crate::{Header, Os, Selection};
 pub const TICK: Nanos = Nanos(250_000_000);
 /// A running script prints at each tick.
 const SILENCE: Duration = Duration::from_secs(20);
+/// How often the size of the profile is checked.
+const FIT_EVERY: Duration = Duration::from_secs(1);
 const STEP: Duration = Duration::from_millis(20);
 
 pub struct ScriptCapture<D> {
@@ -31,6 +33,7 @@ pub struct ScriptCapture<D> {
     members: Option<VecDeque<Pid>>,
     /// The tick at which none was. Word of a child may still be on its way then.
     empty_since: Option<u64>,
+    last_fit: Instant,
 }
 
 impl<D: Dialect> ScriptCapture<D> {
@@ -51,6 +54,7 @@ impl<D: Dialect> ScriptCapture<D> {
             matched: 0,
             members: None,
             empty_since: None,
+            last_fit: Instant::now(),
         };
         capture.await_arming()?;
         capture.look_at_processes(selection);
@@ -98,6 +102,10 @@ impl<D: Dialect> ScriptCapture<D> {
 
     /// False if nothing came.
     fn take(&mut self, timeout: Duration) -> bool {
+        if self.last_fit.elapsed() >= FIT_EVERY {
+            self.reader.ledger.fit(memory::budget().profile());
+            self.last_fit = Instant::now();
+        }
         match self.tracer.next(timeout) {
             Event::Stdout(line) => self.reader.line(&line),
             Event::Stderr(line) => self.reader.dialect.hear(&line),

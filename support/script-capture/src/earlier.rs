@@ -3,7 +3,7 @@
 use xprof_core::{LossKind, Plan, Thread};
 use xprof_host::process::{self, Listed};
 use xprof_host::waiting::Waiting;
-use xprof_symbols::bare_name;
+use xprof_names::bare_name;
 
 use crate::locks::{TITLED_WAITING, earlier_kind};
 use crate::threads::Began;
@@ -38,7 +38,7 @@ pub fn wait(plan: &Plan, process: &Listed, waiting: Waiting) -> (Thread, Reason,
     {
         reason = Reason { message: TITLED_WAITING.into(), ..Reason::plain(Kind::Latch) };
     }
-    let thread = Thread { pid: process.pid, tid, process: called, name, cgroup: None };
+    let thread = Thread { pid: process.pid, tid, process: called, name, ..Thread::default() };
     (thread, reason, stacks)
 }
 

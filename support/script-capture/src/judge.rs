@@ -3,21 +3,11 @@
 use xprof_core::{
     Context, Flawed, Label, LossKind, Plan, ProfileBuilder, State, Subject, Thread, Waker,
 };
-use xprof_symbols::locks::Vocabulary;
-use xprof_symbols::locks::kernel::starts_with_any;
+use xprof_waits::locks::Vocabulary;
+use xprof_waits::{interrupts, io};
 
 use crate::locks::{Locks, is_postgres};
-use crate::stacks::INTERRUPTS;
 use crate::{Header, Kind, Reason, Stacks, queues};
-
-/// FreeBSD has no state for I/O. These are the messages of its buffer cache, pagers, GEOM, NFS and ZFS.
-const IO_MESSAGES: [&str; 22] = [
-    "biord", "biowr", "bo_wwait", "getblk", "flswai", "wdrain", "physrd", "physwr", "rawrd",
-    "vnread", "vnsrd", "swread", "swwrt", "gread", "gwrite", "gflush", "gdelete", "ggetattr",
-    "gzone", "nfsreq", "zio->io_", "zcw->zcw",
-];
-const TIMERS: [&str; 5] =
-    ["hrtimer_interrupt", "hrtimer_wakeup", "call_timer_fn", "softclock", "sleepq_timeout"];
 
 /// Why time is left out.
 pub enum Omitted {
@@ -32,7 +22,7 @@ pub struct Judge {
 
 fn state(reason: &Reason, stacks: &Stacks) -> Option<State> {
     Some(match reason.kind.state()? {
-        State::Blocked if starts_with_any(&reason.message, &IO_MESSAGES) => State::Io,
+        State::Blocked if io::is_message(&reason.message) => State::Io,
         // FreeBSD has no probe for the end of a stop.
         State::Runnable if stacks.has_kernel_frame(&["thread_suspend_"]) => State::Stopped,
         state => state,
@@ -53,7 +43,10 @@ impl Judge {
     ) -> Flawed {
         let (frames, flaw) = stacks.frames(profile);
         let thread = thread.map(|thread| profile.thread(thread.clone()));
-        (Subject { thread, stack: profile.stack(frames), label, context: Context::default() }, flaw)
+        (
+            Subject { thread, stack: profile.stack(&frames), label, context: Context::default() },
+            flaw,
+        )
     }
 
     pub fn wait(
@@ -94,18 +87,17 @@ impl Judge {
 
     /// An interrupt is not blamed on the thread that it stopped.
     pub fn waker(&self, thread: &Thread, stacks: &Stacks, profile: &mut ProfileBuilder) -> Waker {
+        let names = stacks.kernel_names();
+        let entry = names.iter().position(|name| interrupts::is_entry(name));
         let (process, pid, stacks) =
-            match [&TIMERS[..], &INTERRUPTS].map(|it| stacks.has_kernel_frame(it)) {
-                [false, false] => (thread.process.as_str(), Some(thread.pid), stacks.clone()),
-                [is_timer, _] => {
-                    let names = stacks.kernel_names();
-                    let entry = names.iter().position(|name| starts_with_any(name, &INTERRUPTS));
-                    let kernel = stacks.kernel[..entry.map_or(names.len(), |at| at + 1)].into();
-                    let process = if is_timer { "[timer]" } else { "[interrupt]" };
-                    (process, None, Stacks { kernel, ..Stacks::default() })
-                }
+            if entry.is_some() || names.iter().any(|it| interrupts::is_timer(it)) {
+                let kernel = stacks.kernel[..entry.map_or(names.len(), |at| at + 1)].into();
+                let process = interrupts::waker_name(names.into_iter());
+                (process, None, Stacks { kernel, ..Stacks::default() })
+            } else {
+                (thread.process.as_str(), Some(thread.pid), stacks.clone())
             };
         let frames = stacks.frames(profile).0;
-        Waker { process: process.into(), pid, stack: profile.stack(frames) }
+        Waker { process: process.into(), pid, stack: profile.stack(&frames) }
     }
 }

@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, HashSet};
 use std::mem::take;
 
+use xprof_analysis::FrameIds;
 use xprof_core::{
-    Accept, Host, Nanos, Pid, Plan, Profile, ProfileBuilder, Run, Source, Thread, Tid, Walks,
-    Window,
+    Accept, Host, Nanos, Pid, Plan, Profile, ProfileBuilder, Run, Source, Thread, Tid, Window,
 };
 use xprof_host::process::Listed;
 use xprof_host::waiting::Waiting;
@@ -39,6 +39,8 @@ pub struct Ledger {
     stacks: u64,
     /// Threads that were seen to switch.
     seen: HashSet<Tid>,
+    /// Threads that were seen to exit.
+    gone: HashSet<Tid>,
     /// Threads that were sampled, and have not been seen to switch.
     unswitched: BTreeMap<Tid, Thread>,
     /// Threads that were waiting at the start.
@@ -65,6 +67,7 @@ impl Ledger {
             ticks: 0,
             stacks: 0,
             seen: HashSet::new(),
+            gone: HashSet::new(),
             unswitched: BTreeMap::new(),
             waiting: BTreeMap::new(),
             sums: BTreeMap::new(),
@@ -81,7 +84,7 @@ impl Ledger {
 
     /// What a parser needs.
     pub fn context(&mut self) -> (&Header, &mut ProfileBuilder) {
-        (&self.books.judge.header, &mut self.books.profile)
+        (&self.books.judge.header, &mut self.books.all.profile)
     }
 
     pub fn is_closed(&self) -> bool {
@@ -103,6 +106,13 @@ impl Ledger {
     /// Threads and stacks so far.
     pub fn counts(&self) -> (u64, u64) {
         ((self.seen.len() + self.unswitched.len()) as u64, self.stacks)
+    }
+
+    /// Keeps the profile within `most_bytes`. The dialects remember the ids of frames.
+    pub fn fit(&mut self, most_bytes: usize) {
+        let Self { books, threads, gone, .. } = self;
+        let has_ended = |it: &Thread| gone.contains(&it.tid) && !threads.is_followed(it.tid);
+        books.all.fit(most_bytes, &has_ended, FrameIds::Stay);
     }
 
     pub fn take_joined(&mut self) -> Vec<Pid> {
@@ -159,7 +169,10 @@ impl Ledger {
             Record::Tick(time) => self.tick(time),
             Record::Closed(time) => (self.until, self.is_closed) = (time, true),
             Record::Joined(pid) => self.joined.push(pid),
-            Record::Gone(tid, time) => self.threads.gone(tid, time),
+            Record::Gone(tid, time) => {
+                self.gone.insert(tid);
+                self.threads.gone(tid, time)
+            }
             Record::Running(thread, time) => self.threads.running(thread, time),
             Record::Ran(thread, time) => {
                 self.told(Kind::OnCpu, time);
@@ -250,12 +263,12 @@ impl Ledger {
             take(&mut self.waiting).into_values().filter(|waiting| is_silent(waiting.thread.tid));
         let silent = silent.map(|Began { thread, reason, stacks }| {
             let wait = Ended { thread, reason, start: opened, ready: closed, end: closed };
-            Last::Waiting(Joined { wait, stacks: Some(stacks), waker: None })
+            Last::Waiting(Box::new(Joined { wait, stacks: Some(stacks), waker: None }))
         });
         let busy = self.unswitched.values().map(|thread| Last::Running(thread.clone(), opened));
         for last in take(&mut self.threads).into_last(closed).chain(silent).chain(busy) {
             match last {
-                Last::Waiting(wait) => self.books.single(wait),
+                Last::Waiting(wait) => self.books.single(*wait),
                 Last::Running(thread, since) if measures_cpu => {
                     self.books.ran(thread, closed - since)
                 }
@@ -269,7 +282,7 @@ impl Ledger {
         if self.is_finished() && self.sums.values().any(|(told, measured)| told > measured) {
             let notice =
                 "The records hold more time than the script summed: some may be there twice.";
-            self.books.profile.notice(notice);
+            self.books.all.profile.notice(notice);
         }
         for (kind, (told, measured)) in self.sums.into_iter().filter(|(_, sum)| sum.0 < sum.1) {
             self.books.missing(kind, measured - told);
@@ -281,17 +294,13 @@ impl Ledger {
         }
         let length_ns = self.until - self.opened;
         self.queues.iter().for_each(|queue| self.books.queue(queue));
-        self.books.close(self.opened).finish(Run {
-            source: Source::Plan(plan),
-            detail,
+        let run = Run {
             target,
             backend: backend.into(),
             host: Host { os: format!("{os:?}"), ..Host::default() },
             window: Window { start_unix_us: self.opened_unix.0 / 1000, length_ns },
-            walks: Walks::default(),
-            cost: None,
-            sampling: None,
-            tags: Default::default(),
-        })
+            ..Run::new(Source::Plan(plan), detail)
+        };
+        self.books.close(run, self.opened)
     }
 }

@@ -2,9 +2,10 @@
 //! whether it is.
 
 use xprof_core::{FrameKind, LockScope, LossKind};
-use xprof_symbols::locks::futex::Futex;
-use xprof_symbols::locks::kernel::{self, READ, WRITE, starts_with_any};
-use xprof_symbols::locks::{self, Call, Vocabulary};
+use xprof_waits::locks::futex::Futex;
+use xprof_waits::locks::kernel::{self, READ, WRITE};
+use xprof_waits::locks::{self, Call, Vocabulary};
+use xprof_waits::starts_with_any;
 
 use crate::judge::Omitted;
 use crate::{Kind, Os, Place, Reason, Stacks};

@@ -4,9 +4,10 @@ use std::collections::HashMap;
 use std::path::PathBuf;
 
 use xprof_core::{FrameKind, ProfileBuilder};
+use xprof_symbols::Jumps;
 use xprof_symbols::Location;
-use xprof_symbols::locks::{Jumps, Vocabulary};
 use xprof_symbols::names::Namer;
+use xprof_waits::locks::Vocabulary;
 
 use crate::Place;
 
@@ -31,7 +32,8 @@ impl Places {
         }
         let frames = self.namer.frames(location, profile).into_iter().rev();
         let place = |frame| {
-            let call = self.jumps.call(&self.vocabulary, &self.namer.code, &frame, location);
+            let call =
+                self.jumps.call(&self.vocabulary, &self.namer.code.modules, &frame, location);
             let place =
                 Place { lock: call.kind, ..Place::new(call.file, call.name.map(Into::into)) };
             let is_nameless = frame.kind == FrameKind::Unnamed && frame.module.is_none();

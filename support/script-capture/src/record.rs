@@ -3,7 +3,7 @@
 use std::rc::Rc;
 
 use xprof_core::{Nanos, Pid, Tally, Thread, Tid};
-use xprof_symbols::locks::futex::Variable;
+use xprof_waits::locks::futex::Variable;
 
 use crate::{Fields, Kind, Stacks};
 

@@ -1,8 +1,8 @@
 //! A thread's two stacks, with their names.
 
 use xprof_core::{Frame, FrameId, FrameKind, LossKind, Marker, Module, ProfileBuilder};
-use xprof_symbols::locks::kernel::starts_with_any;
-use xprof_symbols::locks::{self, Call, Vocabulary};
+use xprof_waits::locks::{self, Call, Vocabulary};
+use xprof_waits::{interrupts, starts_with_any, tracers};
 
 /// The functions in which a process or a thread starts.
 const ROOTS: [&str; 10] = [
@@ -16,26 +16,6 @@ const ROOTS: [&str; 10] = [
     "start_thread$",
     "clone$",
     "clone3$",
-];
-pub(crate) const INTERRUPTS: [&str; 6] = [
-    "asm_sysvec_",
-    "asm_common_interrupt",
-    "gic_handle_irq",
-    "intr_event_handle",
-    "ithread_loop",
-    "handleevents$",
-];
-const HOOKS: [&str; 2] = ["traceiter_", "bpf_trace_run"];
-const TRACER_MODULES: [&str; 6] = ["dtrace.ko", "sdt.ko", "fbt.ko", "profile.ko", "bpf", "ftrace"];
-const TRACER_FUNCTIONS: [&str; 8] = [
-    "bpf_prog_",
-    "bpf_trace",
-    "bpf_trampoline",
-    "traceiter_",
-    "kprobe_",
-    "ftrace_",
-    "dtrace_",
-    "sdt_probe",
 ];
 
 /// One frame. A bare address has neither part.
@@ -70,6 +50,11 @@ impl Place {
 
     pub fn is_bare(&self) -> bool {
         self.name.is_none() && self.module.is_empty()
+    }
+
+    /// Empty if it has no name.
+    fn function(&self) -> &str {
+        self.name.as_deref().unwrap_or("")
     }
 
     fn is_any(&self, starts: &[&str]) -> bool {
@@ -112,16 +97,16 @@ impl Stacks {
     pub fn of_kernel(mut kernel: Vec<Place>, limit: usize) -> Self {
         let kernel_is_cut = kernel.len() >= limit;
         // A probe's own work counts for the function that it hooks. An interrupt of that work stays.
-        let is_hook = |place: &Place| place.module.starts_with("stap_") || place.is_any(&HOOKS);
+        let is_hook = |place: &Place| {
+            place.module.starts_with("stap_") || tracers::is_bpf_glue(place.function())
+        };
         while let Some(hook) = kernel.iter().rposition(is_hook) {
-            let interrupt = kernel[..hook].iter().rposition(|place| place.is_any(&INTERRUPTS));
+            let interrupt =
+                kernel[..hook].iter().rposition(|place| interrupts::is_entry(place.function()));
             kernel.drain(interrupt.map_or(0, |entry| entry + 1)..=hook);
         }
-        let is_tracers = |place: &&Place| {
-            place.is_bare()
-                || TRACER_MODULES.contains(&place.module.as_str())
-                || place.is_any(&TRACER_FUNCTIONS)
-        };
+        let is_tracers =
+            |place: &&Place| place.is_bare() || tracers::is_probe(&place.module, place.function());
         kernel.drain(..kernel.iter().take_while(is_tracers).count());
         while kernel.pop_if(|place| place.is_bare()).is_some() {}
         Self { kernel, kernel_is_cut, ..Self::default() }
@@ -132,7 +117,7 @@ impl Stacks {
     }
 
     pub fn kernel_names(&self) -> Vec<&str> {
-        self.kernel.iter().map(|place| place.name.as_deref().unwrap_or("")).collect()
+        self.kernel.iter().map(Place::function).collect()
     }
 
     pub fn has_kernel_frame(&self, starts: &[&str]) -> bool {

@@ -18,7 +18,7 @@ type Woke = (Thread, Rc<Stacks>);
 
 /// What a thread was doing as the window closed.
 pub enum Last {
-    Waiting(Joined),
+    Waiting(Box<Joined>),
     Running(Thread, Nanos),
 }
 
@@ -71,11 +71,11 @@ impl History {
                 if Some(start) > resumed.max(self.gone) =>
             {
                 let wait = Ended { thread, reason, start, ready: closed, end: closed };
-                (start < closed).then_some(Last::Waiting(Joined {
+                (start < closed).then_some(Last::Waiting(Box::new(Joined {
                     wait,
                     stacks: Some(stacks),
                     waker: None,
-                }))
+                })))
             }
             _ if resumed > self.gone => {
                 self.running.map(|(thread, since)| Last::Running(thread, since))
@@ -95,6 +95,11 @@ impl Threads {
 
     fn of(&mut self, tid: Tid) -> &mut History {
         self.histories.entry(tid).or_default()
+    }
+
+    /// False once the thread has gone and all its waits are settled.
+    pub fn is_followed(&self, tid: Tid) -> bool {
+        self.histories.contains_key(&tid)
     }
 
     pub fn began(&mut self, thread: Thread, reason: Reason, stacks: Rc<Stacks>, start: Nanos) {

@@ -10,6 +10,7 @@ use object::{
     CompressedFileRange, CompressionFormat, LittleEndian as Le, Object, ObjectSection, ReadRef, elf,
 };
 
+use crate::allowance::{Budgeted, Claim};
 use crate::names::symbol_table::SymbolTable;
 
 /// No section, packed or unpacked, is read beyond this size.
@@ -54,7 +55,8 @@ pub struct Image {
 }
 
 impl Image {
-    pub fn read<'data, R: ReadRef<'data>>(data: R) -> Option<Self> {
+    pub fn read<'data, R: ReadRef<'data>>(data: R, claim: &Claim) -> Option<Self> {
+        let data = Budgeted::new(data, claim);
         let file = Elf::parse(data).ok()?;
         let headers = file.elf_program_headers();
         let of_type = |kind| headers.iter().filter(move |header| header.p_type(Le) == kind);
@@ -87,7 +89,7 @@ impl Image {
             debug_link: file.gnu_debuglink().ok().flatten().map(|(name, crc)| (name.to_vec(), crc)),
             has_dwarf: file.has_debug_symbols(),
             is_unstripped: file.has_debug_symbols() || !file.elf_symbol_table().is_empty(),
-            symbols: read_symbols(&file),
+            symbols: SymbolTable::default(),
             eh_frame: read_section(&file, ".eh_frame").unwrap_or_default(),
             eh_frame_hdr: eh_frame_hdr.unwrap_or_default(),
             stubs: [".plt", ".plt.sec", ".plt.got", ".iplt", ".init", ".fini"]
@@ -98,7 +100,21 @@ impl Image {
         if image.eh_frame.bytes.is_empty() {
             image.eh_frame = image.eh_frame_by_header(data).unwrap_or_default();
         }
+        // If memory is short, unwinding matters more than names.
+        image.symbols = read_symbols(&file, claim);
         Some(image)
+    }
+
+    pub fn bytes(&self) -> usize {
+        let sections = self.eh_frame.bytes.len() + self.eh_frame_hdr.bytes.len();
+        sections + self.symbols.bytes() + size_of_val(&self.segments[..])
+    }
+
+    /// The addresses of each segment that holds code.
+    pub fn code(&self) -> impl Iterator<Item = Range<u64>> {
+        let addresses =
+            |it: &Segment| it.address..it.address.saturating_add(it.offsets.end - it.offsets.start);
+        self.segments.iter().filter(|segment| segment.is_code).map(addresses)
     }
 
     pub fn address_of(&self, offset: u64) -> Option<u64> {
@@ -163,7 +179,7 @@ pub fn read_section<'data, R: ReadRef<'data>>(file: &Elf<'data, R>, name: &str) 
     Some(Section { address: section.address(), bytes })
 }
 
-fn read_symbols<'data, R: ReadRef<'data>>(file: &Elf<'data, R>) -> SymbolTable {
+fn read_symbols<'data, R: ReadRef<'data>>(file: &Elf<'data, R>, claim: &Claim) -> SymbolTable {
     let mut table = SymbolTable::default();
     for symbols in [file.elf_symbol_table(), file.elf_dynamic_symbol_table()] {
         let section = file.elf_section_table().section(symbols.string_section()).ok();
@@ -171,6 +187,9 @@ fn read_symbols<'data, R: ReadRef<'data>>(file: &Elf<'data, R>) -> SymbolTable {
         let Some(names) = section.and_then(|section| section.data(Le, file.data()).ok()) else {
             continue;
         };
+        if !claim.grow((symbols.len() * SymbolTable::SYMBOL_BYTES) as u64) {
+            continue;
+        }
         let first_name = table.add_names(names);
         for symbol in symbols.iter().filter(|symbol| !symbol.is_undefined(Le)) {
             let name = symbol.st_name(Le) as usize;
@@ -192,15 +211,19 @@ fn read_symbols<'data, R: ReadRef<'data>>(file: &Elf<'data, R>) -> SymbolTable {
 mod tests {
     use super::*;
 
+    fn read(bytes: &[u8]) -> Option<Image> {
+        Image::read(bytes, &Claim::default())
+    }
+
     #[test]
     fn damaged_files_are_refused_or_read_but_never_panic() {
         let vdso = xprof_host::machine::vdso_image().unwrap();
-        assert!(!Image::read(&vdso[..]).unwrap().eh_frame.bytes.is_empty());
-        assert!(Image::read(&vdso[..40]).is_none());
+        assert!(!read(&vdso).unwrap().eh_frame.bytes.is_empty());
+        assert!(read(&vdso[..40]).is_none());
         for at in 0..vdso.len() {
             let mut damaged = vdso.clone();
             damaged[at] ^= 0xff;
-            if let Some(mut image) = Image::read(&damaged[..]) {
+            if let Some(mut image) = read(&damaged) {
                 let table = crate::unwind::Table::new(&image);
                 for address in (0..vdso.len() as u64).step_by(251) {
                     table.row(&image, address, &|_, _| None);
@@ -227,7 +250,7 @@ mod tests {
 
     #[test]
     fn the_entry_point_may_be_the_last_address() {
-        let mut image = Image::read(&xprof_host::machine::vdso_image().unwrap()[..]).unwrap();
+        let mut image = read(&xprof_host::machine::vdso_image().unwrap()).unwrap();
         image.entry = Some(u64::MAX);
         let table = crate::unwind::Table::new(&image);
         let start = |address| table.function(&image, address).map(|function| function.start);

@@ -6,15 +6,17 @@ use std::sync::LazyLock;
 
 use object::ReadCache;
 use xprof_core::{Nanos, Pid, ProfileBuilder};
+use xprof_names::{KernelSymbols, bare_name, bare_printed_name};
 
+use crate::Mappings;
 use crate::elf::Elf;
+use crate::files::Extent;
 use crate::functions::ends::{self, Links};
 use crate::module::{Content, Loaded, Module};
 use crate::names::debug_file::Places;
 use crate::names::module_names::ModuleNames;
 use crate::names::perf_map::PerfMap;
 use crate::postgres::{self, Server};
-use crate::{KernelSymbols, Mappings};
 
 /// Of an input's functions or addresses, so many are looked up.
 const MOST_TRIED: usize = 24;
@@ -52,8 +54,7 @@ pub fn elf(data: &[u8]) {
         server.name_event(server.read_wait_event(&memory, 0).unwrap_or(0x0100_0999), &memory, 0);
     }
     let links = Elf::parse(&ReadCache::new(&file)).map(|it| Links::read(&it)).unwrap_or_default();
-    let Ok(content) = Content::read(file) else { return };
-    let Some(loaded) = content.loaded() else { return };
+    let Ok(loaded) = &Loaded::read(&file, Extent::All) else { return };
     for (_, range) in loaded.image.symbols.functions().take(MOST_TRIED) {
         ends::extent(loaded, range.start);
         ends::find(loaded, &links, range);
@@ -65,8 +66,10 @@ pub fn elf(data: &[u8]) {
         loaded.table.function(&loaded.image, address);
     }
     // With no places to search, no link in the input leads to another file.
-    let mut module = Module::new("input".into(), Places::default(), content);
-    let (names, mut profile) = (ModuleNames::new(&mut module, false), ProfileBuilder::default());
+    let content = Content::read(&file, "input".as_ref(), &Places::default());
+    let debug = content.loaded().and_then(|loaded| loaded.debug.clone()).unwrap_or_default();
+    let module = Module { path: "input".into(), content, origin: None };
+    let (names, mut profile) = (ModuleNames::of(debug), ProfileBuilder::default());
     for offset in offsets {
         module.row(offset);
         names.frames(&module, offset, &mut profile);
@@ -96,8 +99,8 @@ pub fn kallsyms(data: &[u8]) {
 }
 
 pub fn names(data: &[u8]) {
-    crate::bare_name(data);
-    crate::bare_printed_name(&String::from_utf8_lossy(data));
+    bare_name(data);
+    bare_printed_name(&String::from_utf8_lossy(data));
 }
 
 pub fn sql(data: &[u8]) {

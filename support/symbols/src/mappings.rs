@@ -103,6 +103,8 @@ impl Mapping {
     }
 }
 
+type Versioned = (u64, Rc<BTreeMap<u64, Mapping>>);
+
 /// One process between a fork or exec and the next exec or its end.
 #[derive(Clone, Default)]
 pub(crate) struct Layout {
@@ -114,6 +116,11 @@ pub(crate) struct Layout {
     current: Rc<BTreeMap<u64, Mapping>>,
     /// Mappings that others have replaced, and when.
     replaced: Vec<(Mapping, Nanos)>,
+    /// The tracer's number for the state of the process's code, as of its last stack.
+    version: Option<u64>,
+    /// Changes were missed before it, when these were the last version and mappings that were known.
+    follows_gap: bool,
+    before_gap: Option<Versioned>,
 }
 
 impl Layout {
@@ -133,6 +140,25 @@ impl Layout {
     fn overlapping(&self, new: &Mapping) -> impl Iterator<Item = &Mapping> {
         let below_end = self.current.range(..new.end).rev().map(|(_, old)| old);
         below_end.take_while(|old| old.end > new.start)
+    }
+
+    /// Its version and mappings, or else those from before its gap.
+    fn last_known(&self) -> Option<Versioned> {
+        self.version.map(|version| (version, self.current.clone())).or(self.before_gap.clone())
+    }
+
+    /// Adds the parts of `mapping` where nothing has been reported. What has is known better, with its time.
+    fn fill_gaps(&mut self, mapping: &Mapping) {
+        let (mut gaps, mut end) = (Vec::new(), mapping.end);
+        for known in self.overlapping(mapping) {
+            gaps.push(known.end..end);
+            end = known.start;
+        }
+        gaps.push(mapping.start..end);
+        for gap in gaps.into_iter().filter(|gap| !gap.is_empty()) {
+            let offset = mapping.offset_of(gap.start);
+            self.insert(Mapping { start: gap.start, end: gap.end, offset, ..mapping.clone() });
+        }
     }
 
     /// True if `new` hides other code.
@@ -209,8 +235,29 @@ impl Mappings {
     /// Changes have been missed since `time`, so nothing known can be trusted from there on.
     pub fn lose_track(&mut self, since: Nanos) {
         for (&pid, layouts) in &mut self.processes {
-            layouts.push(Layout { since, ..Layout::default() });
+            let before_gap = layouts.last().and_then(Layout::last_known);
+            layouts.push(Layout { since, follows_gap: true, before_gap, ..Layout::default() });
             self.leaving.entry(pid).or_default();
+        }
+    }
+
+    /// A stack says that the process's code had `version`, which changes with each exec and with the amount
+    /// of code. If that is the version from before a gap, the missed changes were other processes'.
+    pub fn confirm(&mut self, pid: Pid, time: Nanos, version: u64) {
+        let Some(layouts) = self.processes.get_mut(&pid) else { return };
+        let Some(at) = layouts.iter().rposition(|layout| layout.since <= time) else { return };
+        let (earlier, [layout, ..]) = layouts.split_at_mut(at) else { return };
+        if layout.version.is_none() && layout.follows_gap {
+            // Stacks lag behind the mappings, so an earlier layout may have got its version since the gap.
+            let mut known =
+                earlier.iter().filter_map(Layout::last_known).chain(layout.before_gap.clone());
+            if let Some((_, before)) = known.rfind(|before| before.0 == version) {
+                before.values().for_each(|mapping| layout.fill_gaps(mapping));
+                layout.version = Some(version);
+            }
+        }
+        if layout.complete {
+            layout.version = Some(version);
         }
     }
 
@@ -224,6 +271,11 @@ impl Mappings {
         let layout = self.latest(pid);
         let incomplete = layout.since <= time && !layout.complete;
         incomplete && !std::mem::replace(&mut layout.snapshot_tried, true)
+    }
+
+    /// The snapshot could not be taken for now.
+    pub fn retry_snapshot(&mut self, pid: Pid) {
+        self.latest(pid).snapshot_tried = false;
     }
 
     /// Adds what /proc/PID/maps said. Report all changes up to the end of that read first: if the
@@ -246,23 +298,7 @@ impl Mappings {
             return;
         }
         for mapping in listed {
-            // Whatever has been reported is known better, with its time.
-            let mut gaps = Vec::new();
-            let mut end = mapping.end;
-            for known in layout.overlapping(&mapping) {
-                gaps.push(known.end..end);
-                end = known.start;
-            }
-            gaps.push(mapping.start..end);
-            for gap in gaps.into_iter().filter(|gap| !gap.is_empty()) {
-                let offset = mapping.offset_of(gap.start);
-                layout.insert(Mapping {
-                    start: gap.start,
-                    end: gap.end,
-                    offset,
-                    ..mapping.clone()
-                });
-            }
+            layout.fill_gaps(&mapping);
             layout.complete = true;
         }
     }
@@ -270,8 +306,10 @@ impl Mappings {
     /// Those that some mapping has been found to show.
     pub(crate) fn modules(&self) -> impl Iterator<Item = u32> {
         let layouts = self.processes.values().flatten();
-        let all =
-            layouts.flat_map(|it| it.current.values().chain(it.replaced.iter().map(|it| &it.0)));
+        let all = layouts.flat_map(|it| {
+            let before_gap = it.before_gap.iter().flat_map(|before| before.1.values());
+            it.current.values().chain(it.replaced.iter().map(|it| &it.0)).chain(before_gap)
+        });
         all.filter_map(|mapping| mapping.module.get().copied())
     }
 

@@ -53,7 +53,7 @@ fn old_waits_are_found_on_an_old_kernel(sandbox: &Sandbox) {
     let trace = sandbox.start(&["lockwait"]);
     let report = trace.interrupt_after(&mut workload);
     assert_eq!(report.under("spans_window;write;..;[lock: mutex ?]"), report.window());
-    let ended = report.under("began_before;write;..;[lock: mutex 0x*");
+    let ended = report.under("began_before;write;..;[lock: mutex #*");
     report.before("began_before_end").assert_holds("began before", ended);
 }
 

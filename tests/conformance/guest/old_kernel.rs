@@ -26,15 +26,19 @@ fn xprof_explains_itself(sandbox: &Sandbox) {
 }
 
 fn systemtap_serves_instead(sandbox: &Sandbox) {
-    let report = sandbox.trace(&["wall", "--", sandbox.built("chain").to_str().unwrap(), "300"]);
-    assert_contains(&report.stderr, "using systemtap, because Linux 5.10.");
+    let said = sandbox.xprof(&["wall", "--", "true"]).expect_refusal(125, "Linux 5.10.").stderr;
+    assert_contains(&said, "add --backend systemtap, which would serve");
+    let chain = sandbox.built("chain");
+    let report =
+        sandbox.trace(&["wall", "--backend", "systemtap", "--", chain.to_str().unwrap(), "300"]);
     let slept = report.under("_start;..;main;outer;middle;inner;..;do_nanosleep_[k];..;[sleep]");
     report.truth.bracket("slept").assert_holds("its sleep", slept);
 }
 
 fn kernel_locks_are_known_by_their_stacks(sandbox: &Sandbox) {
     let storm = sandbox.ready(&[sandbox.built("kernel_locks").to_str().unwrap(), "storm"]);
-    let report = sandbox.start(&["lockwait", "--pid", &storm.pid()]).finish_after(storm);
+    let trace = sandbox.start(&["lockwait", "--backend", "systemtap", "--pid", &storm.pid()]);
+    let report = trace.finish_after(storm);
     let on_memory = report.under("churn;..;[lock: rwsem ? (*");
     assert_share("on the memory lock", on_memory, report.total(), 80.0);
 }

@@ -118,7 +118,10 @@ impl Findings<'_> {
         }
         let waker = self.mostly(|sample| {
             let waker = sample.context.waker.as_ref().filter(|_| is_top(sample))?;
-            Some(lanes::releaser(self.profile, &xprof_core::Waker { pid: None, ..waker.clone() }))
+            Some(lanes::releaser(
+                self.profile,
+                &xprof_core::Waker { pid: None, ..(**waker).clone() },
+            ))
         });
         if let Some((waker, percent)) = waker {
             sentence += &format!(". {} of the waiting is ended by {}", part(percent), name(&waker));

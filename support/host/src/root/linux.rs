@@ -10,7 +10,7 @@ use nix::fcntl::{OFlag, OpenHow, ResolveFlag, openat2};
 use nix::sys::statfs::{self, fstatfs};
 use xprof_core::Tid;
 
-/// A process's root directory. It stays usable after the process, and its container, have gone.
+/// A process's root directory. While it is open its file system cannot be unmounted, so it must not be kept.
 #[derive(Debug)]
 pub struct Root(File);
 

@@ -9,20 +9,6 @@ use crate::patience;
 use crate::process::numbers_in;
 use crate::process::stat::Stat;
 
-/// How the leaf of a wait for I/O begins. Most kernels leave the scheduler's own functions out of
-/// /proc's stacks, so the usual callers of io_schedule have to stand for it.
-const IO_WAITS: [&str; 9] = [
-    "io_schedule",
-    "__iomap_dio_rw",
-    "__sync_dirty_buffer",
-    "__wait_on_buffer",
-    "blk_mq_get_tag",
-    "folio_wait_bit",
-    "rq_qos_wait",
-    "submit_bio_wait",
-    "wait_on_page_bit",
-];
-
 pub fn threads_of(pid: Pid) -> Vec<Waiting> {
     numbers_in(&format!("/proc/{pid}/task")).filter_map(|tid| thread(pid, Tid(tid))).collect()
 }
@@ -53,11 +39,10 @@ fn arguments(line: &str) -> Option<[u64; 3]> {
 }
 
 fn state(letter: char, stack: &[String]) -> Option<State> {
-    let is_io = |leaf: &String| IO_WAITS.iter().any(|start| leaf.starts_with(start));
     match letter {
         // The last is a kernel thread that is parked.
         'S' | 'I' | 'P' => Some(State::Sleep),
-        'D' if stack.first().is_some_and(is_io) => Some(State::Io),
+        'D' if xprof_waits::io::is_in_stack(stack) => Some(State::Io),
         'D' => Some(State::Blocked),
         'T' | 't' => Some(State::Stopped),
         _ => None,

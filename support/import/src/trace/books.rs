@@ -1,7 +1,7 @@
 //! The window of a trace, and entering waits that are clipped to the range asked for.
 
 use xprof_core::{Flawed, Nanos, Quantity, Span, StackId, ThreadId, TimeRange, Waker};
-use xprof_symbols::locks::kernel::LINUX;
+use xprof_waits::locks::kernel::LINUX;
 
 use crate::collector::{Collector, SeriesId};
 use crate::series::{Rank, Series, Unit};

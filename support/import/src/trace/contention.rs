@@ -2,7 +2,7 @@
 
 use indexmap::IndexMap;
 use xprof_core::{LossKind, Nanos, Quantity, StackId, ThreadId};
-use xprof_symbols::locks::kernel::{self, LINUX, Words};
+use xprof_waits::locks::kernel::{self, LINUX, Words};
 
 use super::books::{self, Book};
 use super::{Moment, Who};

@@ -1,7 +1,7 @@
 //! What the kernel's tracepoints say, from their text in perf and ftrace or their fields in LTTng.
 
 use xprof_core::State;
-use xprof_symbols::locks::kernel;
+use xprof_waits::locks::kernel;
 
 use crate::text::{self, first_word, number};
 

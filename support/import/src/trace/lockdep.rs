@@ -41,7 +41,7 @@ impl Claim {
     fn book(&self, end: Nanos, holder: Option<Waker>, into: &mut Collector) {
         if self.stage == Stage::Waiting {
             let mut subject = books::lock_wait(self.thread, self.stack, self.name.clone(), into);
-            subject.context.waker = holder;
+            subject.context.waker = holder.map(Box::new);
             BOOK.wait((subject, None), self.since, end, into);
         } else if let Some(span) = books::clipped(self.since, end, into) {
             let holder = (self.name.clone(), self.thread, self.stack);

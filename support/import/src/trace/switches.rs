@@ -58,7 +58,7 @@ impl Wait {
             let (label, flaw) =
                 if is_sure { (label, flaw) } else { (Label::Unknown, Some(LossKind::NoSwitchIn)) };
             let mut subject = subject(self.thread, stack, label);
-            subject.context.waker = waker;
+            subject.context.waker = Option::map(waker, Box::new);
             BOOK.wait((subject, flaw), from, to, into);
         };
         match self.woken {
@@ -100,7 +100,7 @@ impl Switches {
             self.gaps += 1;
             wait.book(at.time, false, into);
         }
-        let is_io = || books::names(at.stack, into).iter().any(|it| it.starts_with("io_schedule"));
+        let is_io = || xprof_waits::io::is_in_stack(&books::names(at.stack, into));
         let state = state.map(|it| if it != State::Runnable && is_io() { State::Io } else { it });
         thread.is_own = true;
         thread.waiting = state.map(|state| Wait {

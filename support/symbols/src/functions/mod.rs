@@ -7,18 +7,18 @@ use std::collections::BTreeMap;
 use std::fs::File;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
-use std::sync::Arc;
 
 use object::{Object, ReadCache};
 use wildmatch::WildMatch;
-use xprof_core::{Binary, Failure};
+use xprof_core::{Binary, Failure, LossKind};
 use xprof_host::root::Root;
 
-use crate::demangle::bare_name;
 use crate::elf::Elf;
-use crate::module::{Content, Loaded};
+use crate::files::Extent;
+use crate::module::Loaded;
 use crate::names::debug_file::Places;
 use ends::Links;
+use xprof_names::bare_name;
 
 const GO_SECTIONS: [&str; 3] = [".go.buildinfo", ".note.go.buildid", ".gopclntab"];
 const NEAR_NAMES: usize = 5;
@@ -51,7 +51,7 @@ pub fn reads_return_addresses(binary: &Binary) -> bool {
 }
 
 struct Program {
-    loaded: Box<Loaded>,
+    loaded: Loaded,
     links: Links,
     /// Each function's bare name, symbol and addresses.
     symbols: Vec<(String, String, Range<u64>)>,
@@ -77,9 +77,13 @@ impl Program {
             ));
         }
         let links = Links::read(&file);
-        let Ok(Content::Elf(loaded)) = binary.file.try_clone().and_then(Content::read) else {
-            return Err(unreadable());
-        };
+        let loaded = Loaded::read(&binary.file, Extent::All).map_err(|why| match why {
+            LossKind::FileTooLarge => Failure::new(
+                format!("{name} is too large for xprof's memory budget"),
+                why.explain().1,
+            ),
+            _ => unreadable(),
+        })?;
         let debug = places.find(Path::new(name), &loaded.image);
         let tables =
             [Some(&loaded.image.symbols), debug.as_ref().map(|debug| &debug.image.symbols)];
@@ -139,8 +143,7 @@ pub fn find(
     debug_folders: &[PathBuf],
     notices: &mut Vec<String>,
 ) -> Result<Vec<Function>, Failure> {
-    let own = Root::own().ok().map(Arc::new);
-    let places = Places { home: own.clone(), own, folders: debug_folders.into() };
+    let places = Places::all(Root::own().ok(), debug_folders);
     let programs: Vec<Program> =
         binaries.iter().map(|binary| Program::read(binary, &places)).collect::<Result<_, _>>()?;
     let mut matched = BTreeMap::new();

@@ -86,3 +86,16 @@ fn a_process_is_forgotten_only_after_all_its_threads_and_stacks() {
         assert_eq!(seen(&mappings, P, handled, 0x1000).is_some(), known, "at {now}");
     }
 }
+
+#[test]
+fn mappings_outlast_a_gap_only_if_the_code_is_the_same() {
+    for (version, expected) in [(7, Some(("/a".into(), 0))), (8, None)] {
+        let mut mappings = Mappings::default();
+        mappings.exec(P, Nanos(5));
+        mappings.map(P, file("/a", 0x1000, 0x1000, 10));
+        mappings.confirm(P, Nanos(15), 7);
+        mappings.lose_track(Nanos(20));
+        mappings.confirm(P, Nanos(30), version);
+        assert_eq!(seen(&mappings, P, 30, 0x1000), expected);
+    }
+}

@@ -13,6 +13,7 @@ use std::sync::Arc;
 use xprof_host::patience;
 use xprof_host::root::Root;
 
+use crate::allowance::Claim;
 use crate::elf::Image;
 use crate::module::read_image;
 
@@ -22,17 +23,34 @@ pub struct DebugFile {
     pub file: File,
     pub path: PathBuf,
     pub image: Image,
+    pub claim: Claim,
 }
 
-/// Where a module's debug files may be.
+impl DebugFile {
+    /// None unless the file has that build id.
+    #[cfg(target_os = "linux")]
+    pub fn read(file: File, path: &Path, build_id: &[u8]) -> Option<Self> {
+        let (image, claim) = read_image(&file)?;
+        (image.build_id.as_deref() == Some(build_id)).then(|| Self {
+            file,
+            path: path.into(),
+            image,
+            claim,
+        })
+    }
+}
+
+/// Where a module's debug files may be. It holds roots open, so it must not be kept.
 #[derive(Clone, Default)]
 pub struct Places {
     /// The root that the module was found in.
-    pub home: Option<Arc<Root>>,
-    /// xprof's root.
-    pub own: Option<Arc<Root>>,
+    home: Option<Arc<Root>>,
+    /// That is another root than xprof's.
+    pub is_foreign: bool,
+    /// xprof's root, if its folders of debug files are to be searched.
+    own: Option<Arc<Root>>,
     /// Absolute paths in that, from `--debug-dir`.
-    pub folders: Vec<PathBuf>,
+    folders: Vec<PathBuf>,
 }
 
 /// What tells the right file.
@@ -64,6 +82,23 @@ fn below(path: &Path) -> PathBuf {
 }
 
 impl Places {
+    /// Those that may go with the target: beside the module, and in a container's own folder of debug files.
+    pub fn of_target(home: Option<Root>) -> Self {
+        let identity = |root: &Root| root.identity().ok();
+        let is_foreign = home
+            .as_ref()
+            .is_some_and(|it| identity(it) != Root::own().ok().as_ref().and_then(identity));
+        Self { home: home.map(Arc::new), is_foreign, ..Self::default() }
+    }
+
+    pub fn all(home: Option<Root>, folders: &[PathBuf]) -> Self {
+        Self {
+            own: Root::own().ok().map(Arc::new),
+            folders: folders.into(),
+            ..Self::of_target(home)
+        }
+    }
+
     pub fn find(&self, module: &Path, image: &Image) -> Option<DebugFile> {
         let link = image.debug_link.as_ref();
         let name = link.and_then(|(name, _)| Path::new(OsStr::from_bytes(name)).file_name());
@@ -107,19 +142,20 @@ impl Places {
         // One may be an unpacked package.
         let given =
             self.folders.iter().flat_map(|it| [it.clone(), it.join(below(DEBUG_FOLDER.as_ref()))]);
+        let in_container = under(DEBUG_FOLDER.into()).filter(|_| self.is_foreign);
         let searches = [
-            (self.home.clone(), under(DEBUG_FOLDER.into()).chain(at_home).collect::<Vec<_>>()),
+            (self.home.clone(), in_container.chain(at_home).collect::<Vec<_>>()),
             (self.own.clone(), given.chain([DEBUG_FOLDER.into()]).flat_map(under).collect()),
         ];
         let try_path = move |root: &Root, path: PathBuf| {
             let file = root.open(&path).ok()?;
-            let image = read_image(&file)?;
+            let (image, claim) = read_image(&file)?;
             let belongs = match &proof {
                 Proof::BuildId(id) => image.build_id.as_ref() == Some(id),
                 Proof::Checksum(sum) => crc(&file) == Some(*sum),
             };
             // A stripped copy has the same build id.
-            (belongs && image.is_unstripped).then_some(DebugFile { file, path, image })
+            (belongs && image.is_unstripped).then_some(DebugFile { file, path, image, claim })
         };
         let search = move || {
             Ok(searches.into_iter().find_map(|(root, paths)| {

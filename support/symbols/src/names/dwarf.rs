@@ -9,10 +9,12 @@ use std::sync::Arc;
 
 use gimli::{EndianReader, LittleEndian, Reader, SectionId};
 use object::{CompressionFormat, Object, ObjectSection, ReadCache};
-use xprof_host::{patience, user};
+use xprof_host::user;
+use xprof_names::bare_name;
 
 use super::debug_file::Places;
-use crate::demangle;
+use super::debug_info::Trouble;
+use crate::allowance::{Budgeted, Claim};
 use crate::elf::{Elf, read_section};
 
 /// A section's bytes, shared without copying them again.
@@ -31,9 +33,18 @@ unsafe impl gimli::StableDeref for Shared {}
 // SAFETY: clones of the Arc lead to the same bytes.
 unsafe impl gimli::CloneStableDeref for Shared {}
 
-type Sections = gimli::Dwarf<EndianReader<LittleEndian, Shared>>;
+/// What looking names up takes, for each byte of the sections.
+const BYTES_WHEN_PARSED: u64 = 2;
+
+type Raw = gimli::Dwarf<EndianReader<LittleEndian, Shared>>;
 /// The name and build id of a file of shared debug information.
 type SharedLink = (Vec<u8>, Vec<u8>);
+
+/// DWARF as it is in the file.
+pub struct Sections {
+    raw: Arc<Raw>,
+    _claim: Claim,
+}
 
 pub struct Dwarf(addr2line::Context<EndianReader<LittleEndian, Shared>>);
 
@@ -43,14 +54,22 @@ pub struct SourceFrame {
     pub line: Option<u32>,
 }
 
-impl Dwarf {
-    pub fn read(file: &File, path: &Path, places: &Places) -> Option<Self> {
-        let (mut sections, link) = read_sections(file, places)?;
+impl Sections {
+    /// It is refused if it has more than `largest` bytes when unpacked.
+    pub fn read(file: &File, path: &Path, places: &Places, largest: u64) -> Result<Self, Trouble> {
+        let claim = Claim::default();
+        let (mut raw, link) = read_sections(file, places, largest, &claim)?;
         if let Some((name, build_id)) = link {
-            let shared = places.find_shared(path, &name, &build_id)?;
-            sections.set_sup(read_sections(&shared.file, places)?.0);
+            let shared = places.find_shared(path, &name, &build_id).ok_or(Trouble::Unreadable)?;
+            raw.set_sup(read_sections(&shared.file, places, largest, &claim)?.0);
         }
-        addr2line::Context::from_dwarf(sections).ok().map(Self)
+        Ok(Self { raw: Arc::new(raw), _claim: claim })
+    }
+}
+
+impl Dwarf {
+    pub fn parse(sections: &Sections) -> Option<Self> {
+        addr2line::Context::from_arc_dwarf(sections.raw.clone()).ok().map(Self)
     }
 
     /// The function at `address`, and then the calls inlined into it there.
@@ -65,7 +84,7 @@ impl Dwarf {
             };
             let name = frame.function.as_ref().and_then(|function| function.name.to_slice().ok());
             frames.push(SourceFrame {
-                name: name.map(|name| demangle::bare_name(&name)),
+                name: name.map(|name| bare_name(&name)),
                 file: frame.location.as_ref().and_then(|location| location.file).map(str::to_owned),
                 line: frame.location.and_then(|location| location.line),
             });
@@ -77,31 +96,44 @@ impl Dwarf {
 
 /// Unpacking zstd does not stop at the size that a section claims, so it is only for the machine's own files.
 fn may_be_zstd(file: &File, places: &Places) -> bool {
-    let in_own_root =
-        places.home.as_ref().zip(places.own.as_ref()).is_none_or(|(a, b)| Arc::ptr_eq(a, b));
-    in_own_root && file.metadata().is_ok_and(|meta| [0, user::own_uid()].contains(&meta.uid()))
+    !places.is_foreign
+        && file.metadata().is_ok_and(|meta| [0, user::own_uid()].contains(&meta.uid()))
 }
 
-fn read_sections(file: &File, places: &Places) -> Option<(Sections, Option<SharedLink>)> {
-    let (may_be_zstd, file) = (may_be_zstd(file, places), file.try_clone().ok()?);
-    let read = move || {
-        let cache = ReadCache::new(file);
-        let elf = Elf::parse(&cache).map_err(std::io::Error::other)?;
-        let mut packings =
-            elf.sections().filter_map(|section| section.compressed_file_range().ok());
-        if !may_be_zstd && packings.any(|it| it.format == CompressionFormat::Zstandard) {
-            return Err(std::io::ErrorKind::Unsupported.into());
-        }
-        let Ok(sections) = Sections::load(|id| {
-            use SectionId::{DebugLoc, DebugLocLists, DebugMacinfo, DebugMacro, DebugTypes};
-            let unused =
-                matches!(id, DebugLoc | DebugLocLists | DebugMacinfo | DebugMacro | DebugTypes);
-            let section = if unused { None } else { read_section(&elf, id.name()) };
-            let bytes = Shared(Arc::new(section.unwrap_or_default().bytes));
-            Ok::<_, Infallible>(EndianReader::new(bytes, LittleEndian))
-        });
-        let link = elf.gnu_debugaltlink().ok().flatten();
-        Ok((sections, link.map(|(name, build_id)| (name.to_vec(), build_id.to_vec()))))
-    };
-    patience::within(patience::LONG, read).ok()
+fn is_used(id: SectionId) -> bool {
+    use SectionId::{DebugLoc, DebugLocLists, DebugMacinfo, DebugMacro, DebugTypes};
+    !matches!(id, DebugLoc | DebugLocLists | DebugMacinfo | DebugMacro | DebugTypes)
+}
+
+fn read_sections(
+    file: &File,
+    places: &Places,
+    largest: u64,
+    claim: &Claim,
+) -> Result<(Raw, Option<SharedLink>), Trouble> {
+    let (cache, reading) = (ReadCache::new(file), Claim::default());
+    let trouble = || if reading.was_refused() { Trouble::TooLarge } else { Trouble::Unreadable };
+    let elf = Elf::parse(Budgeted::new(&cache, &reading)).map_err(|_| trouble())?;
+    let mut bytes = 0u64;
+    gimli::DwarfSections::load(|id| {
+        let section = elf.section_by_name(id.name()).filter(|_| is_used(id));
+        let Some(range) = section.and_then(|it| it.compressed_file_range().ok()) else {
+            return Ok(());
+        };
+        bytes = bytes.saturating_add(range.uncompressed_size.max(range.compressed_size));
+        let is_safe = range.format != CompressionFormat::Zstandard || may_be_zstd(file, places);
+        if is_safe { Ok(()) } else { Err(Trouble::Unreadable) }
+    })?;
+    if bytes > largest || !claim.grow(bytes.saturating_mul(BYTES_WHEN_PARSED)) {
+        return Err(Trouble::TooLarge);
+    }
+    // The claim covers the sections now, both in the cache and unpacked.
+    let unbudgeted = Elf::parse(&cache).map_err(|_| Trouble::Unreadable)?;
+    let Ok(raw) = Raw::load(|id| {
+        let section = if is_used(id) { read_section(&unbudgeted, id.name()) } else { None };
+        let bytes = Shared(Arc::new(section.unwrap_or_default().bytes));
+        Ok::<_, Infallible>(EndianReader::new(bytes, LittleEndian))
+    });
+    let link = elf.gnu_debugaltlink().ok().flatten();
+    Ok((raw, link.map(|(name, build_id)| (name.to_vec(), build_id.to_vec()))))
 }

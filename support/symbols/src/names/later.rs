@@ -5,20 +5,17 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use xprof_core::{Frame, FrameId, FrameKind, Module, Profile};
-use xprof_host::root::Root;
 
 use super::debug_file::{DebugFile, Places};
-use super::debuginfod::{Debuginfod, Watcher};
+use super::debug_info::DebugInfo;
 use super::module_names::{ModuleNames, Place};
 use super::symbol_table::SymbolTable;
 
 /// No linker makes a longer one.
 const LONGEST_BUILD_ID: usize = 64;
 
-pub struct Sources {
-    places: Places,
-    servers: Option<Debuginfod>,
-}
+/// Asks a server for a debug file, by its build id and its module's name. The error is a notice.
+pub type Fetch<'a> = dyn FnMut(&[u8], &str) -> Result<Option<DebugFile>, String> + 'a;
 
 fn unhex(text: &str) -> Option<Vec<u8>> {
     let byte = |pair| u8::from_str_radix(str::from_utf8(pair).ok()?, 16).ok();
@@ -31,71 +28,57 @@ fn start_of(frame: &Frame) -> Option<u64> {
     u64::from_str_radix(frame.name.rsplit_once("+0x")?.1, 16).ok()
 }
 
-impl Sources {
-    /// None if there is neither a folder nor a server.
-    pub fn new(folders: Vec<PathBuf>) -> Option<Self> {
-        let servers = Debuginfod::from_environment();
-        let places = Places { home: None, own: Root::own().ok().map(Arc::new), folders };
-        (servers.is_some() || !places.folders.is_empty()).then_some(Self { places, servers })
+/// Looks in `folders` and the system's own, and then calls `fetch`.
+pub fn complete(profile: Profile, folders: &[PathBuf], fetch: &mut Fetch<'_>) -> Profile {
+    let places = Places::all(None, folders);
+    let mut unnamed = BTreeMap::<_, Vec<(FrameId, &Frame)>>::new();
+    for (at, frame) in (0..).zip(&profile.frames).filter(|it| it.1.kind == FrameKind::Unnamed) {
+        frame
+            .module
+            .into_iter()
+            .for_each(|id| unnamed.entry(id).or_default().push((FrameId(at), frame)));
     }
-
-    pub fn complete(&mut self, profile: Profile, watcher: &mut dyn Watcher) -> Profile {
-        let mut unnamed = BTreeMap::<_, Vec<(FrameId, &Frame)>>::new();
-        for (at, frame) in (0..).zip(&profile.frames).filter(|it| it.1.kind == FrameKind::Unnamed) {
-            frame
-                .module
-                .into_iter()
-                .for_each(|id| unnamed.entry(id).or_default().push((FrameId(at), frame)));
-        }
-        self.servers.iter_mut().for_each(Debuginfod::begin_round);
-        let (mut named, mut notices) = (HashMap::new(), Vec::new());
-        for (id, frames) in unnamed {
-            let found = self.find(&profile.modules[id.0 as usize], watcher);
-            let Some(debug) = found.unwrap_or_else(|notice| {
-                notices.push(notice);
-                None
-            }) else {
-                continue;
-            };
-            let (base, own) = (debug.image.base, &SymbolTable::default());
-            let names = ModuleNames::of(debug, &self.places);
-            for (id, frame) in frames {
-                let [address, start] =
-                    [frame.address, start_of(frame)].map(|it| it?.checked_add(base));
-                let Some(at) = address.or(start) else { continue };
-                let mut frames =
-                    names.name(frame.clone(), Place { address: at, start, own, fallback: None });
-                // Without the instruction, what is inlined at the function's start would mislead.
-                if address.is_none() {
-                    frames.truncate(1);
-                    frames[0].line = None;
-                }
-                named.insert(id, frames);
+    let (mut named, mut notices) = (HashMap::new(), Vec::new());
+    for (id, frames) in unnamed {
+        let found = find(&profile.modules[id.0 as usize], &places, fetch);
+        let Some(debug) = found.unwrap_or_else(|notice| {
+            notices.push(notice);
+            None
+        }) else {
+            continue;
+        };
+        let (base, own) = (debug.image.base, &SymbolTable::default());
+        let names = ModuleNames::of(Arc::new(DebugInfo::of(debug, &places, u64::MAX)));
+        for (id, frame) in frames {
+            let [address, start] = [frame.address, start_of(frame)].map(|it| it?.checked_add(base));
+            let Some(at) = address.or(start) else { continue };
+            let mut frames =
+                names.name(frame.clone(), Place { address: at, start, own, fallback: None });
+            // Without the instruction, what is inlined at the function's start would mislead.
+            if address.is_none() {
+                frames.truncate(1);
+                frames[0].line = None;
             }
+            named.insert(id, frames);
         }
-        let mut profile = if named.is_empty() { profile } else { profile.renamed(&named) };
-        notices.retain(|notice| !profile.notices.contains(notice));
-        notices.dedup();
-        profile.notices.extend(notices);
-        profile
     }
+    let mut profile =
+        if named.is_empty() { profile } else { xprof_analysis::renamed(&profile, &named) };
+    notices.retain(|notice| !profile.notices.contains(notice));
+    notices.dedup();
+    profile.notices.extend(notices);
+    profile
+}
 
-    /// The error is a notice.
-    fn find(
-        &mut self,
-        module: &Module,
-        watcher: &mut dyn Watcher,
-    ) -> Result<Option<DebugFile>, String> {
-        let Some(build_id) = module.build_id.as_deref().and_then(unhex) else { return Ok(None) };
-        let path = Path::new(&module.path);
-        match (self.places.find_by_build_id(path, &build_id), &mut self.servers) {
-            (None, Some(servers)) => {
-                let name = path.file_name().unwrap_or_default().to_string_lossy();
-                servers.fetch(&build_id, &name, watcher)
-            }
-            (found, _) => Ok(found),
-        }
-    }
+fn find(
+    module: &Module,
+    places: &Places,
+    fetch: &mut Fetch<'_>,
+) -> Result<Option<DebugFile>, String> {
+    let Some(build_id) = module.build_id.as_deref().and_then(unhex) else { return Ok(None) };
+    let path = Path::new(&module.path);
+    let fetch = || fetch(&build_id, &path.file_name().unwrap_or_default().to_string_lossy());
+    places.find_by_build_id(path, &build_id).map_or_else(fetch, |found| Ok(Some(found)))
 }
 
 #[cfg(test)]

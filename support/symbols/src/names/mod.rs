@@ -2,8 +2,7 @@
 //! `module+0xoffset`: never the nearest symbol.
 
 pub(crate) mod debug_file;
-#[cfg(target_os = "linux")]
-mod debuginfod;
+pub(crate) mod debug_info;
 mod dwarf;
 #[cfg(target_os = "linux")]
 mod later;
@@ -14,16 +13,18 @@ pub(crate) mod symbol_table;
 
 use std::collections::HashMap;
 use std::ops::Range;
+use std::path::PathBuf;
 
-#[cfg(target_os = "linux")]
-pub use debuginfod::Watcher;
-#[cfg(target_os = "linux")]
-pub use later::Sources;
 use module_names::ModuleNames;
 pub use namer::{Namer, build_id};
 use xprof_core::{Frame, FrameId, FrameKind, ProfileBuilder};
+#[cfg(target_os = "linux")]
+pub use {
+    debug_file::{DebugFile, hex},
+    later::{Fetch, complete},
+};
 
-use crate::{Code, Location, Static};
+use crate::{Location, Modules, Static, allowance};
 
 const NO_CODE: u64 = u64::MAX;
 
@@ -35,53 +36,73 @@ pub struct Names {
     pub variables: HashMap<Static, (String, Range<u64>)>,
 }
 
-/// Modules are done one by one, so that one's debug information can go before the next one's is read.
-pub fn name_all(
-    code: &mut Code,
-    mut locations: Vec<Location>,
-    statics: &[Static],
-    profile: &mut ProfileBuilder,
-    hurry: &dyn Fn() -> bool,
-) -> Names {
-    // A library that holds a lock need not be on any stack.
-    locations.extend(
-        statics.iter().map(|place| Location::File { module: place.module, offset: NO_CODE }),
-    );
-    locations.sort_unstable();
-    locations.dedup();
-    let mut named = Names::default();
-    for group in locations.chunk_by(|a, b| owner(a) == owner(b)) {
-        let mut keep = |profile: &mut ProfileBuilder, frames: Vec<Frame>, location: &Location| {
-            named
-                .frames
-                .insert(*location, frames.into_iter().map(|frame| profile.frame(frame)).collect());
-        };
-        match group[0] {
-            Location::File { module: index, .. } => {
-                let module = &mut code.modules[index as usize];
-                let names =
-                    module.names.take().unwrap_or_else(|| ModuleNames::new(module, hurry()));
-                for at in group.iter().filter(|at| position(at).1 != NO_CODE) {
-                    let frames = names.frames(module, position(at).1, profile);
-                    keep(profile, frames, at);
+/// Names the locations of a trace, a batch at a time.
+pub struct BatchNamer {
+    debug_folders: Vec<PathBuf>,
+    /// By module, for the next batch.
+    kept: HashMap<u32, ModuleNames>,
+}
+
+impl BatchNamer {
+    pub fn new(debug_folders: Vec<PathBuf>) -> Self {
+        Self { debug_folders, kept: HashMap::new() }
+    }
+
+    /// Modules are done one by one. If this batch `is_last`, or memory is short, one's debug information goes
+    /// before the next one's is read.
+    pub fn name_all(
+        &mut self,
+        modules: &Modules,
+        (mut locations, statics): (Vec<Location>, &[Static]),
+        profile: &mut ProfileBuilder,
+        is_last: bool,
+        hurry: &dyn Fn() -> bool,
+    ) -> Names {
+        self.kept.retain(|number, _| modules.files.contains_key(number));
+        // A library that holds a lock need not be on any stack.
+        locations.extend(
+            statics.iter().map(|place| Location::File { module: place.module, offset: NO_CODE }),
+        );
+        locations.sort_unstable();
+        locations.dedup();
+        let mut named = Names::default();
+        for group in locations.chunk_by(|a, b| owner(a) == owner(b)) {
+            let mut keep = |profile: &mut ProfileBuilder,
+                            frames: Vec<Frame>,
+                            location: &Location| {
+                named
+                    .frames
+                    .insert(*location, frames.into_iter().map(|it| profile.frame(it)).collect());
+            };
+            match group[0] {
+                Location::File { module: number, .. } => {
+                    let module = &modules.files[&number];
+                    let read = || ModuleNames::new(module, &self.debug_folders, hurry());
+                    let names = self.kept.remove(&number).unwrap_or_else(read);
+                    for at in group.iter().filter(|at| position(at).1 != NO_CODE) {
+                        let frames = names.frames(module, position(at).1, profile);
+                        keep(profile, frames, at);
+                    }
+                    let own = statics.iter().filter(|place| place.module == number);
+                    named.variables.extend(own.filter_map(|&place| {
+                        Some((place, names.variable(module, place.address)?))
+                    }));
+                    if !is_last && !names.was_slow() && allowance::is_ample() {
+                        self.kept.insert(number, names);
+                    }
                 }
-                let own = statics.iter().filter(|place| place.module == index);
-                named.variables.extend(
-                    own.filter_map(|&place| Some((place, names.variable(module, place.address)?))),
-                );
-                module.names = code.keeps_names.then_some(names);
-            }
-            Location::Jit { process, .. } => {
-                let map = code.read_perf_map(process);
-                group.iter().for_each(|at| keep(profile, vec![map.frame(position(at))], at));
-            }
-            Location::Unmapped | Location::Unknown => {
-                let unknown = || vec![Frame::new("[unknown]", FrameKind::Unnamed)];
-                group.iter().for_each(|at| keep(profile, unknown(), at));
+                Location::Jit { process, .. } => {
+                    let map = modules.perf_maps[&process].read();
+                    group.iter().for_each(|at| keep(profile, vec![map.frame(position(at))], at));
+                }
+                Location::Unmapped | Location::Unknown => {
+                    let unknown = || vec![Frame::new("[unknown]", FrameKind::Unnamed)];
+                    group.iter().for_each(|at| keep(profile, unknown(), at));
+                }
             }
         }
+        named
     }
-    named
 }
 
 fn owner(location: &Location) -> Option<(bool, u32)> {

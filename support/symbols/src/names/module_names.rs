@@ -1,54 +1,77 @@
 //! Names the code of one module, from the best source that it has.
 
 use std::ops::Range;
+use std::path::PathBuf;
+use std::sync::Arc;
 
 use xprof_core::{Frame, FrameKind, ProfileBuilder};
 
-use super::debug_file::{DebugFile, Places, hex};
+use super::debug_file::hex;
+use super::debug_info::{DebugInfo, Trouble};
 use super::dwarf::Dwarf;
 use super::symbol_table::SymbolTable;
-use crate::demangle::bare_name;
 use crate::module::{Content, Loaded, Module};
+use xprof_names::bare_name;
 
-/// What debug information adds to a module's own symbols.
 #[derive(Default)]
 pub struct ModuleNames {
-    debug_symbols: SymbolTable,
+    debug: Arc<DebugInfo>,
     dwarf: Option<Dwarf>,
-    notice: Option<String>,
+    notices: Vec<String>,
 }
 
 impl ModuleNames {
-    /// In a `hurry`, only what is in memory already is used.
-    pub fn new(module: &mut Module, hurry: bool) -> Self {
-        let Module { path, places, content, .. } = module;
-        let Content::Elf(loaded) = content else { return Self::default() };
-        loaded.image.symbols.sort();
-        let Loaded { image, bytes, .. } = &**loaded;
+    /// `folders` hold more debug files. In a `hurry`, only the symbols that are in memory are used.
+    pub fn new(module: &Module, folders: &[PathBuf], hurry: bool) -> Self {
+        let Content::Elf(loaded) = &module.content else { return Self::default() };
+        let early = loaded.debug.clone();
         if hurry {
             let notice = "Debug information was skipped, because of a second interrupt.";
-            Self { notice: Some(notice.into()), ..Self::default() }
-        } else if image.has_dwarf {
-            let dwarf = bytes.unchanged_file().and_then(|file| Dwarf::read(file, path, places));
-            let notice =
-                format!("{}: its debug information has changed or is unreadable.", path.display());
-            Self { notice: dwarf.is_none().then_some(notice), dwarf, ..Self::default() }
-        } else {
-            places.find(path, image).map(|debug| Self::of(debug, places)).unwrap_or_default()
+            return Self {
+                debug: early.unwrap_or_default(),
+                dwarf: None,
+                notices: vec![notice.into()],
+            };
         }
+        let read_late = || {
+            let (origin, path) = (module.origin.clone(), module.path.clone());
+            DebugInfo::read_late(loaded.clone(), origin, path, folders.into()).map(Arc::new)
+        };
+        let debug = match early {
+            Some(early) if early.trouble.is_none() => early,
+            Some(early) if !loaded.image.has_dwarf => {
+                read_late().filter(|it| it.sections.is_some()).unwrap_or(early)
+            }
+            Some(early) if early.trouble == Some(Trouble::TooLarge) => read_late().unwrap_or(early),
+            // A part that it shares with other files may be in one of xprof's own folders.
+            early => read_late()
+                .filter(|it| it.trouble != Some(Trouble::Gone))
+                .or(early)
+                .unwrap_or_default(),
+        };
+        let mut names = Self::of(debug);
+        let is_damaged = names.debug.sections.is_some() && names.dwarf.is_none();
+        let trouble = names.debug.trouble.or(is_damaged.then_some(Trouble::Unreadable));
+        let cut = loaded
+            .claim
+            .was_refused()
+            .then_some("its symbols are too large for xprof's memory budget");
+        let said = cut.into_iter().chain(trouble.map(Trouble::describe));
+        names.notices = said.map(|it| format!("{}: {it}.", module.path.display())).collect();
+        names
     }
 
-    pub fn of(DebugFile { file, path, mut image }: DebugFile, places: &Places) -> Self {
-        image.symbols.sort();
-        Self {
-            debug_symbols: image.symbols,
-            dwarf: Dwarf::read(&file, &path, places),
-            notice: None,
-        }
+    pub fn of(debug: Arc<DebugInfo>) -> Self {
+        Self { dwarf: debug.sections.as_ref().and_then(Dwarf::parse), debug, notices: Vec::new() }
+    }
+
+    /// Whether another try may find more.
+    pub fn was_slow(&self) -> bool {
+        self.debug.trouble == Some(Trouble::Slow)
     }
 
     pub fn variable(&self, module: &Module, address: u64) -> Option<(String, Range<u64>)> {
-        let tables = [&module.content.loaded()?.image.symbols, &self.debug_symbols];
+        let tables = [&module.content.loaded()?.image.symbols, &self.debug.symbols];
         let (name, range) = tables.iter().find_map(|table| table.variable(address))?;
         Some((bare_name(name), range))
     }
@@ -60,7 +83,7 @@ impl ModuleNames {
             path: module.path.display().to_string(),
             build_id: loaded.and_then(|loaded| loaded.image.build_id.as_deref()).map(hex),
         });
-        self.notice.iter().for_each(|notice| profile.notice(notice));
+        self.notices.iter().for_each(|notice| profile.notice(notice));
         let unnamed = |start: u64| {
             let name =
                 format!("{}+{start:#x}", module.path.file_name().unwrap_or_default().display());
@@ -87,7 +110,7 @@ impl ModuleNames {
     pub fn name(&self, bare: Frame, Place { address, start, own, fallback }: Place) -> Vec<Frame> {
         let mut source = self.dwarf.iter().flat_map(|dwarf| dwarf.frames(address)).peekable();
         let outer = source.next();
-        let tables = [own, &self.debug_symbols];
+        let tables = [own, &self.debug.symbols];
         let symbol = tables.iter().find_map(|table| table.covering(address));
         let symbol = symbol.or_else(|| tables.iter().find_map(|table| table.starting_at(start?)));
         let name = symbol.filter(|symbol| !symbol.is_empty()).map(bare_name);

@@ -5,10 +5,10 @@ use std::path::{Path, PathBuf};
 use std::time::{Duration, Instant};
 
 use xprof_core::{Frame, FrameKind, ProfileBuilder};
+use xprof_waits::locks::futex::Variable;
 
 use super::module_names::ModuleNames;
 use super::perf_map::PerfMap;
-use crate::locks::futex::Variable;
 use crate::module::{Module, read_image};
 use crate::{Code, Location, Static};
 
@@ -17,6 +17,7 @@ const MAP_IS_FRESH: Duration = Duration::from_secs(1);
 
 pub struct Namer {
     pub code: Code,
+    debug_folders: Vec<PathBuf>,
     modules: HashMap<u32, ModuleNames>,
     perf_maps: HashMap<u32, (Instant, PerfMap)>,
 }
@@ -24,12 +25,17 @@ pub struct Namer {
 impl Namer {
     pub fn new(debug_folders: Vec<PathBuf>) -> Self {
         let (modules, perf_maps) = Default::default();
-        Self { code: Code::new(debug_folders, false), modules, perf_maps }
+        Self { code: Code::waiting(), debug_folders, modules, perf_maps }
     }
 
     fn module(&mut self, index: u32) -> (&ModuleNames, &Module) {
-        let module = &mut self.code.modules[index as usize];
-        (self.modules.entry(index).or_insert_with(|| ModuleNames::new(module, false)), module)
+        let module = &self.code.modules.files[&index];
+        (
+            self.modules
+                .entry(index)
+                .or_insert_with(|| ModuleNames::new(module, &self.debug_folders, false)),
+            module,
+        )
     }
 
     /// Outermost first: more than one where calls were inlined.
@@ -41,7 +47,7 @@ impl Namer {
             }
             Location::Jit { process, address, offset } => {
                 self.perf_maps.retain(|_, (read, _)| read.elapsed() < MAP_IS_FRESH);
-                let read = || (Instant::now(), self.code.read_perf_map(process));
+                let read = || (Instant::now(), self.code.modules.perf_maps[&process].read());
                 let (_, map) = self.perf_maps.entry(process).or_insert_with(read);
                 vec![map.frame((address, offset))]
             }
@@ -60,5 +66,5 @@ impl Namer {
 /// None unless it is a 64-bit ELF file. Empty if it has no build id.
 pub fn build_id(path: &Path) -> Option<String> {
     let file = xprof_host::root::Root::own().ok()?.open(path).ok()?;
-    Some(super::debug_file::hex(&read_image(&file)?.build_id.unwrap_or_default()))
+    Some(super::debug_file::hex(&read_image(&file)?.0.build_id.unwrap_or_default()))
 }

@@ -2,95 +2,212 @@
 
 use std::collections::BTreeMap;
 use std::fs::File;
-use std::io::{Read, Seek};
-use std::os::unix::fs::MetadataExt;
+use std::io::{Read, Seek, SeekFrom};
+use std::os::unix::fs::{FileExt, MetadataExt};
 use std::path::PathBuf;
-use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::{Duration, Instant, SystemTime};
 
 use xprof_core::{Frame, FrameKind, Nanos};
+use xprof_host::loaders::{Lane, Loaders};
 use xprof_host::root::Root;
 use xprof_host::{machine, patience, process};
 
 use crate::Moment;
+use crate::allowance::{self, Claim};
+use crate::files::root_of;
 
 const LARGEST_MAP: u64 = 256 << 20;
 const LONGEST_LINE: usize = 4096;
+/// Beside its name.
+const ENTRY_BYTES: usize = 96;
 /// File times and process start times both come from coarse clocks.
 const CLOCK_SLACK: Duration = Duration::from_secs(1);
+/// While new generated code is seen, the map is read this often.
+const FOLLOW_EVERY: Duration = Duration::from_millis(20);
+/// If this many bytes at the end of the copy are still in the file, the file has only grown.
+const OVERLAP: usize = 256;
 
-/// Where a process's map will be. It is read last, when the JIT has written all of it.
-pub struct PerfMapFile {
-    root: Option<Arc<Root>>,
+/// What tells the process's own map from others.
+#[derive(Clone)]
+struct Whose {
     path: PathBuf,
+    /// None if the process had gone.
     owner: Option<u32>,
     started: SystemTime,
-    /// Held in case the process removes the file when it exits.
-    early: Option<File>,
+    /// The identity of its root, if that is not xprof's.
+    foreign_root: Option<(u64, u64)>,
 }
 
-impl PerfMapFile {
-    /// `since` is when the process began its present program, or zero.
-    pub fn new(moment: Moment, since: Nanos, root: Option<Arc<Root>>) -> Self {
+/// A part of a map's text.
+struct Piece {
+    text: Vec<u8>,
+    _claim: Claim,
+}
+
+#[derive(Default)]
+struct Followed {
+    whose: Option<Whose>,
+    pieces: Vec<Arc<Piece>>,
+    is_reading: bool,
+    last_read: Option<Instant>,
+}
+
+/// A process's map. xprof keeps a copy, since the file or its container may go with the process. A JIT
+/// names its code before it runs it, so the copy is extended whenever new code has been seen.
+#[derive(Clone)]
+pub struct PerfMapFile {
+    moment: Moment,
+    since: Nanos,
+    followed: Arc<Mutex<Followed>>,
+    is_stale: Arc<AtomicBool>,
+}
+
+impl Whose {
+    fn of(moment: Moment, since: Nanos) -> Self {
         let status = process::status(moment.tid);
         let pid = status.as_ref().map_or(moment.pid, |status| status.inner_pid);
         let started = process::start_time(moment.pid);
         let started = started.or((since > Nanos::ZERO).then(|| machine::unix_time(since)));
-        let mut map = Self {
-            root,
+        let identity = |root: Option<Root>| root?.identity().ok();
+        Self {
             path: format!("/tmp/perf-{pid}.map").into(),
             owner: status.map(|status| status.effective_uid),
             started: SystemTime::UNIX_EPOCH + started.unwrap_or_default().into(),
-            early: None,
-        };
-        map.early = map.open();
-        map
+            foreign_root: identity(root_of(moment).ok())
+                .filter(|&it| Some(it) != identity(Root::own().ok())),
+        }
     }
 
-    /// Not a file that another user planted, or that an earlier holder of the pid left behind.
-    fn open(&self) -> Option<File> {
-        let (root, path) = (self.root.clone()?, self.path.clone());
-        let file = patience::within(patience::BRIEF, move || root.open_directly(&path)).ok()?;
+    /// Not a file that another user planted, or that an earlier holder of the pid left behind. If the
+    /// process's user is not known, only root's file is trusted.
+    fn open(&self, moment: Moment) -> Option<File> {
+        let root = match self.foreign_root {
+            None => Root::own().ok()?,
+            wanted => root_of(moment).ok().filter(|root| root.identity().ok() == wanted)?,
+        };
+        let file = root.open_directly(&self.path).ok()?;
         let meta = file.metadata().ok()?;
-        let trusted = meta.uid() == 0 || self.owner.is_none_or(|owner| owner == meta.uid());
-        (trusted && meta.modified().ok()? + CLOCK_SLACK >= self.started).then_some(file)
+        let is_trusted = meta.uid() == 0 || self.owner == Some(meta.uid());
+        (is_trusted && meta.modified().ok()? + CLOCK_SLACK >= self.started).then_some(file)
+    }
+}
+
+/// Adds what the file has gained to `pieces`, or starts them afresh if it has been rewritten.
+fn extend(pieces: &mut Vec<Arc<Piece>>, mut file: File) -> Option<()> {
+    let length = |pieces: &[Arc<Piece>]| pieces.iter().map(|it| it.text.len() as u64).sum::<u64>();
+    let is_continued = pieces.last().is_some_and(|last| {
+        let end = &last.text[last.text.len().saturating_sub(OVERLAP)..];
+        let mut now = vec![0; end.len()];
+        file.read_exact_at(&mut now, length(pieces) - end.len() as u64).is_ok() && now == end
+    });
+    if !is_continued {
+        pieces.clear();
+    }
+    let (from, claim) = (length(pieces), Claim::default());
+    // The rest of the budget is for its entries, and for other files.
+    let most = LARGEST_MAP.saturating_sub(from).min(allowance::left() as u64 / 4);
+    let wanted = file.metadata().ok()?.len().saturating_sub(from).min(most);
+    claim.grow(wanted).then_some(())?;
+    let mut text = Vec::with_capacity(wanted as usize);
+    // What was read before an error is still good.
+    let _ = file.seek(SeekFrom::Start(from)).and_then(|_| file.take(wanted).read_to_end(&mut text));
+    pieces.extend((!text.is_empty()).then(|| Arc::new(Piece { text, _claim: claim })));
+    Some(())
+}
+
+impl PerfMapFile {
+    /// `since` is when the process began its present program, or zero.
+    pub fn new(moment: Moment, since: Nanos) -> Self {
+        Self { moment, since, followed: Arc::default(), is_stale: Arc::new(true.into()) }
     }
 
-    pub fn read(&mut self) -> PerfMap {
-        self.early = self.open().or(self.early.take());
-        let Some(Ok(mut file)) = self.early.as_ref().map(File::try_clone) else {
-            return PerfMap::default();
+    fn followed(&self) -> MutexGuard<'_, Followed> {
+        self.followed.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Code of the process has been seen, whose name the copy may lack.
+    pub fn note_use(&self) {
+        self.is_stale.store(true, Relaxed);
+    }
+
+    /// Has a loader extend the copy, if it is stale.
+    pub fn follow(&self, loaders: &Loaders) {
+        if !self.is_stale.load(Relaxed) {
+            return;
+        }
+        let mut followed = self.followed();
+        if !followed.is_reading && followed.last_read.is_none_or(|it| it.elapsed() >= FOLLOW_EVERY)
+        {
+            self.is_stale.store(false, Relaxed);
+            followed.is_reading = true;
+            let map = self.clone();
+            loaders.start(Lane::PerfMap(self.moment.pid), move || {
+                map.refresh();
+                map.followed().is_reading = false;
+            });
+        }
+    }
+
+    fn refresh(&self) {
+        let (whose, mut pieces) = {
+            let followed = self.followed();
+            (followed.whose.clone(), followed.pieces.clone())
         };
-        let read = move || {
-            let mut text = Vec::new();
-            // What was read before an error is still good.
-            let _ = file.rewind().and_then(|()| file.take(LARGEST_MAP).read_to_end(&mut text));
-            Ok(text)
+        let whose = whose.unwrap_or_else(|| Whose::of(self.moment, self.since));
+        let whose = self.followed().whose.get_or_insert(whose).clone();
+        let is_read = whose.open(self.moment).and_then(|file| extend(&mut pieces, file)).is_some();
+        let mut followed = self.followed();
+        followed.last_read = Some(Instant::now());
+        if is_read {
+            followed.pieces = pieces;
+        }
+    }
+
+    /// As the file is now, or else as it was last seen.
+    pub fn read(&self) -> PerfMap {
+        let map = self.clone();
+        let refresh = move || {
+            map.refresh();
+            Ok(())
         };
-        PerfMap::parse(&patience::within(patience::LONG, read).unwrap_or_default())
+        let _ = patience::within(patience::LONG, refresh);
+        let pieces = self.followed().pieces.clone();
+        match &pieces[..] {
+            [only] => PerfMap::parse(&only.text),
+            _ => PerfMap::parse(&Vec::from_iter(pieces.iter().map(|it| &it.text[..])).concat()),
+        }
     }
 }
 
 /// From each start to its end and name.
 #[derive(Default)]
-pub struct PerfMap(BTreeMap<u64, (u64, String)>);
+pub struct PerfMap {
+    entries: BTreeMap<u64, (u64, String)>,
+    _claim: Claim,
+}
 
 impl PerfMap {
     /// A JIT reuses addresses, so a later line replaces those that it overlaps.
     pub(crate) fn parse(text: &[u8]) -> Self {
         let mut map = BTreeMap::<u64, (u64, String)>::new();
         let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
+        let claim = Claim::default();
         for (start, end, name) in text.split(|&byte| byte == b'\n').filter_map(parse_line) {
             while let Some((&old, _)) = map.range(..end).next_back().filter(|old| old.1.0 > start) {
                 map.remove(&old);
             }
-            map.insert(start, (end, name));
+            if claim.grow((ENTRY_BYTES + name.len()) as u64) {
+                map.insert(start, (end, name));
+            }
         }
-        Self(map)
+        Self { entries: map, _claim: claim }
     }
 
     pub fn frame(&self, (address, offset): (u64, u64)) -> Frame {
-        match self.0.range(..=address).next_back() {
+        match self.entries.range(..=address).next_back() {
             Some((_, (end, name))) if address < *end => Frame::new(name, FrameKind::User),
             _ => Frame::new(format!("[jit]+{offset:#x}"), FrameKind::Unnamed),
         }

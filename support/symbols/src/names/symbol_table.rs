@@ -37,6 +37,13 @@ fn covering(sorted: &[Symbol], address: u64) -> Option<&Symbol> {
 }
 
 impl SymbolTable {
+    /// For each symbol, while the table is read and sorted.
+    pub const SYMBOL_BYTES: usize = 2 * size_of::<Symbol>();
+
+    pub fn bytes(&self) -> usize {
+        size_of_val(&self.symbols[..]) + size_of_val(&self.variables[..]) + self.names.len()
+    }
+
     /// Returns where the table starts, to be added to its symbols' name offsets.
     pub fn add_names(&mut self, string_table: &[u8]) -> usize {
         self.names.extend_from_slice(string_table);

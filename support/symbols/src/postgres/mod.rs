@@ -2,7 +2,6 @@
 
 mod query;
 
-use std::cell::Cell;
 use std::fs::File;
 use std::ops::Range;
 
@@ -11,9 +10,8 @@ use object::read::elf::ProgramHeader;
 use object::{LittleEndian as Le, Object, ObjectSymbol, ReadCache, elf};
 pub use query::without_literals;
 
-use crate::budgeted::Budgeted;
+use crate::allowance::{Budgeted, Claim};
 use crate::elf::{Elf, read_section};
-use crate::module::LARGEST_IMAGE;
 
 /// The numbers of wait events change with each major version. `scripts/postgres-events` takes these
 /// lists from real servers: on each line a class's number, its name, and its events from 0 on.
@@ -90,8 +88,8 @@ impl Server {
     /// By the symbols that it exports for extensions, whatever the file is called.
     pub fn recognise(file: &File) -> Option<Self> {
         let cache = ReadCache::new(file);
-        let budget = Cell::new(LARGEST_IMAGE);
-        let file = Elf::parse(Budgeted::new(&cache, &budget)).ok()?;
+        let claim = Claim::default();
+        let file = Elf::parse(Budgeted::new(&cache, &claim)).ok()?;
         let is_code = |load: &&elf::ProgramHeader64<Le>| {
             load.p_type(Le) == elf::PT_LOAD && load.p_flags(Le) & elf::PF_X != 0
         };

@@ -3,8 +3,7 @@
 use std::collections::HashMap;
 use std::io;
 
-use xprof_core::Tid;
-use xprof_host::process;
+use xprof_core::LossKind;
 
 use super::Memory;
 
@@ -12,18 +11,30 @@ const PAGE_BYTES: usize = 4096;
 /// Live memory is fetched from a page boundary on, this much at a time.
 const FETCH_BYTES: usize = 4 * PAGE_BYTES;
 
+/// Reads up to a number of bytes of a process's memory, at an address.
+pub type ReadProcess<'a> = dyn Fn(u64, usize) -> io::Result<Vec<u8>> + 'a;
+
+/// The loss that follows from an error in reading a process.
+pub fn why_unreadable(error: io::ErrorKind) -> LossKind {
+    if error == io::ErrorKind::TimedOut {
+        LossKind::SlowProcess
+    } else {
+        LossKind::UnreadableProcess
+    }
+}
+
 pub struct StackMemory<'a> {
     start: u64,
     copy: &'a [u8],
-    /// The thread to read from. The caller must check afterwards that it has not run.
-    live: Option<Tid>,
+    /// The caller must check afterwards that the thread has not run.
+    live: Option<&'a ReadProcess<'a>>,
     pages: HashMap<u64, Vec<u8>>,
     /// The process as a whole could not be read, as opposed to one address in it.
-    pub refusal: Option<io::ErrorKind>,
+    pub refusal: Option<LossKind>,
 }
 
 impl<'a> StackMemory<'a> {
-    pub fn new(start: u64, copy: &'a [u8], live: Option<Tid>) -> Self {
+    pub fn new(start: u64, copy: &'a [u8], live: Option<&'a ReadProcess<'a>>) -> Self {
         Self { start, copy, live, pages: HashMap::new(), refusal: None }
     }
 
@@ -37,14 +48,15 @@ impl<'a> StackMemory<'a> {
     }
 
     fn live_word(&mut self, address: u64) -> Option<u64> {
-        let tid = self.live.filter(|_| self.refusal.is_none())?;
+        let live = self.live.filter(|_| self.refusal.is_none())?;
         let in_page = address as usize % PAGE_BYTES;
         let page = address - in_page as u64;
         if !self.pages.contains_key(&page) {
             use io::ErrorKind::{PermissionDenied, TimedOut};
-            let read = process::read_memory(tid, page, FETCH_BYTES).inspect_err(|error| {
-                self.refusal =
-                    Some(error.kind()).filter(|kind| matches!(kind, TimedOut | PermissionDenied));
+            let read = live(page, FETCH_BYTES).inspect_err(|error| {
+                self.refusal = Some(error.kind())
+                    .filter(|kind| matches!(kind, TimedOut | PermissionDenied))
+                    .map(why_unreadable);
             });
             for (n, bytes) in read.ok()?.chunks(PAGE_BYTES).enumerate() {
                 self.pages.insert(page + (n * PAGE_BYTES) as u64, bytes.to_vec());

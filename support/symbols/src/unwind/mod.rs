@@ -12,10 +12,10 @@ mod rule;
 mod table;
 mod walk;
 
-pub use memory::StackMemory;
+pub use memory::{ReadProcess, StackMemory, why_unreadable};
 pub use rule::{Cfa, Memory, Place, Register, Registers, Row, Rule, Step};
-pub(crate) use table::{Table, eh_frame_address};
-pub use walk::{Cursor, End, walk};
+pub(crate) use table::{Table, eh_frame_address, undescribed};
+pub use walk::{Cursor, End, Visit, Walker};
 
 /// Reads code: an offset from the instruction in question, and a length.
 type CodeReader<'a> = dyn Fn(i64, usize) -> Option<Vec<u8>> + 'a;

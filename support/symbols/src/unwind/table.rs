@@ -1,5 +1,7 @@
 //! Finds the rule for an address in a file's `.eh_frame`.
 
+use std::ops::Range;
+
 use gimli::{
     BaseAddresses, CfaRule, CieOrFde, EhFrame, EhFrameHdr, EhFrameOffset, EndianSlice,
     LittleEndian, Operation, RegisterRule, UnwindContext, UnwindExpression, UnwindSection,
@@ -16,6 +18,9 @@ type Entry<'a> = gimli::FrameDescriptionEntry<Slice<'a>>;
 /// has its `_start` in C.
 const ENTRY_CODE_BYTES: u64 = if cfg!(target_os = "freebsd") { 320 } else { 128 };
 const ADDRESS_BYTES: u8 = 8;
+/// Of functions. Less code than this before one is taken for padding.
+const ALIGNMENT: u64 = 16;
+const MOST_CODE_SEGMENTS: usize = 16;
 
 pub struct Table {
     /// Where each function starts and its entry lies, for a file with no sorted table of its own.
@@ -46,22 +51,53 @@ pub fn eh_frame_address(header: &Section) -> Option<u64> {
     parse_header(header)?.eh_frame_ptr().direct().ok()
 }
 
+fn for_each_entry(image: &Image, mut visit: impl FnMut(&Entry<'_>)) {
+    let (frames, bases) = section(image);
+    let (mut entries, mut last_cie) = (frames.entries(&bases), None);
+    while let Ok(Some(entry)) = entries.next() {
+        let CieOrFde::Fde(partial) = entry else { continue };
+        let entry = partial.parse(|frames, bases, offset| {
+            let is_same = |cie: &gimli::CommonInformationEntry<_>| cie.offset() == offset.0;
+            let cie = last_cie.take().filter(is_same);
+            let cie = cie.map_or_else(|| frames.cie_from_offset(bases, offset), Ok)?;
+            Ok(last_cie.insert(cie).clone())
+        });
+        entry.iter().for_each(&mut visit);
+    }
+}
+
+/// The addresses of the code that has no unwind data, in order. Padding between functions is left out.
+pub fn undescribed(image: &Image) -> Vec<Range<u64>> {
+    let mut described = Vec::new();
+    for_each_entry(image, |entry| described.push(entry.initial_address()..entry.end_address()));
+    described.sort_unstable_by_key(|range| range.start);
+    let mut gaps = Vec::new();
+    for code in image.code().take(MOST_CODE_SEGMENTS) {
+        let mut from = code.start;
+        for next in described.iter().filter(|range| code.contains(&range.start)) {
+            let is_padding =
+                next.start.saturating_sub(from) < ALIGNMENT && next.start % ALIGNMENT == 0;
+            gaps.extend((from < next.start && !is_padding).then_some(from..next.start));
+            from = from.max(next.end);
+        }
+        gaps.extend((from < code.end).then_some(from..code.end));
+    }
+    gaps
+}
+
 impl Table {
     pub fn new(image: &Image) -> Self {
         if parse_header(&image.eh_frame_hdr).is_some_and(|header| header.table().is_some()) {
             return Self { index: None };
         }
-        let (frames, bases) = section(image);
-        let (mut entries, mut index) = (frames.entries(&bases), Vec::new());
-        while let Ok(Some(entry)) = entries.next() {
-            if let CieOrFde::Fde(partial) = entry
-                && let Ok(entry) = partial.parse(EhFrame::cie_from_offset)
-            {
-                index.push((entry.initial_address(), entry.offset()));
-            }
-        }
+        let mut index = Vec::new();
+        for_each_entry(image, |entry| index.push((entry.initial_address(), entry.offset())));
         index.sort_unstable();
         Self { index: Some(index) }
+    }
+
+    pub fn bytes(&self) -> usize {
+        self.index.as_deref().map_or(0, size_of_val)
     }
 
     fn entry<'a>(&self, image: &'a Image, address: u64) -> Option<Entry<'a>> {

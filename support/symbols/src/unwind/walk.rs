@@ -1,9 +1,12 @@
 //! Follows a stack to its root. `walk_frame` in the eBPF backend does the same in the kernel.
 
+use std::io;
+use std::rc::Rc;
+
 use xprof_core::LossKind;
 
 use super::rule::Stuck;
-use super::{Memory, Registers, Row, Rule, arch};
+use super::{Memory, ReadProcess, Registers, Row, Rule, arch};
 use crate::{Code, Location, Moment};
 
 /// The frame that a walk is at.
@@ -22,25 +25,55 @@ pub enum End {
     Truncated(LossKind),
 }
 
-/// Calls `visit` for at most `limit` frames from `cursor` up, with each one's pc and rule.
-pub fn walk(
-    code: &mut Code,
-    moment: Moment,
-    mut cursor: Cursor,
-    memory: &mut dyn Memory,
-    limit: usize,
-    mut visit: impl FnMut(u64, Location, &Row),
-) -> End {
-    for _ in 0..limit {
-        let location = code.locate(moment, cursor.pc);
-        let row = code.row_in(moment, location);
-        visit(cursor.pc, location, &row);
-        match step(&cursor, &row.rule, memory) {
-            Ok(caller) => cursor = caller,
-            Err(end) => return end,
+/// A frame that a walk has come to.
+pub struct Visit<'a> {
+    pub pc: u64,
+    pub location: Location,
+    pub row: &'a Row,
+    /// Something has not been read yet, so this frame or its rule may be wrong.
+    pub is_tentative: bool,
+}
+
+pub struct Walker<'a> {
+    pub code: &'a mut Code,
+    pub moment: Moment,
+    /// For generated code. A read that times out makes the rest of the walk tentative.
+    pub process: &'a ReadProcess<'a>,
+}
+
+impl Walker<'_> {
+    /// Visits at most `limit` frames from `cursor` up.
+    pub fn walk(
+        self,
+        mut cursor: Cursor,
+        memory: &mut dyn Memory,
+        limit: usize,
+        mut visit: impl FnMut(Visit<'_>),
+    ) -> End {
+        let mut is_tentative = false;
+        for _ in 0..limit {
+            let location = self.code.locate(self.moment, cursor.pc);
+            let generated = self.generated_row(location);
+            is_tentative |= self.code.is_awaiting()
+                || generated.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::TimedOut);
+            let row = generated.ok().flatten().map_or_else(|| self.code.row(location), Rc::new);
+            visit(Visit { pc: cursor.pc, location, row: &row, is_tentative });
+            match step(&cursor, &row.rule, memory) {
+                Ok(caller) => cursor = caller,
+                Err(end) => return end,
+            }
         }
+        End::Truncated(LossKind::TooDeep)
     }
-    End::Truncated(LossKind::TooDeep)
+
+    /// The rule of generated code that sets up no frame pointer.
+    fn generated_row(&self, location: Location) -> io::Result<Option<Row>> {
+        const AROUND: u64 = 16;
+        let Location::Jit { address, offset, .. } = location else { return Ok(None) };
+        let before = offset.min(AROUND);
+        let code = (self.process)(address.wrapping_sub(before), 2 * AROUND as usize)?;
+        Ok(arch::generated_step(&code, before as usize).map(|step| Row::single(Rule::Step(step))))
+    }
 }
 
 fn step(cursor: &Cursor, rule: &Rule, memory: &mut dyn Memory) -> Result<Cursor, End> {

@@ -1,0 +1,99 @@
+//! The JSON recording, from which every other format can be made. docs/recording.md describes it.
+//!
+//! Every released version must stay readable. The types in `tables` and `run` are the format, so the
+//! profile can change without it. A change to them needs a new version, a migration in `read`, and a fixture
+//! of the old form in `tests/fixtures`. A new field or table that readers may ignore needs none.
+
+mod kinds;
+mod reading;
+mod run;
+mod tables;
+mod writing;
+
+use std::io::{self, Read, Write};
+
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
+use xprof_core::{Failure, Profile};
+
+use crate::input::{Input, unreadable};
+
+const FORMAT: &str = "xprof";
+/// Each version only adds to the one before. So an older one migrates by taking each new field's default.
+const VERSION: u64 = 3;
+
+#[derive(Deserialize)]
+struct Header {
+    format: Option<String>,
+    version: Option<serde_json::Number>,
+}
+
+pub(crate) fn write(profile: &Profile, out: &mut dyn Write) -> io::Result<()> {
+    serde_json::to_writer(
+        &mut *out,
+        &writing::Written { format: FORMAT, version: VERSION, profile },
+    )?;
+    writeln!(out)
+}
+
+/// Where a JSON object begins, below what a shell or a person may have put above it.
+fn beginning(start: &[u8]) -> Option<usize> {
+    const MOST_LINES_ABOVE: usize = 20;
+    let lines = start.split_inclusive(|&byte| byte == b'\n');
+    let starts = lines.scan(0, |at, line| Some(std::mem::replace(at, *at + line.len())));
+    starts.take(MOST_LINES_ABOVE).find(|&at| {
+        let inside = start[at..].trim_ascii_start().strip_prefix(b"{");
+        inside.is_some_and(|it| matches!(it.trim_ascii_start(), [] | [b'"' | b'}', ..]))
+    })
+}
+
+pub fn recognises(start: &[u8]) -> bool {
+    beginning(start).is_some()
+}
+
+/// What follows the object is a shell's too, unless it is another object.
+fn parse<T: DeserializeOwned>(text: &str) -> Result<T, String> {
+    let mut values = serde_json::Deserializer::from_str(text).into_iter();
+    let value = values.next().ok_or("it is empty")?.map_err(|error| error.to_string())?;
+    match text[values.byte_offset()..].trim_start().starts_with('{') {
+        true => Err("a second object follows the first; give each recording as a file".into()),
+        false => Ok(value),
+    }
+}
+
+/// None if it is some other JSON. `name` is for messages.
+pub fn read(input: Input, name: &str) -> Result<Option<Profile>, Failure> {
+    let refuse = |why: String, fix: &str| Failure::new(format!("{name} {why}"), fix);
+    let damaged =
+        |why: String| refuse(format!("is damaged: {why}"), "copy it again, or record anew");
+
+    let Some(beginning) = beginning(input.start()) else { return Ok(None) };
+    // A recording names its format first, so other JSON need not be read to its end.
+    if !input.is_all_in_start() && !String::from_utf8_lossy(input.start()).contains(FORMAT) {
+        return Ok(None);
+    }
+    let mut bytes = Vec::new();
+    input.into_text().read_to_end(&mut bytes).map_err(|error| unreadable(name, &error))?;
+    let text = String::from_utf8_lossy(&bytes[beginning..]);
+
+    let header: Header = parse(&text).map_err(damaged)?;
+    if header.format.as_deref() != Some(FORMAT) {
+        return Ok(None);
+    }
+    match header.version {
+        Some(known) if known.as_u64().is_some_and(|it| (1..=VERSION).contains(&it)) => {}
+        Some(newer) if newer.as_f64().is_some_and(|it| it > VERSION as f64) => {
+            let why = format!(
+                "is from a newer xprof: it has format version {newer}, and this one reads up to {VERSION}"
+            );
+            return Err(refuse(why, "upgrade xprof"));
+        }
+        _ => return Err(damaged("it has no valid version".into())),
+    }
+    let recording: tables::Recording = parse(&text).map_err(damaged)?;
+    drop(text);
+    drop(bytes);
+    let profile = Profile::from(recording);
+    profile.validate().map_err(damaged)?;
+    Ok(Some(profile))
+}

@@ -1,0 +1,130 @@
+//! From the recording's tables to the profile.
+
+use xprof_core::{
+    self as model, FrameId, FrameKind, LossKind, ModuleId, Profile, QueryId, SampleId, StackId,
+    ThreadId,
+};
+
+use super::kinds;
+use super::tables::{
+    Frame, Hold, Listener, Loss, Merged, Module, Recording, Sample, Tally, Thread, Waker,
+};
+
+impl From<Tally> for model::Tally {
+    fn from(Tally { count, total_ns, min_ns, max_ns, histogram }: Tally) -> Self {
+        let histogram = histogram.iter().map(|it| model::Bucket(it.0, it.1, it.2)).collect();
+        Self { count, total_ns, min_ns, max_ns, histogram }
+    }
+}
+
+impl From<Frame> for model::Frame {
+    fn from(Frame { name, kind, module, offset, address, file, line }: Frame) -> Self {
+        let kind = kinds::frame_kind(&kind).unwrap_or(FrameKind::User);
+        Self { name, kind, module: module.map(ModuleId), offset, address, file, line }
+    }
+}
+
+impl From<Thread> for model::Thread {
+    fn from(thread: Thread) -> Self {
+        let Thread { pid, tid, process, name, cgroup, process_start_ns, start_ns, merged } = thread;
+        let merged =
+            merged.map(|Merged { threads, processes }| model::Merged { threads, processes });
+        Self {
+            pid,
+            tid,
+            process,
+            name,
+            cgroup,
+            process_start: process_start_ns,
+            start: start_ns,
+            merged,
+        }
+    }
+}
+
+impl From<Sample> for model::Sample {
+    fn from(sample: Sample) -> Self {
+        let waker = |it: Box<Waker>| {
+            Box::new(model::Waker { process: it.process, pid: it.pid, stack: StackId(it.stack) })
+        };
+        Self {
+            thread: sample.thread.map(ThreadId),
+            stack: StackId(sample.stack),
+            label: sample.label.into(),
+            context: model::Context {
+                caller: sample.caller.map(FrameId),
+                wait_event: sample.wait_event,
+                query: sample.query.map(QueryId),
+                waker: sample.waker.map(waker),
+                queued_before_start: sample.queued_before_start,
+                never_accepted: sample.never_accepted,
+            },
+            tally: sample.tally.into(),
+        }
+    }
+}
+
+impl From<Listener> for model::Listener {
+    fn from(listener: Listener) -> Self {
+        let Listener {
+            never_accepted, queued_before_start, peak_depth, backlog, overflows, ..
+        } = listener;
+        let (name, tally) = (listener.name, listener.tally.into());
+        Self { name, tally, never_accepted, queued_before_start, peak_depth, backlog, overflows }
+    }
+}
+
+impl From<Hold> for model::Hold {
+    fn from(Hold { lock, thread, stack, tally, spans }: Hold) -> Self {
+        let spans = spans.into_iter().map(|span| model::Span(span.0, span.1)).collect();
+        Self { lock, thread: ThreadId(thread), stack: StackId(stack), tally: tally.into(), spans }
+    }
+}
+
+fn converted<A, B: From<A>>(rows: Vec<A>) -> Vec<B> {
+    rows.into_iter().map(B::from).collect()
+}
+
+impl From<Recording> for Profile {
+    fn from(recording: Recording) -> Self {
+        let Recording {
+            run,
+            modules,
+            frames,
+            stacks: lists,
+            threads,
+            queries,
+            samples,
+            timeline,
+            listeners,
+            holds,
+            losses,
+            mut notices,
+        } = recording;
+        let mut stacks = model::Sequences::default();
+        lists.into_iter().for_each(|list| stacks.push(list.into_iter().map(FrameId)));
+        let loss = |Loss { kind: word, count, total_ns }| {
+            let kind = kinds::loss_kind(&word).unwrap_or_else(|| {
+                notices.push(format!("A later xprof recorded a loss of the kind {word}."));
+                LossKind::Other
+            });
+            model::Loss { kind, count, total_ns }
+        };
+        let module = |Module { path, build_id }| model::Module { path, build_id };
+        let wait = |(sample, start, length)| model::SingleWait(SampleId(sample), start, length);
+        Self {
+            run: run.into(),
+            modules: modules.into_iter().map(module).collect(),
+            frames: converted(frames),
+            stacks,
+            threads: converted(threads),
+            queries,
+            samples: converted(samples),
+            timeline: timeline.into_iter().map(wait).collect(),
+            listeners: converted(listeners),
+            holds: converted(holds),
+            losses: losses.into_iter().map(loss).collect(),
+            notices,
+        }
+    }
+}

@@ -1,0 +1,158 @@
+//! From the profile to the recording's tables.
+
+use serde::ser::SerializeMap;
+use serde::{Serialize, Serializer};
+use xprof_core::{self as model, Profile};
+
+use super::kinds;
+use super::run::Run;
+use super::tables::{Frame, Hold, Listener, Loss, Merged, Module, Sample, Tally, Thread, Waker};
+
+impl From<&model::Tally> for Tally {
+    fn from(tally: &model::Tally) -> Self {
+        let model::Tally { count, total_ns, min_ns, max_ns, .. } = *tally;
+        let histogram = tally.histogram.iter().map(|it| (it.0, it.1, it.2)).collect();
+        Self { count, total_ns, min_ns, max_ns, histogram }
+    }
+}
+
+impl From<&model::Frame> for Frame {
+    fn from(frame: &model::Frame) -> Self {
+        let model::Frame { name, kind, module, offset, address, file, line } = frame.clone();
+        let (kind, module) = (kinds::frame_word(kind).into(), module.map(|id| id.0));
+        Self { name, kind, module, offset, address, file, line }
+    }
+}
+
+impl From<&model::Thread> for Thread {
+    fn from(thread: &model::Thread) -> Self {
+        let model::Thread { pid, tid, process, name, cgroup, process_start, start, merged } =
+            thread.clone();
+        let merged =
+            merged.map(|model::Merged { threads, processes }| Merged { threads, processes });
+        Self {
+            pid,
+            tid,
+            process,
+            name,
+            cgroup,
+            process_start_ns: process_start,
+            start_ns: start,
+            merged,
+        }
+    }
+}
+
+impl From<&model::Sample> for Sample {
+    fn from(model::Sample { thread, stack, label, context, tally }: &model::Sample) -> Self {
+        let model::Context {
+            caller,
+            wait_event,
+            query,
+            waker,
+            queued_before_start,
+            never_accepted,
+        } = context.clone();
+        Self {
+            thread: thread.map(|id| id.0),
+            stack: stack.0,
+            label: label.into(),
+            caller: caller.map(|id| id.0),
+            wait_event,
+            query: query.map(|id| id.0),
+            waker: waker
+                .map(|it| Box::new(Waker { process: it.process, pid: it.pid, stack: it.stack.0 })),
+            queued_before_start,
+            never_accepted,
+            tally: tally.into(),
+        }
+    }
+}
+
+impl From<&model::Listener> for Listener {
+    fn from(listener: &model::Listener) -> Self {
+        let model::Listener {
+            never_accepted,
+            queued_before_start,
+            peak_depth,
+            backlog,
+            overflows,
+            ..
+        } = *listener;
+        let (name, tally) = (listener.name.clone(), (&listener.tally).into());
+        Self { name, tally, never_accepted, queued_before_start, peak_depth, backlog, overflows }
+    }
+}
+
+impl From<&model::Hold> for Hold {
+    fn from(model::Hold { lock, thread, stack, tally, spans }: &model::Hold) -> Self {
+        let spans = spans.iter().map(|span| (span.0, span.1)).collect();
+        Self { lock: lock.clone(), thread: thread.0, stack: stack.0, tally: tally.into(), spans }
+    }
+}
+
+/// A table whose rows are converted one at a time as they are written.
+struct Rows<I>(I);
+
+impl<I: Iterator<Item: Serialize> + Clone> Serialize for Rows<I> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_seq(self.0.clone())
+    }
+}
+
+pub struct Written<'a> {
+    pub format: &'a str,
+    pub version: u64,
+    pub profile: &'a Profile,
+}
+
+impl Serialize for Written<'_> {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        let Profile {
+            run,
+            modules,
+            frames,
+            stacks,
+            threads,
+            queries,
+            samples,
+            timeline,
+            listeners,
+            holds,
+            losses,
+            notices,
+        } = self.profile;
+        let module =
+            |it: &model::Module| Module { path: it.path.clone(), build_id: it.build_id.clone() };
+        let stack = |at| Rows(stacks[at].iter().map(|id| id.0));
+        let loss = |&model::Loss { kind, count, total_ns }| Loss {
+            kind: kinds::loss_word(kind).into(),
+            count,
+            total_ns,
+        };
+        let mut map = serializer.serialize_map(None)?;
+        map.serialize_entry("format", self.format)?;
+        map.serialize_entry("version", &self.version)?;
+        map.serialize_entry("run", &Run::from(run.clone()))?;
+        map.serialize_entry("modules", &Rows(modules.iter().map(module)))?;
+        map.serialize_entry("frames", &Rows(frames.iter().map(Frame::from)))?;
+        map.serialize_entry("stacks", &Rows((0..stacks.len()).map(stack)))?;
+        map.serialize_entry("threads", &Rows(threads.iter().map(Thread::from)))?;
+        if !queries.is_empty() {
+            map.serialize_entry("queries", queries)?;
+        }
+        map.serialize_entry("samples", &Rows(samples.iter().map(Sample::from)))?;
+        if !timeline.is_empty() {
+            map.serialize_entry("timeline", &Rows(timeline.iter().map(|it| (it.0.0, it.1, it.2))))?;
+        }
+        if !listeners.is_empty() {
+            map.serialize_entry("listeners", &Rows(listeners.iter().map(Listener::from)))?;
+        }
+        if !holds.is_empty() {
+            map.serialize_entry("holds", &Rows(holds.iter().map(Hold::from)))?;
+        }
+        map.serialize_entry("losses", &Rows(losses.iter().map(loss)))?;
+        map.serialize_entry("notices", notices)?;
+        map.end()
+    }
+}

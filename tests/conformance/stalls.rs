@@ -177,7 +177,7 @@ fn running_out_of_files_passes(sandbox: &Sandbox) {
     let mut target = about_to_exec(sandbox);
     let intervals = Intervals::start(sandbox, &[], &["--pid", &target.pid()]);
     exec_without_files(sandbox, &mut target, &intervals.xprof);
-    intervals.xprof.await_stderr("Too many open files");
+    intervals.xprof.await_stderr(".json: Too many open files");
     limit_files(sandbox, &intervals.xprof, 1000);
     intervals.await_one_with("chain;_start;..;main;..;read");
 }

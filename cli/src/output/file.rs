@@ -75,14 +75,17 @@ fn place_of(path: &Path) -> io::Result<(Folder, PathBuf)> {
 
 fn temporary_in(folder: &Folder, mode: u32) -> io::Result<Temporary> {
     let mut on_death = None;
+    let mut cause = None;
     let create = |path: &Path| {
         drop(on_death.take());
         on_death = Some(RemovedOnDeath::new(path));
-        OpenOptions::new().write(true).create_new(true).mode(mode).open(path)
+        let file = OpenOptions::new().write(true).create_new(true).mode(mode).open(path);
+        file.inspect_err(|error| cause = error.raw_os_error())
     };
     let made = tempfile::Builder::new().prefix(".xprof").make_in(&folder.path, create);
     // The temporary name in tempfile's message would only puzzle the user.
-    Ok(Temporary { file: made.map_err(|error| error.kind())?, _on_death: on_death })
+    let file = made.map_err(|error| cause.map_or(error, io::Error::from_raw_os_error))?;
+    Ok(Temporary { file, _on_death: on_death })
 }
 
 /// Nobody may read a file who could not read the one that it replaces. The new file may get another group.
@@ -105,10 +108,7 @@ pub fn check(path: &Path) -> io::Result<()> {
         }
         _ => {
             let (folder, _) = place_of(path)?;
-            temporary_in(&folder, Readers::Owner as u32)?
-                .file
-                .write_all(&[0])
-                .map_err(|error| error.kind().into())
+            temporary_in(&folder, Readers::Owner as u32)?.file.as_file().write_all(&[0])
         }
     }
 }

@@ -33,7 +33,7 @@ build_for_arm64() {
     ln -sf "$(command -v ld.lld)" "$workloads/ld.lld"
     # Return addresses are signed, as in newer distributions.
     build_workloads "$workloads" CC="aarch64-linux-gnu-gcc -mbranch-protection=standard -B$workloads" \
-        "$workloads"/{chain,chain-lld,chain-no-pie,chain-static,chain-static-pie,handlers,portable,queues,shapes}
+        "$workloads"/{chain,chain-lld,chain-no-pie,chain-static,chain-static-pie,forker,handlers,portable,queues,shapes}
 }
 
 # in_guest guest|systemtap SUITE BACKEND BRIEF-CASES ALL-CASES: $filter takes the place of either list.

@@ -7,7 +7,7 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use xprof_core::{Nanos, Pid};
 
-use crate::abi::{CODE_EPOCHS, MAX_LANDMARKS, control, landmark};
+use crate::abi::{CODE_EPOCHS, MAX_LANDMARKS, MIX_FACTOR, control, landmark};
 use crate::sys::Shared;
 
 /// The time that a profile covers, on the monotonic clock.
@@ -128,8 +128,7 @@ impl Control {
 
     pub fn forget_trails(&self) {
         // A trail's key begins with the epoch xor a pc, so a small step would only lead to the trail of a nearby pc.
-        const STEP: u64 = 0x9e37_79b9_7f4a_7c15;
-        self.0.word(offset_of!(control, trail_epoch)).fetch_add(STEP, SeqCst);
+        self.0.word(offset_of!(control, trail_epoch)).fetch_add(MIX_FACTOR, SeqCst);
     }
 
     /// Makes the kernel forget the rules that it was taught for a process, or for all.

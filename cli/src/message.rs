@@ -30,6 +30,12 @@ struct Queue {
     has_overflowed: bool,
 }
 
+impl Queue {
+    fn is_behind(&self) -> bool {
+        !self.bytes.is_empty() || self.writing_since.is_some()
+    }
+}
+
 /// None while messages are written directly.
 static QUEUE: Mutex<Option<Queue>> = Mutex::new(None);
 static CHANGED: Condvar = Condvar::new();
@@ -67,15 +73,13 @@ fn write_queued() {
 
 /// Whether some message has not been written yet.
 pub fn is_behind() -> bool {
-    queue().as_ref().is_some_and(|queue| !queue.bytes.is_empty() || queue.writing_since.is_some())
+    queue().as_ref().is_some_and(Queue::is_behind)
 }
 
 /// Waits until all is written, or until one write has been stuck for as long as `patience`.
 pub fn flush(patience: Duration) {
     let mut guard = queue();
-    while let Some(queue) =
-        guard.as_ref().filter(|it| !it.bytes.is_empty() || it.writing_since.is_some())
-    {
+    while let Some(queue) = guard.as_ref().filter(|queue| queue.is_behind()) {
         let Some(left) =
             patience.checked_sub(queue.writing_since.map_or(Duration::ZERO, |it| it.elapsed()))
         else {

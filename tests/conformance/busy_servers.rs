@@ -142,7 +142,7 @@ fn events_end_when_their_reader_does(sandbox: &Sandbox) {
     let mut server = sandbox.ready(&[&program, "slow", "unix"]);
     // Nothing else ends a trace of a name.
     let arguments = ["accept-latency", "--events", "-o", "kept.folded", "--exec", &program.name];
-    let pipeline = sandbox.wrapped(&["sh", "-c", r#""$@" | head -n 1"#, "-"], &arguments);
+    let pipeline = sandbox.wrapped(&["sh", "-c", r#""$@" | head -n 1"#, "sh"], &arguments);
     pipeline.await_stderr("tracing ");
     server.go();
     assert_eq!(pipeline.finish().stdout.lines().count(), 1);
@@ -153,7 +153,7 @@ fn events_that_a_stalled_reader_never_gets_are_counted(sandbox: &Sandbox) {
     sandbox.run(&["mkfifo", "pipe"]);
     let mut server = server(sandbox, "churn", "unix");
     let xprof = sandbox.wrapped(
-        &["sh", "-c", r#"exec "$@" >pipe"#, "-"],
+        &["sh", "-c", r#"exec "$@" >pipe"#, "sh"],
         &["accept-latency", "--events", "--pid", &server.pid()],
     );
     let reader = fs::File::open(sandbox.path("pipe")).unwrap();

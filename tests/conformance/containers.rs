@@ -37,7 +37,7 @@ fn build_image(sandbox: &Sandbox) {
 fn in_container<'a>(command: &[&'a str]) -> Vec<&'a str> {
     let unshare =
         ["unshare", "--pid", "--mount", "--net", "--uts", "--ipc", "--fork", "--kill-child"];
-    [&unshare[..], &["sh", "-c", ENTER, "-"], command].concat()
+    [&unshare[..], &["sh", "-c", ENTER, "sh"], command].concat()
 }
 
 fn trace_container(sandbox: &Sandbox, command: &[&str]) -> Report {
@@ -105,7 +105,7 @@ fn inside_a_container_xprof_sees_only_that(sandbox: &Sandbox) {
         r#"{} 600000 & until grep -q nanosleep /proc/2/stack; do sleep 0.05; done; exec "$@""#,
         &*chain
     );
-    let private = ["unshare", "--pid", "--net", "--fork", "--mount-proc", "sh", "-c", &script, "-"];
+    let private = ["unshare", "--pid", "--net", "--fork", "--mount-proc", "sh", "-c", &script, "sh"];
     for target in [["--exec", &chain.name], ["--pid", "2"]] {
         let words = [&["wall", "--group-by", "pid", "-d", "200ms"][..], &target].concat();
         let report = sandbox.start_wrapped(&private, &words).finish();

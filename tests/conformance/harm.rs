@@ -51,7 +51,7 @@ fn the_command_inherits_ignored_signals_and_no_others(sandbox: &Sandbox) {
     let show = ["grep", "^Sig[IB]", "/proc/self/status"];
     for traps in [":", "trap '' PIPE", "trap '' INT HUP TERM XFSZ"] {
         let script = format!(r#"{traps}; exec "$@""#);
-        let wrapper = ["sh", "-c", &script, "-"];
+        let wrapper = ["sh", "-c", &script, "sh"];
         let traced = sandbox.start_wrapped(&wrapper, &[&["offcpu", "--"][..], &show].concat());
         assert_eq!(
             traced.finish().truth.0,
@@ -67,7 +67,7 @@ fn secrets_are_masked_and_files_are_private(sandbox: &Sandbox) {
     let outputs = names.into_iter().flat_map(|name| ["-o", name]);
     let command = ["--", "env", "PGPASSWORD=hunter2", "URL=https://me:hunter2@db", "sleep", "0.05"];
     let words = Vec::from_iter(["offcpu"].into_iter().chain(outputs).chain(command));
-    let permissive = ["sh", "-c", r#"umask 0 && exec "$@""#, "-"];
+    let permissive = ["sh", "-c", r#"umask 0 && exec "$@""#, "sh"];
     let said = sandbox.wrapped(&permissive, &words).finish().expect_status(0).stderr;
     assert_contains(&said, "env 'PGPASSWORD=***' 'URL=https://me:***@db' sleep 0.05");
     for name in names {

@@ -16,7 +16,7 @@ cases![
     Ebpf, Root: a_file_that_claims_gigabytes_is_not_read
 ];
 
-const SMALL_ADDRESS_SPACE: [&str; 4] = ["sh", "-c", r#"ulimit -v 250000 && exec "$@""#, "-"];
+const SMALL_ADDRESS_SPACE: [&str; 4] = ["sh", "-c", r#"ulimit -v 250000 && exec "$@""#, "sh"];
 const DOZING: &str = "doze;..;[sleep]";
 const STACKS: usize = 40_000;
 
@@ -74,7 +74,7 @@ fn under_a_ulimit_the_recording_is_coarser_and_adds_up(sandbox: &Sandbox) {
 fn in_a_small_cgroup_too(sandbox: &Sandbox) {
     let cgroup = Cgroup::with_memory(128);
     let join = format!(r#"echo $$ >{}/cgroup.procs && exec "$@""#, cgroup.folder);
-    assert_coarser_and_exact(sandbox, &["sh", "-c", &join, "-"], 2 * STACKS);
+    assert_coarser_and_exact(sandbox, &["sh", "-c", &join, "sh"], 2 * STACKS);
 }
 
 /// The file is sparse, and the loader reads none of its sections.

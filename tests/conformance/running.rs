@@ -57,7 +57,7 @@ fn the_command_inherits_nothing_of_xprof(sandbox: &Sandbox) {
         "-c",
         "grep -E '^Sig(Blk|Ign)' /proc/self/status; ls /proc/self/fd; ulimit -n; umask; env",
     ];
-    let wrapper = ["sh", "-c", script, "-"];
+    let wrapper = ["sh", "-c", script, "sh"];
     let traced = sandbox.start_wrapped(&wrapper, &[&["wall", "--"][..], &look].concat()).finish();
     assert_eq!(traced.truth.0, sandbox.run(&[&wrapper[..], &look].concat()));
 }

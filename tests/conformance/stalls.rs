@@ -137,7 +137,7 @@ fn many_libraries_need_few_open_files(sandbox: &Sandbox) {
     let words = ["offcpu", "--", &strain, "libraries"]
         .into_iter()
         .chain(libraries.iter().map(String::as_str));
-    let few_files = ["sh", "-c", r#"ulimit -n $((100 + 2 * $(nproc --all))) && exec "$@""#, "-"];
+    let few_files = ["sh", "-c", r#"ulimit -n $((100 + 2 * $(nproc --all))) && exec "$@""#, "sh"];
     let report = sandbox.start_wrapped(&few_files, &Vec::from_iter(words)).finish();
     assert_eq!(
         report.counts(sandbox).under("_start;..;main;libraries;run;in_apple;..;[sleep]"),
@@ -191,7 +191,7 @@ fn with_full_pipe(redirection: &str) -> String {
 fn an_unread_log_loses_no_recording(sandbox: &Sandbox) {
     let words = ["offcpu", "-o", "out.folded", "--", "sleep", "0.05"];
     sandbox
-        .wrapped(&["sh", "-c", &with_full_pipe("2>full"), "-"], &words)
+        .wrapped(&["sh", "-c", &with_full_pipe("2>full"), "sh"], &words)
         .finish()
         .expect_status(0);
     Folded::parse(&sandbox.read("out.folded")).under("sleep;_start");
@@ -199,7 +199,7 @@ fn an_unread_log_loses_no_recording(sandbox: &Sandbox) {
 
 fn an_unread_report_is_saved_elsewhere_and_a_signal_ends_it(sandbox: &Sandbox) {
     let words = ["offcpu", "--", "sleep", "0.05"];
-    let xprof = sandbox.wrapped(&["sh", "-c", &with_full_pipe(">full"), "-"], &words);
+    let xprof = sandbox.wrapped(&["sh", "-c", &with_full_pipe(">full"), "sh"], &words);
     let saved = || sandbox.files().into_iter().find(|name| name.starts_with("xprof-"));
     await_that("the recording is saved", || saved().is_some());
     xprof.signal(libc::SIGTERM);

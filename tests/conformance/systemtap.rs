@@ -77,7 +77,7 @@ fn a_module_that_was_built_ahead_needs_only_staprun(sandbox: &Sandbox) {
     fs::create_dir(sandbox.path("bin")).unwrap();
     sandbox.stand_in("/usr/local/bin/staprun".as_ref(), "bin/staprun");
     let hide = r#"mount -t tmpfs none /lib/modules && PATH=$PWD/bin exec "$@""#;
-    let bare = ["unshare", "--mount", "sh", "-c", hide, "-"];
+    let bare = ["unshare", "--mount", "sh", "-c", hide, "sh"];
     let with_module = ["--backend", "auto", "--module", "a b.ko"];
     let words = [&["wall", "-F", "199"], &with_module[..], &["--", &program, "once"]].concat();
     let report = sandbox.start_wrapped(&bare, &words).finish();
@@ -96,7 +96,7 @@ fn a_module_that_was_built_ahead_needs_only_staprun(sandbox: &Sandbox) {
         sandbox.built("chain").display(),
         sandbox.built("portable").display()
     );
-    let upgraded = ["unshare", "--mount", "sh", "-c", &upgrade, "-"];
+    let upgraded = ["unshare", "--mount", "sh", "-c", &upgrade, "sh"];
     refused(&upgraded, &["wall", "-F", "199"], "built with another version of");
     assert_eq!(loaded_modules(), 0);
 }
@@ -235,7 +235,7 @@ fn what_the_machine_lacks_is_explained(sandbox: &Sandbox) {
     sandbox.copy_as("/usr/local/bin/staprun".as_ref(), "staprun");
     for (wrapper, cause) in [
         (&["env", "PATH=.", "/usr/bin/setpriv", &user][..], "SystemTap needs root privileges"),
-        (&["unshare", "--mount", "sh", "-c", &hide("/lib/modules"), "-"], "headers are missing"),
+        (&["unshare", "--mount", "sh", "-c", &hide("/lib/modules"), "sh"], "headers are missing"),
         (&["env", "PATH=."], "there is no stap on PATH"),
         (&["env", "PATH=/nowhere"], "there is no staprun on PATH"),
     ] {

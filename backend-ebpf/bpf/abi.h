@@ -15,6 +15,7 @@ typedef long long s64;
 #define MAX_REGISTERS 33
 #define MAX_COPY_PAGES 9
 #define MAX_PIECES 20 /* that follow a copy, each of as many pages */
+#define HOLLOW_SLOTS 512
 #define MAX_BINARIES 64
 #define MAX_TOTALS 65536
 #define SEEN_BUCKETS 65536
@@ -107,6 +108,14 @@ struct server {
 /* In the cookie of a function's entry probe, beside its number. */
 #define COOKIE_JUMPED_TO_BIT 32 /* a timed function, perhaps itself, can end by jumping there */
 
+/* The inside of a huge frame, which an earlier walk of a thread's stack did not read. Copies leave it
+ * out for as long as the last word that was read below it stays the same. */
+struct hollow {
+	u64 below; /* that word's address */
+	u64 word;
+	u64 end; /* a page boundary */
+};
+
 /* Mapped into user space, and written by both sides while tracing. */
 struct control {
 	u64 window_start;
@@ -134,6 +143,7 @@ struct control {
 	u64 binaries[MAX_BINARIES]; /* the addresses of their inodes */
 	/* User space counts up slot pid % CODE_EPOCHS when code is mapped over code. */
 	u32 code_epochs[CODE_EPOCHS];
+	struct hollow hollows[HOLLOW_SLOTS]; /* by tid % HOLLOW_SLOTS */
 };
 
 /* ---- Accounting ---- */
@@ -465,13 +475,14 @@ struct user_stack_record {
 
 /* Followed by a user_stack_record, its frames and the copied bytes. The registers,
  * in DWARF's order, are those of the last frame. A RECORD_PIECE has the same form. It holds
- * a further part of a large stack, and comes before the copy with its tid and time. */
+ * more memory that the walk may need, and comes before the copy with its tid and time. */
 struct copy_record {
 	u32 kind;
 	u32 after_frame_pointer;
 	u64 task; /* key into `threads`, or 0 if the thread is not waiting here */
 	u64 space;
 	u64 stack_address;
+	u64 stack_bytes;
 	u64 known_registers;
 	u64 registers[MAX_REGISTERS];
 };

@@ -6,8 +6,9 @@
 /* How full the ring may be, in sixteenths, for a record to go in. */
 enum room {
 	ROOM_QUIET = 1, /* below this, user space is left to its regular round */
-	ROOM_PIECE = 6,
+	ROOM_MIDDLE_PIECE = 4,
 	ROOM_REPEATED_COPY = 8,
+	ROOM_END_PIECE = 10,
 	ROOM_COPY = 12,
 	ROOM_STACK = 14,
 	ROOM_TOTALS = 15,

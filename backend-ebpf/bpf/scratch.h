@@ -23,6 +23,8 @@ struct walk {
 	u64 hash;
 	u64 block_address;
 	u64 stack_top;
+	u64 middle_start; /* of the part of a large stack that a copy does without first */
+	u64 middle_end;
 	u64 registers; /* their address */
 	u64 code_version;
 	u32 copied_bytes;
@@ -84,6 +86,7 @@ struct queue_walk {
 
 struct scratch {
 	struct walk walk;
+	struct hollow hollow;
 	struct walk_start start;
 	struct trail trail;
 	u64 raw_registers[RAW_REGISTERS];

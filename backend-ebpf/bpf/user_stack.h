@@ -1,13 +1,10 @@
 /* User stacks. The walk follows rules that user space has taught. At an address with no
  * rule it sends a copy of the rest; user space finishes the walk and teaches what it used. */
 #pragma once
-#include "arch.h"
-#include "ring.h"
 #include "space.h"
+#include "stack_copy.h"
 #include "trails.h"
 
-/* A place is copied at most once in 2^26 ns (67 ms) while the ring is under pressure. */
-#define COPY_PERIOD_SHIFT 26
 #define YOUNG_NS 500000000
 
 INLINE u64 find_rule(u64 key)
@@ -79,119 +76,7 @@ static long walk_frame(u64 index, struct scratch **context)
 	return LOOP_GO_ON;
 }
 
-#define PIECE_BYTES (MAX_COPY_PAGES * PAGE_BYTES)
-
-/* An unreadable page arrives as zeros, and the copy goes on: a large buffer on the
- * stack may never have been touched. */
-INLINE long copy_next_page(struct scratch *s)
-{
-	u64 from = s->copy.stack_address + s->walk.copied_bytes;
-	u64 to = s->user.frame_count * 8 + s->walk.copied_bytes;
-	u64 size = PAGE_BYTES - from % PAGE_BYTES;
-
-	if (from >= s->walk.stack_top)
-		return LOOP_STOP;
-	if (size > s->walk.stack_top - from)
-		size = s->walk.stack_top - from;
-	PIN(size);
-	PIN(to);
-	if (size > PAGE_BYTES || to > sizeof(s->user_words) - PAGE_BYTES)
-		return LOOP_STOP;
-	s->walk.copied_bytes += size;
-	if (read_user((u8 *)s->user_words + to, size, from) == 0)
-		s->walk.readable_bytes = s->walk.copied_bytes;
-	return LOOP_GO_ON;
-}
-
-static long copy_page(u32 index, struct scratch **context)
-{
-	return copy_next_page(*context);
-}
-
-GLOBAL long send_ticket(struct scratch *s)
-{
-	if (!s)
-		return false;
-
-	u64 size = s->user.frame_count * 8 + s->walk.readable_bytes;
-
-	PIN(size);
-	if (size > sizeof(s->user_words))
-		return false;
-	s->copy.kind = RECORD_COPY;
-	s->copy.after_frame_pointer = s->walk.after_frame_pointer;
-	s->copy.stack_address = s->walk.sp - ARCH_RED_ZONE;
-	s->user.id = new_ticket();
-	return send(&s->copy, sizeof(s->copy) + sizeof(s->user) + size, ROOM_STACK, s->walk.is_urgent);
-}
-
-INLINE bool room_for_copy(struct scratch *s)
-{
-	u64 used = ring_sixteenths();
-
-	if (used < ROOM_REPEATED_COPY)
-		return true;
-
-	u64 place = mix(mix(s->walk.hash, s->walk.sp), s->user.time >> COPY_PERIOD_SHIFT);
-
-	if (used >= ROOM_COPY || was_seen(place))
-		return false;
-	mark_seen(place);
-	return true;
-}
-
-/* One loop serves all pieces, since Linux 6.1 has no stack left for a further call. */
-static long copy_page_of_piece(u32 index, struct scratch **context)
-{
-	struct scratch *s = *context;
-	long next = copy_next_page(s);
-
-	if (next == LOOP_GO_ON && s->walk.copied_bytes < PIECE_BYTES)
-		return LOOP_GO_ON;
-
-	u64 size = s->user.frame_count * 8 + s->walk.readable_bytes;
-
-	PIN(size);
-	if (size > sizeof(s->user_words) || !send(&s->copy, sizeof(s->copy) + sizeof(s->user) + size, ROOM_PIECE, false))
-		return LOOP_STOP;
-	s->copy.stack_address += PIECE_BYTES;
-	s->walk.copied_bytes = s->walk.readable_bytes = 0;
-	return next;
-}
-
-/* Sends what lies beyond the copy, if the pieces reach the stack's end. */
-INLINE void send_pieces(struct scratch *s, struct scratch **context)
-{
-	u64 start = s->walk.sp - ARCH_RED_ZONE, first = start - start % PAGE_BYTES + PIECE_BYTES;
-
-	if (s->walk.stack_top <= first || s->walk.stack_top - first > MAX_PIECES * PIECE_BYTES)
-		return;
-	s->copy.kind = RECORD_PIECE;
-	s->copy.stack_address = first;
-	loop(MAX_PIECES * MAX_COPY_PAGES + 1, copy_page_of_piece, context, 0);
-	s->walk.copied_bytes = s->walk.readable_bytes = 0;
-}
-
-GLOBAL long send_copy(struct scratch *s)
-{
-	if (!s || !room_for_copy(s))
-		return false;
-	if (s->user.frame_count == 1)
-		export_leaf_registers(s);
-	else
-		arch_export_walk_registers(s);
-	if (s->walk.stack_top <= s->walk.sp)
-		s->walk.stack_top = -1;
-
-	struct scratch *context = s;
-
-	send_pieces(s, &context);
-	s->copy.stack_address = s->walk.sp - ARCH_RED_ZONE;
-	loop(MAX_COPY_PAGES, copy_page, &context, 0);
-	return send_ticket(s);
-}
-
-/* Takes the walk that begin_user_stack set up to its end, and gives the stack's id. */
+/* Takes the walk that begin_record set up to its end, and gives the stack's id. */
 GLOBAL u64 finish_user_stack(struct scratch *s, u32 may_recur)
 {
 	if (!s)

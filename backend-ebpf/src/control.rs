@@ -5,9 +5,9 @@ use std::mem::offset_of;
 use std::os::fd::BorrowedFd;
 use std::sync::atomic::Ordering::SeqCst;
 
-use xprof_core::{Nanos, Pid};
+use xprof_core::{Nanos, Pid, Tid};
 
-use crate::abi::{CODE_EPOCHS, MAX_LANDMARKS, MIX_FACTOR, control, landmark};
+use crate::abi::{CODE_EPOCHS, HOLLOW_SLOTS, MAX_LANDMARKS, MIX_FACTOR, control, hollow, landmark};
 use crate::sys::Shared;
 
 /// The time that a profile covers, on the monotonic clock.
@@ -40,12 +40,22 @@ impl Control {
         self.set_window(Span { start: Nanos::MAX, end: Nanos::MAX });
     }
 
+    fn write(&self, offset: usize, words: &[u64]) {
+        for (at, &word) in words.iter().enumerate() {
+            self.0.word(offset + at * size_of::<u64>()).store(word, SeqCst);
+        }
+    }
+
+    /// A probe that sees it half written leaves out too much at worst, which truncates one stack.
+    pub fn set_hollow(&self, tid: Tid, hollow: hollow) {
+        let slot = (tid.0 % HOLLOW_SLOTS) as usize * size_of::<hollow>();
+        self.write(offset_of!(control, hollows) + slot, bytemuck::cast_slice(&[hollow]));
+    }
+
     /// False if there is no room for all.
     pub fn set_landmarks(&self, landmarks: &[landmark]) -> bool {
         let fitting = &landmarks[..landmarks.len().min(MAX_LANDMARKS as usize)];
-        for (at, &word) in bytemuck::cast_slice::<_, u64>(fitting).iter().enumerate() {
-            self.0.word(offset_of!(control, landmarks) + at * size_of::<u64>()).store(word, SeqCst);
-        }
+        self.write(offset_of!(control, landmarks), bytemuck::cast_slice(fitting));
         fitting.len() == landmarks.len()
     }
 

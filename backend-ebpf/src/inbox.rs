@@ -192,7 +192,7 @@ impl Inbox {
                 let record = whole.as_ref().unwrap_or(&record);
                 self.try_to_define(record, &joined, ProcessMemory::default(), entries)
             }
-            Record::Piece(stack, address, bytes) => self.pieces.add(&stack, address, bytes),
+            Record::Piece(stack) => self.pieces.add(&stack, bytes),
             Record::KernelStack(record, words) => {
                 glossary.kernel_stacks.insert(record.id, RawStack::new(&record, words))
             }
@@ -237,8 +237,8 @@ impl Meaning {
     ) -> Self {
         match record {
             Record::UserStack(stack, pcs) => Self::Stack(unwinder.on_stack(stack, pcs)),
-            Record::Copy(copy, stack, pcs, bytes) => {
-                Self::Stack(unwinder.on_copy((copy, stack), pcs, bytes, memory, entries))
+            Record::Copy(copy, stack, pcs, parts) => {
+                Self::Stack(unwinder.on_copy((copy, stack), pcs, parts, memory, entries))
             }
             Record::Cause(record, query) => {
                 Self::Cause(Cause::read(record, query, memory, unwinder, servers, entries))

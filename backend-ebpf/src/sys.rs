@@ -121,18 +121,25 @@ impl<K: Pod, V: Pod> Table<K, V> {
         })
     }
 
-    /// Removes and visits the entries whose keys are `wanted`.
+    /// Visits and then removes the entries whose keys are `wanted`. The probes must have done with those.
     pub fn drain(
         &self,
         mut wanted: impl FnMut(&K) -> bool,
         mut visit: impl FnMut(&K, &V),
     ) -> io::Result<()> {
         let mut keys = Vec::new();
-        self.for_each(|key, _| keys.extend(wanted(key).then_some(*key)))?;
-        keys.iter()
-            .filter_map(|key| Some((key, self.remove(key)?)))
-            .for_each(|(key, it)| visit(key, &it));
-        Ok(())
+        let scanned = self.for_each(|key, value| {
+            if wanted(key) {
+                visit(key, value);
+                keys.push(*key);
+            }
+        });
+        let (removed, _) = self.call(bpf_cmd::BPF_MAP_DELETE_BATCH, |attr, fd| {
+            attr.batch.map_fd = fd;
+            attr.batch.count = keys.len() as u32;
+            attr.batch.keys = keys.as_ptr() as u64;
+        });
+        scanned.and(removed)
     }
 
     /// Visits every entry, until `visit` returns false. It reads whole buckets, so unlike key-by-key

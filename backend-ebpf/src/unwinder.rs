@@ -6,20 +6,21 @@
 use std::collections::HashMap;
 use std::io;
 
+use bytemuck::Zeroable;
 use xprof_core::{LossKind, Nanos, Pid, Tid};
 use xprof_host::loaders::{Lane, Load, LoadId, Loaders};
 use xprof_host::{machine, process};
-use xprof_symbols::unwind::{Cursor, End, Registers, Rule, StackMemory, Visit, Walker};
+use xprof_symbols::unwind::{Copied, Cursor, End, Gap, Registers, Rule, StackMemory, Visit, Walker};
 use xprof_symbols::{Code, Location, Moment};
 
-use crate::abi::{self, copy_record, thread, user_stack_record};
+use crate::abi::{self, copy_record, hollow, thread, user_stack_record};
 use crate::causes::Cause;
 use crate::control::Control;
 use crate::drainer::Drained;
 use crate::glossary::Glossary;
 use crate::process_memory::ProcessMemory;
 use crate::sideband::Sideband;
-use crate::sys::Table;
+use crate::sys::{PAGE_BYTES, Table};
 use crate::teacher::Teacher;
 use crate::user_stacks::Walked;
 
@@ -171,7 +172,7 @@ impl Unwinder {
         &mut self,
         (copy, stack): (&copy_record, &user_stack_record),
         pcs: &[u64],
-        bytes: &[u8],
+        parts: &[Copied],
         process: &ProcessMemory,
         threads: &Table<u64, thread>,
     ) -> Walked {
@@ -196,11 +197,17 @@ impl Unwinder {
             });
             (rest, end)
         };
-        let (mut rest, mut end) = walk(&mut StackMemory::new(copy.stack_address, bytes, None));
+        let mut copied = StackMemory::new(parts, None);
+        let (mut rest, mut end) = walk(&mut copied);
         let beyond_copy = End::Truncated(LossKind::BeyondCopy);
+        if end == beyond_copy {
+            self.control.set_hollow(moment.tid, Zeroable::zeroed());
+        } else if let Some(hollow) = copied.widest_gap().and_then(hollow_in) {
+            self.control.set_hollow(moment.tid, hollow);
+        }
         // All that `process` has was read before this look at the thread.
         if end == beyond_copy && threads.get(&copy.task).is_some_and(|it| is_still_in(&it, stack)) {
-            let mut live = StackMemory::new(copy.stack_address, bytes, Some(&read));
+            let mut live = StackMemory::new(parts, Some(&read));
             (rest, end) = walk(&mut live);
             if end == beyond_copy {
                 end = End::Truncated(live.refusal.unwrap_or(LossKind::NoUnwindRule));
@@ -209,6 +216,13 @@ impl Unwinder {
         frames.append(&mut rest);
         self.checked(moment.pid, (frames, end))
     }
+}
+
+/// None if leaving it out of copies would save less than a piece.
+fn hollow_in(Gap { below, word, end }: Gap) -> Option<hollow> {
+    const PIECE_BYTES: u64 = abi::MAX_COPY_PAGES as u64 * PAGE_BYTES as u64;
+    let end = end - end % PAGE_BYTES as u64;
+    (end.saturating_sub(below) > PIECE_BYTES).then_some(hollow { below, word, end })
 }
 
 /// Whether the kernel may keep the frame's rule. Where this process is unreadable, a relative that

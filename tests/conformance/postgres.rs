@@ -131,12 +131,13 @@ fn shows_old_waits_and_their_statements(sandbox: &Sandbox, release: Release) {
     hung.assert_none("[wait: *");
 
     let trace = sandbox.start(&[&["offcpu", "--blame"], &target[..]].concat());
-    holder.type_in("SELECT pg_sleep(0.3); COMMIT;\n");
+    holder.type_in(&("SELECT pg_sleep(0.03);".repeat(10) + "COMMIT;\n"));
     waiter.await_stdout("done");
     let report = trace.interrupt();
     report.under("[query: none];..;[wait: Client:ClientRead];[sleep]");
     report.under("[wait: Activity:CheckpointerMain];[sleep]");
-    report.under("[query: SELECT pg_sleep(?)];..;[wait: Timeout:PgSleep];[sleep];--;..;[timer]");
+    let naps = report.with("[query: SELECT pg_sleep(?)];..;[wait: Timeout:PgSleep];[sleep]");
+    crate::portable::assert_timers_wake(&naps, "[sleep];--;..;[timer]", 75.0);
     report.under(
         "[wait: Lock:transactionid];[sleep];--;..;LockReleaseAll;..;CommitTransactionCommand",
     );

@@ -6,6 +6,7 @@ pub const MAX_KERNEL_FRAMES: u32 = 127;
 pub const MAX_REGISTERS: u32 = 33;
 pub const MAX_COPY_PAGES: u32 = 9;
 pub const MAX_PIECES: u32 = 20;
+pub const HOLLOW_SLOTS: u32 = 512;
 pub const MAX_BINARIES: u32 = 64;
 pub const MAX_TOTALS: u32 = 65536;
 pub const SEEN_BUCKETS: u32 = 65536;
@@ -105,6 +106,13 @@ pub struct server {
 }
 #[repr(C)]
 #[derive(bytemuck::Pod, bytemuck::Zeroable, Debug, Copy, Clone, Hash, PartialEq, Eq)]
+pub struct hollow {
+    pub below: u64,
+    pub word: u64,
+    pub end: u64,
+}
+#[repr(C)]
+#[derive(bytemuck::Pod, bytemuck::Zeroable, Debug, Copy, Clone, Hash, PartialEq, Eq)]
 pub struct control {
     pub window_start: u64,
     pub window_end: u64,
@@ -129,6 +137,7 @@ pub struct control {
     pub landmarks: [landmark; 12usize],
     pub binaries: [u64; 64usize],
     pub code_epochs: [u32; 4096usize],
+    pub hollows: [hollow; 512usize],
 }
 pub const STATE_ON_CPU: state = 0;
 pub const STATE_RUNNABLE: state = 1;
@@ -421,6 +430,7 @@ pub struct copy_record {
     pub task: u64,
     pub space: u64,
     pub stack_address: u64,
+    pub stack_bytes: u64,
     pub known_registers: u64,
     pub registers: [u64; 33usize],
 }

@@ -6,14 +6,15 @@ mod generated;
 use bytemuck::Pod;
 pub use generated::*;
 use xprof_core::{Label, State};
+use xprof_symbols::unwind::Copied;
 
 pub enum Record<'a> {
     Thread(thread_record),
     KernelStack(kernel_stack_record, Vec<u64>),
     UserStack(user_stack_record, Vec<u64>),
-    Copy(copy_record, user_stack_record, Vec<u64>, &'a [u8]),
-    /// With its address.
-    Piece(user_stack_record, u64, &'a [u8]),
+    /// With its frames, and with its own bytes and those of the pieces that follow it.
+    Copy(copy_record, user_stack_record, Vec<u64>, Vec<Copied<'a>>),
+    Piece(user_stack_record),
     Waits(waits_record),
     Count(count_record),
     Program(program_record),
@@ -35,31 +36,37 @@ fn take_words(bytes: &mut &[u8], count: usize) -> Option<Vec<u64>> {
     (0..count).map(|_| take(bytes)).collect()
 }
 
+type Frames = (user_stack_record, Vec<u64>);
+
+fn take_stack(bytes: &mut &[u8]) -> Option<Frames> {
+    let stack: user_stack_record = take(bytes)?;
+    Some((stack, take_words(bytes, stack.frame_count.into())?))
+}
+
+fn take_copy<'a>(bytes: &mut &'a [u8]) -> Option<(copy_record, Frames, Copied<'a>)> {
+    let (copy, frames): (copy_record, _) = (take(bytes)?, take_stack(bytes)?);
+    Some((copy, frames, (copy.stack_address, bytes.split_off(..copy.stack_bytes as usize)?)))
+}
+
 impl<'a> Record<'a> {
     /// None for a record whose only job was to wake user space.
     pub fn decode(mut bytes: &'a [u8]) -> Option<Self> {
         let kind = take::<u32>(&mut { bytes })?;
         let bytes = &mut bytes;
-        let user_stack = |bytes: &mut &[u8]| {
-            let stack: user_stack_record = take(bytes)?;
-            Some((stack, take_words(bytes, stack.frame_count.into())?))
-        };
         Some(match kind {
             RECORD_THREAD => Self::Thread(take(bytes)?),
             RECORD_KERNEL_STACK => {
                 Self::KernelStack(take(bytes)?, take_words(bytes, bytes.len() / 8)?)
             }
             RECORD_USER_STACK => {
-                user_stack(bytes).map(|(stack, pcs)| Self::UserStack(stack, pcs))?
+                take_stack(bytes).map(|(stack, pcs)| Self::UserStack(stack, pcs))?
             }
             RECORD_COPY => {
-                let (copy, (stack, pcs)) = (take(bytes)?, user_stack(bytes)?);
-                Self::Copy(copy, stack, pcs, bytes)
+                let (copy, (stack, pcs), first) = take_copy(bytes)?;
+                let pieces = std::iter::from_fn(|| Some(take_copy(bytes)?.2));
+                Self::Copy(copy, stack, pcs, [first].into_iter().chain(pieces).collect())
             }
-            RECORD_PIECE => {
-                let (copy, (stack, _)): (copy_record, _) = (take(bytes)?, user_stack(bytes)?);
-                Self::Piece(stack, copy.stack_address, bytes)
-            }
+            RECORD_PIECE => Self::Piece(take_copy(bytes)?.1.0),
             RECORD_WAITS => Self::Waits(take(bytes)?),
             RECORD_COUNT => Self::Count(take(bytes)?),
             RECORD_PROGRAM => Self::Program(take(bytes)?),

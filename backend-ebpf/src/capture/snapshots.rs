@@ -6,7 +6,7 @@
 
 use std::io;
 
-use xprof_core::Plan;
+use xprof_core::{Nanos, Plan};
 use xprof_host::{machine, memory};
 use xprof_symbols::Location;
 
@@ -23,6 +23,8 @@ const MOST_ENTRIES: usize = 8192;
 const ENTRY_BYTES: usize = 256;
 /// So many snapshots' worth may be in memory at once: in the ledger, held back, and with the namer.
 const SNAPSHOTS_IN_MEMORY: usize = 6;
+/// A seam brings a snapshot of its own. Another one this shortly before would only make that late.
+const BEFORE_SEAM: Nanos = Nanos(1_000_000_000);
 
 /// How things stood after the last snapshot.
 #[derive(Default)]
@@ -32,8 +34,12 @@ pub struct Marks {
     bytes_of_files: usize,
 }
 
+fn entries_in_memory() -> usize {
+    (memory::budget().totals() / 2 / SNAPSHOTS_IN_MEMORY / ENTRY_BYTES).max(2048)
+}
+
 fn entries_for_snapshot() -> usize {
-    (memory::budget().totals() / 2 / SNAPSHOTS_IN_MEMORY / ENTRY_BYTES).clamp(2048, MOST_ENTRIES)
+    entries_in_memory().min(MOST_ENTRIES)
 }
 
 /// Whether naming the account now would lose something that a later time may bring.
@@ -78,7 +84,9 @@ impl EbpfCapture {
         let in_ledger = self.inbox.ledger.len().saturating_sub(marks.ledger_entries);
         let new_files = xprof_symbols::bytes_of_files().saturating_sub(marks.bytes_of_files);
         // Copying what stays behind takes time, so the more that is, the rarer are snapshots.
-        let enough = entries_for_snapshot().max((all - new) / 2);
+        let is_seam_near = self.inbox.interval.end - machine::now() <= BEFORE_SEAM;
+        let least = if is_seam_near { entries_in_memory() } else { entries_for_snapshot() };
+        let enough = least.max((all - new) / 2);
         let in_maps = (totals_added - marks.totals_added) as usize;
         match self.needs_whole_window() {
             true => in_maps >= entries_for_snapshot(),

@@ -60,8 +60,8 @@ impl Reader {
         match record {
             Record::Thread(record) => glossary.threads.insert(&record),
             Record::UserStack(stack, pcs) => self.add_stack(&stack, &pcs),
-            Record::Copy(copy, stack, pcs, bytes) => {
-                let pcs = self.finish_walk(&copy, stack.tid, pcs, bytes, machine);
+            Record::Copy(copy, stack, pcs, parts) => {
+                let pcs = self.finish_walk(&copy, stack.tid, pcs, parts[0].1, machine);
                 self.add_stack(&user_stack_record { end: abi::END_WHOLE as u16, ..stack }, &pcs);
             }
             Record::Piece(..) => unreachable!("simulated stacks are small"),

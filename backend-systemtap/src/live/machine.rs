@@ -64,7 +64,7 @@ impl ThisMachine {
         let registers = Registers::new(&values, 1 << arch::SP | 1 << arch::FP);
         let cursor = Cursor { pc, registers, after_frame_pointer: false };
         let read = |address, length| process::read_memory(moment.tid, address, length);
-        let (mut memory, mut found) = (StackMemory::new(0, &[], Some(&read)), Vec::new());
+        let (mut memory, mut found) = (StackMemory::new(&[], Some(&read)), Vec::new());
         let walker = Walker { code: &mut self.places.namer.code, moment, process: &read };
         let end = walker.walk(cursor, &mut memory, USER_FRAMES, |step| found.push(step.location));
         self.stuck.extend(memory.refusal.map(|why| (moment.pid, why)));

@@ -29,7 +29,8 @@ const MOST_TOLD: usize = 1000;
 const MERGED: &str = "Writing fell behind, so this report covers several intervals.";
 
 pub struct Intervals {
-    profiles: Sender<Profile>,
+    /// Each with its size in bytes.
+    profiles: Sender<(Profile, usize)>,
     unwritten: Arc<Unwritten>,
     /// The intervals for which the writer has had no room.
     held_back: Option<Merger>,
@@ -87,14 +88,13 @@ impl Intervals {
         keep: Option<u32>,
         told: Vec<String>,
     ) -> io::Result<Self> {
-        let (profiles, to_write) = mpsc::channel::<Profile>();
+        let (profiles, to_write) = mpsc::channel();
         let unwritten = Arc::new(Unwritten::default());
         let left = unwritten.clone();
         let (keep, written) = (keep.map(|keep| keep as usize), VecDeque::new());
         let mut writer = Writer { outputs, finisher, keep, written, told, seen: 0, failed: 0 };
         let write_all = move || {
-            for profile in to_write {
-                let bytes = profile.bytes();
+            for (profile, bytes) in to_write {
                 writer.write(profile);
                 left.bytes.fetch_sub(bytes, SeqCst);
                 left.profiles.fetch_sub(1, SeqCst);
@@ -112,31 +112,36 @@ impl Intervals {
     /// It never waits.
     pub fn add(&mut self, mut profile: Profile) {
         let most_bytes = memory::budget().profile() / 2;
+        let has_room = self.unwritten.profiles.load(SeqCst) < MOST_UNWRITTEN
+            && self.unwritten.bytes.load(SeqCst) < most_bytes;
         match &mut self.held_back {
             Some(merger) => {
                 profile.notices.push(MERGED.into());
                 // Intervals of one trace can always be added.
                 let _ = merger.add("", &profile);
             }
+            None if has_room => self.send(profile),
             None => self.held_back = Some(Merger::new("", profile, most_bytes)),
         }
-        if self.unwritten.profiles.load(SeqCst) < MOST_UNWRITTEN
-            && self.unwritten.bytes.load(SeqCst) < most_bytes
-        {
-            self.send();
+        if has_room {
+            self.send_held_back();
         }
     }
 
-    fn send(&mut self) {
-        let Some(profile) = self.held_back.take().map(Merger::finish) else { return };
+    fn send_held_back(&mut self) {
+        self.held_back.take().into_iter().for_each(|merger| self.send(merger.finish()));
+    }
+
+    fn send(&self, profile: Profile) {
+        let bytes = profile.bytes();
         self.unwritten.profiles.fetch_add(1, SeqCst);
-        self.unwritten.bytes.fetch_add(profile.bytes(), SeqCst);
+        self.unwritten.bytes.fetch_add(bytes, SeqCst);
         // If the writer has ended, `finish` says so.
-        let _ = self.profiles.send(profile);
+        let _ = self.profiles.send((profile, bytes));
     }
 
     pub fn finish(mut self) -> Result<(), Failure> {
-        self.send();
+        self.send_held_back();
         drop(self.profiles);
         self.writer
             .join()

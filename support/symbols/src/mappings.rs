@@ -2,10 +2,11 @@
 //! taken, when the process may have unmapped a library, run another program or exited.
 
 use std::cell::OnceCell;
-use std::collections::{BTreeMap, HashMap};
+use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::rc::Rc;
 
+use foldhash::HashMap;
 use xprof_core::{Nanos, Pid};
 use xprof_host::binary::without_deleted;
 use xprof_host::process::CodeRegion;

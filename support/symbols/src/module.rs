@@ -1,12 +1,12 @@
 //! A program or library, as far as it has been read into memory.
 
-use std::collections::HashMap;
 use std::fs::File;
 use std::ops::Range;
 use std::os::unix::fs::FileExt;
 use std::path::{Path, PathBuf};
 use std::sync::{Arc, LazyLock};
 
+use foldhash::HashMap;
 use object::{ReadCache, ReadRef};
 use xprof_core::LossKind;
 use xprof_host::machine;

@@ -2,9 +2,9 @@
 //! held open to tell whether it has changed.
 
 use std::cell::OnceCell;
-use std::collections::{HashMap, HashSet};
 use std::rc::Rc;
 
+use foldhash::{HashMap, HashSet};
 use xprof_core::{LossKind, Nanos, Pid, Tid};
 use xprof_host::loaders::{Lane, Load};
 use xprof_host::{machine, process};

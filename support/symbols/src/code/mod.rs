@@ -2,10 +2,10 @@
 
 mod loading;
 
-use std::collections::{HashMap, HashSet};
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
+use foldhash::{HashMap, HashSet};
 use loading::Loading;
 use xprof_core::{LossKind, Nanos, Pid, Tid};
 use xprof_host::loaders::{LoadId, Loaders};

@@ -23,28 +23,47 @@ pub fn why_unreadable(error: io::ErrorKind) -> LossKind {
     }
 }
 
+/// Bytes of a process's memory, and their address.
+pub type Copied<'a> = (u64, &'a [u8]);
+
+#[derive(Debug, PartialEq, Eq)]
+pub struct Gap {
+    /// The address of the word below it.
+    pub below: u64,
+    pub word: u64,
+    pub end: u64,
+}
+
 pub struct StackMemory<'a> {
-    start: u64,
-    copy: &'a [u8],
+    copies: &'a [Copied<'a>],
     /// The caller must check afterwards that the thread has not run.
     live: Option<&'a ReadProcess<'a>>,
     pages: HashMap<u64, Vec<u8>>,
+    /// Each address that has been read, with its word.
+    reads: Vec<(u64, u64)>,
     /// The process as a whole could not be read, as opposed to one address in it.
     pub refusal: Option<LossKind>,
 }
 
+/// A page that the kernel could not read arrives as zeros.
+fn copied_word((start, copy): Copied<'_>, address: u64) -> Option<u64> {
+    let at = usize::try_from(address.checked_sub(start)?).ok()?;
+    let word = u64::from_ne_bytes(*copy.get(at..)?.first_chunk()?);
+    let in_page = address as usize % PAGE_BYTES;
+    let page = at.saturating_sub(in_page)..(at + PAGE_BYTES - in_page).min(copy.len());
+    (word != 0 || copy[page].iter().any(|&byte| byte != 0)).then_some(word)
+}
+
 impl<'a> StackMemory<'a> {
-    pub fn new(start: u64, copy: &'a [u8], live: Option<&'a ReadProcess<'a>>) -> Self {
-        Self { start, copy, live, pages: HashMap::new(), refusal: None }
+    pub fn new(copies: &'a [Copied<'a>], live: Option<&'a ReadProcess<'a>>) -> Self {
+        Self { copies, live, pages: HashMap::new(), reads: Vec::new(), refusal: None }
     }
 
-    /// A page that the kernel could not read arrives as zeros.
-    fn copied_word(&self, address: u64) -> Option<u64> {
-        let at = usize::try_from(address.checked_sub(self.start)?).ok()?;
-        let word = u64::from_ne_bytes(*self.copy.get(at..)?.first_chunk()?);
-        let in_page = address as usize % PAGE_BYTES;
-        let page = at.saturating_sub(in_page)..(at + PAGE_BYTES - in_page).min(self.copy.len());
-        (word != 0 || self.copy[page].iter().any(|&byte| byte != 0)).then_some(word)
+    /// The longest stretch between two of the words that have been read.
+    pub fn widest_gap(&mut self) -> Option<Gap> {
+        self.reads.sort_unstable();
+        let gap = |&[(below, word), (end, _)]: &[(u64, u64); 2]| Gap { below, word, end };
+        self.reads.array_windows().map(gap).max_by_key(|gap| gap.end - gap.below)
     }
 
     fn live_word(&mut self, address: u64) -> Option<u64> {
@@ -68,7 +87,10 @@ impl<'a> StackMemory<'a> {
 
 impl Memory for StackMemory<'_> {
     fn word(&mut self, address: u64) -> Option<u64> {
-        self.copied_word(address).or_else(|| self.live_word(address))
+        let copied = self.copies.iter().find_map(|&copy| copied_word(copy, address));
+        let word = copied.or_else(|| self.live_word(address))?;
+        self.reads.push((address, word));
+        Some(word)
     }
 }
 
@@ -80,8 +102,20 @@ mod tests {
     fn a_zero_is_believed_only_on_a_page_that_was_read() {
         let mut copy = vec![0; 16 + PAGE_BYTES];
         copy[0] = 7;
-        let mut memory = StackMemory::new(0x2000 - 16, &copy, None);
+        let copies = [(0x2000 - 16, &copy[..])];
+        let mut memory = StackMemory::new(&copies, None);
         let words = [0x1fe8, 0x1ff0, 0x1ff8, 0x2000, 0x3000].map(|address| memory.word(address));
         assert_eq!(words, [None, Some(7), Some(0), None, None]);
+    }
+
+    #[test]
+    fn the_widest_gap_lies_between_words_that_were_read() {
+        let copy = Vec::from_iter((1..=32u64).flat_map(u64::to_ne_bytes));
+        let copies = [(0, &copy[..16]), (160, &copy[160..])];
+        let mut memory = StackMemory::new(&copies, None);
+        assert_eq!(memory.widest_gap(), None);
+        let words = [8, 0, 200, 184, 4000].map(|address| memory.word(address));
+        assert_eq!(words, [Some(2), Some(1), Some(26), Some(24), None]);
+        assert_eq!(memory.widest_gap(), Some(Gap { below: 8, word: 2, end: 184 }));
     }
 }

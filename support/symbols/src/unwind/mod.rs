@@ -12,7 +12,7 @@ mod rule;
 mod table;
 mod walk;
 
-pub use memory::{ReadProcess, StackMemory, why_unreadable};
+pub use memory::{Copied, Gap, ReadProcess, StackMemory, why_unreadable};
 pub use rule::{Cfa, Memory, Place, Register, Registers, Row, Rule, Step};
 pub(crate) use table::{Table, eh_frame_address, undescribed};
 pub use walk::{Cursor, End, Visit, Walker};

@@ -16,6 +16,7 @@ typedef long long s64;
 #define MAX_COPY_PAGES 9
 #define MAX_PIECES 20 /* that follow a copy, each of as many pages */
 #define HOLLOW_SLOTS 512
+#define MAX_RETURN_PROBES 8
 #define MAX_BINARIES 64
 #define MAX_TOTALS 65536
 #define SEEN_BUCKETS 65536
@@ -57,6 +58,13 @@ enum watch {
 	WATCH_ACCEPTORS = 256,
 };
 
+/* How each thread's time on a CPU is measured. */
+enum cpu_timing {
+	CPU_UNTIMED,
+	CPU_BY_SWITCHES,
+	CPU_BY_CLOCK, /* the scheduler's count, for a plan that follows no switches */
+};
+
 /* Constant once loaded, so the verifier removes what a plan does not use. */
 struct config {
 	u64 min_ns;
@@ -66,7 +74,7 @@ struct config {
 	u32 follow_children;
 	u32 held_pid;	   /* a launched command: traced from its exec on */
 	u32 wanted_states; /* bit n stands for enum state n */
-	u32 time_cpu;	   /* measure each thread's time on a CPU */
+	u32 time_cpu;	   /* enum cpu_timing */
 	u32 ring_bytes;
 	u32 cpus;
 	u32 watch;
@@ -284,8 +292,11 @@ struct thread {
 	u64 woken_at;
 	u64 exec_at;
 	u64 cpu_ns;
-	u64 runtime;  /* the scheduler's count of its CPU time, when the wait began */
+	u64 runtime;  /* the scheduler's count of its CPU time, when the wait began or `cpu_ns` last grew */
 	u64 switches; /* and of its switches */
+	u64 final_runtime; /* under CPU_BY_CLOCK, that count just after the window's end, or zero */
+	u64 first_sp;	   /* where a thread began, if that was on a stack of its own */
+	u64 first_pc;
 	u64 fingerprint; /* of all that a thread_record says */
 	u32 pid;
 	u32 tid;
@@ -370,6 +381,7 @@ enum rule_kind {
 	RULE_REALIGNED, /* the CFA is stored at fp + offset, the caller's fp at fp */
 	RULE_FRAME_POINTER,
 	RULE_SIGNAL,
+	RULE_FROM_LEAF, /* only user space can follow it, and it may need any register */
 };
 
 /* Other slot values count words: see each processor's arch_step. */
@@ -453,6 +465,7 @@ struct kernel_stack_record {
 
 enum walk_end {
 	END_MISS,
+	END_FROM_LEAF, /* the walk is to begin again in user space; never sent */
 	END_WHOLE,
 	END_BROKEN,
 	END_TOO_DEEP,
@@ -473,6 +486,23 @@ struct user_stack_record {
 	u64 code_version; /* see struct space */
 };
 
+/* A return address that another tool's return probe has taken off the stack. */
+struct replaced_return {
+	u64 sp; /* at the probed function's entry */
+	u64 address;
+};
+
+/* What a Go thread's structs say: see go.h. All zero for other threads. */
+struct go_stacks {
+	u64 system_sp;
+	u64 goroutine;
+	u64 low; /* of the goroutine's stack */
+	u64 high;
+	u64 saved_sp;
+	u64 saved_pc;
+	u64 saved_link;
+};
+
 /* Followed by a user_stack_record, its frames and the copied bytes. The registers,
  * in DWARF's order, are those of the last frame. A RECORD_PIECE has the same form. It holds
  * more memory that the walk may need, and comes before the copy with its tid and time. */
@@ -485,6 +515,10 @@ struct copy_record {
 	u64 stack_bytes;
 	u64 known_registers;
 	u64 registers[MAX_REGISTERS];
+	u64 thread_pointer;
+	struct go_stacks go;
+	u64 trampoline; /* what return probes have put on the stack, or zero */
+	struct replaced_return replaced[MAX_RETURN_PROBES];
 };
 
 struct waits_record {

@@ -10,6 +10,9 @@ enum { SIGNAL_REGISTERS = 312 };
 #define ARCH_RED_ZONE 0
 /* The kernel has frame pointers, so its own unwinder is cheap. */
 #define ARCH_HOPS false
+/* Where Go keeps the running goroutine: in a register, and this far from the thread pointer. */
+#define ARCH_GO_REGISTER 28
+#define ARCH_GO_SLOT 16
 /* The bits above these may hold a pointer's signature. */
 #define ADDRESS_BITS ((1ULL << 48) - 1)
 
@@ -154,8 +157,6 @@ INLINE bool arch_step(struct scratch *s, struct rule rule)
 	} else if (!read_stack(s, from + (rule.base_slot - 1) * 8, &return_address)) {
 		return false;
 	}
-	if (!(return_address & ADDRESS_BITS))
-		return false;
 	locate_register(&s->walk.fp, rule.fp_slot, from + (rule.fp_slot - 1) * 8);
 	s->walk.base.holds = REGISTER_UNKNOWN;
 	s->walk.sp = from + rule.offset;

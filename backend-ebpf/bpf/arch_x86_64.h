@@ -11,6 +11,9 @@ enum { SIGNAL_RBP = 120, SIGNAL_RBX = 128, SIGNAL_RSP = 160, SIGNAL_RIP = 168 };
 /* Below the stack pointer, where an epilogue's saved registers still lie. */
 #define ARCH_RED_ZONE 128
 #define ARCH_HOPS true
+/* Where Go keeps the running goroutine: in a register, and this far from the thread pointer. */
+#define ARCH_GO_REGISTER R14
+#define ARCH_GO_SLOT -8
 
 /* Starts a walk at the thread's user registers. False for a 32-bit program. */
 INLINE bool arch_begin_walk(struct scratch *s, u64 *raw)
@@ -159,7 +162,7 @@ INLINE bool arch_step(struct scratch *s, struct rule rule)
 		return step_over_signal(s);
 	if (!find_cfa(s, rule, &cfa) || cfa - s->walk.sp > LARGEST_FRAME)
 		return false;
-	if (!read_stack(s, cfa - 8, &return_address) || !return_address)
+	if (!read_stack(s, cfa - 8, &return_address))
 		return false;
 	if (rule.kind == RULE_REALIGNED)
 		s->walk.fp.holds = REGISTER_ADDRESS;

@@ -76,7 +76,16 @@ struct files_struct {
 	struct fdtable *fdt;
 };
 
+struct xol_area {
+	unsigned long vaddr;
+};
+
+struct uprobes_state {
+	struct xol_area *xol_area;
+};
+
 struct mm_struct {
+	struct uprobes_state uprobes_state;
 	unsigned long exec_vm;
 	unsigned long start_code;
 	unsigned long start_stack;
@@ -100,8 +109,15 @@ struct rt_mutex_waiter {
 	struct rt_mutex_base *lock;
 };
 
+struct return_instance {
+	unsigned long stack;
+	unsigned long orig_ret_vaddr;
+	struct return_instance *next;
+};
+
 struct uprobe_task {
 	unsigned int depth;
+	struct return_instance *return_instances;
 };
 
 struct upid {
@@ -243,6 +259,11 @@ INLINE u64 as_number(void *pointer)
 INLINE bool has_user_stack(struct task_struct *task)
 {
 	return !(task->flags & (PF_KTHREAD | PF_IO_WORKER)) && task->mm && FOLLOW(task->mm, start_code);
+}
+
+INLINE bool has_return_probe(struct task_struct *task)
+{
+	return HAS_FIELD(task->utask) && FOLLOW(task->utask, depth);
 }
 
 INLINE struct inode *program_inode(struct task_struct *task)

@@ -65,6 +65,7 @@ INLINE void read_query(struct scratch *s, struct task_struct *task)
 	u64 text = user_word(FOLLOW(task->mm, start_code) + server->query);
 	long bytes = 1;
 
+	s->cause.server = (u64)program_inode(task);
 	s->query[0] = 0;
 	if (text)
 		bytes = read_user_string(s->query, QUERY_BYTES, text);

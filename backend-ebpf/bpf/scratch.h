@@ -27,6 +27,7 @@ struct walk {
 	u64 middle_end;
 	u64 registers; /* their address */
 	u64 code_version;
+	u64 replaced; /* the address of the innermost return_instance, or zero */
 	u32 copied_bytes;
 	u32 readable_bytes;
 	u32 after_frame_pointer;

@@ -103,11 +103,6 @@ INLINE u64 entry_witness(struct task_struct *task)
 	return mix(mix(entry.pc, entry.sp), entry.call);
 }
 
-INLINE bool has_return_probe(struct task_struct *task)
-{
-	return HAS_FIELD(task->utask) && FOLLOW(task->utask, depth);
-}
-
 /* longjmp and exceptions leave a function without a return. Then its return address is soon
  * above the stack pointer, or overwritten. A return probe overwrites it too. */
 INLINE bool call_goes_on(struct span *span, struct task_struct *task, u64 sp)

@@ -1,6 +1,6 @@
 /* Copies of user stacks, for walks that user space has to finish. A large stack goes in pieces. */
 #pragma once
-#include "arch.h"
+#include "go.h"
 #include "ring.h"
 
 /* A place is copied at most once in 2^26 ns (67 ms) while the ring is under pressure. */
@@ -43,10 +43,25 @@ INLINE bool send_copied_bytes(struct scratch *s, enum room room, bool urgent)
 	return size <= sizeof(s->user_words) && send(&s->copy, sizeof(s->copy) + sizeof(s->user) + size, room, urgent);
 }
 
+INLINE void note_return_probes(struct scratch *s)
+{
+	u64 instance = s->walk.replaced;
+
+	if (!HAS_FIELD(((struct task_struct *)0)->utask) || !s->copy.trampoline)
+		return;
+#pragma unroll
+	for (int i = 0; i < MAX_RETURN_PROBES; i++) {
+		s->copy.replaced[i].sp = WORD_OF(instance, return_instance, stack);
+		s->copy.replaced[i].address = WORD_OF(instance, return_instance, orig_ret_vaddr);
+		instance = WORD_OF(instance, return_instance, next);
+	}
+}
+
 GLOBAL long send_ticket(struct scratch *s)
 {
 	if (!s)
 		return false;
+	note_return_probes(s);
 	s->copy.kind = RECORD_COPY;
 	s->copy.after_frame_pointer = s->walk.after_frame_pointer;
 	s->copy.stack_address = s->walk.sp - ARCH_RED_ZONE;
@@ -54,11 +69,11 @@ GLOBAL long send_ticket(struct scratch *s)
 	return send_copied_bytes(s, ROOM_STACK, s->walk.is_urgent);
 }
 
-INLINE bool room_for_copy(struct scratch *s)
+GLOBAL long has_room_for_copy(struct scratch *s)
 {
 	u64 used = ring_sixteenths();
 
-	if (used < ROOM_REPEATED_COPY)
+	if (!s || used < ROOM_REPEATED_COPY)
 		return true;
 
 	u64 place = mix(mix(s->walk.hash, s->walk.sp), s->user.time >> COPY_PERIOD_SHIFT);
@@ -109,38 +124,84 @@ static long copy_page_of_piece(u32 index, struct scratch **context)
 	return next;
 }
 
-/* Sends what lies beyond the copy, if the pieces reach the stack's end. The middle of a large stack is
- * most often one huge frame, so a walk may well succeed with two pieces from each end. */
-INLINE void send_pieces(struct scratch *s, struct scratch **context)
+/* Sends the memory from `first` to `top` in pieces, unless it is too large. The middle of a large stack is most
+ * often one huge frame, so a walk may well succeed with two pieces from each end. */
+GLOBAL long send_pieces(struct scratch *s, u64 first, u64 top)
 {
-	u64 start = s->walk.sp - ARCH_RED_ZONE, first = start - start % PAGE_BYTES + PIECE_BYTES;
-
-	if (s->walk.stack_top <= first || s->walk.stack_top - first > MAX_PIECES * PIECE_BYTES)
-		return;
-	s->copy.kind = RECORD_PIECE;
-	s->walk.middle_start = first + PIECE_BYTES;
-	s->walk.middle_end = s->walk.stack_top - s->walk.stack_top % PAGE_BYTES + PAGE_BYTES - 2 * PIECE_BYTES;
-	find_hollow(s);
-	begin_piece(s, first);
-	loop((MAX_PIECES + 1) * MAX_COPY_PAGES, copy_page_of_piece, context, 0);
-	s->walk.copied_bytes = s->walk.readable_bytes = 0;
-}
-
-GLOBAL long send_copy(struct scratch *s)
-{
-	if (!s || !room_for_copy(s))
-		return false;
-	if (s->user.frame_count == 1)
-		export_leaf_registers(s);
-	else
-		arch_export_walk_registers(s);
-	if (s->walk.stack_top <= s->walk.sp)
-		s->walk.stack_top = -1;
-
 	struct scratch *context = s;
 
-	send_pieces(s, &context);
+	if (!s || top <= first || top - first > MAX_PIECES * PIECE_BYTES)
+		return 0;
+	s->copy.kind = RECORD_PIECE;
+	s->walk.stack_top = top;
+	s->walk.middle_start = first + PIECE_BYTES;
+	s->walk.middle_end = top - top % PAGE_BYTES + PAGE_BYTES - 2 * PIECE_BYTES;
+	find_hollow(s);
+	begin_piece(s, first);
+	loop((MAX_PIECES + 1) * MAX_COPY_PAGES, copy_page_of_piece, &context, 0);
+	return 0;
+}
+
+INLINE u64 page_of(u64 address)
+{
+	return address - address % PAGE_BYTES;
+}
+
+/* Sends the stack that a Go thread is not on, and gives the top of the one that it is on. */
+INLINE u64 send_other_go_stack(struct scratch *s)
+{
+	struct go_stacks *go = &s->copy.go;
+	u64 system_top = s->walk.stack_top;
+
+	if (s->walk.sp >= go->low && s->walk.sp < go->high) {
+		send_pieces(s, page_of(go->system_sp), system_top);
+		return go->high;
+	}
+
+	/* The saved stack pointer is stale in a signal handler and in the vDSO. */
+	u64 first = go->high - go->low > PIECE_BYTES ? go->high - PIECE_BYTES : go->low;
+
+	send_pieces(s, page_of(go->saved_sp >= go->low && go->saved_sp < first ? go->saved_sp : first), go->high);
+	return system_top;
+}
+
+GLOBAL long send_innermost(struct scratch *s, u64 top)
+{
+	struct scratch *context = s;
+
+	if (!s)
+		return false;
+	s->walk.stack_top = top > s->walk.sp ? top : -1ULL;
+	s->walk.copied_bytes = s->walk.readable_bytes = 0;
 	s->copy.stack_address = s->walk.sp - ARCH_RED_ZONE;
 	loop(MAX_COPY_PAGES, copy_page, &context, 0);
 	return send_ticket(s);
+}
+
+/* Leaves in the copy the registers of the frame that the walk has come to, or goes back to the leaf. */
+GLOBAL long export_registers(struct scratch *s)
+{
+	if (!s)
+		return 0;
+	if (s->user.frame_count > 1 && s->user.end == END_MISS) {
+		arch_export_walk_registers(s);
+		return 0;
+	}
+	export_leaf_registers(s);
+	arch_begin_walk(s, s->raw_registers);
+	s->walk.after_frame_pointer = false;
+	s->user.frame_count = 1;
+	return 0;
+}
+
+/* Linux 6.1 has little stack for nested calls, so the steps are called one after the other. */
+INLINE bool send_copy(struct scratch *s)
+{
+	export_registers(s);
+	find_go_stacks(s);
+
+	u64 top = s->copy.go.goroutine ? send_other_go_stack(s) : s->walk.stack_top;
+
+	send_pieces(s, page_of(s->walk.sp - ARCH_RED_ZONE) + PIECE_BYTES, top);
+	return send_innermost(s, top);
 }

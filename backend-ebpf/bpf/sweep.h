@@ -123,6 +123,18 @@ int xprof_adopt(struct bpf_iter__task *context)
 	return 0;
 }
 
+/* Under CPU_BY_CLOCK, after the window's end. */
+SEC("iter/task")
+int xprof_clocks(struct bpf_iter__task *context)
+{
+	struct task_struct *task = context->task;
+	struct thread *thread = task ? thread_of(task) : NULL;
+
+	if (task && thread)
+		read_cpu_clock(task, thread, monotonic_ns());
+	return 0;
+}
+
 /* Gives new stacks to waits that are still going on: those that went without under --overhead, and those whose
  * stacks user space has not got whole. The user stack is read from the waiting thread, so before the window's end
  * only a wait that is likely to last is worth it. */

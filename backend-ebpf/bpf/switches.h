@@ -15,7 +15,7 @@ INLINE void take_stacks(struct scratch *s, u64 *args, struct thread *thread, str
 
 	u64 spent = WAIT_STACKS(thread, {
 		key->kernel_stack = switch_kernel_stack(s, shared, args, registers);
-		key->user_stack = running_user_stack(s, task, registers, thread->pid, thread->tid, now, STACK_OF_WAIT);
+		key->user_stack = running_user_stack(s, task, thread, registers, thread->pid, thread->tid, now, STACK_OF_WAIT);
 	});
 
 	/* This wait stands for skipped ones. The walk has held up the next task, and so made it longer than they

@@ -49,6 +49,7 @@ INLINE void identify(struct task_struct *task, struct thread *thread)
 INLINE void describe(struct task_struct *task, struct thread *thread, u64 now)
 {
 	thread->since = now;
+	thread->runtime = task->se.sum_exec_runtime;
 	identify(task, thread);
 	announce_thread(task, thread, now);
 }
@@ -97,6 +98,22 @@ INLINE struct thread *find_or_track(struct task_struct *task, u64 *now)
 	return thread;
 }
 
+/* Under CPU_BY_CLOCK. The last reading before the window and the first after it stand for its edges. */
+INLINE void read_cpu_clock(struct task_struct *task, struct thread *thread, u64 now)
+{
+	u64 runtime = task->se.sum_exec_runtime;
+
+	if (config.time_cpu != CPU_BY_CLOCK)
+		return;
+	if (is_frozen(now)) {
+		thread->final_runtime = thread->final_runtime ?: runtime;
+		return;
+	}
+	if (within_window(0, now))
+		thread->cpu_ns += runtime - thread->runtime;
+	thread->runtime = runtime;
+}
+
 /* Hands in the CPU time of the thread's present id, up to `until`. */
 GLOBAL long settle_cpu_time(struct thread *thread, u64 until)
 {
@@ -104,7 +121,7 @@ GLOBAL long settle_cpu_time(struct thread *thread, u64 until)
 		return 0;
 
 	struct key key = { .thread = thread->key.thread, .state = STATE_CPU_TIME };
-	u64 ns = thread->cpu_ns + within_window(thread->since, until);
+	u64 ns = thread->cpu_ns + (config.time_cpu == CPU_BY_SWITCHES ? within_window(thread->since, until) : 0);
 
 	thread->cpu_ns = 0;
 	thread->since = until;

@@ -6,6 +6,8 @@
 #include "trails.h"
 
 #define YOUNG_NS 500000000
+/* A new thread runs no more code than this before its first call. */
+#define FIRST_CODE_BYTES 128
 
 INLINE u64 find_rule(u64 key)
 {
@@ -65,13 +67,18 @@ static long walk_frame(u64 index, struct scratch **context)
 
 	if (rule.kind == RULE_NONE)
 		return end_walk(s, END_MISS);
+	if (rule.kind == RULE_FROM_LEAF)
+		return end_walk(s, END_FROM_LEAF);
 	if (rule.kind == RULE_BROKEN)
 		return end_walk(s, END_BROKEN);
 	if (rule.kind == RULE_OUTERMOST || (by_frame_pointer && chain_ends(s)))
 		return end_walk(s, END_WHOLE);
-	/* User space can read pages that are swapped out, or being moved between nodes. */
+	/* User space follows all registers, and can read pages that are swapped out. */
 	if (!arch_step(s, rule))
-		return end_walk(s, by_frame_pointer ? END_BROKEN : END_MISS);
+		return end_walk(s, by_frame_pointer ? END_BROKEN : END_FROM_LEAF);
+	/* Many coroutine libraries end a stack with a return address of zero. */
+	if (s->walk.pc == -1ULL)
+		return end_walk(s, by_frame_pointer ? END_BROKEN : END_WHOLE);
 	s->walk.after_frame_pointer = by_frame_pointer;
 	return LOOP_GO_ON;
 }
@@ -81,15 +88,15 @@ GLOBAL u64 finish_user_stack(struct scratch *s, u32 may_recur)
 {
 	if (!s)
 		return STACK_LOST;
-	if (s->user.end != END_FOREIGN) {
+	if (s->user.end == END_TOO_DEEP) {
 		struct scratch *context = s;
 
 		loop(MAX_USER_FRAMES, walk_frame, &context, 0);
 	}
-	if (s->user.end == END_MISS) {
-		if (send_copy(s)) {
+	if (s->user.end == END_MISS || s->user.end == END_FROM_LEAF) {
+		if (has_room_for_copy(s)) {
 			COUNT(copied, 1);
-			return s->user.id;
+			return send_copy(s) ? s->user.id : STACK_LOST;
 		}
 		s->user.end = END_COPY_SKIPPED;
 	} else {
@@ -124,23 +131,31 @@ INLINE bool begin_walk(struct scratch *s, struct task_struct *task, u64 *registe
 	return native;
 }
 
-INLINE void begin_record(struct scratch *s, struct task_struct *task, u32 pid, u32 tid, u64 now, bool native,
+/* `end` is END_TOO_DEEP unless the first frame is known to be the last. */
+INLINE void begin_record(struct scratch *s, struct task_struct *task, u32 pid, u32 tid, u64 now, enum walk_end end,
 			 enum stack_use use)
 {
 	u64 thread_block = arch_thread_block(task);
 
+	s->copy.thread_pointer = thread_block;
+	s->copy.go = (struct go_stacks){};
+	s->copy.trampoline = 0;
+	if (has_return_probe(task)) {
+		s->walk.replaced = as_number(FOLLOW(task->utask, return_instances));
+		s->copy.trampoline = WORD_OF(as_number(FOLLOW(task->mm, uprobes_state.xol_area)), xol_area, vaddr);
+	}
 	s->copy.task = use == STACK_OF_WAIT ? (u64)task : 0;
 	s->user = (struct user_stack_record){
 		.kind = RECORD_USER_STACK,
 		.pid = pid,
 		.tid = tid,
 		.frame_count = 1,
-		.end = native ? END_TOO_DEEP : END_FOREIGN,
+		.end = end,
 		.time = now,
 		.code_version = s->walk.code_version,
 	};
 	s->user_words[0] = s->walk.pc;
-	s->walk.hash = native ? s->copy.space : mix(s->copy.space, s->walk.pc);
+	s->walk.hash = end == END_TOO_DEEP ? s->copy.space : mix(s->copy.space, s->walk.pc);
 	s->walk.stack_top = thread_block > s->walk.sp ? thread_block : FOLLOW(task->mm, start_stack);
 	s->walk.block_address = 0;
 	s->walk.copied_bytes = 0;
@@ -150,9 +165,15 @@ INLINE void begin_record(struct scratch *s, struct task_struct *task, u32 pid, u
 	s->walk.is_urgent = use != STACK_OF_SAMPLE || now - task->start_time < YOUNG_NS;
 }
 
-/* The user stack of `task`, which is running this probe. */
-INLINE u64 running_user_stack(struct scratch *s, struct task_struct *task, u64 *registers, u32 pid, u32 tid,
-			      u64 now, enum stack_use use)
+/* A thread that has not yet left clone has its parent's pc, and no caller. */
+INLINE bool is_still_in_clone(struct scratch *s, struct thread *thread)
+{
+	return thread && s->walk.sp == thread->first_sp && s->walk.pc - thread->first_pc < FIRST_CODE_BYTES;
+}
+
+/* The user stack of `task`, which is running this probe. It need not have a `thread`. */
+INLINE u64 running_user_stack(struct scratch *s, struct task_struct *task, struct thread *thread, u64 *registers,
+			      u32 pid, u32 tid, u64 now, enum stack_use use)
 {
 	if (!has_user_stack(task))
 		return STACK_NONE;
@@ -164,14 +185,14 @@ INLINE u64 running_user_stack(struct scratch *s, struct task_struct *task, u64 *
 		COUNT(walked, 1);
 		return known;
 	}
-	begin_record(s, task, pid, tid, now, native, use);
+	begin_record(s, task, pid, tid, now, !native ? END_FOREIGN : is_still_in_clone(s, thread) ? END_WHOLE : END_TOO_DEEP, use);
 	return finish_user_stack(s, use != STACK_OF_SAMPLE);
 }
 
 INLINE u64 own_user_stack(struct scratch *s, struct task_struct *task, struct thread *thread, u64 now,
 			  enum stack_use use)
 {
-	return running_user_stack(s, task, task_user_registers(task), thread->pid, thread->tid, now, use);
+	return running_user_stack(s, task, thread, task_user_registers(task), thread->pid, thread->tid, now, use);
 }
 
 /* Another thread's memory is out of reach, so user space gets the registers and reads it. */
@@ -183,7 +204,7 @@ INLINE u64 other_user_stack(struct scratch *s, struct task_struct *task, struct 
 
 	bool native = begin_walk(s, task, task_user_registers(task), thread->pid);
 
-	begin_record(s, task, thread->pid, thread->tid, now, native, STACK_OF_WAIT);
+	begin_record(s, task, thread->pid, thread->tid, now, native ? END_TOO_DEEP : END_FOREIGN, STACK_OF_WAIT);
 	if (!native)
 		return finish_user_stack(s, false);
 	export_leaf_registers(s);

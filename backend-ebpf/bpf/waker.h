@@ -35,7 +35,7 @@ INLINE void describe_waker(struct scratch *s, void *context, u64 now)
 	read_kernel(waker->process, NAME_BYTES, task->group_leader->comm);
 	waker->pid = visible_pid(task);
 	if (waker->pid)
-		waker->user_stack = running_user_stack(s, task, task_user_registers(task), waker->pid,
+		waker->user_stack = running_user_stack(s, task, NULL, task_user_registers(task), waker->pid,
 						       visible_tid(task), now, STACK_OF_CALL);
 }
 

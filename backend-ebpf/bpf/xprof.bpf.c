@@ -13,7 +13,10 @@ INLINE int take_sample(void *context, struct task_struct *task)
 	struct thread *thread = find_or_track(task, &now);
 	struct scratch *s = cpu_scratch();
 
-	if (!thread || !s || thread->resumed_at || is_frozen(now) || !within_window(0, now))
+	if (!thread || !s || thread->resumed_at)
+		return 0;
+	read_cpu_clock(task, thread, now);
+	if (is_frozen(now) || !within_window(0, now))
 		return 0;
 	if (thread->key.state != STATE_ON_CPU) {
 		charge(s, task, thread, now);
@@ -72,6 +75,13 @@ INLINE int follow_fork(struct task_struct *parent, struct task_struct *child)
 	if (follows_switches())
 		begin_wait(child, thread, STATE_RUNNABLE, now);
 
+	struct entry born = arch_entry(child);
+
+	if (born.sp != arch_entry(parent).sp) {
+		thread->first_sp = born.sp;
+		thread->first_pc = born.pc;
+	}
+
 	struct thread *forker = thread_of(parent);
 	struct scratch *s = cpu_scratch();
 
@@ -91,15 +101,27 @@ int xprof_fork(u64 *args)
 	return WORK(follow_fork(current_task(), (void *)args[0]));
 }
 
-/* This probe can be preempted, so it only leaves a mark for the thread's next event. */
+/* This probe can be preempted, so it only leaves a mark for the thread's next event. Under CPU_BY_CLOCK there may
+ * be none. Then only samples use the entry, and `resumed_at` keeps those away. */
 SEC("tp_btf/sched_process_exec")
 int xprof_exec(u64 *args)
 {
 	u64 now = 0;
-	struct thread *thread = find_or_track((void *)args[0], &now);
+	struct task_struct *task = (void *)args[0];
+	struct thread *thread = find_or_track(task, &now);
 
-	if (thread)
-		thread->exec_at = now;
+	if (!thread)
+		return 0;
+	thread->exec_at = now;
+	if (config.time_cpu != CPU_BY_CLOCK || is_frozen(now))
+		return 0;
+	thread->resumed_at = now;
+	BARRIER();
+	read_cpu_clock(task, thread, now);
+	if (refresh(task, thread, now)) {
+		BARRIER();
+		thread->resumed_at = 0;
+	}
 	return 0;
 }
 
@@ -107,9 +129,17 @@ SEC("tp_btf/sched_process_free")
 int xprof_free(u64 *args)
 {
 	struct task_struct *task = (void *)args[0];
+	u64 now = monotonic_ns();
+	struct thread *thread = config.time_cpu == CPU_BY_CLOCK ? lookup_by_address(&threads, task) : NULL;
 
-	if (!is_frozen(monotonic_ns()))
+	if (thread) {
+		cross_seam(task, thread, now);
+		read_cpu_clock(task, thread, now);
+	}
+	if (!is_frozen(now)) {
+		settle_cpu_time(thread, now);
 		delete_by_address(&threads, task);
+	}
 	if (watches(WATCH_ACCEPTORS))
 		delete_by_address(&charges, task);
 	if (task->pid == task->tgid) {

@@ -1,7 +1,7 @@
 //! What a thread waited for or worked on, taken in while its process is still there to ask.
 
 use xprof_core::{Nanos, Pid, Tid};
-use xprof_symbols::postgres::WaitEvent;
+use xprof_runtimes::WaitEvent;
 use xprof_symbols::{Moment, Static};
 
 use crate::abi::{self, cause_record, thread};

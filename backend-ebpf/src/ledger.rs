@@ -192,10 +192,16 @@ impl Ledger {
         if running {
             self.still_running += window.overlap(since, window.end);
         }
-        if matches!(plan, Plan::Wall { .. }) {
+        let last_cpu_time = match plan {
+            Plan::Wall { .. } if running => Some(window.overlap(since, window.end)),
+            Plan::Wall { .. } => Some(Nanos::ZERO),
+            Plan::OnCpu { .. } if self.seams[1] => Some(Nanos::ZERO),
+            Plan::OnCpu { .. } => Some(Nanos(thread.final_runtime) - Nanos(thread.runtime)),
+            _ => None,
+        };
+        if let Some(last) = last_cpu_time {
             let key =
                 key { thread: thread.key.thread, state: abi::STATE_CPU_TIME, ..key::zeroed() };
-            let last = if running { window.overlap(since, window.end) } else { Nanos::ZERO };
             self.add_count(glossary.peek(&key), (Nanos(thread.cpu_ns) + last).0);
         }
         let mut close = |account: Account, from: Nanos, to: Nanos| {

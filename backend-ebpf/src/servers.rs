@@ -6,7 +6,8 @@ use std::os::unix::fs::MetadataExt;
 use xprof_core::{Binary, Detail, Plan};
 use xprof_host::binary;
 use xprof_host::loaders::{Lane, Load, LoadId, Loaders};
-use xprof_symbols::postgres::{self, Server, WaitEvent};
+use xprof_runtimes::{Runtime, WaitEvent, Watched};
+use xprof_symbols::runtime_with_state;
 
 use crate::IndexMap;
 use crate::abi::{self, cause_record, program_record};
@@ -20,12 +21,19 @@ const LONGEST_QUERY: usize = abi::QUERY_BYTES as usize - 1;
 /// The address of an executable's inode, and its stamp.
 type Identity = (u64, u64);
 
+struct Server {
+    runtime: Box<dyn Runtime>,
+    /// Without what this trace has no use for.
+    watched: Watched,
+    stamp: u64,
+}
+
 enum Examined {
     /// The process had gone, or ran another program.
     Missed,
     Other,
     /// With the name of its file.
-    Server(Server, String),
+    Server(Box<dyn Runtime>, String),
 }
 
 pub struct Servers {
@@ -35,8 +43,8 @@ pub struct Servers {
     examined: HashSet<Identity>,
     /// Each with the thread that it is read from.
     examining: HashMap<Identity, (u32, Load<Examined>)>,
-    /// By the address of the inode, oldest first, each with its stamp.
-    known: IndexMap<u64, (Server, u64)>,
+    /// By the address of the inode, oldest first.
+    known: IndexMap<u64, Server>,
     /// By pid and number: extensions' numbers differ between clusters.
     events: HashMap<(u32, u32), Option<WaitEvent>>,
     notices: Vec<String>,
@@ -47,7 +55,7 @@ fn examine(record: program_record) -> Examined {
         |it: &Binary| it.file.metadata().is_ok_and(|it| it.ino() as u32 == record.inode_number);
     match binary::open_running(record.tid).filter(is_same) {
         Some(Binary { name, file }) => {
-            Server::recognise(&file).map_or(Examined::Other, |it| Examined::Server(it, name))
+            runtime_with_state(&file).map_or(Examined::Other, |it| Examined::Server(it, name))
         }
         None => Examined::Missed,
     }
@@ -88,31 +96,36 @@ impl Servers {
         None
     }
 
-    fn add(&mut self, (inode, stamp): Identity, mut server: Server, name: &str, control: &Control) {
-        if server.wait_event.is_none() && self.wants_events {
-            let (version, known) = (&server.version, postgres::known_versions());
-            self.notices.push(format!(
-                "{name} is PostgreSQL {version}, and xprof knows the wait events of versions {known}. Its waits \
-                 have no PostgreSQL names, and lockwait misses its heavyweight locks."
-            ));
-        }
+    fn add(
+        &mut self,
+        (inode, stamp): Identity,
+        runtime: Box<dyn Runtime>,
+        name: &str,
+        control: &Control,
+    ) {
+        let Some(mut watched) = runtime.watched().cloned() else { return };
+        let shortcoming = runtime.shortcoming().filter(|_| self.wants_events);
+        self.notices.extend(shortcoming.map(|words| format!("{name} {words}")));
         // Should the oldest still run, it is examined again when it next forks.
         if self.known.len() == abi::MAX_SERVERS as usize
-            && let Some((oldest, (_, stamp))) = self.known.shift_remove_index(0)
+            && let Some((oldest, Server { stamp, .. })) = self.known.shift_remove_index(0)
         {
             self.table.remove(&oldest);
             self.examined.remove(&(oldest, stamp));
         }
-        server.wait_event.take_if(|_| !self.wants_events);
-        let places =
-            abi::server { wait_event: server.wait_event.unwrap_or(0), query: server.query, stamp };
+        watched.wait_event.take_if(|_| !self.wants_events);
+        let places = abi::server {
+            wait_event: watched.wait_event.unwrap_or(0),
+            query: watched.query,
+            stamp,
+        };
         match self.table.insert(&inode, places) {
             Ok(()) => control.expect_servers(),
             Err(error) => {
                 self.notices.push(format!("The waits of {name} have no PostgreSQL names: {error}."))
             }
         }
-        self.known.insert(inode, (server, stamp));
+        self.known.insert(inode, Server { runtime, watched, stamp });
     }
 
     /// The wait event and the statement of a cause. `query` is the text that came with it.
@@ -126,21 +139,21 @@ impl Servers {
         let memory = &|address, length| process.read(address, length).ok();
         let (mut number, mut query) =
             (record.wait_event, query.split_last().map(|(_zero, text)| text.to_vec()));
-        let mut event = None;
-        if let Some((server, _)) = self.known.get(&record.server) {
-            if record.task != 0 {
-                number = server.read_wait_event(memory, record.code_start).unwrap_or(0);
-                let read = || server.read_query(memory, record.code_start, LONGEST_QUERY);
-                query = self.wants_queries.then(read).flatten();
-            }
-            let name = || server.name_event(number, memory, record.code_start);
-            event = self.events.get(&(record.pid, number)).cloned().unwrap_or_else(name);
-            if !process.is_lacking() {
-                self.events.insert((record.pid, number), event.clone());
-            }
+        let Some(Server { runtime, watched, .. }) = self.known.get(&record.server) else {
+            return (None, None);
+        };
+        if record.task != 0 {
+            number = watched.read_wait_event(memory, record.code_start).unwrap_or(0);
+            let read = || watched.read_query(memory, record.code_start, LONGEST_QUERY);
+            query = self.wants_queries.then(read).flatten();
+        }
+        let name = || runtime.name_event(number, memory, record.code_start);
+        let event = self.events.get(&(record.pid, number)).cloned().unwrap_or_else(name);
+        if !process.is_lacking() {
+            self.events.insert((record.pid, number), event.clone());
         }
         let shown = |text: Vec<u8>| {
-            postgres::without_literals(&String::from_utf8_lossy(&text))
+            runtime.show_statement(&String::from_utf8_lossy(&text))
                 + if text.len() < LONGEST_QUERY { "" } else { "…" }
         };
         (event, query.map(shown))

@@ -41,7 +41,13 @@ pub fn config(request: &Request) -> Result<config, Failure> {
             .states()
             .iter()
             .fold(locks, |bits, &state| bits | 1 << abi::state_number(state)),
-        time_cpu: matches!(plan, Plan::Wall { .. }).into(),
+        time_cpu: match plan {
+            Plan::Wall { .. } => abi::CPU_BY_SWITCHES,
+            Plan::OnCpu { .. } => abi::CPU_BY_CLOCK,
+            Plan::OffCpu { .. } | Plan::LockWait { .. } | Plan::AcceptLatency { .. } => {
+                abi::CPU_UNTIMED
+            }
+        },
         ring_bytes: ring_bytes.next_power_of_two(),
         cpus,
         watch: watch(request),

@@ -10,7 +10,10 @@ use bytemuck::Zeroable;
 use xprof_core::{LossKind, Nanos, Pid, Tid};
 use xprof_host::loaders::{Lane, Load, LoadId, Loaders};
 use xprof_host::{machine, process};
-use xprof_symbols::unwind::{Copied, Cursor, End, Gap, Registers, Rule, StackMemory, Visit, Walker};
+use xprof_runtimes::go::Stacks;
+use xprof_symbols::unwind::{
+    Copied, Cursor, End, Gap, Registers, ReturnProbes, Rule, StackMemory, Thread, Visit, Walker,
+};
 use xprof_symbols::{Code, Location, Moment};
 
 use crate::abi::{self, copy_record, hollow, thread, user_stack_record};
@@ -187,7 +190,8 @@ impl Unwinder {
                 Cursor { pc, registers, after_frame_pointer: copy.after_frame_pointer != 0 };
             let limit = (abi::MAX_USER_FRAMES as usize).saturating_sub(walked.len());
             let (mut rest, teacher) = (Vec::new(), &mut self.teacher);
-            let walker = Walker { code: &mut self.code, moment, process: &read };
+            let walker =
+                Walker { code: &mut self.code, moment, thread: thread_of(copy), process: &read };
             let end = walker.walk(cursor, memory, limit, |visit| {
                 if is_lasting(&visit) {
                     let is_sampled = copy.task == 0 && walked.is_empty() && rest.is_empty();
@@ -215,6 +219,20 @@ impl Unwinder {
         }
         frames.append(&mut rest);
         self.checked(moment.pid, (frames, end))
+    }
+}
+
+fn thread_of(copy: &copy_record) -> Thread {
+    let abi::go_stacks { system_sp, goroutine, low, high, saved_sp, saved_pc, saved_link } =
+        copy.go;
+    let go =
+        Stacks { system_sp, goroutine, goroutine_stack: low..high, saved_sp, saved_pc, saved_link };
+    let replaced = copy.replaced.iter().take_while(|it| copy.trampoline != 0 && it.address != 0);
+    let replaced = replaced.map(|it| (it.sp, it.address)).collect();
+    Thread {
+        pointer: copy.thread_pointer,
+        return_probes: ReturnProbes { trampoline: copy.trampoline, replaced },
+        go: (system_sp != 0).then_some(go),
     }
 }
 

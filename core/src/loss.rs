@@ -11,6 +11,7 @@ pub enum LossKind {
     BeyondCopy,
     TooDeep,
     NoUnwindRule,
+    GuessedCaller,
     UnreadableFile,
     UnreadableProcess,
     SlowFile,
@@ -131,9 +132,13 @@ impl LossKind {
                 "look for recursion; the leaf end of each stack is kept",
             ),
             Self::NoUnwindRule => (
-                "under [truncated]: code with neither unwind data nor frame pointers",
-                "see the frame after [truncated]; build it with -fasynchronous-unwind-tables, \
-                 or have a JIT keep frame pointers. A coroutine's stack may just begin there",
+                "under [truncated]: code whose caller neither unwind data, the code itself nor a frame pointer gave",
+                "see the frame after [truncated]. If it is generated code, have its JIT keep frame pointers; if it \
+                 switches stacks, as a coroutine does, its stack may just begin there",
+            ),
+            Self::GuessedCaller => (
+                "under [truncated]: code without unwind data was crossed by its frame pointer, which may skip callers",
+                "build it with -fasynchronous-unwind-tables, and describe assembly with .cfi directives",
             ),
             Self::UnreadableFile => (
                 "under [truncated]: a program or library was deleted or changed before xprof could read it",

@@ -105,7 +105,8 @@ fn inside_a_container_xprof_sees_only_that(sandbox: &Sandbox) {
         r#"{} 600000 & until grep -q nanosleep /proc/2/stack; do sleep 0.05; done; exec "$@""#,
         &*chain
     );
-    let private = ["unshare", "--pid", "--net", "--fork", "--mount-proc", "sh", "-c", &script, "sh"];
+    let private =
+        ["unshare", "--pid", "--net", "--fork", "--mount-proc", "sh", "-c", &script, "sh"];
     for target in [["--exec", &chain.name], ["--pid", "2"]] {
         let words = [&["wall", "--group-by", "pid", "-d", "200ms"][..], &target].concat();
         let report = sandbox.start_wrapped(&private, &words).finish();

@@ -84,8 +84,10 @@ fn closed_pipes_lose_no_report(sandbox: &Sandbox) {
     let words = ["offcpu", "-o", "-", "-o", "out.folded", "--", "sleep", "0.05"];
     sandbox.wrapped(&closed, &words).finish().expect_status(0);
     Folded::parse(&sandbox.read("out.folded")).under("sleep;_start");
-    let full = sandbox
-        .wrapped(&["sh", "-c", r#"exec "$@" >/dev/full"#, "sh"], &["offcpu", "--", "sleep", "0.05"]);
+    let full = sandbox.wrapped(
+        &["sh", "-c", r#"exec "$@" >/dev/full"#, "sh"],
+        &["offcpu", "--", "sleep", "0.05"],
+    );
     assert_contains(&full.finish().expect_status(125).stderr, "to standard output: No space left");
     rescued(sandbox).under("sleep;_start");
 }

@@ -174,6 +174,11 @@ impl Walk {
                 _ => LossKind::NoFramePointer,
             };
         }
-        above(&row.rule)
+        match above(&row.rule) {
+            Above::HiddenCaller if places.namer.code.modules.is_runtimes(location) => {
+                Above::Nothing
+            }
+            above => above,
+        }
     }
 }

@@ -7,6 +7,7 @@ pub const MAX_REGISTERS: u32 = 33;
 pub const MAX_COPY_PAGES: u32 = 9;
 pub const MAX_PIECES: u32 = 20;
 pub const HOLLOW_SLOTS: u32 = 512;
+pub const MAX_RETURN_PROBES: u32 = 8;
 pub const MAX_BINARIES: u32 = 64;
 pub const MAX_TOTALS: u32 = 65536;
 pub const SEEN_BUCKETS: u32 = 65536;
@@ -64,6 +65,10 @@ pub const WATCH_UNIX_QUEUES: watch = 64;
 pub const WATCH_TCP_QUEUES: watch = 128;
 pub const WATCH_ACCEPTORS: watch = 256;
 pub type watch = ::std::os::raw::c_uint;
+pub const CPU_UNTIMED: cpu_timing = 0;
+pub const CPU_BY_SWITCHES: cpu_timing = 1;
+pub const CPU_BY_CLOCK: cpu_timing = 2;
+pub type cpu_timing = ::std::os::raw::c_uint;
 #[repr(C)]
 #[derive(bytemuck::Pod, bytemuck::Zeroable, Debug, Copy, Clone, Hash, PartialEq, Eq)]
 pub struct config {
@@ -253,6 +258,9 @@ pub struct thread {
     pub cpu_ns: u64,
     pub runtime: u64,
     pub switches: u64,
+    pub final_runtime: u64,
+    pub first_sp: u64,
+    pub first_pc: u64,
     pub fingerprint: u64,
     pub pid: u32,
     pub tid: u32,
@@ -338,6 +346,7 @@ pub const RULE_CFA_BASE: rule_kind = 5;
 pub const RULE_REALIGNED: rule_kind = 6;
 pub const RULE_FRAME_POINTER: rule_kind = 7;
 pub const RULE_SIGNAL: rule_kind = 8;
+pub const RULE_FROM_LEAF: rule_kind = 9;
 pub type rule_kind = ::std::os::raw::c_uint;
 #[repr(C)]
 #[derive(bytemuck::Pod, bytemuck::Zeroable, Debug, Copy, Clone, Hash, PartialEq, Eq)]
@@ -404,11 +413,12 @@ pub struct kernel_stack_record {
     pub id: u64,
 }
 pub const END_MISS: walk_end = 0;
-pub const END_WHOLE: walk_end = 1;
-pub const END_BROKEN: walk_end = 2;
-pub const END_TOO_DEEP: walk_end = 3;
-pub const END_COPY_SKIPPED: walk_end = 4;
-pub const END_FOREIGN: walk_end = 5;
+pub const END_FROM_LEAF: walk_end = 1;
+pub const END_WHOLE: walk_end = 2;
+pub const END_BROKEN: walk_end = 3;
+pub const END_TOO_DEEP: walk_end = 4;
+pub const END_COPY_SKIPPED: walk_end = 5;
+pub const END_FOREIGN: walk_end = 6;
 pub type walk_end = ::std::os::raw::c_uint;
 #[repr(C)]
 #[derive(bytemuck::Pod, bytemuck::Zeroable, Debug, Copy, Clone, Hash, PartialEq, Eq)]
@@ -424,6 +434,23 @@ pub struct user_stack_record {
 }
 #[repr(C)]
 #[derive(bytemuck::Pod, bytemuck::Zeroable, Debug, Copy, Clone, Hash, PartialEq, Eq)]
+pub struct replaced_return {
+    pub sp: u64,
+    pub address: u64,
+}
+#[repr(C)]
+#[derive(bytemuck::Pod, bytemuck::Zeroable, Debug, Copy, Clone, Hash, PartialEq, Eq)]
+pub struct go_stacks {
+    pub system_sp: u64,
+    pub goroutine: u64,
+    pub low: u64,
+    pub high: u64,
+    pub saved_sp: u64,
+    pub saved_pc: u64,
+    pub saved_link: u64,
+}
+#[repr(C)]
+#[derive(bytemuck::Pod, bytemuck::Zeroable, Debug, Copy, Clone, Hash, PartialEq, Eq)]
 pub struct copy_record {
     pub kind: u32,
     pub after_frame_pointer: u32,
@@ -433,6 +460,10 @@ pub struct copy_record {
     pub stack_bytes: u64,
     pub known_registers: u64,
     pub registers: [u64; 33usize],
+    pub thread_pointer: u64,
+    pub go: go_stacks,
+    pub trampoline: u64,
+    pub replaced: [replaced_return; 8usize],
 }
 #[repr(C)]
 #[derive(bytemuck::Pod, bytemuck::Zeroable, Debug, Copy, Clone, Hash, PartialEq, Eq)]

@@ -8,6 +8,7 @@ pub use generated::*;
 use xprof_core::{Label, State};
 use xprof_symbols::unwind::Copied;
 
+#[expect(clippy::large_enum_variant, reason = "one lives only while it is handled")]
 pub enum Record<'a> {
     Thread(thread_record),
     KernelStack(kernel_stack_record, Vec<u64>),

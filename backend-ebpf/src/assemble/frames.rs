@@ -3,14 +3,14 @@
 use std::collections::HashMap;
 
 use xprof_core::{FrameId, LossKind, Marker, ProfileBuilder};
-use xprof_symbols::Location;
 use xprof_symbols::names::Names;
 use xprof_symbols::unwind::End;
+use xprof_symbols::{Location, Modules};
 
 use crate::announced::Ref;
 use crate::glossary::SKIPPED;
 use crate::kernel_stacks::KernelFrames;
-use crate::user_stacks::UserStacks;
+use crate::user_stacks::{UserStack, UserStacks};
 
 pub struct Frames<'a> {
     pub stacks: &'a UserStacks,
@@ -18,6 +18,8 @@ pub struct Frames<'a> {
     pub kernel: HashMap<u64, KernelFrames>,
     /// The frames of each of the stacks' locations, which spares a lookup for every frame of every stack.
     of_locations: Vec<Vec<FrameId>>,
+    /// Likewise, whether a walk has only guessed at its caller.
+    is_left_by_guess: Vec<bool>,
 }
 
 /// Frames, root first, and what is wrong with them if anything is.
@@ -27,10 +29,20 @@ pub struct Stack {
 }
 
 impl<'a> Frames<'a> {
-    pub fn new(stacks: &'a UserStacks, names: Names, kernel: HashMap<u64, KernelFrames>) -> Self {
+    pub fn new(
+        stacks: &'a UserStacks,
+        modules: &Modules,
+        names: Names,
+        kernel: HashMap<u64, KernelFrames>,
+    ) -> Self {
         let frames_of = |location| names.frames.get(location).cloned().unwrap_or_default();
         Self {
             of_locations: stacks.locations.iter().map(frames_of).collect(),
+            is_left_by_guess: stacks
+                .locations
+                .iter()
+                .map(|&it| modules.is_left_by_guess(it))
+                .collect(),
             stacks,
             names,
             kernel,
@@ -52,8 +64,11 @@ impl<'a> Frames<'a> {
     }
 
     pub fn join(&self, user_stack: Ref, kernel_stack: u64, profile: &mut ProfileBuilder) -> Stack {
-        let mut flaw = match self.stacks.announced.get(user_stack).map(|stack| stack.end) {
-            Some(End::Truncated(why)) => Some(why),
+        let has_guess =
+            |frames: &[u32]| frames.iter().any(|&at| self.is_left_by_guess[at as usize]);
+        let mut flaw = match self.stacks.announced.get(user_stack) {
+            Some(&UserStack { end: End::Truncated(why), .. }) => Some(why),
+            Some(stack) if has_guess(&stack.frames) => Some(LossKind::GuessedCaller),
             None if user_stack == SKIPPED => Some(LossKind::Unsampled),
             None if user_stack != Ref::None => Some(LossKind::StackLost),
             _ => None,

@@ -61,7 +61,7 @@ impl Assembler {
         let mut judge = Judge {
             plan: &self.plan,
             glossary,
-            frames: Frames::new(&glossary.stacks, names, kernel),
+            frames: Frames::new(&glossary.stacks, &modules, names, kernel),
             modules: &modules,
             symbols: self.kernel.symbols(),
             functions: &self.functions,

@@ -208,6 +208,9 @@ impl EbpfCapture {
             // Loading it later would need the kernel's types again, just when xprof is in trouble.
             self.probes.sweep("xprof_revisit", "task")?;
         }
+        if matches!(self.request.plan, Plan::OnCpu { .. }) {
+            self.probes.sweep("xprof_clocks", "task")?;
+        }
         if let Some(tree) = &self.request.target.tree {
             for pid in &tree.roots {
                 self.tables.roots.insert(&pid.0, 1).map_err(failure("list the target's pids"))?;
@@ -236,6 +239,20 @@ impl EbpfCapture {
 
     fn sweep_over(&mut self, name: &str, over: &str) -> Result<(), Failure> {
         self.probes.sweep(name, over)?.run(|| self.inbox.read_backlog(&self.tables.threads))
+    }
+
+    fn read_last_clocks(&mut self) {
+        if !matches!(self.request.plan, Plan::OnCpu { .. }) {
+            return;
+        }
+        if let Err(failure) = self.sweep("xprof_clocks") {
+            self.notice(format!(
+                "The last CPU time of each thread is missing: xprof {}.",
+                failure.cause
+            ));
+        }
+        // A thread that has just been reaped is in no sweep. Its clock is read as the kernel frees it.
+        sys::wait_for_running_probes();
     }
 
     /// A scan is slow, so it waits until the process that the last one found has gone. A process that
@@ -336,6 +353,7 @@ impl Capture for EbpfCapture {
     fn stop(&mut self, hurry: &dyn Fn() -> bool) -> Result<(), Failure> {
         self.window = self.inbox.unwinder.control.close_window(self.window, machine::now);
         sys::wait_for_running_probes();
+        self.read_last_clocks();
         self.revisit_all();
         self.inbox.read_backlog(&self.tables.threads);
         self.retake_if_due(true).unwrap_or_else(|error| self.note_error(&error));

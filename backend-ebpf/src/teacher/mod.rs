@@ -42,7 +42,7 @@ impl Teacher {
     /// Waits recur at the same instructions, but samples land anywhere. For a `sampled` one, the
     /// code around it is taught too.
     pub fn teach(&mut self, space: u64, pc: u64, row: &Row, sampled: bool) {
-        let Some(rule) = kernel_rule(&row.rule).map(bytemuck::cast) else { return };
+        let rule = bytemuck::cast(kernel_rule(&row.rule).unwrap_or(plain(abi::RULE_FROM_LEAF)));
         self.store(mix(space, pc), rule);
         if sampled {
             let span = |address: u64| address >> abi::RULE_SPAN_SHIFT;
@@ -90,7 +90,10 @@ fn kernel_rule(rule: &Rule) -> Option<rule> {
             let step = kernel_step(&arch::frame_pointer_step())?;
             Some(rule { kind: abi::RULE_FRAME_POINTER as u8, ..step })
         }
-        Rule::Step(step) if step.signal => Some(plain(abi::RULE_SIGNAL)),
+        Rule::Step(step) if step.signal => {
+            (*step == arch::signal_step()).then(|| plain(abi::RULE_SIGNAL))
+        }
+        Rule::Switch(..) => None,
         Rule::Step(step) => kernel_step(step),
     }
 }

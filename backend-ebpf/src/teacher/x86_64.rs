@@ -14,7 +14,7 @@ pub fn kernel_step(step: &Step) -> Option<rule> {
         Cfa::Offset { register: arch::SP, offset } => (abi::RULE_CFA_SP, offset),
         Cfa::Offset { register: arch::FP, offset } => (abi::RULE_CFA_FP, offset),
         Cfa::Offset { register: arch::BASE, offset } => (abi::RULE_CFA_BASE, offset),
-        Cfa::Stored { register: arch::FP, offset, addend: 0 }
+        Cfa::Stored { register: arch::FP, offset }
             if step.place_of(arch::FP) == Some(Place::AtRegister(arch::FP, 0)) =>
         {
             fp_slot = Some(abi::SLOT_UNCHANGED as u8);

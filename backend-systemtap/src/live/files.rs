@@ -10,7 +10,7 @@ use xprof_core::{Failure, Pid, Target, Tid};
 use xprof_host::{binary, process};
 use xprof_script_capture::Selection;
 use xprof_symbols::names::build_id;
-use xprof_symbols::postgres::Server;
+use xprof_symbols::runtime_with_state;
 
 use crate::script::Probed;
 
@@ -86,7 +86,7 @@ pub fn of(target: &Target, command: Option<&Path>, asked: &[PathBuf]) -> Result<
 
 pub fn probed(target: &Target, files: &BTreeSet<PathBuf>) -> Probed {
     let is_server =
-        |path: &&PathBuf| File::open(path).is_ok_and(|it| Server::recognise(&it).is_some());
+        |path: &&PathBuf| File::open(path).is_ok_and(|it| runtime_with_state(&it).is_some());
     Probed {
         programs: target.programs.iter().map(|program| program.name.clone()).collect(),
         servers: files.iter().filter(is_server).map(|path| path.display().to_string()).collect(),

@@ -65,11 +65,22 @@ impl ThisMachine {
         let cursor = Cursor { pc, registers, after_frame_pointer: false };
         let read = |address, length| process::read_memory(moment.tid, address, length);
         let (mut memory, mut found) = (StackMemory::new(&[], Some(&read)), Vec::new());
-        let walker = Walker { code: &mut self.places.namer.code, moment, process: &read };
+        let walker = Walker {
+            code: &mut self.places.namer.code,
+            moment,
+            thread: Default::default(),
+            process: &read,
+        };
         let end = walker.walk(cursor, &mut memory, USER_FRAMES, |step| found.push(step.location));
         self.stuck.extend(memory.refusal.map(|why| (moment.pid, why)));
         let flaw = match end {
-            End::Whole => None,
+            End::Whole => {
+                let modules = &self.places.namer.code.modules;
+                found
+                    .iter()
+                    .any(|&it| modules.is_left_by_guess(it))
+                    .then_some(LossKind::GuessedCaller)
+            }
             End::Truncated(_) if memory.refusal.is_some() => memory.refusal,
             End::Truncated(LossKind::BeyondCopy) => Some(LossKind::NoUnwindRule),
             End::Truncated(why) => Some(why),

@@ -133,7 +133,7 @@ impl Aggregate {
         self.profile = new.builder;
     }
 
-    /// `oncpu` measures no time, so there each sample goes on standing for one period.
+    /// Where `oncpu` has measured no time, as with a script, each sample goes on standing for one period.
     fn divide_cpu_time(&mut self) {
         let mut samples = BTreeMap::<Option<ThreadId>, (Vec<SampleId>, Vec<u64>)>::new();
         for (id, sample) in (0..).map(SampleId).zip(self.profile.samples()) {
@@ -144,8 +144,9 @@ impl Aggregate {
             }
         }
         let is_measured = !matches!(self.plan, Plan::OnCpu { .. });
-        for (thread, (ids, counts)) in samples.into_iter().filter(|_| is_measured) {
-            let parts = divide(self.cpu_time.remove(&thread).unwrap_or_default(), &counts);
+        for (thread, (ids, counts)) in samples {
+            let time = self.cpu_time.remove(&thread).or(is_measured.then_some(Nanos::ZERO));
+            let parts = time.map(|time| divide(time, &counts)).unwrap_or_default();
             ids.into_iter()
                 .zip(parts)
                 .for_each(|(id, it)| self.profile.tally_mut(id).total_ns = it);

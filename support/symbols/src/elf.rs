@@ -5,16 +5,19 @@
 
 use std::ops::Range;
 
-use object::read::elf::{Dyn, ElfFile64, FileHeader, ProgramHeader, SectionHeader, Sym};
+use object::read::elf::{Dyn, ElfFile64, FileHeader, ProgramHeader};
 use object::{
     CompressedFileRange, CompressionFormat, LittleEndian as Le, Object, ObjectSection, ReadRef, elf,
 };
+use xprof_runtimes::Runtime;
 
 use crate::allowance::{Budgeted, Claim};
+use crate::names::elf_symbols;
 use crate::names::symbol_table::SymbolTable;
+use crate::runtime::Shown;
 
 /// No section, packed or unpacked, is read beyond this size.
-const LARGEST_SECTION: u64 = 2 << 30;
+pub const LARGEST_SECTION: u64 = 2 << 30;
 /// The most that deflate can pack. Memory for the size that a section claims is taken before unpacking.
 const LARGEST_RATIO: u64 = 1032;
 
@@ -30,6 +33,13 @@ struct Segment {
     offsets: Range<u64>,
     address: u64,
     is_code: bool,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Purpose {
+    Naming,
+    /// And naming.
+    Unwinding,
 }
 
 /// Addresses are those of the link, before the file is loaded anywhere.
@@ -50,12 +60,21 @@ pub struct Image {
     pub symbols: SymbolTable,
     pub eh_frame: Section,
     pub eh_frame_hdr: Section,
-    /// Sections of linker-made code, which may have no unwind data.
+    pub debug_frame: Vec<u8>,
+    /// The linker's sections of stubs, which jump to functions.
     pub stubs: Vec<(&'static str, Range<u64>)>,
+    /// Of the sections that begin with a function.
+    pub starts: Vec<u64>,
+    /// One whose own tables describe some of the code.
+    pub runtime: Option<Box<dyn Runtime>>,
 }
 
 impl Image {
-    pub fn read<'data, R: ReadRef<'data>>(data: R, claim: &Claim) -> Option<Self> {
+    pub fn read<'data, R: ReadRef<'data>>(
+        data: R,
+        purpose: Purpose,
+        claim: &Claim,
+    ) -> Option<Self> {
         let data = Budgeted::new(data, claim);
         let file = Elf::parse(data).ok()?;
         let headers = file.elf_program_headers();
@@ -90,24 +109,51 @@ impl Image {
             has_dwarf: file.has_debug_symbols(),
             is_unstripped: file.has_debug_symbols() || !file.elf_symbol_table().is_empty(),
             symbols: SymbolTable::default(),
-            eh_frame: read_section(&file, ".eh_frame").unwrap_or_default(),
+            eh_frame: Section::default(),
             eh_frame_hdr: eh_frame_hdr.unwrap_or_default(),
-            stubs: [".plt", ".plt.sec", ".plt.got", ".iplt", ".init", ".fini"]
+            debug_frame: Vec::new(),
+            stubs: [".plt", ".plt.sec", ".plt.got", ".iplt"].into_iter().filter_map(stub).collect(),
+            starts: [".init", ".fini"]
                 .into_iter()
-                .filter_map(stub)
+                .filter_map(|it| Some(stub(it)?.1.start))
                 .collect(),
+            runtime: None,
         };
-        if image.eh_frame.bytes.is_empty() {
-            image.eh_frame = image.eh_frame_by_header(data).unwrap_or_default();
+        if purpose == Purpose::Unwinding {
+            image.read_unwind_data(&file, claim);
         }
         // If memory is short, unwinding matters more than names.
-        image.symbols = read_symbols(&file, claim);
+        image.symbols = elf_symbols::read(&file, claim);
         Some(image)
     }
 
+    fn read_unwind_data<'data, R: ReadRef<'data>>(&mut self, file: &Elf<'data, R>, claim: &Claim) {
+        let named = read_section(file, ".eh_frame").filter(|it| !it.bytes.is_empty());
+        self.eh_frame = named.or_else(|| self.eh_frame_by_header(file.data())).unwrap_or_default();
+        self.runtime = xprof_runtimes::describing(&Shown(file));
+        // Unpacking zstd does not stop at the size that a section claims.
+        let packing =
+            file.section_by_name(".debug_frame").and_then(|it| it.compressed_file_range().ok());
+        let packing = packing
+            .filter(|it| it.format != CompressionFormat::Zstandard && self.runtime.is_none());
+        if packing.is_some_and(|it| claim.grow(it.uncompressed_size)) {
+            self.debug_frame = read_section(file, ".debug_frame").unwrap_or_default().bytes;
+        }
+    }
+
+    /// Of its call frame information.
+    pub fn frame_bytes(&self) -> usize {
+        self.eh_frame.bytes.len() + self.debug_frame.len()
+    }
+
     pub fn bytes(&self) -> usize {
-        let sections = self.eh_frame.bytes.len() + self.eh_frame_hdr.bytes.len();
-        sections + self.symbols.bytes() + size_of_val(&self.segments[..])
+        let tables =
+            self.eh_frame_hdr.bytes.len() + self.runtime.as_ref().map_or(0, |it| it.bytes());
+        self.frame_bytes() + tables + self.symbols.bytes() + size_of_val(&self.segments[..])
+    }
+
+    pub fn runtime_at(&self, address: u64) -> Option<&dyn Runtime> {
+        self.runtime.as_deref().filter(|runtime| runtime.own_code().contains(&address))
     }
 
     /// The addresses of each segment that holds code.
@@ -179,32 +225,19 @@ pub fn read_section<'data, R: ReadRef<'data>>(file: &Elf<'data, R>, name: &str) 
     Some(Section { address: section.address(), bytes })
 }
 
-fn read_symbols<'data, R: ReadRef<'data>>(file: &Elf<'data, R>, claim: &Claim) -> SymbolTable {
-    let mut table = SymbolTable::default();
-    for symbols in [file.elf_symbol_table(), file.elf_dynamic_symbol_table()] {
-        let section = file.elf_section_table().section(symbols.string_section()).ok();
-        let section = section.filter(|section| section.sh_size(Le) <= LARGEST_SECTION);
-        let Some(names) = section.and_then(|section| section.data(Le, file.data()).ok()) else {
-            continue;
-        };
-        if !claim.grow((symbols.len() * SymbolTable::SYMBOL_BYTES) as u64) {
-            continue;
-        }
-        let first_name = table.add_names(names);
-        for symbol in symbols.iter().filter(|symbol| !symbol.is_undefined(Le)) {
-            let name = symbol.st_name(Le) as usize;
-            let add = match symbol.st_type() {
-                _ if name >= names.len() => continue,
-                elf::STT_FUNC | elf::STT_GNU_IFUNC => SymbolTable::add,
-                elf::STT_OBJECT => SymbolTable::add_variable,
-                _ => continue,
-            };
-            let exported = symbol.st_bind() != elf::STB_LOCAL;
-            add(&mut table, symbol.st_value(Le), symbol.st_size(Le), first_name + name, exported);
-        }
-    }
-    table.drop_excess();
-    table
+/// The last entries of a section of relocations, up to `most`.
+pub fn relocations<'data, R: ReadRef<'data>>(
+    file: &Elf<'data, R>,
+    name: &str,
+    most: u64,
+) -> &'data [elf::Rela64<Le>] {
+    const ENTRY_BYTES: u64 = size_of::<elf::Rela64<Le>>() as u64;
+    let read = |(offset, size): (u64, u64)| {
+        let count = (size.min(LARGEST_SECTION) / ENTRY_BYTES).min(most);
+        let start = offset.checked_add((size / ENTRY_BYTES - count) * ENTRY_BYTES)?;
+        file.data().read_slice_at(start, count as usize).ok()
+    };
+    file.section_by_name(name).and_then(|it| read(it.file_range()?)).unwrap_or_default()
 }
 
 #[cfg(test)]
@@ -212,7 +245,7 @@ mod tests {
     use super::*;
 
     fn read(bytes: &[u8]) -> Option<Image> {
-        Image::read(bytes, &Claim::default())
+        Image::read(bytes, Purpose::Unwinding, &Claim::default())
     }
 
     #[test]
@@ -227,7 +260,7 @@ mod tests {
                 let table = crate::unwind::Table::new(&image);
                 for address in (0..vdso.len() as u64).step_by(251) {
                     table.row(&image, address, &|_, _| None);
-                    image.symbols.sort();
+                    image.symbols.choose_names(true);
                     image.symbols.covering(address);
                 }
             }

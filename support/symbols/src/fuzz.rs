@@ -16,7 +16,6 @@ use crate::module::{Content, Loaded, Module};
 use crate::names::debug_file::Places;
 use crate::names::module_names::ModuleNames;
 use crate::names::perf_map::PerfMap;
-use crate::postgres::{self, Server};
 
 /// Of an input's functions or addresses, so many are looked up.
 const MOST_TRIED: usize = 24;
@@ -40,18 +39,22 @@ fn places(Loaded { image, .. }: &Loaded) -> Vec<u64> {
     let functions = image.symbols.functions().map(|(_, range)| range).take(MOST_TRIED);
     let ranges = functions.chain(image.stubs.iter().map(|(_, range)| range.clone()));
     let inside = ranges.flat_map(|it| [it.start, it.start.midpoint(it.end), it.end]);
-    inside.chain(image.entry).chain([0, u64::MAX]).collect()
+    let in_runtime =
+        image.runtime.iter().map(|it| it.own_code()).map(|it| it.start.midpoint(it.end));
+    inside.chain(in_runtime).chain(image.entry).chain([0, u64::MAX]).collect()
 }
 
 pub fn elf(data: &[u8]) {
     let file = file_of(data);
     crate::kernel_module_info(data);
-    if let Some(server) = Server::recognise(&file) {
+    if let Some(server) = crate::runtime_with_state(&file)
+        && let Some(watched) = server.watched()
+    {
         let memory = |at: u64, most| {
             Some(data.iter().skip(at as usize % data.len()).take(most).copied().collect())
         };
-        server.read_query(&memory, 0, 100);
-        server.name_event(server.read_wait_event(&memory, 0).unwrap_or(0x0100_0999), &memory, 0);
+        watched.read_query(&memory, 0, 100);
+        server.name_event(watched.read_wait_event(&memory, 0).unwrap_or(0x0100_0999), &memory, 0);
     }
     let links = Elf::parse(&ReadCache::new(&file)).map(|it| Links::read(&it)).unwrap_or_default();
     let Ok(loaded) = &Loaded::read(&file, Extent::All) else { return };
@@ -69,7 +72,7 @@ pub fn elf(data: &[u8]) {
     let content = Content::read(&file, "input".as_ref(), &Places::default());
     let debug = content.loaded().and_then(|loaded| loaded.debug.clone()).unwrap_or_default();
     let module = Module { path: "input".into(), content, origin: None };
-    let (names, mut profile) = (ModuleNames::of(debug), ProfileBuilder::default());
+    let (names, mut profile) = (ModuleNames::of(debug, None), ProfileBuilder::default());
     for offset in offsets {
         module.row(offset);
         names.frames(&module, offset, &mut profile);
@@ -104,7 +107,7 @@ pub fn names(data: &[u8]) {
 }
 
 pub fn sql(data: &[u8]) {
-    let plain = postgres::without_literals(&String::from_utf8_lossy(data));
+    let plain = xprof_runtimes::without_literals(&String::from_utf8_lossy(data));
     // Only a quoted name may hold a quote.
     assert!(plain.contains('"') || !plain.contains('\''), "a literal survives in {plain}");
 }

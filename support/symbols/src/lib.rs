@@ -3,7 +3,7 @@
 //! [`Mappings`] knows what each process had mapped at any moment. [`Code`] turns an address into a
 //! [`Location`] in a file, which a loader reads while it still can and then closes. [`unwind`] follows a
 //! stack by the rules of those files, and [`names`] names the locations later.
-//! [`Jumps`], [`functions`] and [`postgres`] hold what `lockwait` needs to know about programs.
+//! [`Jumps`] and [`functions`] hold what `lockwait` needs to know about programs.
 //!
 //! This crate is internal to xprof; its interface may change in any version.
 // It is for a live trace, which macOS cannot take.
@@ -22,7 +22,7 @@ mod kernel_module;
 mod mappings;
 mod module;
 pub mod names;
-pub mod postgres;
+mod runtime;
 pub mod unwind;
 
 pub use allowance::bytes_of_files;
@@ -32,3 +32,4 @@ pub use jumps::Jumps;
 pub use kernel_module::kernel_module_info;
 pub use mappings::{Mapping, Mappings, Source};
 pub use module::Modules;
+pub use runtime::runtime_with_state;

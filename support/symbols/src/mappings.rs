@@ -13,6 +13,8 @@ use xprof_host::process::CodeRegion;
 
 /// Stands for the path of a deleted file, which FreeBSD forgets.
 const DELETED: &str = "[deleted]";
+/// The paths that the kernel gives shared memory and huge pages.
+const ANONYMOUS: [&str; 2] = ["/dev/zero", "/anon_hugepage"];
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct FileId {
@@ -36,7 +38,10 @@ impl Source {
         let path = without_deleted(name);
         if name == b"[vdso]" {
             Self::Vdso
-        } else if inode == 0 || !name.starts_with(b"/") || path.as_os_str() == "/dev/zero" {
+        } else if inode == 0
+            || !name.starts_with(b"/")
+            || ANONYMOUS.iter().any(|it| path.as_os_str() == *it)
+        {
             Self::Anonymous
         } else {
             Self::File(Rc::new(FileId { path: path.into(), device: Some(device), inode }))
@@ -66,18 +71,33 @@ impl Mapping {
         Self { start, end, offset, source, since, module: Rc::default() }
     }
 
-    /// An executable mapping from a line of /proc/PID/maps.
-    fn parse(line: &[u8], since: Nanos) -> Option<Self> {
+    /// From a line of /proc/PID/maps, with whether it is executable.
+    fn parse(line: &[u8], since: Nanos) -> Option<(Self, bool)> {
         let mut fields = line.splitn(6, |&byte| byte == b' ');
         let mut text = || str::from_utf8(fields.next()?).ok();
         let hex = |text| u64::from_str_radix(text, 16).ok();
         let (start, end) = text()?.split_once('-')?;
-        text().filter(|permissions| permissions.contains('x'))?;
+        let is_code = text()?.contains('x');
         let (offset, (major, minor)) = (hex(text()?)?, text()?.split_once(':')?);
         let (device, inode) = ((hex(major)? as u32, hex(minor)? as u32), text()?.parse().ok()?);
         let source =
             Source::new(fields.next().unwrap_or_default().trim_ascii_start(), device, inode);
-        Some(Self::new(hex(start)?, hex(end)?.checked_sub(hex(start)?)?, offset, source, since))
+        let length = hex(end)?.checked_sub(hex(start)?)?;
+        Some((Self::new(hex(start)?, length, offset, source, since), is_code))
+    }
+
+    /// Some programs copy their code onto huge pages, in its old place. That leaves anonymous code right between
+    /// two mappings of the file, each given with whether it is code, and those tell which part of it was there.
+    fn moved_from_file(&self, before: Option<&(Self, bool)>, after: &(Self, bool)) -> Option<Self> {
+        let is_file = matches!(after.0.source, Source::File(_));
+        (self.source == Source::Anonymous && is_file && after.0.start == self.end).then_some(())?;
+        let before = before.filter(|it| it.0.end == self.start && it.0.source == after.0.source);
+        let from_after = after.0.offset.checked_sub(self.end - self.start);
+        let offset = match before.map(|it| (it.0.offset_of(self.start), it.1)) {
+            Some((offset, is_code)) if is_code || Some(offset) == from_after => offset,
+            _ => from_after.filter(|_| after.1)?,
+        };
+        Some(Self { offset, source: after.0.source.clone(), ..self.clone() })
     }
 
     fn of_region(region: &CodeRegion, since: Nanos) -> Self {
@@ -162,6 +182,13 @@ impl Layout {
         }
     }
 
+    /// Whether it takes the place of a part of the program, which is the lowest file and is never unloaded.
+    fn is_moved_program(&self, new: &Mapping) -> bool {
+        let lowest = self.current.values().find(|it| matches!(it.source, Source::File(_)));
+        new.source == Source::Anonymous
+            && lowest.is_some_and(|it| it.start <= new.start && new.end <= it.end)
+    }
+
     /// True if `new` hides other code.
     fn insert(&mut self, new: Mapping) -> bool {
         let hidden: Vec<Mapping> = self.overlapping(&new).cloned().collect();
@@ -226,7 +253,8 @@ impl Mappings {
 
     /// True if the mapping hides other code, so that what was learnt about its addresses is void.
     pub fn map(&mut self, pid: Pid, mapping: Mapping) -> bool {
-        mapping.start < mapping.end && self.latest(pid).insert(mapping)
+        let layout = self.latest(pid);
+        mapping.start < mapping.end && !layout.is_moved_program(&mapping) && layout.insert(mapping)
     }
 
     pub fn main_thread_exited(&mut self, pid: Pid) {
@@ -284,7 +312,13 @@ impl Mappings {
     pub fn add_snapshot(&mut self, pid: Pid, time: Nanos, maps: &[u8]) {
         let since = self.latest(pid).since;
         let lines = maps.split(|&byte| byte == b'\n');
-        self.fill_in(pid, time, lines.filter_map(|line| Mapping::parse(line, since)));
+        let all = Vec::from_iter(lines.filter_map(|line| Mapping::parse(line, since)));
+        let code = all.iter().enumerate().filter(|it| it.1.1).map(|(at, (mapping, _))| {
+            let moved =
+                all.get(at + 1).and_then(|after| mapping.moved_from_file(all[..at].last(), after));
+            moved.unwrap_or_else(|| mapping.clone())
+        });
+        self.fill_in(pid, time, code);
     }
 
     /// Likewise for what FreeBSD's sysctl said.

@@ -12,8 +12,9 @@ use xprof_core::LossKind;
 use xprof_host::machine;
 use xprof_waits::locks::Vocabulary;
 
+use crate::Location;
 use crate::allowance::Claim;
-use crate::elf::Image;
+use crate::elf::{Image, Purpose};
 use crate::files::{Excerpts, Extent, Origin, Stamp};
 use crate::names::debug_file::Places;
 use crate::names::debug_info::DebugInfo;
@@ -42,21 +43,22 @@ impl Loaded {
         let claim = Claim::default();
         let length =
             data.len().ok().filter(|&it| it <= LARGEST_FILE).ok_or(LossKind::FileTooLarge)?;
-        let image = Image::read(data, &claim);
-        let lacks_rules = image.as_ref().is_none_or(|image| image.eh_frame.bytes.is_empty());
+        let image = Image::read(data, Purpose::Unwinding, &claim);
+        let lacks_rules = image.as_ref().is_none_or(|image| image.frame_bytes() == 0);
         // The entries of its unwind data are listed, which takes no more than the data twice.
-        let lists = 2 * image.as_ref().map_or(0, |image| image.eh_frame.bytes.len() as u64);
+        let lists = 2 * image.as_ref().map_or(0, |image| image.frame_bytes() as u64);
         if lacks_rules && claim.was_refused() || !claim.grow(lists) {
             return Err(LossKind::FileTooLarge);
         }
         let image = image.ok_or(LossKind::UnreadableFile)?;
-        let (table, excerpts) =
-            (Table::new(&image), Excerpts::read(&image, extent, length, read, &claim));
+        let mut table = Table::new(&image);
+        let excerpts = Excerpts::read(&image, &table.undescribed, extent, length, read, &claim);
+        table.derive(&image, &excerpts);
         claim.shrink_to(image.bytes() + table.bytes() + excerpts.bytes());
         Ok(Self { image, table, excerpts, stamp: Stamp::default(), debug: None, claim })
     }
 
-    /// Its symbols are not sorted yet, and so have all their aliases.
+    /// Its symbols still have all their aliases.
     pub fn read(file: &File, extent: Extent) -> Result<Self, LossKind> {
         let stamp = Stamp::of(&file.metadata().map_err(|_| LossKind::UnreadableFile)?);
         let read = |offset, bytes: &mut [u8]| file.read_exact_at(bytes, offset).is_ok();
@@ -64,11 +66,16 @@ impl Loaded {
     }
 
     /// The code at these addresses.
-    pub fn code(&self, range: &Range<u64>) -> Option<Vec<u8>> {
+    pub fn code(&self, range: &Range<u64>) -> Option<&[u8]> {
         const LARGEST_FUNCTION: u64 = 16 << 20;
         let length =
             range.end.checked_sub(range.start).filter(|&length| length <= LARGEST_FUNCTION)?;
         self.excerpts.get(self.image.offset_of(range.start)?, length as usize)
+    }
+
+    /// Reads code around an offset of the file.
+    pub fn code_around<'a>(&'a self, offset: u64) -> impl Fn(i64, usize) -> Option<&'a [u8]> {
+        move |from, length| self.excerpts.get(offset.checked_add_signed(from)?, length)
     }
 }
 
@@ -106,7 +113,8 @@ impl Content {
             VOCABULARY.is_library(&path.file_name().unwrap_or_default().to_string_lossy());
         let loaded = Loaded::read(file, if has_locks { Extent::All } else { Extent::ForUnwinding });
         loaded.map_or_else(Self::Unread, |mut loaded| {
-            loaded.image.symbols.sort();
+            // A C library gives its functions many names, and is never linked so that functions are folded.
+            loaded.image.symbols.choose_names(!has_locks);
             loaded.debug = DebugInfo::read_early(file, path, &loaded.image, places).map(Arc::new);
             Self::Elf(Arc::new(loaded))
         })
@@ -119,7 +127,7 @@ impl Content {
             part.map(|part| to.copy_from_slice(part)).is_ok()
         };
         Loaded::of(&bytes[..], Extent::All, &read).map_or_else(Self::Unread, |mut loaded| {
-            loaded.image.symbols.sort();
+            loaded.image.symbols.choose_names(false);
             Self::Elf(Arc::new(loaded))
         })
     }
@@ -129,7 +137,7 @@ impl Content {
 pub fn read_image(file: &File) -> Option<(Image, Claim)> {
     file.metadata().ok().filter(|meta| meta.len() <= LARGEST_FILE)?;
     let claim = Claim::default();
-    let image = Image::read(&ReadCache::new(file), &claim)?;
+    let image = Image::read(&ReadCache::new(file), Purpose::Naming, &claim)?;
     claim.shrink_to(image.bytes());
     Some((image, claim))
 }
@@ -153,9 +161,7 @@ impl Module {
         let Some(address) = loaded.image.address_of(offset) else {
             return Row::single(Rule::Broken(LossKind::NoUnwindRule));
         };
-        let code =
-            |from: i64, length| loaded.excerpts.get(offset.checked_add_signed(from)?, length);
-        loaded.table.row(&loaded.image, address, &code)
+        loaded.table.row(&loaded.image, address, &loaded.code_around(offset))
     }
 }
 
@@ -164,4 +170,28 @@ impl Module {
 pub struct Modules {
     pub(crate) files: HashMap<u32, Module>,
     pub(crate) perf_maps: HashMap<u32, PerfMapFile>,
+}
+
+impl Modules {
+    fn loaded_at(&self, location: Location) -> Option<(&Module, &Loaded, u64)> {
+        let Location::File { module, offset } = location else { return None };
+        let module = self.files.get(&module)?;
+        Some((module, module.content.loaded()?, offset))
+    }
+
+    /// Whether a walk leaves this place of a file by the frame pointer, for want of anything better. If the code
+    /// keeps none, that skips callers.
+    pub fn is_left_by_guess(&self, location: Location) -> bool {
+        self.loaded_at(location).is_some_and(|(module, loaded, offset)| {
+            loaded.image.address_of(offset).is_some_and(|at| loaded.table.may_lack_rule(at))
+                && module.row(offset).rule == Rule::FramePointer
+        })
+    }
+
+    /// Whether this is Go's code, which keeps frame pointers although its rules do not use them.
+    pub fn is_runtimes(&self, location: Location) -> bool {
+        self.loaded_at(location).is_some_and(|(_, Loaded { image, .. }, offset)| {
+            image.address_of(offset).and_then(|at| image.runtime_at(at)).is_some()
+        })
+    }
 }

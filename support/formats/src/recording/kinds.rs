@@ -30,6 +30,7 @@ words!(loss_word, loss_kind, LossKind {
     BeyondCopy "beyond-copy",
     TooDeep "too-deep",
     NoUnwindRule "no-unwind-rule",
+    GuessedCaller "guessed-caller",
     UnreadableFile "unreadable-file",
     UnreadableProcess "unreadable-process",
     SlowFile "slow-file",

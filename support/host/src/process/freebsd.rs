@@ -35,6 +35,11 @@ pub fn start_time(pid: Pid) -> Option<Nanos> {
     Some(Nanos(start.tv_sec as u64 * 1_000_000_000 + start.tv_usec as u64 * 1000))
 }
 
+/// Nothing tells here whether the parent still runs the program that it forked.
+pub fn forked_from(_: Pid) -> Option<Pid> {
+    None
+}
+
 pub fn code_regions(pid: Pid) -> io::Result<Vec<CodeRegion>> {
     // The kernel takes the process's memory lock, and looks its files up.
     let ask = move || sysctl::whole(libc::KERN_PROC_VMMAP, pid.0);

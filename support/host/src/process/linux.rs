@@ -53,6 +53,13 @@ pub fn all() -> Vec<Listed> {
     numbers_in("/proc").filter_map(list).collect()
 }
 
+/// The parent, if the process is a fork of it and neither has run another program since.
+pub fn forked_from(pid: Pid) -> Option<Pid> {
+    let read = |pid: Pid| Stat::read(format!("/proc/{pid}/stat"));
+    let own = read(pid)?;
+    own.is_copy_of(&read(own.parent)?).then_some(own.parent)
+}
+
 /// When the process started, since 1970, to a clock tick.
 pub fn start_time(pid: Pid) -> Option<Nanos> {
     const START_FIELD_AFTER_NAME: usize = 19;

@@ -6,6 +6,7 @@ use xprof_core::Pid;
 
 use crate::patience;
 
+const PF_FORKNOEXEC: u32 = 0x40;
 const PF_KTHREAD: u32 = 0x0020_0000;
 
 #[derive(Debug, PartialEq, Eq)]
@@ -15,6 +16,9 @@ pub struct Stat {
     pub parent: Pid,
     pub is_kernel: bool,
     threads: u32,
+    /// Where its main stack begins, which an exec chooses anew.
+    first_stack: u64,
+    has_only_forked: bool,
 }
 
 impl Stat {
@@ -37,7 +41,14 @@ impl Stat {
             parent: Pid(number(4)?),
             is_kernel: number(9)? & PF_KTHREAD != 0,
             threads: number(20)?,
+            first_stack: field(28).and_then(|it| it.parse().ok()).unwrap_or(0),
+            has_only_forked: number(9)? & PF_FORKNOEXEC != 0,
         })
+    }
+
+    /// Whether it began as a copy of the program that `parent` still runs.
+    pub fn is_copy_of(&self, parent: &Self) -> bool {
+        self.has_only_forked && self.first_stack != 0 && self.first_stack == parent.first_stack
     }
 
     /// A process outlives its main thread, whose state this is.

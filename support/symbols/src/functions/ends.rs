@@ -89,7 +89,7 @@ pub fn find(loaded: &Loaded, links: &Links, function: Range<u64>) -> Option<Ends
     let mut done = 0;
     while let Some(part) = parts.get(done).cloned() {
         done += 1;
-        let exits = loaded.code(&part).and_then(|code| arch::exits(&code, &part));
+        let exits = loaded.code(&part).and_then(|code| arch::exits(code, &part));
         if exits.is_none() && done == 1 {
             return None;
         }
@@ -122,7 +122,7 @@ fn destination(loaded: &Loaded, links: &Links, exit: Exit) -> Slot {
             if loaded.image.stubs.iter().any(|(_, stubs)| stubs.contains(&target)) =>
         {
             let stub = loaded.code(&(target..target.saturating_add(arch::STUB_BYTES)));
-            stub.and_then(|code| arch::stub_slot(&code, target))
+            stub.and_then(|code| arch::stub_slot(code, target))
         }
         Exit::Jump(target) => return Slot::Own(target),
         Exit::JumpThrough(slot) => Some(slot),

@@ -1,7 +1,7 @@
 //! Finds the functions that `--function` means, and where to probe them.
 
 pub(crate) mod ends;
-mod x86_64;
+pub(crate) mod x86_64;
 
 use std::collections::BTreeMap;
 use std::fs::File;

@@ -60,7 +60,7 @@ impl DebugInfo {
 
     pub fn of(debug: DebugFile, places: &Places, largest: u64) -> Self {
         let DebugFile { file, path, mut image, claim } = debug;
-        image.symbols.sort();
+        image.symbols.choose_names(true);
         let sections = image.has_dwarf.then(|| Sections::read(&file, &path, places, largest));
         Self {
             symbols: image.symbols,

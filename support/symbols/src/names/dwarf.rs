@@ -1,25 +1,27 @@
 //! Inlined calls, files and lines, from DWARF.
 
-use std::convert::Infallible;
 use std::fs::File;
 use std::ops::Deref;
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::Arc;
 
+use addr2line::{LookupContinuation, LookupResult};
 use gimli::{EndianReader, LittleEndian, Reader, SectionId};
 use object::{CompressionFormat, Object, ObjectSection, ReadCache};
 use xprof_host::user;
 use xprof_names::bare_name;
+use xprof_runtimes::SourceFrame;
 
 use super::debug_file::Places;
 use super::debug_info::Trouble;
+use super::split_dwarf::SplitFiles;
 use crate::allowance::{Budgeted, Claim};
 use crate::elf::{Elf, read_section};
 
 /// A section's bytes, shared without copying them again.
 #[derive(Clone, Debug)]
-struct Shared(Arc<Vec<u8>>);
+pub struct Shared(Arc<Vec<u8>>);
 
 impl Deref for Shared {
     type Target = [u8];
@@ -36,7 +38,9 @@ unsafe impl gimli::CloneStableDeref for Shared {}
 /// What looking names up takes, for each byte of the sections.
 const BYTES_WHEN_PARSED: u64 = 2;
 
-type Raw = gimli::Dwarf<EndianReader<LittleEndian, Shared>>;
+pub type Bytes = EndianReader<LittleEndian, Shared>;
+pub type Raw = gimli::Dwarf<Bytes>;
+pub type SectionReader<'a> = &'a dyn Fn(SectionId) -> Bytes;
 /// The name and build id of a file of shared debug information.
 type SharedLink = (Vec<u8>, Vec<u8>);
 
@@ -46,35 +50,54 @@ pub struct Sections {
     _claim: Claim,
 }
 
-pub struct Dwarf(addr2line::Context<EndianReader<LittleEndian, Shared>>);
-
-pub struct SourceFrame {
-    pub name: Option<String>,
-    pub file: Option<String>,
-    pub line: Option<u32>,
+pub struct Dwarf {
+    context: addr2line::Context<Bytes>,
+    split: Option<SplitFiles>,
 }
 
 impl Sections {
     /// It is refused if it has more than `largest` bytes when unpacked.
     pub fn read(file: &File, path: &Path, places: &Places, largest: u64) -> Result<Self, Trouble> {
         let claim = Claim::default();
-        let (mut raw, link) = read_sections(file, places, largest, &claim)?;
+        let read = |file: &File| {
+            let name = |id: SectionId| Some(id.name());
+            read_sections(
+                file,
+                name,
+                (may_be_zstd(file, places), largest),
+                &claim,
+                |sections, link| Raw::load(|id| Ok(sections(id))).map(|raw| (raw, link)),
+            )?
+        };
+        let (mut raw, link) = read(file)?;
         if let Some((name, build_id)) = link {
             let shared = places.find_shared(path, &name, &build_id).ok_or(Trouble::Unreadable)?;
-            raw.set_sup(read_sections(&shared.file, places, largest, &claim)?.0);
+            raw.set_sup(read(&shared.file)?.0);
         }
         Ok(Self { raw: Arc::new(raw), _claim: claim })
     }
 }
 
 impl Dwarf {
-    pub fn parse(sections: &Sections) -> Option<Self> {
-        addr2line::Context::from_arc_dwarf(sections.raw.clone()).ok().map(Self)
+    pub fn parse(sections: &Sections, split: Option<SplitFiles>) -> Option<Self> {
+        Some(Self {
+            context: addr2line::Context::from_arc_dwarf(sections.raw.clone()).ok()?,
+            split,
+        })
     }
 
     /// The function at `address`, and then the calls inlined into it there.
     pub fn frames(&self, address: u64) -> Vec<SourceFrame> {
-        let Ok(mut found) = self.0.find_frames(address).skip_all_loads() else { return Vec::new() };
+        let mut lookup = self.context.find_frames(address);
+        let mut found = loop {
+            match lookup {
+                LookupResult::Output(Ok(found)) => break found,
+                LookupResult::Output(Err(_)) => return Vec::new(),
+                LookupResult::Load { load, continuation } => {
+                    lookup = continuation.resume(self.split.as_ref().and_then(|it| it.unit(load)))
+                }
+            }
+        };
         let mut frames = Vec::new();
         loop {
             let frame = match found.next() {
@@ -105,35 +128,40 @@ fn is_used(id: SectionId) -> bool {
     !matches!(id, DebugLoc | DebugLocLists | DebugMacinfo | DebugMacro | DebugTypes)
 }
 
-fn read_sections(
+/// Has `load` take the sections, which have the names that `name` gives, if they fit the `claim` and take at
+/// most `largest` bytes.
+pub fn read_sections<T>(
     file: &File,
-    places: &Places,
-    largest: u64,
+    name: fn(SectionId) -> Option<&'static str>,
+    (allows_zstd, largest): (bool, u64),
     claim: &Claim,
-) -> Result<(Raw, Option<SharedLink>), Trouble> {
+    load: impl FnOnce(SectionReader<'_>, Option<SharedLink>) -> T,
+) -> Result<T, Trouble> {
     let (cache, reading) = (ReadCache::new(file), Claim::default());
     let trouble = || if reading.was_refused() { Trouble::TooLarge } else { Trouble::Unreadable };
     let elf = Elf::parse(Budgeted::new(&cache, &reading)).map_err(|_| trouble())?;
+    let name = |id| name(id).filter(|_| is_used(id));
     let mut bytes = 0u64;
-    gimli::DwarfSections::load(|id| {
-        let section = elf.section_by_name(id.name()).filter(|_| is_used(id));
+    let mut measure = |id| {
+        let section = name(id).and_then(|name| elf.section_by_name(name));
         let Some(range) = section.and_then(|it| it.compressed_file_range().ok()) else {
             return Ok(());
         };
         bytes = bytes.saturating_add(range.uncompressed_size.max(range.compressed_size));
-        let is_safe = range.format != CompressionFormat::Zstandard || may_be_zstd(file, places);
+        let is_safe = range.format != CompressionFormat::Zstandard || allows_zstd;
         if is_safe { Ok(()) } else { Err(Trouble::Unreadable) }
-    })?;
+    };
+    gimli::DwarfSections::load(&mut measure)?;
+    [SectionId::DebugCuIndex, SectionId::DebugTuIndex].into_iter().try_for_each(measure)?;
     if bytes > largest || !claim.grow(bytes.saturating_mul(BYTES_WHEN_PARSED)) {
         return Err(Trouble::TooLarge);
     }
     // The claim covers the sections now, both in the cache and unpacked.
     let unbudgeted = Elf::parse(&cache).map_err(|_| Trouble::Unreadable)?;
-    let Ok(raw) = Raw::load(|id| {
-        let section = if is_used(id) { read_section(&unbudgeted, id.name()) } else { None };
-        let bytes = Shared(Arc::new(section.unwrap_or_default().bytes));
-        Ok::<_, Infallible>(EndianReader::new(bytes, LittleEndian))
-    });
+    let sections = |id| {
+        let section = name(id).and_then(|name| read_section(&unbudgeted, name));
+        Bytes::new(Shared(Arc::new(section.unwrap_or_default().bytes)), LittleEndian)
+    };
     let link = elf.gnu_debugaltlink().ok().flatten();
-    Ok((raw, link.map(|(name, build_id)| (name.to_vec(), build_id.to_vec()))))
+    Ok(load(&sections, link.map(|(name, build_id)| (name.to_vec(), build_id.to_vec()))))
 }

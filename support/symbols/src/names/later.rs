@@ -48,7 +48,7 @@ pub fn complete(profile: Profile, folders: &[PathBuf], fetch: &mut Fetch<'_>) ->
             continue;
         };
         let (base, own) = (debug.image.base, &SymbolTable::default());
-        let names = ModuleNames::of(Arc::new(DebugInfo::of(debug, &places, u64::MAX)));
+        let names = ModuleNames::of(Arc::new(DebugInfo::of(debug, &places, u64::MAX)), None);
         for (id, frame) in frames {
             let [address, start] = [frame.address, start_of(frame)].map(|it| it?.checked_add(base));
             let Some(at) = address.or(start) else { continue };

@@ -4,11 +4,13 @@
 pub(crate) mod debug_file;
 pub(crate) mod debug_info;
 mod dwarf;
+pub(crate) mod elf_symbols;
 #[cfg(target_os = "linux")]
 mod later;
 pub(crate) mod module_names;
 mod namer;
 pub(crate) mod perf_map;
+mod split_dwarf;
 pub(crate) mod symbol_table;
 
 use std::collections::HashMap;

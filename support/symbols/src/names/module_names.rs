@@ -1,17 +1,21 @@
 //! Names the code of one module, from the best source that it has.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::path::PathBuf;
 use std::sync::Arc;
 
 use xprof_core::{Frame, FrameKind, ProfileBuilder};
+use xprof_names::bare_name;
+use xprof_runtimes::SourceFrame;
 
 use super::debug_file::hex;
 use super::debug_info::{DebugInfo, Trouble};
 use super::dwarf::Dwarf;
+use super::split_dwarf::SplitFiles;
 use super::symbol_table::SymbolTable;
 use crate::module::{Content, Loaded, Module};
-use xprof_names::bare_name;
+use crate::unwind::{arch, precedes_context_start};
 
 #[derive(Default)]
 pub struct ModuleNames {
@@ -49,7 +53,8 @@ impl ModuleNames {
                 .or(early)
                 .unwrap_or_default(),
         };
-        let mut names = Self::of(debug);
+        let mapper = module.origin.as_ref().and_then(|origin| Some(origin.mapper.as_ref()?.0));
+        let mut names = Self::of(debug, Some(SplitFiles::new(&module.path, mapper)));
         let is_damaged = names.debug.sections.is_some() && names.dwarf.is_none();
         let trouble = names.debug.trouble.or(is_damaged.then_some(Trouble::Unreadable));
         let cut = loaded
@@ -61,8 +66,9 @@ impl ModuleNames {
         names
     }
 
-    pub fn of(debug: Arc<DebugInfo>) -> Self {
-        Self { dwarf: debug.sections.as_ref().and_then(Dwarf::parse), debug, notices: Vec::new() }
+    pub fn of(debug: Arc<DebugInfo>, split: Option<SplitFiles>) -> Self {
+        let dwarf = debug.sections.as_ref().and_then(|it| Dwarf::parse(it, split));
+        Self { dwarf, debug, notices: Vec::new() }
     }
 
     /// Whether another try may find more.
@@ -89,11 +95,24 @@ impl ModuleNames {
                 format!("{}+{start:#x}", module.path.file_name().unwrap_or_default().display());
             Frame { module: Some(id), offset: Some(offset), ..Frame::new(name, FrameKind::Unnamed) }
         };
-        let Some((Loaded { image, table, .. }, address)) =
+        let Some((loaded @ Loaded { image, table, .. }, address)) =
             loaded.and_then(|it| Some((it, it.image.address_of(offset)?)))
         else {
             return vec![unnamed(offset)];
         };
+        if let Some(runtime) = image.runtime_at(address) {
+            let mut calls = runtime.calls(address).into_iter();
+            if let Some(outer @ SourceFrame { name: Some(_), .. }) = calls.next() {
+                return joined(unnamed(offset), outer, calls);
+            }
+        }
+        if let Some(name) = planted_name(loaded, address, offset) {
+            return joined(
+                unnamed(offset),
+                SourceFrame { name: Some(name), file: None, line: None },
+                [],
+            );
+        }
         let function = table.function(image, address);
         // A signal trampoline's unwind entry starts one byte early, for unwinders' sake.
         let start = function.map(|f| f.start.saturating_add(u64::from(f.returns_from_signal)));
@@ -121,18 +140,49 @@ impl ModuleNames {
         let source_name = outer.as_ref().and_then(|outer| outer.name.as_ref());
         source.next_if(|call| call.name.as_ref() == source_name && call.name != name);
 
-        let (module, offset) = (bare.module, bare.offset);
-        let frame = |name, kind| Frame { module, offset, ..Frame::new(name, kind) };
-        let mut first = name.map_or(bare, |name| frame(name, FrameKind::User));
-        (first.file, first.line) = outer.map_or((None, None), |outer| (outer.file, outer.line));
-        let inlined = source.filter_map(|call| {
-            Some(Frame {
-                file: call.file,
-                line: call.line,
-                ..frame(call.name?, FrameKind::Inlined)
-            })
-        });
-        [first].into_iter().chain(inlined).collect()
+        let twins = tables.iter().find(|table| table.covering(address).is_some());
+        let twins = twins.into_iter().flat_map(|table| table.twins(address));
+        let name = name.map(|name| with_twins(name, twins));
+        let (file, line) = outer.map_or((None, None), |outer| (outer.file, outer.line));
+        joined(bare, SourceFrame { name, file, line }, source)
+    }
+}
+
+/// The frame of a function, which stays `bare` if it has no name, and those of the calls inlined into it.
+fn joined(
+    bare: Frame,
+    outer: SourceFrame,
+    inlined: impl IntoIterator<Item = SourceFrame>,
+) -> Vec<Frame> {
+    let (module, offset) = (bare.module, bare.offset);
+    let frame = |name, kind| Frame { module, offset, ..Frame::new(name, kind) };
+    let first = outer.name.map_or(bare, |name| frame(name, FrameKind::User));
+    let inlined = inlined.into_iter().filter_map(|call| {
+        Some(Frame { file: call.file, line: call.line, ..frame(call.name?, FrameKind::Inlined) })
+    });
+    [Frame { file: outer.file, line: outer.line, ..first }].into_iter().chain(inlined).collect()
+}
+
+/// For code that no symbol covers in any build: the linker's stubs, and the start of a context.
+fn planted_name(loaded: &Loaded, address: u64, offset: u64) -> Option<String> {
+    let (image, code) = (&loaded.image, loaded.code_around(offset));
+    let Some((_, stubs)) = image.stubs.iter().find(|(_, range)| range.contains(&address)) else {
+        return precedes_context_start(image, address, &code).then(|| "__start_context".into());
+    };
+    let slot = arch::stub_slot(address, address - stubs.start, &code);
+    let import = slot.and_then(|slot| image.symbols.import(slot)).map(bare_name);
+    Some(import.filter(|name| !name.is_empty()).map_or("[plt]".into(), |name| name + "@plt"))
+}
+
+/// Nothing tells which of several functions with the same code was called.
+fn with_twins<'a>(name: String, twins: impl Iterator<Item = &'a [u8]>) -> String {
+    const MOST_COUNTED: usize = 100;
+    let mut others = BTreeSet::from_iter(twins.take(MOST_COUNTED).map(bare_name));
+    others.remove(&name);
+    match others.first() {
+        None => name,
+        Some(other) if others.len() == 1 => format!("{name} (or {other})"),
+        Some(_) => format!("{name} (or others with the same code)"),
     }
 }
 

@@ -10,7 +10,7 @@ use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 use std::time::{Duration, Instant, SystemTime};
 
-use xprof_core::{Frame, FrameKind, Nanos};
+use xprof_core::{Frame, FrameKind, Nanos, Tid};
 use xprof_host::loaders::{Lane, Loaders};
 use xprof_host::root::Root;
 use xprof_host::{machine, patience, process};
@@ -29,6 +29,8 @@ const CLOCK_SLACK: Duration = Duration::from_secs(1);
 const FOLLOW_EVERY: Duration = Duration::from_millis(20);
 /// If this many bytes at the end of the copy are still in the file, the file has only grown.
 const OVERLAP: usize = 256;
+/// Of forks of forks.
+const MOST_GENERATIONS: u8 = 4;
 
 /// What tells the process's own map from others.
 #[derive(Clone)]
@@ -39,6 +41,8 @@ struct Whose {
     started: SystemTime,
     /// The identity of its root, if that is not xprof's.
     foreign_root: Option<(u64, u64)>,
+    /// The map of the parent whose code it has inherited.
+    inherited: Option<PerfMapFile>,
 }
 
 /// A part of a map's text.
@@ -61,12 +65,19 @@ struct Followed {
 pub struct PerfMapFile {
     moment: Moment,
     since: Nanos,
+    /// How many forks lie between this process and the one whose frames are to be named.
+    generation: u8,
     followed: Arc<Mutex<Followed>>,
     is_stale: Arc<AtomicBool>,
 }
 
 impl Whose {
-    fn of(moment: Moment, since: Nanos) -> Self {
+    fn of(&PerfMapFile { moment, since, generation, .. }: &PerfMapFile) -> Self {
+        let parent = process::forked_from(moment.pid).filter(|_| generation < MOST_GENERATIONS);
+        let inherited = parent.map(|pid| PerfMapFile {
+            generation: generation + 1,
+            ..PerfMapFile::new(Moment { pid, tid: Tid(pid.0), ..moment }, Nanos::ZERO)
+        });
         let status = process::status(moment.tid);
         let pid = status.as_ref().map_or(moment.pid, |status| status.inner_pid);
         let started = process::start_time(moment.pid);
@@ -78,6 +89,7 @@ impl Whose {
             started: SystemTime::UNIX_EPOCH + started.unwrap_or_default().into(),
             foreign_root: identity(root_of(moment).ok())
                 .filter(|&it| Some(it) != identity(Root::own().ok())),
+            inherited,
         }
     }
 
@@ -121,7 +133,13 @@ fn extend(pieces: &mut Vec<Arc<Piece>>, mut file: File) -> Option<()> {
 impl PerfMapFile {
     /// `since` is when the process began its present program, or zero.
     pub fn new(moment: Moment, since: Nanos) -> Self {
-        Self { moment, since, followed: Arc::default(), is_stale: Arc::new(true.into()) }
+        Self {
+            moment,
+            since,
+            generation: 0,
+            followed: Arc::default(),
+            is_stale: Arc::new(true.into()),
+        }
     }
 
     fn followed(&self) -> MutexGuard<'_, Followed> {
@@ -156,14 +174,27 @@ impl PerfMapFile {
             let followed = self.followed();
             (followed.whose.clone(), followed.pieces.clone())
         };
-        let whose = whose.unwrap_or_else(|| Whose::of(self.moment, self.since));
+        let whose = whose.unwrap_or_else(|| Whose::of(self));
         let whose = self.followed().whose.get_or_insert(whose).clone();
+        whose.inherited.iter().for_each(Self::refresh);
         let is_read = whose.open(self.moment).and_then(|file| extend(&mut pieces, file)).is_some();
         let mut followed = self.followed();
         followed.last_read = Some(Instant::now());
         if is_read {
             followed.pieces = pieces;
         }
+    }
+
+    /// The inherited ones come first, so that the process's own lines win.
+    fn all_pieces(&self) -> Vec<Arc<Piece>> {
+        let followed = self.followed();
+        let inherited =
+            followed.whose.iter().flat_map(|it| &it.inherited).flat_map(Self::all_pieces);
+        let line_end = Arc::new(Piece { text: b"\n".into(), _claim: Claim::default() });
+        let mut pieces = Vec::from_iter(inherited);
+        pieces.extend((!pieces.is_empty()).then_some(line_end));
+        pieces.extend(followed.pieces.iter().cloned());
+        pieces
     }
 
     /// As the file is now, or else as it was last seen.
@@ -174,7 +205,7 @@ impl PerfMapFile {
             Ok(())
         };
         let _ = patience::within(patience::LONG, refresh);
-        let pieces = self.followed().pieces.clone();
+        let pieces = self.all_pieces();
         match &pieces[..] {
             [only] => PerfMap::parse(&only.text),
             _ => PerfMap::parse(&Vec::from_iter(pieces.iter().map(|it| &it.text[..])).concat()),

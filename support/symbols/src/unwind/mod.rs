@@ -7,15 +7,21 @@
 #[cfg_attr(target_arch = "aarch64", path = "aarch64.rs")]
 #[cfg_attr(not(target_arch = "aarch64"), path = "x86_64.rs")]
 pub mod arch;
+mod cfi;
+mod derived;
+mod expression;
+mod go;
 mod memory;
 mod rule;
 mod table;
 mod walk;
 
+pub(crate) use cfi::eh_frame_address;
+pub use expression::Expression;
 pub use memory::{Copied, Gap, ReadProcess, StackMemory, why_unreadable};
 pub use rule::{Cfa, Memory, Place, Register, Registers, Row, Rule, Step};
-pub(crate) use table::{Table, eh_frame_address, undescribed};
-pub use walk::{Cursor, End, Visit, Walker};
+pub(crate) use table::{Table, precedes_context_start};
+pub use walk::{Cursor, End, ReturnProbes, Thread, Visit, Walker};
 
 /// Reads code: an offset from the instruction in question, and a length.
-type CodeReader<'a> = dyn Fn(i64, usize) -> Option<Vec<u8>> + 'a;
+pub(crate) type CodeReader<'a> = dyn Fn(i64, usize) -> Option<&'a [u8]> + 'a;

@@ -1,8 +1,9 @@
 //! How to get from a frame to its caller.
 
 use xprof_core::LossKind;
+use xprof_runtimes::go::Switch;
 
-use super::arch;
+use super::{Expression, arch};
 
 /// A DWARF register number.
 pub type Register = u16;
@@ -23,7 +24,7 @@ impl Registers {
         self.values.get(usize::from(register)).copied().filter(|_| self.known >> register & 1 == 1)
     }
 
-    fn set(&mut self, register: Register, value: Option<u64>) {
+    pub(super) fn set(&mut self, register: Register, value: Option<u64>) {
         if let Some(slot) = self.values.get_mut(usize::from(register)) {
             *slot = value.unwrap_or(0);
             self.known = self.known & !(1 << register) | u64::from(value.is_some()) << register;
@@ -43,12 +44,12 @@ pub enum Cfa {
         register: Register,
         offset: i64,
     },
-    /// The word at `register + offset`, plus `addend`.
+    /// The word at `register + offset`.
     Stored {
         register: Register,
         offset: i64,
-        addend: i64,
     },
+    Computed(Expression),
 }
 
 /// Where the caller's value of a register is.
@@ -58,12 +59,16 @@ pub enum Place {
     AtCfa(i64),
     AtRegister(Register, i64),
     InRegister(Register),
+    /// The value itself is the CFA plus this.
+    NearCfa(i64),
+    AtComputed(Expression),
+    Computed(Expression),
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Step {
     pub cfa: Cfa,
-    /// A callee-saved register that is not listed is unchanged.
+    /// A register that is not listed is unchanged. Assembly may count on that even where the ABI does not.
     pub places: Vec<(Register, Place)>,
     /// The "caller" was interrupted by a signal.
     pub signal: bool,
@@ -74,7 +79,10 @@ pub enum Rule {
     /// The start of a process or thread.
     Outermost,
     Step(Step),
-    /// There is no unwind data, so the frame pointer is tried.
+    /// Go's runtime may have switched stacks in this frame, which has that many bytes. The step applies once
+    /// the walk is back on the stack that the frame began on.
+    Switch((Switch, u64), Step),
+    /// Nothing better is known, so the frame pointer is tried.
     FramePointer,
     Broken(LossKind),
 }
@@ -120,25 +128,34 @@ impl Step {
         let sum = |register, offset| {
             now.get(register).map(|value| value.wrapping_add_signed(offset)).ok_or(Stuck::Rule)
         };
-        let mut load = |address| memory.word(address).ok_or(Stuck::Memory);
+        let load = |memory: &mut dyn Memory, address| memory.word(address).ok_or(Stuck::Memory);
         let cfa = match self.cfa {
             Cfa::Offset { register, offset } => sum(register, offset)?,
-            Cfa::Stored { register, offset, addend } => {
-                load(sum(register, offset)?)?.wrapping_add_signed(addend)
-            }
+            Cfa::Stored { register, offset } => load(memory, sum(register, offset)?)?,
+            Cfa::Computed(expression) => expression.value(now, None, memory)?,
         };
         // Only a signal leads to another stack.
         if !self.signal && cfa.wrapping_sub(sum(arch::SP, 0)?) > LARGEST_FRAME {
             return Err(Stuck::Rule);
         }
-        let mut caller = Registers { known: now.known & arch::CALLEE_SAVED, ..*now };
+        let mut caller = Registers {
+            known: now.known & !(1 << arch::RETURN_COLUMN | 1 << arch::RETURN_ADDRESS),
+            ..*now
+        };
         caller.set(arch::SP, Some(cfa));
         for &(register, place) in &self.places {
             let value = match place {
                 Place::Unknown => Err(Stuck::Rule),
-                Place::AtCfa(offset) => load(cfa.wrapping_add_signed(offset)),
-                Place::AtRegister(base, offset) => sum(base, offset).and_then(&mut load),
+                Place::AtCfa(offset) => load(memory, cfa.wrapping_add_signed(offset)),
+                Place::AtRegister(base, offset) => {
+                    sum(base, offset).and_then(|at| load(memory, at))
+                }
                 Place::InRegister(other) => sum(other, 0),
+                Place::NearCfa(offset) => Ok(cfa.wrapping_add_signed(offset)),
+                Place::AtComputed(it) => {
+                    it.value(now, Some(cfa), memory).and_then(|at| load(memory, at))
+                }
+                Place::Computed(it) => it.value(now, Some(cfa), memory),
             };
             let value = if register == arch::RETURN_ADDRESS { Some(value?) } else { value.ok() };
             caller.set(register, value);

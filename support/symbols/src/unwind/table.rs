@@ -1,30 +1,28 @@
-//! Finds the rule for an address in a file's `.eh_frame`.
+//! Finds the rule for an address of a file, from the best source that describes it.
 
 use std::ops::Range;
 
-use gimli::{
-    BaseAddresses, CfaRule, CieOrFde, EhFrame, EhFrameHdr, EhFrameOffset, EndianSlice,
-    LittleEndian, Operation, RegisterRule, UnwindContext, UnwindExpression, UnwindSection,
-};
 use xprof_core::LossKind;
 
-use super::{Cfa, CodeReader, Place, Register, Row, Rule, Step, arch};
-use crate::elf::{Image, Section};
-
-type Slice<'a> = EndianSlice<'a, LittleEndian>;
-type Entry<'a> = gimli::FrameDescriptionEntry<Slice<'a>>;
+use super::cfi::Cfi;
+use super::derived::{Derived, WORKING_BYTES};
+use super::{CodeReader, Row, Rule, arch, go};
+use crate::allowance::Claim;
+use crate::elf::Image;
+use crate::files::Excerpts;
 
 /// Start-up code without unwind data, such as the dynamic loader's, is no longer than this. FreeBSD 13
 /// has its `_start` in C.
 const ENTRY_CODE_BYTES: u64 = if cfg!(target_os = "freebsd") { 320 } else { 128 };
-const ADDRESS_BYTES: u8 = 8;
 /// Of functions. Less code than this before one is taken for padding.
 const ALIGNMENT: u64 = 16;
 const MOST_CODE_SEGMENTS: usize = 16;
 
 pub struct Table {
-    /// Where each function starts and its entry lies, for a file with no sorted table of its own.
-    index: Option<Vec<(u64, usize)>>,
+    cfi: Cfi,
+    /// The addresses of the code that has no unwind data, in order. Padding between functions is left out.
+    pub undescribed: Vec<Range<u64>>,
+    derived: Derived,
 }
 
 pub struct Function {
@@ -34,42 +32,9 @@ pub struct Function {
     pub returns_from_signal: bool,
 }
 
-fn section(image: &Image) -> (EhFrame<Slice<'_>>, BaseAddresses) {
-    let bases = BaseAddresses::default().set_eh_frame(image.eh_frame.address);
-    let bases = bases.set_eh_frame_hdr(image.eh_frame_hdr.address);
-    let mut frames = EhFrame::new(&image.eh_frame.bytes, LittleEndian);
-    frames.set_vendor(arch::VENDOR);
-    (frames, bases)
-}
-
-fn parse_header(header: &Section) -> Option<gimli::ParsedEhFrameHdr<Slice<'_>>> {
-    let bases = BaseAddresses::default().set_eh_frame_hdr(header.address);
-    EhFrameHdr::new(&header.bytes, LittleEndian).parse(&bases, ADDRESS_BYTES).ok()
-}
-
-pub fn eh_frame_address(header: &Section) -> Option<u64> {
-    parse_header(header)?.eh_frame_ptr().direct().ok()
-}
-
-fn for_each_entry(image: &Image, mut visit: impl FnMut(&Entry<'_>)) {
-    let (frames, bases) = section(image);
-    let (mut entries, mut last_cie) = (frames.entries(&bases), None);
-    while let Ok(Some(entry)) = entries.next() {
-        let CieOrFde::Fde(partial) = entry else { continue };
-        let entry = partial.parse(|frames, bases, offset| {
-            let is_same = |cie: &gimli::CommonInformationEntry<_>| cie.offset() == offset.0;
-            let cie = last_cie.take().filter(is_same);
-            let cie = cie.map_or_else(|| frames.cie_from_offset(bases, offset), Ok)?;
-            Ok(last_cie.insert(cie).clone())
-        });
-        entry.iter().for_each(&mut visit);
-    }
-}
-
-/// The addresses of the code that has no unwind data, in order. Padding between functions is left out.
-pub fn undescribed(image: &Image) -> Vec<Range<u64>> {
-    let mut described = Vec::new();
-    for_each_entry(image, |entry| described.push(entry.initial_address()..entry.end_address()));
+fn gaps(image: &Image, mut described: Vec<Range<u64>>) -> Vec<Range<u64>> {
+    described.extend(image.runtime.iter().map(|it| it.own_code()));
+    described.extend(image.stubs.iter().map(|it| it.1.clone()));
     described.sort_unstable_by_key(|range| range.start);
     let mut gaps = Vec::new();
     for code in image.code().take(MOST_CODE_SEGMENTS) {
@@ -77,154 +42,109 @@ pub fn undescribed(image: &Image) -> Vec<Range<u64>> {
         for next in described.iter().filter(|range| code.contains(&range.start)) {
             let is_padding =
                 next.start.saturating_sub(from) < ALIGNMENT && next.start % ALIGNMENT == 0;
-            gaps.extend((from < next.start && !is_padding).then_some(from..next.start));
+            let has_symbol = || image.symbols.starting_at(from).is_some();
+            gaps.extend(
+                (from < next.start && (!is_padding || has_symbol())).then_some(from..next.start),
+            );
             from = from.max(next.end);
         }
         gaps.extend((from < code.end).then_some(from..code.end));
     }
+    gaps.sort_unstable_by_key(|gap| gap.start);
+    gaps.dedup_by(|next, last| next.start < last.end);
     gaps
+}
+
+/// Whether `address` is one less than the return address that makecontext gives a context's function.
+pub fn precedes_context_start(image: &Image, address: u64, code: &CodeReader) -> bool {
+    let next = image.symbols.starting_at(address.wrapping_add(1));
+    matches!(next, Some(b"__start_context" | b"__startcontext"))
+        || arch::precedes_context_start(code)
 }
 
 impl Table {
     pub fn new(image: &Image) -> Self {
-        if parse_header(&image.eh_frame_hdr).is_some_and(|header| header.table().is_some()) {
-            return Self { index: None };
-        }
-        let mut index = Vec::new();
-        for_each_entry(image, |entry| index.push((entry.initial_address(), entry.offset())));
-        index.sort_unstable();
-        Self { index: Some(index) }
+        let (cfi, described) = Cfi::new(image);
+        Self { cfi, undescribed: gaps(image, described), derived: Derived::default() }
+    }
+
+    /// Derives rules for the undescribed code, as far as `excerpts` have it and memory allows.
+    pub fn derive(&mut self, image: &Image, excerpts: &Excerpts) {
+        let code = |gap: &Range<u64>| {
+            Some((
+                gap.start,
+                excerpts.get(image.offset_of(gap.start)?, (gap.end - gap.start) as usize)?,
+            ))
+        };
+        let working = Claim::default();
+        let parts = self.undescribed.iter().filter_map(code);
+        let parts = parts.filter(|part| working.grow(part.1.len() as u64 * WORKING_BYTES));
+        // The cold part of a function is jumped to from its middle.
+        let is_whole = |name: &[u8]| memchr::memmem::find(name, b".cold").is_none();
+        let named = self.undescribed.iter().flat_map(|gap| image.symbols.starting_in(gap.clone()));
+        let named = named.filter(|it| is_whole(it.0)).map(|it| it.1.start);
+        let mut entries =
+            Vec::from_iter(named.chain(image.starts.iter().copied()).chain(image.entry));
+        entries.sort_unstable();
+        self.derived = Derived::new(parts, &entries, image.entry);
     }
 
     pub fn bytes(&self) -> usize {
-        self.index.as_deref().map_or(0, size_of_val)
-    }
-
-    fn entry<'a>(&self, image: &'a Image, address: u64) -> Option<Entry<'a>> {
-        let (frames, bases) = section(image);
-        let offset = match &self.index {
-            Some(index) => index[..index.partition_point(|entry| entry.0 <= address)].last()?.1,
-            None => {
-                let header = parse_header(&image.eh_frame_hdr)?;
-                let found = header.table()?.lookup(address, &bases).ok()?.direct().ok()?;
-                found.checked_sub(image.eh_frame.address)? as usize
-            }
-        };
-        let entry = frames.fde_from_offset(&bases, EhFrameOffset(offset), EhFrame::cie_from_offset);
-        entry.ok().filter(|entry| entry.contains(address))
+        self.cfi.bytes() + size_of_val(&self.undescribed[..]) + self.derived.bytes()
     }
 
     /// The function around `address`, which the unwind data knows even in a stripped file.
     pub fn function(&self, image: &Image, address: u64) -> Option<Function> {
-        let Some(entry) = self.entry(image, address) else {
-            return entry_point(image, address).map(|start| Function {
-                start,
-                end: start,
-                returns_from_signal: false,
-            });
+        let Some(entry) = self.cfi.entry(image, address) else {
+            let start = self.entry_point(image, address)?;
+            return Some(Function { start, end: start, returns_from_signal: false });
         };
-        Some(Function {
-            start: entry.initial_address(),
-            end: entry.end_address(),
-            returns_from_signal: entry.is_signal_trampoline(),
-        })
+        let Range { start, end } = entry.addresses();
+        Some(Function { start, end, returns_from_signal: entry.returns_from_signal() })
+    }
+
+    /// Whether the code at `address` may have no better rule than its frame pointer. This is quick.
+    pub fn may_lack_rule(&self, address: u64) -> bool {
+        let up_to = &self.undescribed[..self.undescribed.partition_point(|it| it.start <= address)];
+        up_to.last().is_some_and(|gap| gap.contains(&address))
     }
 
     pub fn row(&self, image: &Image, address: u64, code: &CodeReader) -> Row {
+        let broken = || Row::single(Rule::Broken(LossKind::NoUnwindRule));
         // Linkers describe their stubs with expressions on the pc, or not at all.
         if let Some((name, range)) = image.stubs.iter().find(|(_, range)| range.contains(&address))
         {
-            let step = arch::stub_step(name, address - range.start, code);
-            return Row::single(step.map_or(Rule::FramePointer, Rule::Step));
+            return Row::single(Rule::Step(arch::stub_step(name, address - range.start, code)));
         }
-        match self.entry(image, address) {
-            Some(entry) if Some(entry.initial_address()) == image.entry => {
+        if let Some(runtime) = image.runtime_at(address) {
+            return runtime.frame(address).map_or_else(broken, |frame| go::row(frame, address));
+        }
+        if precedes_context_start(image, address, code) {
+            return Row::single(Rule::Outermost);
+        }
+        if let Some(entry) = self.cfi.entry(image, address) {
+            let is_first = Some(entry.addresses().start) == image.entry;
+            return if is_first {
                 Row::single(Rule::Outermost)
-            }
-            Some(entry) => translate(image, &entry, address)
-                .unwrap_or_else(|| Row::single(Rule::Broken(LossKind::NoUnwindRule))),
-            None if entry_point(image, address).is_some() => Row::single(Rule::Outermost),
-            None => Row::single(arch::step_by_pattern(code).map_or(Rule::FramePointer, Rule::Step)),
+            } else {
+                entry.row(address).unwrap_or_else(broken)
+            };
         }
+        let by_pattern = arch::rule_by_pattern(code).map(Row::single);
+        let at_entry = || self.entry_point(image, address).map(|_| Row::single(Rule::Outermost));
+        let row = by_pattern.or_else(at_entry).or_else(|| self.derived.row(address));
+        row.unwrap_or_else(|| {
+            if self.may_lack_rule(address) { Row::single(Rule::FramePointer) } else { broken() }
+        })
     }
-}
 
-/// The entry point, if `address`, which has no unwind data, is in the code that follows it.
-fn entry_point(image: &Image, address: u64) -> Option<u64> {
-    let entry = image.entry?;
-    let distance = address.checked_sub(entry).filter(|&it| it < ENTRY_CODE_BYTES)?;
-    (distance == 0 || !image.symbols.any_starts_in(entry + 1..=address)).then_some(entry)
-}
-
-fn translate(image: &Image, entry: &Entry<'_>, address: u64) -> Option<Row> {
-    let (frames, bases) = section(image);
-    let mut context = UnwindContext::new();
-    let row = entry.unwind_info_for_address(&frames, &bases, &mut context, address).ok()?;
-    let with = |rule| Row {
-        rule,
-        before: address - row.start_address(),
-        after: row.end_address() - address,
-    };
-    if entry.is_signal_trampoline() {
-        return Some(with(Rule::Step(arch::signal_step())));
-    }
-    let return_address = row.register(gimli::Register(arch::RETURN_COLUMN));
-    if return_address.map_or(arch::UNSAVED_RETURN.is_none(), |rule| rule == RegisterRule::Undefined)
-    {
-        return Some(with(Rule::Outermost));
-    }
-    let operations = |expression: &UnwindExpression<usize>| {
-        let mut rest = expression.get(&frames).ok()?.operations(entry.cie().encoding());
-        std::iter::from_fn(|| rest.next().transpose()).collect::<Result<Vec<_>, _>>().ok()
-    };
-    let cfa = match row.cfa() {
-        &CfaRule::RegisterAndOffset { register, offset } => {
-            Cfa::Offset { register: register.0, offset }
-        }
-        CfaRule::Expression(expression) => cfa_of(&operations(expression)?)?,
-    };
-    let place = |(register, rule): &(gimli::Register, RegisterRule<usize>)| {
-        let place = match rule {
-            RegisterRule::SameValue => return None,
-            &RegisterRule::Offset(offset) => Place::AtCfa(offset),
-            RegisterRule::Register(other) => Place::InRegister(other.0),
-            RegisterRule::Expression(expression) => match operations(expression).as_deref() {
-                Some([only]) => {
-                    register_offset(only).map_or(Place::Unknown, |(r, n)| Place::AtRegister(r, n))
-                }
-                _ => Place::Unknown,
-            },
-            _ => Place::Unknown,
-        };
-        Some((
-            if register.0 == arch::RETURN_COLUMN { arch::RETURN_ADDRESS } else { register.0 },
-            place,
-        ))
-    };
-    let mut step = Step { cfa, places: row.registers().filter_map(place).collect(), signal: false };
-    if step.place_of(arch::RETURN_ADDRESS).is_none() {
-        step.places.extend(arch::UNSAVED_RETURN.map(|place| (arch::RETURN_ADDRESS, place)));
-    }
-    Some(with(Rule::Step(step)))
-}
-
-fn register_offset(operation: &Operation<Slice<'_>>) -> Option<(Register, i64)> {
-    match *operation {
-        Operation::RegisterOffset { register, offset, .. } => Some((register.0, offset)),
-        _ => None,
-    }
-}
-
-/// The expressions that compilers write for a realigned stack, and OpenSSL for its assembly.
-fn cfa_of(operations: &[Operation<Slice<'_>>]) -> Option<Cfa> {
-    let (first, rest) = operations.split_first()?;
-    let (register, offset) = register_offset(first)?;
-    match *rest {
-        [] => Some(Cfa::Offset { register, offset }),
-        [Operation::Deref { .. }] => Some(Cfa::Stored { register, offset, addend: 0 }),
-        [Operation::Deref { .. }, Operation::PlusConstant { value }] => {
-            Some(Cfa::Stored { register, offset, addend: value as i64 })
-        }
-        _ => None,
+    /// The entry point, if `address`, which has no unwind data, is in the code that follows it.
+    fn entry_point(&self, image: &Image, address: u64) -> Option<u64> {
+        let entry = image.entry?;
+        address.checked_sub(entry).filter(|&it| it < ENTRY_CODE_BYTES)?;
+        let others = entry.saturating_add(1)..address.saturating_add(1);
+        let is_named_otherwise = image.symbols.starting_in(others).any(|it| !it.1.is_empty());
+        let has_caller = self.derived.row(address).is_some_and(|it| it.rule != Rule::Outermost);
+        (!is_named_otherwise && !has_caller).then_some(entry)
     }
 }

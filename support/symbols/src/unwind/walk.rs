@@ -4,9 +4,10 @@ use std::io;
 use std::rc::Rc;
 
 use xprof_core::LossKind;
+use xprof_runtimes::go::{Crossing, Stacks, Switch};
 
 use super::rule::Stuck;
-use super::{Memory, ReadProcess, Registers, Row, Rule, arch};
+use super::{Memory, ReadProcess, Registers, Row, Rule, Step, arch};
 use crate::{Code, Location, Moment};
 
 /// The frame that a walk is at.
@@ -34,9 +35,28 @@ pub struct Visit<'a> {
     pub is_tentative: bool,
 }
 
+/// A return probe replaces a return address on the stack by that of a trampoline.
+#[derive(Clone, Default)]
+pub struct ReturnProbes {
+    pub trampoline: u64,
+    /// Innermost first: the stack pointer at the probed function's entry, and the true return address.
+    pub replaced: Vec<(u64, u64)>,
+}
+
+/// What a walk may need to know beside registers and stack.
+#[derive(Clone, Default)]
+pub struct Thread {
+    /// The base of its thread-local storage.
+    pub pointer: u64,
+    pub return_probes: ReturnProbes,
+    /// If the tracer has read them. Otherwise they are read from memory when they are needed.
+    pub go: Option<Stacks>,
+}
+
 pub struct Walker<'a> {
     pub code: &'a mut Code,
     pub moment: Moment,
+    pub thread: Thread,
     /// For generated code. A read that times out makes the rest of the walk tentative.
     pub process: &'a ReadProcess<'a>,
 }
@@ -44,26 +64,70 @@ pub struct Walker<'a> {
 impl Walker<'_> {
     /// Visits at most `limit` frames from `cursor` up.
     pub fn walk(
-        self,
+        mut self,
         mut cursor: Cursor,
         memory: &mut dyn Memory,
         limit: usize,
         mut visit: impl FnMut(Visit<'_>),
     ) -> End {
         let mut is_tentative = false;
+        let goroutine = cursor.registers.get(arch::GOROUTINE.0);
         for _ in 0..limit {
+            self.thread.return_probes.restore(&mut cursor);
             let location = self.code.locate(self.moment, cursor.pc);
             let generated = self.generated_row(location);
             is_tentative |= self.code.is_awaiting()
                 || generated.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::TimedOut);
             let row = generated.ok().flatten().map_or_else(|| self.code.row(location), Rc::new);
+            let stepped = match &row.rule {
+                Rule::Switch(switch, step) => {
+                    self.cross(&cursor, (*switch, step), goroutine, memory)
+                }
+                rule => follow(&cursor, rule, memory),
+            };
+            // Each instruction of such a function is always on the same side of its switch.
+            let has_left = matches!(
+                (&row.rule, &stepped),
+                (Rule::Switch((Switch::LeavesGoroutine, _), _), Err(End::Whole))
+            );
+            let row = if has_left { Rc::new(Row::single(Rule::Outermost)) } else { row };
             visit(Visit { pc: cursor.pc, location, row: &row, is_tentative });
-            match step(&cursor, &row.rule, memory) {
+            match stepped {
                 Ok(caller) => cursor = caller,
                 Err(end) => return end,
             }
         }
         End::Truncated(LossKind::TooDeep)
+    }
+
+    /// Steps from a frame in which Go may have switched stacks. `goroutine` is what the leaf had in Go's register.
+    fn cross(
+        &mut self,
+        cursor: &Cursor,
+        (switch, step): ((Switch, u64), &Step),
+        goroutine: Option<u64>,
+        memory: &mut dyn Memory,
+    ) -> Result<Cursor, End> {
+        let (Thread { pointer, go, .. }, mut word) = (&mut self.thread, |at| memory.word(at));
+        if go.is_none() {
+            let candidates = [word(pointer.wrapping_add_signed(arch::GOROUTINE.1)), goroutine];
+            *go = candidates.into_iter().flatten().find_map(|g| Stacks::read(g, &mut word));
+        }
+        let mut cursor = *cursor;
+        let [sp, fp] = [arch::SP, arch::FP].map(|it| cursor.registers.get(it));
+        match go.as_mut().zip(sp).map(|(stacks, sp)| stacks.cross(switch, (sp, fp), &mut word)) {
+            Some(Crossing::At(sp)) => cursor.registers.set(arch::SP, Some(sp)),
+            Some(Crossing::Caller { sp, return_address, link }) => {
+                cursor.registers.set(arch::SP, Some(sp));
+                cursor.registers.set(arch::RETURN_COLUMN, Some(link));
+                return Ok(Cursor { pc: return_address.wrapping_sub(1), ..cursor });
+            }
+            Some(Crossing::Root) => return Err(End::Whole),
+            Some(Crossing::Lost) => return Err(End::Truncated(LossKind::NoUnwindRule)),
+            None if switch.0 == Switch::LeavesGoroutine => return Err(End::Whole),
+            None => return Err(End::Truncated(LossKind::BeyondCopy)),
+        }
+        take(step, &cursor, memory)
     }
 
     /// The rule of generated code that sets up no frame pointer.
@@ -76,31 +140,50 @@ impl Walker<'_> {
     }
 }
 
-fn step(cursor: &Cursor, rule: &Rule, memory: &mut dyn Memory) -> Result<Cursor, End> {
-    let by_frame_pointer = *rule == Rule::FramePointer;
-    let step = match rule {
-        Rule::Outermost => return Err(End::Whole),
-        &Rule::Broken(why) => return Err(End::Truncated(why)),
+impl ReturnProbes {
+    /// Moves a cursor at the trampoline to the true caller.
+    fn restore(&self, cursor: &mut Cursor) {
+        let is_replaced = cursor.pc.wrapping_add(1) == self.trampoline;
+        let Some(sp) = cursor.registers.get(arch::SP).filter(|_| is_replaced) else { return };
+        // On x86-64 the function was entered with its return address pushed.
+        if let Some((_, address)) = self.replaced.iter().find(|it| it.0.saturating_add(8) >= sp) {
+            cursor.pc = (address & arch::ADDRESS_BITS).wrapping_sub(1);
+        }
+    }
+}
+
+fn follow(cursor: &Cursor, rule: &Rule, memory: &mut dyn Memory) -> Result<Cursor, End> {
+    match rule {
+        Rule::Outermost => Err(End::Whole),
+        &Rule::Broken(why) => Err(End::Truncated(why)),
         // A chain of frame pointers ends in a zero. A zero in the register alone proves nothing.
         Rule::FramePointer
             if cursor.after_frame_pointer && cursor.registers.get(arch::FP) == Some(0) =>
         {
-            return Err(End::Whole);
+            Err(End::Whole)
         }
-        Rule::FramePointer => &arch::frame_pointer_step(),
-        Rule::Step(step) => step,
-    };
+        Rule::FramePointer => match take(&arch::frame_pointer_step(), cursor, memory) {
+            Ok(caller) => Ok(Cursor { after_frame_pointer: true, ..caller }),
+            Err(End::Whole) => Err(End::Truncated(LossKind::NoUnwindRule)),
+            Err(end) => Err(end),
+        },
+        Rule::Step(step) | Rule::Switch(_, step) => take(step, cursor, memory),
+    }
+}
+
+fn take(step: &Step, cursor: &Cursor, memory: &mut dyn Memory) -> Result<Cursor, End> {
     let registers = step.apply(&cursor.registers, memory).map_err(|stuck| match stuck {
         Stuck::Memory => End::Truncated(LossKind::BeyondCopy),
         Stuck::Rule => End::Truncated(LossKind::NoUnwindRule),
     })?;
-    let return_address = registers.get(arch::RETURN_ADDRESS).map(|word| word & arch::ADDRESS_BITS);
-    let pc = return_address
-        .filter(|&address| address != 0)
-        .ok_or(End::Truncated(LossKind::NoUnwindRule))?;
-    Ok(Cursor {
-        pc: pc - u64::from(!step.signal),
-        registers,
-        after_frame_pointer: by_frame_pointer,
-    })
+    match registers.get(arch::RETURN_ADDRESS).map(|word| word & arch::ADDRESS_BITS) {
+        // Many coroutine libraries end a stack so.
+        Some(0) => Err(End::Whole),
+        Some(address) => Ok(Cursor {
+            pc: address - u64::from(!step.signal),
+            registers,
+            after_frame_pointer: false,
+        }),
+        None => Err(End::Truncated(LossKind::NoUnwindRule)),
+    }
 }

@@ -76,6 +76,8 @@ impl Futex {
     /// How far into its lock the futex lies. Readers and writers wait on different words of one.
     fn word_offset(self, verdict: &Verdict, address: u64) -> u64 {
         match self.kind(verdict) {
+            Kind::Mutex if verdict.by_musl => 4,
+            _ if verdict.by_musl => 0,
             Kind::Read | Kind::Write if verdict.by_parking_lot => address % 2,
             Kind::Read | Kind::Write if verdict.by_c_library => match address % 8 {
                 4 => 12,

@@ -57,8 +57,9 @@ pub struct Verdict {
     pub kind: Kind,
     /// The position of the first frame that is the program's own.
     pub caller: Option<usize>,
-    /// The C library made the system call for a lock of its own, not by way of `syscall`.
+    /// A C library other than musl made the system call for a lock of its own, not by way of `syscall`.
     pub by_c_library: bool,
+    pub by_musl: bool,
     pub by_parking_lot: bool,
 }
 
@@ -78,6 +79,13 @@ fn plain(name: &str) -> &str {
 impl Call<'_> {
     fn plain_name(&self) -> &str {
         plain(self.name.unwrap_or_default())
+    }
+
+    /// Other C libraries have a version after `libc.so`. The function is for a static program.
+    fn is_musls(&self) -> bool {
+        self.file == "libc.so"
+            || self.file.starts_with("ld-musl-")
+            || self.name == Some("__timedwait_cp")
     }
 }
 
@@ -137,10 +145,14 @@ impl Vocabulary {
             }
         }
         let internals = &calls[..caller.unwrap_or(calls.len())];
+        let is_own_call = calls.first().is_some_and(|leaf| leaf.name != Some("syscall"));
+        let by_musl = is_own_call && internals.iter().any(Call::is_musls);
         Verdict {
             kind: kind.unwrap_or(Kind::Futex),
             caller,
-            by_c_library: calls.first().is_some_and(|leaf| leaf.name != Some("syscall"))
+            by_musl,
+            by_c_library: is_own_call
+                && !by_musl
                 && internals.iter().any(|call| {
                     self.is_library(call.file) || call.plain_name().starts_with("pthread_")
                 }),

@@ -11,6 +11,7 @@ pub const KINDS: [(Kind, &[&str]); 9] = [
             "lll_lock_wait*",
             "pthread_mutex_*lock*",
             "mtx_*lock",
+            "runtime.lock2",
             "std::sys::*Mutex*::lock*",
             "parking_lot*RawMutex*::lock*",
             "parking_lot*WordLock*::lock*",
@@ -80,11 +81,19 @@ pub const KINDS: [(Kind, &[&str]); 9] = [
             "std::sync::barrier::*",
         ],
     ),
-    (Kind::Park, &["std::thread::*park*", "std::sys::*Parker*", "std::sync::mpmc::*"]),
+    (
+        Kind::Park,
+        &["std::thread::*park*", "std::sys::*Parker*", "std::sync::mpmc::*", "runtime.note*sleep*"],
+    ),
 ];
 
 /// Other functions between a program and its wait.
-pub const INTERNALS: [&str; 29] = [
+pub const INTERNALS: [&str; 34] = [
+    "timedwait*",
+    "runtime.futex*",
+    "runtime.semasleep",
+    "runtime.lock",
+    "runtime.lockWithRank",
     "umtx_op*",
     "syscall*",
     "internal_syscall*",
@@ -134,5 +143,13 @@ pub const SERVER_INTERNALS: [&str; 14] = [
     "heap_acquire_tuplock",
 ];
 
-pub const LIBRARIES: [&str; 7] =
-    ["libc.so*", "libc-*", "libpthread*", "libthr.so*", "libsys.so*", "libstdc++*", "libc++*"];
+pub const LIBRARIES: [&str; 8] = [
+    "ld-musl-*",
+    "libc.so*",
+    "libc-*",
+    "libpthread*",
+    "libthr.so*",
+    "libsys.so*",
+    "libstdc++*",
+    "libc++*",
+];

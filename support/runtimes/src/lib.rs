@@ -1,0 +1,78 @@
+//! What xprof knows about particular runtimes: how their frames are laid out and named, and where they keep
+//! what a thread is doing. Each has a folder, and is reached through [`Runtime`]. Nothing here calls the OS.
+//!
+//! This crate is internal to xprof; its interface may change in any version.
+
+mod executable;
+pub mod go;
+mod postgres;
+mod watched;
+
+use std::ops::Range;
+
+pub use executable::Executable;
+pub use postgres::without_literals;
+pub use watched::{Memory, WaitEvent, Watched};
+
+/// One function at an instruction, which may have been inlined into another.
+#[derive(Debug, PartialEq, Eq)]
+pub struct SourceFrame {
+    pub name: Option<String>,
+    pub file: Option<String>,
+    pub line: Option<u32>,
+}
+
+/// A runtime, as one executable contains it. Addresses are those of the link.
+pub trait Runtime: Send + Sync {
+    /// The memory that this value takes.
+    fn bytes(&self) -> usize;
+
+    /// The code that `frame` and `calls` describe.
+    fn own_code(&self) -> Range<u64> {
+        0..0
+    }
+
+    /// How to get from the instruction to its function's caller.
+    fn frame(&self, _address: u64) -> Option<go::Frame> {
+        None
+    }
+
+    /// The function at the instruction, and then the calls inlined into it there.
+    fn calls(&self, _address: u64) -> Vec<SourceFrame> {
+        Vec::new()
+    }
+
+    /// The variables that a tracer should read as a thread goes to sleep.
+    fn watched(&self) -> Option<&Watched> {
+        None
+    }
+
+    /// Names a value of the watched wait event. `code_start` is where the process has the executable's code.
+    fn name_event(&self, _event: u32, _memory: &Memory<'_>, _code_start: u64) -> Option<WaitEvent> {
+        None
+    }
+
+    /// The watched statement, as it may be shown.
+    fn show_statement(&self, _text: &str) -> String {
+        String::new()
+    }
+
+    /// Why its waits cannot be named, in words that follow the executable's name.
+    fn shortcoming(&self) -> Option<String> {
+        None
+    }
+}
+
+/// The runtime whose own tables describe the executable's code, if there is one.
+pub fn describing(executable: &dyn Executable) -> Option<Box<dyn Runtime>> {
+    Some(Box::new(go::Program::recognise(executable)?))
+}
+
+/// The runtime that has variables to be watched, if there is one.
+pub fn with_state(executable: &dyn Executable) -> Option<Box<dyn Runtime>> {
+    Some(Box::new(postgres::Server::recognise(executable)?))
+}
+
+fn until_zero(bytes: &[u8]) -> &[u8] {
+    &bytes[..memchr::memchr(0, bytes).unwrap_or(bytes.len())]
+}

@@ -1,0 +1,156 @@
+//! Recognises a PostgreSQL server's executable, and names its wait events and statements.
+
+mod query;
+
+use memchr::memmem;
+pub use query::without_literals;
+
+use crate::watched::{half_word, word};
+use crate::{Executable, Memory, Runtime, WaitEvent, Watched, until_zero};
+
+/// The numbers of wait events change with each major version. `scripts/postgres-events` takes these
+/// lists from real servers: on each line a class's number, its name, and its events from 0 on.
+const EVENTS: [(u32, &str); 4] = [
+    (15, include_str!("events/15.txt")),
+    (16, include_str!("events/16.txt")),
+    (17, include_str!("events/17.txt")),
+    (18, include_str!("events/18.txt")),
+];
+const UNUSED_EVENT: &str = "-";
+const CLASS_SHIFT: u32 = 24;
+const LWLOCK: &str = "LWLock";
+const MOST_TRANCHES: usize = 4096;
+const TRANCHE_NAME_BYTES: usize = 64;
+
+pub struct Server {
+    /// As the server spells it, such as `15.18`.
+    version: String,
+    events: Option<&'static str>,
+    watched: Watched,
+    /// The places of the pointer to the LWLock names that extensions have registered, and of their count.
+    tranches: Option<(i64, i64)>,
+}
+
+/// From the text that `SELECT version()` gives.
+fn version(constants: &[u8]) -> Option<String> {
+    const PRODUCT: &[u8] = b"PostgreSQL ";
+    let texts = memmem::find_iter(constants, PRODUCT)
+        .map(|at| until_zero(&constants[at + PRODUCT.len()..]));
+    let text = texts.map(String::from_utf8_lossy).find(|text| text.contains(", compiled by "))?;
+    text.split(' ').next().map(Into::into)
+}
+
+/// A beta's or a release candidate's numbers may still change.
+fn events_of(version: &str) -> Option<&'static str> {
+    let major: u32 = version.split_once('.')?.0.parse().ok()?;
+    EVENTS.iter().find(|(known, _)| *known == major).map(|(_, events)| *events)
+}
+
+impl Server {
+    /// By the symbols that it exports for extensions, whatever the file is called.
+    pub fn recognise(executable: &dyn Executable) -> Option<Self> {
+        // Reading the names in one piece is far faster than one by one, and rules out most files.
+        memmem::find(&executable.section(".dynstr")?, b"PostmasterMain\0")?;
+        let code = executable.code()?;
+        let place = |name| Some(executable.export(name)?.wrapping_sub(code.start) as i64);
+        let query = place("debug_query_string")?;
+        let version = executable.section(".rodata").and_then(|constants| version(&constants));
+        let events = version.as_deref().and_then(events_of);
+        let wait_event = events.and_then(|_| place("my_wait_event_info"));
+        Some(Self {
+            version: version.unwrap_or_else(|| "?".into()),
+            events,
+            tranches: place("NamedLWLockTrancheArray").zip(place("NamedLWLockTrancheRequests")),
+            watched: Watched { code, wait_event, query },
+        })
+    }
+
+    fn tranche(&self, id: u32, memory: &Memory<'_>, code_start: u64) -> Option<String> {
+        let (array, count) = self.tranches?;
+        let count =
+            (half_word(memory, code_start.wrapping_add_signed(count))? as usize).min(MOST_TRANCHES);
+        // Each entry is an int and a pointer to its name.
+        let entries = memory(word(memory, code_start.wrapping_add_signed(array))?, count * 16)?;
+        let entry = entries
+            .as_chunks::<16>()
+            .0
+            .iter()
+            .find(|entry| entry.starts_with(&id.to_ne_bytes()))?;
+        let name = memory(u64::from_ne_bytes(*entry.last_chunk()?), TRANCHE_NAME_BYTES)?;
+        Some(String::from_utf8_lossy(until_zero(&name)).into())
+    }
+}
+
+impl Runtime for Server {
+    fn bytes(&self) -> usize {
+        size_of::<Self>()
+    }
+
+    fn watched(&self) -> Option<&Watched> {
+        Some(&self.watched)
+    }
+
+    /// Only an extension's LWLock takes `memory`.
+    fn name_event(&self, event: u32, memory: &Memory<'_>, code_start: u64) -> Option<WaitEvent> {
+        let (number, id) = (event >> CLASS_SHIFT, event % (1 << CLASS_SHIFT));
+        let mut classes = self.events?.lines().map(|line| line.split(' '));
+        let mut words = classes
+            .find(|words| words.clone().next().and_then(|n| n.parse().ok()) == Some(number))?
+            .skip(1);
+        let class = words.next()?;
+        let name = match words.nth(id as usize).filter(|&name| name != UNUSED_EVENT) {
+            Some(name) => name.into(),
+            None if class == LWLOCK => {
+                self.tranche(id, memory, code_start).unwrap_or_else(|| "extension".into())
+            }
+            None => "?".into(),
+        };
+        Some(WaitEvent {
+            name: format!("{class}:{name}"),
+            is_lock: matches!(class, LWLOCK | "Lock"),
+        })
+    }
+
+    fn show_statement(&self, text: &str) -> String {
+        without_literals(text)
+    }
+
+    fn shortcoming(&self) -> Option<String> {
+        let (version, [(oldest, _), .., (newest, _)]) = (&self.version, EVENTS);
+        self.watched.wait_event.is_none().then(|| format!(
+            "is PostgreSQL {version}, and xprof knows the wait events of versions {oldest} to {newest}. Its waits \
+             have no PostgreSQL names, and lockwait misses its heavyweight locks."
+        ))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn only_a_released_known_version_has_names() {
+        let constants =
+            b"since PostgreSQL 10.\0PostgreSQL 15.2 (Debian) on x86_64, compiled by gcc\0";
+        assert_eq!(version(constants).as_deref(), Some("15.2"));
+        assert_eq!(
+            ["15.2", "18beta1", "9.6.1", "99.0"].map(|v| events_of(v).is_some()),
+            [true, false, false, false]
+        );
+    }
+
+    #[test]
+    fn an_unlisted_event_gets_no_other_name() {
+        let server = Server {
+            version: String::new(),
+            events: events_of("15.0"),
+            watched: Watched { code: 0..0, wait_event: None, query: 0 },
+            tranches: None,
+        };
+        let name = |event| server.name_event(event, &|_, _| None, 0).map(|event| event.name);
+        let names = [0, 0x0300_0005, 0x0100_0999, 0x0a00_0999, 0x7f00_0000].map(name);
+        let expected =
+            [None, Some("Lock:transactionid"), Some("LWLock:extension"), Some("IO:?"), None];
+        assert_eq!(names.each_ref().map(Option::as_deref), expected);
+    }
+}

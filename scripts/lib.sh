@@ -119,7 +119,7 @@ build_workloads() {
         make=gmake
         install_packages gmake
     else
-        install_packages make g++ lld binutils
+        install_packages make g++ lld binutils xz-utils
     fi
     "$make" -s -C tests/workloads OUT="$1" "${@:2}"
 }

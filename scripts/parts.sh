@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# The parts of scripts/test that run in guests. This needs lib.sh and suites.sh.
+# The parts of scripts/test that run in guests. This needs lib.sh, programs.sh and suites.sh.
 
 # The longest come first, since two run at a time.
 BRIEF_PARTS=(systemtap dtrace 6.1 arm64)
@@ -32,8 +32,10 @@ build_for_arm64() {
     mkdir -p "$workloads"
     ln -sf "$(command -v ld.lld)" "$workloads/ld.lld"
     # Return addresses are signed, as in newer distributions.
-    build_workloads "$workloads" CC="aarch64-linux-gnu-gcc -mbranch-protection=standard -B$workloads" \
-        "$workloads"/{chain,chain-lld,chain-no-pie,chain-static,chain-static-pie,forker,handlers,portable,queues,shapes}
+    local compiler="aarch64-linux-gnu-gcc -mbranch-protection=standard -B$workloads"
+    build_workloads "$workloads" CC="$compiler" "$workloads"/chain{,-bare,-lld,-no-pie,-static,-static-pie} \
+        "$workloads"/{forker,handlers,oddities,portable,queues,shapes}
+    [ -n "${brief-}" ] || build_runtimes "$workloads" arm64 CC="$compiler"
 }
 
 # in_guest guest|systemtap SUITE BACKEND BRIEF-CASES ALL-CASES: $filter takes the place of either list.
@@ -53,7 +55,7 @@ run_part() {
     6.1) in_guest guest bookworm "" "$each_plan,guest::whole_machine::wall,guest::queues::the_bare" :: ;;
     6.1-offline) GUEST_OFFLINE=1 in_guest guest bookworm "" "" plans::,portable::,totals:: ;;
     6.12) GUEST_OFFLINE=1 in_guest guest trixie "" "" :: ;;
-    arm64) in_guest guest bookworm-arm64 "" "$each_plan" "$each_plan,portable::,stacks::,handlers::,skipped_probes::" ;;
+    arm64) in_guest guest bookworm-arm64 "" "$each_plan" "$each_plan,portable::,stacks::,oddities::,runtimes::,handlers::,skipped_probes::" ;;
     arm64-6.12) in_guest guest trixie-arm64 "" "" "$each_plan" ;;
     dtrace) GUEST_TRACEFS=1 in_guest guest trixie dtrace plans:: :: ;;
     systemtap) in_guest systemtap bookworm systemtap plans:: :: ;;

@@ -1,5 +1,7 @@
 # shellcheck shell=bash
 # The real programs that the tests trace or compare xprof with. This needs lib.sh.
+# shellcheck source=scripts/apt.sh
+. scripts/apt.sh
 
 # unpack_service FOLDER PACKAGE..: into the cache, since installing them would add a service to the
 # machine. Only the libraries that they need are installed.
@@ -37,6 +39,28 @@ from_conda() {
     micromamba create -q -y -p "$GUESTS/$1" --override-channels -c conda-forge "$2" >/dev/null
 }
 
+install_newest_go() {
+    from_conda go go-nocgo
+}
+
+fetch_musl() {
+    use_suites bookworm
+    unpack_with_dependencies "$work/files" musl-dev
+}
+
+# unpack_musl ARCHITECTURE: as Debian names it.
+unpack_musl() {
+    [ -d "$GUESTS/musl-$1" ] || (apt_architecture=$1 fetch_whole "musl for $1" "$GUESTS/musl-$1" fetch_musl)
+}
+
+# build_runtimes FOLDER ARCHITECTURE [MAKE-ARG..]: the workloads in Go, and those on musl.
+build_runtimes() {
+    local new_go=$GUESTS/go/bin/go
+    [ -x "$new_go" ] || new_go=
+    unpack_musl "$2"
+    build_workloads "$1" runtimes MUSL_ROOT="$GUESTS/musl-$2" NEW_GO="$new_go" "${@:3}"
+}
+
 # What cannot be had is left to the tests, which name it.
 install_traced_programs() {
     # One test mounts over the folder that libc6-dbg makes. Another needs a terminal from script(1).
@@ -46,6 +70,7 @@ install_traced_programs() {
     # Only Debian has perf under this name.
     command -v perf >/dev/null || install_packages linux-perf || true
     attempt from_conda postgres-18 postgresql=18
+    attempt install_newest_go
     command -v apt-get >/dev/null || return 0
     attempt unpack_postgres
     attempt unpack_service nginx nginx

@@ -146,7 +146,9 @@ struct control {
 	/* Every CPU writes these two, so they have a cache line to themselves. */
 	u64 last_id;
 	u64 joined; /* how many processes have joined the tree */
-	u64 gap_after[6];
+	u64 gap_after[4];
+	u64 freezer_since; /* the time that the next run of xprof_freezer stands for */
+	u64 freezer_until;
 	struct landmark landmarks[MAX_LANDMARKS];
 	u64 binaries[MAX_BINARIES]; /* the addresses of their inodes */
 	/* User space counts up slot pid % CODE_EPOCHS when code is mapped over code. */
@@ -165,6 +167,7 @@ enum state {
 	STATE_STOPPED,
 	STATE_LOCK,	/* not split at the wake-up */
 	STATE_UNKNOWN,	/* a switch was missed, so the thread did either */
+	STATE_FROZEN,	/* a part of a wait that counts as stopped, and that leaves its tickets to the rest */
 	STATE_CPU_TIME, /* in `counts`: nanoseconds rather than samples */
 	/* In the keys of the rest, `cause` is the id of a listener. */
 	STATE_ACCEPTED,
@@ -295,6 +298,7 @@ struct thread {
 	u64 runtime;  /* the scheduler's count of its CPU time, when the wait began or `cpu_ns` last grew */
 	u64 switches; /* and of its switches */
 	u64 final_runtime; /* under CPU_BY_CLOCK, that count just after the window's end, or zero */
+	u64 frozen_ns;	   /* of the present wait, by the version 1 freezer */
 	u64 first_sp;	   /* where a thread began, if that was on a stack of its own */
 	u64 first_pc;
 	u64 fingerprint; /* of all that a thread_record says */

@@ -183,6 +183,7 @@ struct thread_struct {
 struct task_struct {
 	unsigned int __state;
 	unsigned int flags;
+	void *stack;
 	int on_cpu;
 	int on_rq;
 	int exit_state;
@@ -323,8 +324,10 @@ INLINE enum state observed_state(struct task_struct *task)
 		return STATE_ON_CPU;
 	if (bits == TASK_RUNNING || bits == TASK_WAKING)
 		return STATE_RUNNABLE;
-	/* Since 6.12 a sleeping thread may linger on the run queue. */
-	bool lingers = HAS_FIELD(task->se.sched_delayed) && READ_BITS(task, se.sched_delayed);
+	/* Since 6.12 a sleeping thread may linger on the run queue. Under proxy execution a mutex's waiter stays there. */
+	bool lingers = (HAS_FIELD(task->se.sched_delayed) && READ_BITS(task, se.sched_delayed)) ||
+		       (HAS_FIELD(task->blocked_on) && task->blocked_on);
+
 	if (READ_BITS(task, on_rq) && !lingers)
 		return STATE_RUNNABLE;
 	return sleep_state(task, bits);

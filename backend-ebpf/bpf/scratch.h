@@ -25,6 +25,7 @@ struct walk {
 	u64 stack_top;
 	u64 middle_start; /* of the part of a large stack that a copy does without first */
 	u64 middle_end;
+	u64 skips_middle;
 	u64 registers; /* their address */
 	u64 code_version;
 	u64 replaced; /* the address of the innermost return_instance, or zero */

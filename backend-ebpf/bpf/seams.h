@@ -35,7 +35,7 @@ GLOBAL long restart_entry(u64 task, u64 seam, u64 is_odd, u64 is_awaited)
 	BARRIER();
 	thread->seam = seam;
 	thread->key.thread = (thread->key.thread & ~ODD_INTERVAL) | is_odd << ODD_INTERVAL_BIT;
-	thread->cpu_ns = 0;
+	thread->cpu_ns = thread->frozen_ns = 0;
 	if (thread->late.since == (thread->span.phase == SPAN_OPEN ? thread->span.since : thread->since))
 		not_before(&thread->late.since, seam);
 	else

@@ -84,11 +84,16 @@ GLOBAL long has_room_for_copy(struct scratch *s)
 	return true;
 }
 
+INLINE u64 page_of(u64 address)
+{
+	return address - address % PAGE_BYTES;
+}
+
 INLINE void find_hollow(struct scratch *s)
 {
 	struct control *shared = get_control();
 
-	s->hollow.end = 0;
+	s->hollow = (struct hollow){};
 	if (!shared)
 		return;
 
@@ -98,9 +103,16 @@ INLINE void find_hollow(struct scratch *s)
 		s->hollow = *known;
 }
 
+INLINE bool is_in_middle(struct scratch *s, u64 address)
+{
+	return address >= s->walk.middle_start && address < s->walk.middle_end;
+}
+
 INLINE void begin_piece(struct scratch *s, u64 address)
 {
-	s->copy.stack_address = address > s->hollow.below && address < s->hollow.end ? s->hollow.end : address;
+	if (address > s->hollow.below && address < s->hollow.end)
+		address = s->hollow.end;
+	s->copy.stack_address = s->walk.skips_middle && is_in_middle(s, address) ? s->walk.middle_end : address;
 	s->walk.copied_bytes = s->walk.readable_bytes = 0;
 }
 
@@ -113,7 +125,7 @@ static long copy_page_of_piece(u32 index, struct scratch **context)
 		return LOOP_GO_ON;
 
 	u64 address = s->copy.stack_address;
-	bool in_middle = address >= s->walk.middle_start && address < s->walk.middle_end;
+	bool in_middle = is_in_middle(s, address);
 
 	if (send_copied_bytes(s, in_middle ? ROOM_MIDDLE_PIECE : ROOM_END_PIECE, false))
 		begin_piece(s, address + PIECE_BYTES);
@@ -124,27 +136,23 @@ static long copy_page_of_piece(u32 index, struct scratch **context)
 	return next;
 }
 
-/* Sends the memory from `first` to `top` in pieces, unless it is too large. The middle of a large stack is most
- * often one huge frame, so a walk may well succeed with two pieces from each end. */
+/* Sends the memory from `first` to `top` in pieces. The middle of a large stack is most often one huge frame, so
+ * a walk may well succeed with two pieces from each end. A `top` that is very far off is that of another stack. */
 GLOBAL long send_pieces(struct scratch *s, u64 first, u64 top)
 {
 	struct scratch *context = s;
 
-	if (!s || top <= first || top - first > MAX_PIECES * PIECE_BYTES)
+	if (!s || top <= first || top - first > LARGEST_FRAME)
 		return 0;
 	s->copy.kind = RECORD_PIECE;
 	s->walk.stack_top = top;
 	s->walk.middle_start = first + PIECE_BYTES;
-	s->walk.middle_end = top - top % PAGE_BYTES + PAGE_BYTES - 2 * PIECE_BYTES;
+	s->walk.middle_end = page_of(top) + PAGE_BYTES - 2 * PIECE_BYTES;
 	find_hollow(s);
+	s->walk.skips_middle = top - first > MAX_PIECES * PIECE_BYTES + (s->hollow.end - s->hollow.below);
 	begin_piece(s, first);
 	loop((MAX_PIECES + 1) * MAX_COPY_PAGES, copy_page_of_piece, &context, 0);
 	return 0;
-}
-
-INLINE u64 page_of(u64 address)
-{
-	return address - address % PAGE_BYTES;
 }
 
 /* Sends the stack that a Go thread is not on, and gives the top of the one that it is on. */

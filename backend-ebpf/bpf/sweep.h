@@ -135,6 +135,26 @@ int xprof_clocks(struct bpf_iter__task *context)
 	return 0;
 }
 
+/* The version 1 freezer changes a sleeping thread's state in place, and a thaw may change it back. No
+ * tracepoint tells of either, so user space runs this often while there is such a freezer. */
+SEC("iter/task")
+int xprof_freezer(struct bpf_iter__task *context)
+{
+	struct task_struct *task = context->task;
+	struct thread *thread = task && task->__state == TASK_FROZEN ? thread_of(task) : NULL;
+	struct control *shared = get_control();
+
+	if (!thread || !shared || is_frozen(shared->freezer_until))
+		return 0;
+	if (thread->key.state < STATE_SLEEP || thread->key.state > STATE_BLOCKED || thread->woken_at)
+		return 0;
+	cross_seam(task, thread, shared->freezer_until);
+	if (thread->since < shared->freezer_until)
+		thread->frozen_ns += within_window(thread->since > shared->freezer_since ? thread->since : shared->freezer_since,
+						   shared->freezer_until);
+	return 0;
+}
+
 /* Gives new stacks to waits that are still going on: those that went without under --overhead, and those whose
  * stacks user space has not got whole. The user stack is read from the waiting thread, so before the window's end
  * only a wait that is likely to last is worth it. */

@@ -208,6 +208,7 @@ INLINE void begin_wait(struct task_struct *task, struct thread *thread, enum sta
 	thread->switches = task->nvcsw + task->nivcsw;
 	thread->key = (struct key){ .thread = thread->key.thread, .state = state };
 	thread->since = now;
+	thread->frozen_ns = 0;
 	thread->woken_at = state == STATE_RUNNABLE ? now : 0;
 }
 

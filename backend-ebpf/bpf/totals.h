@@ -268,6 +268,23 @@ INLINE long add_unsent(u32 scratch_index, u64 ns)
 	return leave_out_short(ns) ? 0 : add_wait_from(scratch_index, ns ?: 1, 0);
 }
 
+/* Books the frozen part of a wait as if it had come first, and gives the start of the rest. */
+GLOBAL u64 book_frozen(struct scratch *s, struct thread *thread, u64 end)
+{
+	if (!s || !thread)
+		return end;
+
+	u64 asleep = within_window(thread->since, end);
+	u64 frozen = thread->frozen_ns < asleep ? thread->frozen_ns : asleep;
+
+	if (reportable(STATE_STOPPED, end - frozen, end)) {
+		s->waits.key.state = STATE_FROZEN;
+		add_wait_from(s->index, frozen, 0);
+		s->waits.key.state = thread->key.state;
+	}
+	return end - (asleep - frozen);
+}
+
 INLINE void end_wait(struct scratch *s, struct thread *thread, u64 now)
 {
 	bool is_lock = thread->key.state == STATE_LOCK;
@@ -276,5 +293,8 @@ INLINE void end_wait(struct scratch *s, struct thread *thread, u64 now)
 		return;
 	s->waits.key = thread->key;
 	settle_key(thread, &s->waits.key, thread->since, now);
-	book_wait(s, thread->since, is_lock ? now : thread->woken_at ?: now, now);
+
+	u64 woken_at = is_lock ? now : thread->woken_at ?: now;
+
+	book_wait(s, thread->frozen_ns ? book_frozen(s, thread, woken_at) : thread->since, woken_at, now);
 }

@@ -76,9 +76,9 @@ static long walk_frame(u64 index, struct scratch **context)
 	/* User space follows all registers, and can read pages that are swapped out. */
 	if (!arch_step(s, rule))
 		return end_walk(s, by_frame_pointer ? END_BROKEN : END_FROM_LEAF);
-	/* Many coroutine libraries end a stack with a return address of zero. */
+	/* Many coroutine libraries end a stack with a return address of zero. A leaf's rule is not trusted so far. */
 	if (s->walk.pc == -1ULL)
-		return end_walk(s, by_frame_pointer ? END_BROKEN : END_WHOLE);
+		return end_walk(s, by_frame_pointer || !depth ? END_BROKEN : END_WHOLE);
 	s->walk.after_frame_pointer = by_frame_pointer;
 	return LOOP_GO_ON;
 }

@@ -5,6 +5,8 @@
 #include "thread.h"
 #include "user_stack.h"
 
+#define LARGEST_KERNEL_STACK (16 << 10)
+
 /* Whether a wake-up now could end a wait that is reported. */
 INLINE bool wants_waker(struct thread *thread)
 {
@@ -21,6 +23,18 @@ INLINE void confirm_waker(struct thread *thread)
 		thread->key.waker = thread->pending_waker;
 }
 
+/* For a kernel whose symbols are hidden. An interrupt of the kernel runs on a stack of its own, and one of user
+ * space enters with no system call. So do page faults and loopback traffic, whose task is then not named. */
+INLINE bool seems_interrupted(struct task_struct *task, void *context)
+{
+	struct control *shared = get_control();
+
+	if (!shared || shared->landmarks[0].length)
+		return false;
+	return as_number(context) - (u64)task->stack >= LARGEST_KERNEL_STACK ||
+	       (has_user_stack(task) && arch_entry(task).call == CALL_NONE);
+}
+
 INLINE void describe_waker(struct scratch *s, void *context, u64 now)
 {
 	struct task_struct *task = current_task();
@@ -28,7 +42,7 @@ INLINE void describe_waker(struct scratch *s, void *context, u64 now)
 	long bytes = walk_own_kernel_stack(s, context);
 	long in_interrupt = interrupt_bytes(s, bytes);
 
-	*waker = (struct waker_record){ .kind = RECORD_WAKER, .in_interrupt = in_interrupt || !task->pid };
+	*waker = (struct waker_record){ .kind = RECORD_WAKER, .in_interrupt = in_interrupt || !task->pid || seems_interrupted(task, context) };
 	waker->kernel_stack = identify_kernel_stack(s, in_interrupt ?: bytes, ORIGIN_PROBE, 0);
 	if (waker->in_interrupt)
 		return;

@@ -79,6 +79,12 @@ impl Control {
         self.0.word(offset_of!(control, revisit_after)).store(age.0, SeqCst);
     }
 
+    /// The next run of xprof_freezer stands for the time since the last call.
+    pub fn begin_freezer_sweep(&self, now: Nanos) {
+        let last = self.0.word(offset_of!(control, freezer_until)).swap(now.0, SeqCst);
+        self.0.word(offset_of!(control, freezer_since)).store(last, SeqCst);
+    }
+
     /// Whether a wait has gone without stacks since the last call.
     pub fn take_skipped(&self) -> bool {
         self.0.word(offset_of!(control, has_skipped)).swap(0, SeqCst) != 0

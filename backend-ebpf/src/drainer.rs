@@ -100,6 +100,14 @@ impl Drained {
         std::mem::take(&mut buffers.readings)
     }
 
+    /// Keeps the buffers of the CPUs that are `online`, and adds `new` ones.
+    pub fn change_sideband(&self, online: &[u32], new: Vec<Buffer>) {
+        let mut buffers = self.buffers();
+        buffers.drain_sideband();
+        buffers.sideband.retain(|buffer| online.contains(&buffer.cpu));
+        buffers.sideband.extend(new);
+    }
+
     /// Whether the probes may have lacked room for a record since the last call.
     pub fn take_pressure(&self) -> bool {
         std::mem::take(&mut self.buffers().was_pressed)

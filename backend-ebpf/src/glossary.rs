@@ -66,6 +66,9 @@ impl Glossary {
     /// Spends the key's tickets.
     pub fn account(&mut self, key: &key) -> Account {
         let account = self.peek(key);
+        if key.state == abi::STATE_FROZEN {
+            return Account { state: abi::STATE_STOPPED, ..account };
+        }
         // One stack can be charged at several listeners. Its wait or sample then spends the ticket.
         if !abi::is_charge(key.state) {
             self.stacks.announced.resolve(key.user_stack);

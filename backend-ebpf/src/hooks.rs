@@ -70,16 +70,20 @@ pub fn attach(
     functions: &[Function],
     notices: &mut Vec<String>,
 ) -> Result<(), Failure> {
-    let Request { plan, target, .. } = request;
+    let target = &request.target;
     for (program, tracepoint) in tracepoints(request, watch) {
-        probes.hook(program, tracepoint)?;
+        match probes.hook(program, tracepoint) {
+            // A distribution may have carried BPF back without these tracepoints.
+            Err(failure) if tracepoint == "contention_begin" && request.plan.locks().has_user() => {
+                notices.push(format!("Kernel locks are missing: xprof {}.", failure.cause));
+                break;
+            }
+            hooked => hooked?,
+        }
     }
     if let Err(failure) = probes.hook("xprof_mmap", "vm_unmapped_area") {
         let effect = "Just after a dlclose, frames may be named after the library that went";
         notices.push(format!("{effect}: xprof {}.", failure.cause));
-    }
-    if let Some(period) = plan.period() {
-        probes.sample(period)?;
     }
     for (number, function) in (0..).zip(functions) {
         let file = &target.programs[function.program].file;

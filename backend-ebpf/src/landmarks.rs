@@ -15,6 +15,7 @@ const LANDMARKS: [(u32, &[&str]); 4] = [
             "handle_irq_event",
             "asm_common_interrupt",
             "asm_sysvec_",
+            "fred_extint",
             "gic_handle_irq",
         ],
     ),

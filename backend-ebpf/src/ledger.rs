@@ -238,7 +238,10 @@ impl Ledger {
             let asleep = glossary.peek(&thread.settled(thread.key, since.0, window.end.0));
             let is_split = thread.woken_at != 0 && asleep.state != abi::STATE_LOCK;
             let woken = if is_split { Nanos(thread.woken_at) } else { window.end };
-            close(asleep, since, woken);
+            let from = since.max(window.start);
+            let thawed = from + Nanos(thread.frozen_ns).min(window.overlap(from, woken));
+            close(Account { state: abi::STATE_STOPPED, ..asleep }, from, thawed);
+            close(asleep, thawed, woken);
             close(runnable(asleep), woken, window.end);
         }
     }

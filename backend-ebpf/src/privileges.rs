@@ -29,7 +29,13 @@ fn grant(names: &[&str]) -> String {
     format!("run the same command with sudo, or grant {}", names.join(" and "))
 }
 
+pub const LIFT_LOCKDOWN: &str = "boot with lockdown=integrity or without lockdown: its confidentiality mode forbids BPF to read the kernel";
+
 pub fn to_trace() -> Verdict {
+    let lockdown = std::fs::read_to_string("/sys/kernel/security/lockdown").unwrap_or_default();
+    if lockdown.contains("[confidentiality]") {
+        return Verdict::Broken(Failure::new("the kernel is locked down", LIFT_LOCKDOWN));
+    }
     let missing = Vec::from_iter([BPF, PERFMON].into_iter().filter(|&it| !has(it)).map(|it| it.0));
     if missing.is_empty() {
         return Verdict::Works("may load BPF programs".into());

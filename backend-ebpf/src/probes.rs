@@ -1,5 +1,6 @@
 //! Loads and attaches the BPF programs. Everything detaches when this is dropped, or xprof dies.
 
+use std::collections::BTreeMap;
 use std::error::Error;
 use std::fs::File;
 use std::io::{self, Read};
@@ -43,6 +44,13 @@ const TOTALS_BYTES: usize = 640;
 /// A sweep pauses after taking in this many threads.
 const SWEEP_STEP: usize = 128;
 
+/// Whether the verifier says in this line that the helper which lockdown withholds is not there.
+fn is_withheld(line: &str) -> bool {
+    ["unknown func bpf_probe_read_kernel", "cannot use helper bpf_probe_read_kernel"]
+        .iter()
+        .any(|it| line.contains(it))
+}
+
 /// Words an error from the kernel. `action` completes "could not".
 pub fn failure<E: Error + 'static>(action: &str) -> impl Fn(E) -> Failure {
     move |error| {
@@ -57,6 +65,8 @@ pub fn failure<E: Error + 'static>(action: &str) -> impl Fn(E) -> Failure {
         let lines: Vec<&str> = text.lines().filter(|line| !line.starts_with("subprog ")).collect();
         let tail = lines[lines.len().saturating_sub(LOG_LINES)..].join("\n    ");
         let fix = match code {
+            // securityfs, where doctor looks, need not be mounted.
+            _ if lines.iter().any(|line| is_withheld(line)) => crate::privileges::LIFT_LOCKDOWN,
             Some(libc::EACCES) if lines.len() == 1 && crate::privileges::is_too_paranoid() => {
                 "run the same command with sudo, or set the sysctl kernel.perf_event_paranoid to 2"
             }
@@ -111,6 +121,8 @@ pub struct Probes {
     ebpf: Ebpf,
     btf: KernelTypes,
     events: Vec<OwnedFd>,
+    /// By CPU.
+    samplers: BTreeMap<u32, OwnedFd>,
 }
 
 impl Probes {
@@ -132,7 +144,15 @@ impl Probes {
             .load(OBJECT)
             .map_err(failure("create the BPF maps"))?;
         let maps = Maps::take(&mut ebpf).map_err(failure("open the BPF maps"))?;
-        Ok((Self { ebpf, btf: KernelTypes(Some(btf)), events: Vec::new() }, maps))
+        Ok((
+            Self {
+                ebpf,
+                btf: KernelTypes(Some(btf)),
+                events: Vec::new(),
+                samplers: BTreeMap::new(),
+            },
+            maps,
+        ))
     }
 
     /// Frees what only loading needs.
@@ -208,23 +228,22 @@ impl Probes {
         Ok(())
     }
 
-    /// Samples every online CPU once in each `period`.
-    pub fn sample(&mut self, period: Nanos) -> Result<(), Failure> {
+    /// Samples a CPU once in each `period`.
+    pub fn sample(&mut self, cpu: u32, period: Nanos) -> Result<(), Failure> {
         let action = "load the sampling probe";
         let program: &mut PerfEvent =
             find(&mut self.ebpf, "xprof_sample").map_err(failure(action))?;
-        program.load().map_err(failure(action))?;
-        let fd = program.fd().map_err(failure(action))?.as_fd();
-        for cpu in machine::online_cpus().map_err(failure("list the CPUs"))? {
-            let event = sys::perf_event(perf_sw_ids::PERF_COUNT_SW_CPU_CLOCK, cpu, |attr| {
-                attr.__bindgen_anon_1.sample_period = period.0;
-                // Samples of a CPU that idles without ticks would get the event throttled.
-                attr.set_exclude_idle(1);
-            });
-            let event =
-                event.and_then(|event| sys::attach_to_event(event.as_fd(), fd).map(|()| event));
-            self.events.push(event.map_err(failure(&format!("sample CPU {cpu}")))?);
+        if program.fd().is_err() {
+            program.load().map_err(failure(action))?;
         }
+        let fd = program.fd().map_err(failure(action))?.as_fd();
+        let event = sys::perf_event(perf_sw_ids::PERF_COUNT_SW_CPU_CLOCK, cpu, |attr| {
+            attr.__bindgen_anon_1.sample_period = period.0;
+            // Samples of a CPU that idles without ticks would get the event throttled.
+            attr.set_exclude_idle(1);
+        });
+        let event = event.and_then(|event| sys::attach_to_event(event.as_fd(), fd).map(|()| event));
+        self.samplers.insert(cpu, event.map_err(failure(&format!("sample CPU {cpu}")))?);
         Ok(())
     }
 

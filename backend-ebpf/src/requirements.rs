@@ -3,6 +3,7 @@
 use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::path::Path;
+use std::sync::LazyLock;
 
 use xprof_core::{
     Detail, Failure, Finding, LockScope, Nanos, Pid, Plan, Request, SocketFamily, Target, Tree,
@@ -16,15 +17,22 @@ use crate::queue_hooks::Hooks;
 use crate::settings::KEPT_NAME_BYTES;
 use crate::sys::PAGE_BYTES;
 
-const OLDEST_KERNEL: (u32, u32) = (6, 1);
+/// What the probes need, by names in the kernel's BTF. Linux 6.1 has all, and distributions carry them back.
+const FEATURES: [(&str, &str); 2] =
+    [("bpf_loop", "loops in BPF"), ("bpf_mem_alloc", "BPF's own allocator")];
 const BTF: &str = "/sys/kernel/btf/vmlinux";
 const UPROBES: &str = "/sys/bus/event_source/devices/uprobe";
 pub const ALL_CALLS_PAY: &str = "Every system call of the machine passes a probe, because neither kernel \
      functions nor the tracepoints of single calls can be hooked";
 
-fn version(release: &str) -> Option<(u32, u32)> {
-    let mut numbers = release.split(|c: char| !c.is_ascii_digit()).map(str::parse);
-    Some((numbers.next()?.ok()?, numbers.next()?.ok()?))
+/// None if it lacks nothing, or has no BTF to tell by.
+fn lacking_feature() -> Option<&'static str> {
+    static LACKING: LazyLock<Option<&str>> = LazyLock::new(|| {
+        let types = std::fs::read(BTF).ok()?;
+        let lacks = |name| memchr::memmem::find(&types, format!("\0{name}\0").as_bytes()).is_none();
+        FEATURES.into_iter().find(|feature| lacks(feature.0)).map(|feature| feature.1)
+    });
+    *LACKING
 }
 
 fn kernel() -> Verdict {
@@ -41,13 +49,11 @@ fn kernel() -> Verdict {
             "boot a kernel built with CONFIG_ARM64_4K_PAGES",
         ));
     }
-    if version(&host.kernel).is_some_and(|version| version < OLDEST_KERNEL) {
-        let (major, minor) = OLDEST_KERNEL;
-        let cause = format!("Linux {} is too old for the eBPF backend", host.kernel);
-        return Verdict::Broken(Failure::new(
-            cause,
-            format!("boot Linux {major}.{minor} or newer, or install systemtap for xprof to use"),
-        ));
+    if let Some(feature) = lacking_feature() {
+        let cause =
+            format!("Linux {} is too old for the eBPF backend: it lacks {feature}", host.kernel);
+        let fix = "boot Linux 6.1 or newer, or a kernel with its BPF, or install systemtap for xprof to use";
+        return Verdict::Broken(Failure::new(cause, fix));
     }
     Verdict::Works(format!("Linux {} on {}", host.kernel, host.arch))
 }
@@ -197,13 +203,4 @@ pub fn diagnose() -> Vec<Finding> {
         findings.push(Finding { topic: "uprobes", verdict });
     }
     findings
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn versions_compare_as_numbers() {
-        let releases = ["5.10.0-28-amd64", "6.1.0", "6.12+deb13", "odd"].map(super::version);
-        assert_eq!(releases, [Some((5, 10)), Some((6, 1)), Some((6, 12)), None]);
-    }
 }

@@ -50,6 +50,7 @@ pub struct Reading {
 
 /// The buffer of one CPU.
 pub struct Buffer {
+    pub cpu: u32,
     event: OwnedFd,
     memory: Shared,
     bytes: usize,
@@ -124,10 +125,10 @@ impl Reading {
 }
 
 impl Buffer {
-    pub fn open_all() -> io::Result<Vec<Self>> {
-        let cpus = machine::online_cpus()?;
-        let bytes = if cpus.len() < MANY_CPUS { BUFFER_BYTES } else { BUFFER_BYTES / 4 };
-        cpus.into_iter().map(|cpu| Self::open(cpu, bytes)).collect()
+    pub fn open_on(cpus: &[u32]) -> io::Result<Vec<Self>> {
+        let bytes =
+            if machine::online_cpus()?.len() < MANY_CPUS { BUFFER_BYTES } else { BUFFER_BYTES / 4 };
+        cpus.iter().map(|&cpu| Self::open(cpu, bytes)).collect()
     }
 
     pub fn as_raw_fd(&self) -> RawFd {
@@ -149,7 +150,7 @@ impl Buffer {
             attr.set_comm_exec(1);
             attr.set_task(1);
         })?;
-        Ok(Self { memory: Shared::map(event.as_fd(), PAGE_BYTES + bytes)?, event, bytes })
+        Ok(Self { cpu, memory: Shared::map(event.as_fd(), PAGE_BYTES + bytes)?, event, bytes })
     }
 
     /// Empties the buffer. None if it is empty.

@@ -12,7 +12,8 @@ use xprof_host::loaders::{Lane, Load, LoadId, Loaders};
 use xprof_host::{machine, process};
 use xprof_runtimes::go::Stacks;
 use xprof_symbols::unwind::{
-    Copied, Cursor, End, Gap, Registers, ReturnProbes, Rule, StackMemory, Thread, Visit, Walker,
+    Arrival, Copied, Cursor, End, Gap, Registers, ReturnProbes, Rule, StackMemory, Thread, Visit,
+    Walker,
 };
 use xprof_symbols::{Code, Location, Moment};
 
@@ -86,6 +87,14 @@ impl Unwinder {
     pub fn catch_up(&mut self, time: Nanos) {
         let Self { sideband, drained, code, control, .. } = self;
         sideband.catch_up(time, || drained.take_sideband(), &mut code.mappings, control);
+    }
+
+    /// For when changes of mappings may have been missed. They are read again as they are needed.
+    pub fn forget_mappings(&mut self) {
+        let now = machine::now();
+        self.catch_up(now);
+        self.code.mappings.lose_track(now);
+        self.control.forget_rules(None);
     }
 
     /// A load that the work since the last call was short of.
@@ -186,8 +195,12 @@ impl Unwinder {
         let read = |address, length| process.read(address, length);
         let mut walk = |memory: &mut StackMemory| {
             let registers = Registers::new(&copy.registers, copy.known_registers);
-            let cursor =
-                Cursor { pc, registers, after_frame_pointer: copy.after_frame_pointer != 0 };
+            let arrival = match copy.after_frame_pointer {
+                _ if walked.is_empty() => Arrival::Start,
+                0 => Arrival::ByRule,
+                _ => Arrival::ByFramePointer,
+            };
+            let cursor = Cursor { pc, registers, arrival };
             let limit = (abi::MAX_USER_FRAMES as usize).saturating_sub(walked.len());
             let (mut rest, teacher) = (Vec::new(), &mut self.teacher);
             let walker =
@@ -204,9 +217,12 @@ impl Unwinder {
         let mut copied = StackMemory::new(parts, None);
         let (mut rest, mut end) = walk(&mut copied);
         let beyond_copy = End::Truncated(LossKind::BeyondCopy);
+        // In Go the widest gap lies between two stacks.
         if end == beyond_copy {
             self.control.set_hollow(moment.tid, Zeroable::zeroed());
-        } else if let Some(hollow) = copied.widest_gap().and_then(hollow_in) {
+        } else if let Some(hollow) = copied.widest_gap().and_then(hollow_in)
+            && copy.go.system_sp == 0
+        {
             self.control.set_hollow(moment.tid, hollow);
         }
         // All that `process` has was read before this look at the thread.

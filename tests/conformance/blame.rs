@@ -3,6 +3,7 @@
 use xprof_tests::{Line, Sandbox, assert_share, by_system, cases};
 
 cases![
+    Ebpf, Root: a_timer_blames_no_thread_when_symbols_are_hidden;
     Linux, Root, Able(Unwinding):
         a_mutex_wait_is_split_between_its_holders,
         a_loopback_packet_is_blamed_on_its_sender;
@@ -50,6 +51,29 @@ fn a_timer_is_not_blamed_on_the_thread_that_it_stopped(sandbox: &Sandbox) {
     );
     report.assert_none("[runnable];--");
     report.assert_none("[on-cpu];--");
+}
+
+/// The probes know interrupts by the kernel's symbols. A busy thread shares the sleeper's CPU.
+fn a_timer_blames_no_thread_when_symbols_are_hidden(sandbox: &Sandbox) {
+    std::fs::write(sandbox.path("hidden"), "0000000000000000 T _text\n").unwrap();
+    let hide = [
+        "unshare",
+        "--mount",
+        "sh",
+        "-c",
+        r#"mount --bind hidden /proc/kallsyms && exec "$@""#,
+        "sh",
+    ];
+    let mixed = sandbox.workload("mixed");
+    let both = r#""$0" >/dev/null & "$0"; wait"#;
+    let words = ["offcpu", "--blame", "--", "taskset", "-c", "0", "sh", "-c", both, &mixed];
+    let report = sandbox.start_wrapped(&hide, &words).finish();
+    crate::portable::assert_timers_wake(
+        &report.with("rest;..;[sleep]"),
+        "[sleep];--;..;[interrupt]",
+        90.0,
+    );
+    report.under(&format!("wait4;..;[sleep];--;..;{}", mixed.name));
 }
 
 /// The waker has exited by the time of the report, and its name ends in a number.

@@ -15,7 +15,9 @@ cases![
         a_debug_folder_names_frames_and_locks,
         a_recording_is_named_later,
         only_roots_zstd_is_unpacked,
-        a_failing_server_costs_only_its_names;
+        a_failing_server_costs_only_its_names,
+        a_server_may_be_a_folder_or_want_headers,
+        a_proxy_or_a_signature_is_never_passed_by;
     Ebpf, Root, Debuginfod: debuginfod_is_asked_once
 ];
 
@@ -202,4 +204,65 @@ fn a_failing_server_costs_only_its_names(sandbox: &Sandbox) {
         assert_eq!(Folded::parse(&outcome.stdout), report.folded);
         assert_eq!(sandbox.run(&["find", "cache", "-type", "f"]), "");
     }
+}
+
+/// Gives the request that it got.
+fn serving(answer: Vec<u8>) -> (u16, std::thread::JoinHandle<String>) {
+    let (listener, port) = listen();
+    let serve = move || {
+        let (mut stream, _) = listener.accept().unwrap();
+        let mut request = [0; 4096];
+        let length = stream.read(&mut request).unwrap();
+        stream.write_all(&answer).unwrap();
+        String::from_utf8_lossy(&request[..length]).to_lowercase()
+    };
+    (port, spawn(serve))
+}
+
+fn a_server_may_be_a_folder_or_want_headers(sandbox: &Sandbox) {
+    let (report, _) = record(sandbox);
+    let words = ["report", &report.recording_file];
+    let debug_file = fs::read_dir(sandbox.path("debug")).unwrap().next().unwrap().unwrap().path();
+    let bytes = fs::read(&debug_file).unwrap();
+    let head = format!("HTTP/1.1 200 OK\r\nContent-Length: {}\r\n\r\n", bytes.len());
+    let (store, stored) = serving([head.as_bytes(), &bytes].concat());
+    let redirect = format!(
+        "HTTP/1.1 302 Found\r\nContent-Length: 0\r\nLocation: http://127.0.0.1:{store}/file\r\n\r\n"
+    );
+    let (front, asked) = serving(redirect.into());
+    fs::write(sandbox.path("headers"), "\u{feff}X-Token: abc\r\n\r\n").unwrap();
+    let outcome = with_server(sandbox, front, &["DEBUGINFOD_HEADERS_FILE=headers"], &words);
+    Folded::parse(&outcome.stdout).under(NAMED);
+    let [asked, stored] = [asked, stored].map(|it| it.join().unwrap());
+    assert!(asked.contains("x-token: abc\r\n") && !stored.contains("x-token"), "{asked}{stored}");
+
+    let wanted = asked.split(' ').nth(1).unwrap();
+    let path = sandbox.path(&format!("tree{wanted}"));
+    fs::create_dir_all(path.parent().unwrap()).unwrap();
+    fs::rename(debug_file, path).unwrap();
+    let urls = format!("DEBUGINFOD_URLS=file://{}", sandbox.path("tree").display());
+    let outcome = with_server(sandbox, 0, &[&urls, "DEBUGINFOD_CACHE_PATH=other"], &words);
+    Folded::parse(&outcome.stdout).under(NAMED);
+}
+
+fn a_proxy_or_a_signature_is_never_passed_by(sandbox: &Sandbox) {
+    let (report, _) = record(sandbox);
+    let (server, port) = listen();
+    let enforcing = format!("DEBUGINFOD_URLS=ima:enforcing http://127.0.0.1:{port} ima:ignore");
+    let socks = format!("all_proxy=socks5://127.0.0.1:{port}");
+    for (variables, cause) in [
+        (&[&*enforcing][..], "ima:enforcing asks for signatures"),
+        (
+            &["no_proxy=", "NO_PROXY=", "http_proxy=", &socks],
+            "all_proxy names no HTTP or HTTPS proxy",
+        ),
+    ] {
+        assert_contains(
+            &with_server(sandbox, port, variables, &["report", &report.recording_file]).stderr,
+            cause,
+        );
+    }
+    server.set_nonblocking(true).unwrap();
+    assert!(server.accept().is_err());
+    assert_eq!(sandbox.run(&["find", "cache", "-type", "f"]), "");
 }

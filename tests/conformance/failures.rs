@@ -10,6 +10,8 @@ cases![
         without_privileges,
         without_btf,
         on_an_old_kernel,
+        an_old_version_number_alone_is_no_obstacle,
+        under_lockdown,
         when_arming_fails_halfway,
         a_wrong_target_is_refused
 ];
@@ -47,8 +49,27 @@ fn without_btf(sandbox: &Sandbox) {
 }
 
 fn on_an_old_kernel(sandbox: &Sandbox) {
-    assert_explained(sandbox, "is too old", |arguments| {
-        sandbox.wrapped(&["setarch", "--uname-2.6"], arguments)
+    std::fs::write(sandbox.path("types"), "\0bpf_loop\0").unwrap();
+    let script = r#"mount --bind types /sys/kernel/btf/vmlinux && exec "$@""#;
+    assert_explained(
+        sandbox,
+        "too old for the eBPF backend: it lacks BPF's own allocator",
+        |arguments| sandbox.wrapped(&["unshare", "--mount", "sh", "-c", script, "sh"], arguments),
+    );
+}
+
+/// As on RHEL 9.
+fn an_old_version_number_alone_is_no_obstacle(sandbox: &Sandbox) {
+    let words = ["offcpu", "--", &sandbox.workload("chain"), "50"];
+    let report = sandbox.start_wrapped(&["setarch", "--uname-2.6"], &words).finish();
+    report.assert_napped("main;outer;middle;inner", "slept");
+}
+
+fn under_lockdown(sandbox: &Sandbox) {
+    let script = r#"cd /sys/kernel && mount -t tmpfs none security &&
+        echo 'none integrity [confidentiality]' >security/lockdown && cd "$OLDPWD" && exec "$@""#;
+    assert_explained(sandbox, "locked down", |arguments| {
+        sandbox.wrapped(&["unshare", "--mount", "sh", "-c", script, "sh"], arguments)
     });
 }
 

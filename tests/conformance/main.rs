@@ -22,6 +22,7 @@ mod kernel_locks;
 mod library;
 mod memory;
 mod names;
+mod oddities;
 mod one_report;
 mod outputs;
 mod overhead;
@@ -30,6 +31,7 @@ mod portable;
 mod postgres;
 mod real_programs;
 mod running;
+mod runtimes;
 #[cfg(target_os = "linux")]
 mod skipped_probes;
 mod stacks;
@@ -48,6 +50,8 @@ fn main() -> std::process::ExitCode {
         totals::cases(),
         states::cases(),
         stacks::cases(),
+        oddities::cases(),
+        runtimes::cases(),
         names::cases(),
         targets::cases(),
         real_programs::cases(),

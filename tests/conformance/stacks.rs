@@ -17,7 +17,10 @@ cases![
         realigned_frames_are_crossed,
         generated_code_is_crossed_by_its_frame_pointer,
         every_link_layout_is_unwound_and_named;
-    Ebpf, Root: pythons_trampoline_needs_no_frame_pointer, first_samples_under_large_frames_are_whole
+    Ebpf, Root:
+        pythons_trampoline_needs_no_frame_pointer,
+        a_forked_worker_has_its_parents_generated_names,
+        first_samples_under_large_frames_are_whole
 ];
 
 /// Somewhat fewer frames than a stack may have.
@@ -107,9 +110,14 @@ fn one_long_wait_under_large_frames_is_whole(sandbox: &Sandbox) {
 
 /// The thread has run on by the time that xprof could read its memory.
 fn first_samples_under_large_frames_are_whole(sandbox: &Sandbox) {
-    let report = sandbox.trace(&["oncpu", "--", &sandbox.workload("shapes"), "large-busy"]);
-    report.under("_start;..;main;busy_frames;busy_frame;busy_frame;busy_frame");
-    report.assert_none("[truncated];..;busy_frame");
+    for (mode, chain) in [
+        ("large-busy", "busy_frames;busy_frame;busy_frame;busy_frame"),
+        ("huge-busy", "busy_under_huge_frame;busy_leaf"),
+    ] {
+        let report = sandbox.trace(&["oncpu", "--", &sandbox.workload("shapes"), mode]);
+        report.under(&format!("_start;..;main;{chain}"));
+        report.assert_none("[truncated];..;busy_*");
+    }
 }
 
 fn realigned_frames_are_crossed(sandbox: &Sandbox) {
@@ -127,7 +135,7 @@ fn a_parent_in_posix_spawn_is_whole(sandbox: &Sandbox) {
 }
 
 fn jit(sandbox: &Sandbox, spoilt: &str) -> Report {
-    let report = shape(sandbox, &["jit", spoilt]);
+    let report = sandbox.trace(&["offcpu", "--", &sandbox.workload("shapes"), "jit", spoilt]);
     std::fs::remove_file(format!("/tmp/perf-{}.map", report.truth.sum("pid"))).unwrap();
     report
 }
@@ -140,12 +148,16 @@ fn pythons_trampoline_needs_no_frame_pointer(sandbox: &Sandbox) {
     assert_sleeps_under(&jit(sandbox, "2"), "_start;..;main;enter_jit;JS:*compiled app.js:7;doze");
 }
 
+fn a_forked_worker_has_its_parents_generated_names(sandbox: &Sandbox) {
+    assert_sleeps_under(&jit(sandbox, "3"), "_start;..;main;enter_jit;JS:*compiled app.js:7;doze");
+}
+
 fn generated_code_without_one_is_marked(sandbox: &Sandbox) {
     let report = jit(sandbox, "1");
     assert_sleeps_under(&report, "[truncated];JS:*compiled app.js:7;doze");
     assert!(report.loss("no-unwind-rule") >= report.under("doze"));
     report.assert_truncation_is_announced();
-    assert_contains(&report.stderr, "neither unwind data nor frame pointers");
+    assert_contains(&report.stderr, "have its JIT keep frame pointers");
 }
 
 fn every_link_layout_is_unwound_and_named(sandbox: &Sandbox) {

@@ -1,12 +1,16 @@
 //! Each wait has the right label, and `--state` and `--min` select by it.
 
+use std::thread::sleep;
+use std::time::{Duration, Instant};
+
 use xprof_tests::{
-    Bracket, Cgroup, Report, Sandbox, assert_contains, assert_share, by_system, cases,
+    Bracket, Cgroup, MS, Report, Sandbox, assert_contains, assert_share, by_system, cases,
 };
 
 use crate::portable::assert_competitors_are_runnable;
 
 cases![
+    Ebpf, Root, OldFreezer: a_sleeper_is_stopped_while_the_old_freezer_has_it;
     Root, Able(Unwinding):
         a_killable_wait_is_blocked,
         a_stopped_process_is_stopped,
@@ -56,6 +60,27 @@ fn a_frozen_process_is_stopped(sandbox: &Sandbox) {
     cgroup.freeze();
     let report = sandbox.trace(&["offcpu", "--pid", &chain.pid(), "-d", "300ms"]);
     assert_eq!(report.under("_start;..;main;..;[stopped]"), report.window());
+}
+
+/// Its sleep begins before the freezing, and goes on after the thaw. xprof looks every 20 ms, when it gets a CPU.
+fn a_sleeper_is_stopped_while_the_old_freezer_has_it(sandbox: &Sandbox) {
+    let cgroup = Cgroup::of_old_freezer();
+    let mut chain = sandbox.ready(&[&sandbox.workload("chain"), "1", "wait"]);
+    cgroup.take(&chain);
+    let trace = sandbox.start(&["offcpu", "--pid", &chain.pid()]);
+    let (start, pause) = (Instant::now(), || sleep(Duration::from_millis(500)));
+    cgroup.write("freezer.state", "FROZEN");
+    pause();
+    cgroup.write("freezer.state", "THAWED");
+    let frozen = Bracket { least: 500.0 * MS, most: start.elapsed().as_nanos() as f64 };
+    pause();
+    chain.go();
+    let report = trace.finish_after(chain);
+    frozen
+        .give_or_take(150.0 * MS)
+        .assert_holds("frozen", report.under("_start;..;main;read;..;[stopped]"));
+    report.under("_start;..;main;read;..;[sleep]");
+    assert!(report.total() <= report.window() && report.losses().is_empty(), "{:?}", report.folded);
 }
 
 fn state_selects_labels(sandbox: &Sandbox) {

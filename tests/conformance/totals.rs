@@ -16,6 +16,7 @@ cases![
     Root, Able(Unwinding): wall_adds_up_to_the_elapsed_time, oncpu_is_the_same_time_at_any_rate;
     Root, Able(LateNames): cpu_time_without_a_sample_is_kept;
     Ebpf, Root:
+        oncpu_gives_bursts_their_true_time,
         a_storm_loses_no_switch_and_stays_in_the_kernel,
         time_survives_a_full_buffer,
         time_survives_full_maps,
@@ -52,9 +53,7 @@ fn waits_are_clipped_at_both_edges_of_the_window(sandbox: &Sandbox) {
     ] {
         truth.assert_holds(stack, report.under(stack));
     }
-    // A new thread has no caller to find until it has left clone, and may be preempted before that.
-    let starts = ["ret_from_fork*", "[truncated];clone3;..;[runnable]"];
-    report.select(|line| !starts.iter().any(|start| line.has(start))).assert_none("[truncated]");
+    report.assert_none("[truncated]");
 }
 
 fn wall_adds_up_to_the_elapsed_time(sandbox: &Sandbox) {
@@ -95,7 +94,29 @@ fn oncpu_is_the_same_time_at_any_rate(sandbox: &Sandbox) {
         Bracket { least, most: report.window() - truth.bracket("slept").least }
             .give_or_take(truth.sampling_error(hz.into()))
             .assert_holds("all", report.total());
-        assert_eq!(report.counts(sandbox).total() * (1e9 / f64::from(hz)).floor(), report.total());
+        if backend() != "ebpf" {
+            assert_eq!(
+                report.counts(sandbox).total() * (1e9 / f64::from(hz)).floor(),
+                report.total()
+            );
+        }
+    }
+}
+
+/// The sampling period is 1003 µs. Each workload runs only inside the window, and tells the least of its time.
+fn oncpu_gives_bursts_their_true_time(sandbox: &Sandbox) {
+    let program = sandbox.workload("bursts");
+    let shapes =
+        [("30", "1003"), ("30", "990"), ("30", "1020"), ("300", "2006"), ("10000", "100300")];
+    let mut all = shapes.map(|(work, period)| sandbox.ready(&[&program, work, period, "1500"]));
+    let trace =
+        sandbox.start(&["oncpu", "-F", "997", "--group-by", "pid", "--exec", &program.name]);
+    all.iter_mut().for_each(|it| it.go());
+    let used = all.each_ref().map(|it| it.await_stdout("done").sum("cpu"));
+    let report = trace.interrupt();
+    for (process, used) in all.iter().zip(used) {
+        let found = report.under(&format!("* {}]", process.pid()));
+        Bracket { least: used, most: used * 1.03 }.assert_holds("CPU time", found);
     }
 }
 

@@ -3,7 +3,10 @@
 use std::path::Path;
 use std::process::Command;
 
-use crate::sandbox::{cgroup_mount, debuginfod_path, memory_mount, nginx_path, target_folder};
+use crate::sandbox::{
+    OLD_FREEZER, cgroup_mount, debuginfod_path, memory_mount, nginx_path, target_folder,
+    workloads_folder,
+};
 use crate::{Ability, Release, backend};
 
 #[derive(Clone, Copy, Debug)]
@@ -23,6 +26,13 @@ pub enum Need {
     Perf,
     /// A program written in Go: age.
     Go,
+    /// Workloads that need more than a C compiler: on musl, by Debian's Go, and by the newest Go.
+    Musl,
+    OldGo,
+    NewGo,
+    /// The version 1 freezer, mounted.
+    OldFreezer,
+    X86,
     /// Go's own tools.
     Pprof,
     Babeltrace,
@@ -66,6 +76,10 @@ fn is_on_disk(path: &Path) -> bool {
     kind.is_ok_and(|kind| matches!(kind.stdout.trim_ascii(), b"ext2/ext3" | b"xfs" | b"btrfs"))
 }
 
+fn is_built(workload: &str) -> bool {
+    workloads_folder().join(workload).exists()
+}
+
 fn runs(program: &str, argument: &str) -> bool {
     Command::new(program).arg(argument).output().is_ok_and(|output| output.status.success())
 }
@@ -101,6 +115,8 @@ impl Need {
                     | Self::Systemtap
                     | Self::Corpus
                     | Self::MemoryLimits
+                    | Self::OldFreezer
+                    | Self::X86
                     | Self::Able(_)
             )
     }
@@ -133,6 +149,11 @@ impl Need {
                 "needs XPROF_CORPUS",
             ),
             Self::Go => (Path::new("/usr/bin/age").exists(), "needs Debian's age"),
+            Self::Musl => (is_built("chain-musl"), "needs Debian's musl: use scripts/test"),
+            Self::OldGo => (is_built("go-old"), "needs Debian's Go: use scripts/test"),
+            Self::NewGo => (is_built("go-new"), "needs micromamba, for scripts/test to install Go"),
+            Self::OldFreezer => (Path::new(OLD_FREEZER).is_dir(), "needs the version 1 freezer"),
+            Self::X86 => (cfg!(target_arch = "x86_64"), "only for x86-64"),
             Self::Nginx => (
                 nginx_path().exists() && Path::new("/usr/bin/wrk").exists(),
                 "needs nginx and wrk: use scripts/test",

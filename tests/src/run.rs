@@ -244,8 +244,7 @@ impl Report {
         self.losses().iter().filter(|loss| loss.0 == kind).map(|loss| loss.1).sum()
     }
 
-    /// A thread may be preempted in code without unwind data, such as a library's start-up stubs. So
-    /// this asserts only that the losses account for all that is under `[truncated]` or `[lost]`.
+    /// Asserts that the losses account for all that is under `[truncated]` or `[lost]`.
     #[track_caller]
     pub fn assert_truncation_is_announced(&self) {
         let (broken, losses) = (self.broken(), self.losses());

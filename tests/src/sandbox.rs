@@ -261,6 +261,8 @@ impl Sandbox {
     }
 }
 
+pub(crate) const OLD_FREEZER: &str = "/sys/fs/cgroup/freezer";
+
 /// A new, empty cgroup. Declare it before the processes in it, so that they end first.
 pub struct Cgroup {
     pub folder: String,
@@ -269,6 +271,10 @@ pub struct Cgroup {
 impl Cgroup {
     pub fn create() -> Self {
         Self::at(cgroup_mount().unwrap().join(unique_name()))
+    }
+
+    pub fn of_old_freezer() -> Self {
+        Self::at(Path::new(OLD_FREEZER).join(unique_name()))
     }
 
     pub fn with_memory(megabytes: u64) -> Self {

@@ -1,5 +1,5 @@
-/* Stacks that unwinders get wrong: shapes MODE [NUMBER]. Most modes sleep many times, so that
- * both the first, copied walk and the later ones in the kernel are tested. */
+/* Stacks that unwinders get wrong: shapes MODE [NUMBER]. */
+#include "doze.h"
 #include "work.h"
 #include <fcntl.h>
 #include <signal.h>
@@ -9,17 +9,6 @@
 #include <sys/wait.h>
 
 static int number;
-
-FRAME void doze(void)
-{
-	/* An emulated xprof needs longer to read a stack while its thread still waits. */
-	long long length = getenv("XPROF_GUEST") ? 40 * MS : 4 * MS;
-	struct bracket slept = {};
-
-	for (int round = 0; round < 50; round++)
-		add(&slept, nap(length));
-	tell_naps("slept", slept);
-}
 
 FRAME void jailed(void)
 {
@@ -108,6 +97,21 @@ FRAME void busy_frames(void)
 	busy_frame(3);
 }
 
+FRAME void busy_leaf(void)
+{
+	spin(50 * MS);
+}
+
+/* It is larger than all that xprof copies. */
+FRAME void busy_under_huge_frame(void)
+{
+	volatile char buffer[2 << 20];
+
+	buffer[0] = 1;
+	busy_leaf();
+	buffer[1] = buffer[0];
+}
+
 /* An over-aligned and a variable-sized local make gcc describe the frame with expressions. */
 FRAME void realigned(int size)
 {
@@ -161,7 +165,7 @@ FRAME void leave_early(void)
 }
 
 /* Calls doze from generated code, with a frame pointer or, if NUMBER is 1, with a spoilt one. If it
- * is 2, the code is Python's trampoline, which on x86-64 has none. */
+ * is 2, the code is Python's trampoline, which on x86-64 has none. If it is 3, a forked child runs the code. */
 FRAME void enter_jit(void)
 {
 #ifdef __aarch64__
@@ -193,6 +197,8 @@ FRAME void enter_jit(void)
 	fprintf(map, "%lx %zx JS:*compiled app.js;7\n", (unsigned long)page, sizeof(code));
 	fclose(map);
 	tell("pid", getpid());
+	if (number == 3 && fork() != 0)
+		exit(wait(NULL) < 0);
 	((void (*)(void (*)(void), long, long, void (*)(void)))page)(doze, 0, 0, doze);
 }
 
@@ -205,6 +211,7 @@ int main(int argc, char **argv)
 		{ "vdso", read_clock },
 		{ "large", large_frames },
 		{ "large-busy", busy_frames },
+		{ "huge-busy", busy_under_huge_frame },
 		{ "realigned", variable_frame },
 		{ "spawn", spawner },
 		{ "leave-early", leave_early },

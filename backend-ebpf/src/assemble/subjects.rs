@@ -145,7 +145,9 @@ impl Judge<'_> {
                     .kernel
                     .get(&account.kernel_stack)
                     .is_some_and(|stack| stack.inside_probe);
-                let words = flags.map(kernel::words).or_else(|| LINUX.kind(&kernel_names));
+                let words = flags
+                    .map(|it| kernel::words_on_stack(it, &kernel_names))
+                    .or_else(|| LINUX.kind(&kernel_names));
                 let words =
                     words.filter(|_| scope.has_kernel() && !is_tracers).ok_or(Omitted::NotAsked)?;
                 let caller = LINUX.caller(&kernel_names).map(|at| kernel[at]);

@@ -6,7 +6,7 @@ use xprof_host::machine;
 use super::EbpfCapture;
 
 /// A sweep visits every thread of the machine, so it is followed by a pause this many times as long.
-const PAUSE_FACTOR: u64 = 100;
+pub(super) const PAUSE_FACTOR: u64 = 100;
 
 /// The age at which a wait is revisited. Where a wait gets its stacks as it ends, that is only in case it does not.
 const AGE: Nanos = Nanos(5_000_000);

@@ -1,6 +1,7 @@
 //! A running trace: arming it, keeping up with it, and reading it out.
 
 mod budget;
+mod machine_changes;
 mod queues;
 mod report;
 pub mod retakes;
@@ -70,6 +71,9 @@ pub struct EbpfCapture {
     skipped_runs: u64,
     revisits: budget::Revisits,
     retakes: retakes::Retakes,
+    /// Those that are sampled, and whose mappings are followed.
+    cpus: Vec<u32>,
+    next_freezer_sweep: Nanos,
     marks: snapshots::Marks,
     /// A process of the target's tree that was running at the last look.
     survivor: Option<Pid>,
@@ -116,8 +120,9 @@ impl EbpfCapture {
         let roots = request.target.tree.as_ref().map_or(0, |tree| tree.roots.len());
         let (probes, Maps { control, ring, teacher, servers, tables }) =
             Probes::load(config, roots)?;
-        let buffers =
-            sideband::Buffer::open_all().map_err(failure("follow mappings with perf events"))?;
+        let cpus = machine::online_cpus().map_err(failure("list the CPUs"))?;
+        let buffers = sideband::Buffer::open_on(&cpus)
+            .map_err(failure("follow mappings with perf events"))?;
         let no_thread = || failure::<io::Error>("start a thread");
         let (news, record_bytes) = (
             Bell::new().map_err(no_thread())?,
@@ -162,6 +167,8 @@ impl EbpfCapture {
             skipped_runs: 0,
             revisits: Default::default(),
             retakes: Default::default(),
+            cpus,
+            next_freezer_sweep: Nanos::ZERO,
             marks: Default::default(),
             survivor: None,
             last_look: Nanos::ZERO,
@@ -195,9 +202,11 @@ impl EbpfCapture {
     fn arm(&mut self, watch: u32, kernel: &KernelNames) -> Result<(), Failure> {
         self.probes.sweep("xprof_introduce", "task")?.run(|| {})?;
         hooks::attach(&mut self.probes, &self.request, watch, &self.functions, &mut self.notices)?;
+        self.sample(&self.cpus.clone())?;
         if watch & (abi::WATCH_KERNEL_LOCKS | abi::WATCH_WAKERS) != 0 {
             let landmarks = landmarks::find(kernel.symbols());
-            if !self.inbox.unwinder.control.set_landmarks(&landmarks) || landmarks.is_empty() {
+            let are_all_set = self.inbox.unwinder.control.set_landmarks(&landmarks);
+            if !are_all_set || landmarks.is_empty() && watch & abi::WATCH_KERNEL_LOCKS != 0 {
                 self.notice("An interrupt may be taken for the task that it stopped: the kernel's symbols do not tell them apart.");
             }
         }
@@ -210,6 +219,8 @@ impl EbpfCapture {
         }
         if matches!(self.request.plan, Plan::OnCpu { .. }) {
             self.probes.sweep("xprof_clocks", "task")?;
+        } else if !self.request.plan.states().is_empty() {
+            self.probes.sweep("xprof_freezer", "task")?;
         }
         if let Some(tree) = &self.request.target.tree {
             for pid in &tree.roots {
@@ -284,6 +295,8 @@ impl EbpfCapture {
         if let Some(longest) = &self.inbox.ledger.longest {
             self.inbox.unwinder.control.set_timeline_min(longest.threshold());
         }
+        self.follow_cpus();
+        self.follow_freezer(now);
         self.revisit_if_due(now);
         if has_caught_up {
             self.retake_if_due(false)?;

@@ -12,7 +12,7 @@ use xprof_host::{machine, waiting};
 use xprof_script_capture::{Kind, Place, Places, earlier};
 use xprof_symbols::names::build_id;
 use xprof_symbols::unwind::{
-    Cursor, End, Registers, Rule, StackMemory, Walker, arch, why_unreadable,
+    Arrival, Cursor, End, Registers, Rule, StackMemory, Walker, arch, why_unreadable,
 };
 use xprof_symbols::{Location, Moment};
 use xprof_waits::locks::futex::Variable;
@@ -62,7 +62,7 @@ impl ThisMachine {
         let mut values = [0; arch::REGISTER_COUNT];
         (values[usize::from(arch::SP)], values[usize::from(arch::FP)]) = (sp, fp);
         let registers = Registers::new(&values, 1 << arch::SP | 1 << arch::FP);
-        let cursor = Cursor { pc, registers, after_frame_pointer: false };
+        let cursor = Cursor { pc, registers, arrival: Arrival::Start };
         let read = |address, length| process::read_memory(moment.tid, address, length);
         let (mut memory, mut found) = (StackMemory::new(&[], Some(&read)), Vec::new());
         let walker = Walker {

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
-use xprof_core::{FrameKind, ModuleId, Nanos, Profile, counted};
+use xprof_core::{Frame, FrameKind, ModuleId, Nanos, Profile, counted};
 
 const SHOWN_MODULES: usize = 5;
 /// With less of the time than this, a module is not worth a word.
@@ -61,12 +61,20 @@ pub(crate) fn lines(profile: &Profile) -> Vec<String> {
         lines.push(format!(
             "Names are missing in generated code, on stacks with {share:.0}% of the time."
         ));
-        lines.push(
-            "    advice: switch the perf map on, with python -X perf or node --perf-basic-prof \
-             --interpreted-frames-native-stack. Java needs -XX:+PreserveFramePointer, and a \
-             fresh jcmd PID Compiler.perfmap before the trace ends"
-                .into(),
-        );
+        let is_from_map = |frame: &Frame| frame.kind == FrameKind::User && frame.module.is_none();
+        let advice = match !profile.run.source.is_import() && profile.frames.iter().any(is_from_map)
+        {
+            true => {
+                "a perf map names only a part of it. If another process has none, switch that on too. For Java, \
+                     run jcmd PID Compiler.perfmap again just before the trace ends"
+            }
+            false => {
+                "switch the perf map on, with python -X perf or node --perf-basic-prof \
+                      --interpreted-frames-native-stack. Java needs -XX:+PreserveFramePointer, and a \
+                      fresh jcmd PID Compiler.perfmap before the trace ends"
+            }
+        };
+        lines.push(format!("    advice: {advice}"));
     }
     lines
 }

@@ -126,3 +126,11 @@ fn search(mount: &Path) -> Vec<(u64, String)> {
     }
     found
 }
+
+/// Whether the version 1 freezer has a cgroup below its root, which cannot be frozen itself.
+pub fn has_old_freezers() -> bool {
+    let listed = std::fs::read_to_string("/proc/cgroups").unwrap_or_default();
+    listed.lines().any(|line| {
+        matches!(Vec::from_iter(line.split('\t'))[..], ["freezer", hierarchy, count, ..] if hierarchy != "0" && count != "1")
+    })
+}

@@ -1,25 +1,23 @@
 //! Fetches debug files by build id. The cache and the variables are those of elfutils' client.
 
 use std::fs::{self, DirBuilder, File};
-use std::io::{self, Read, Write};
+use std::io;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt};
 use std::path::{Path, PathBuf};
 use std::sync::Arc;
-use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
 use std::sync::mpsc::{RecvTimeoutError, channel};
 use std::time::{Duration, Instant};
 use std::{env, thread};
 
 use tempfile::NamedTempFile;
-use ureq::Agent;
 use xprof_host::user;
 
-use crate::tls;
+use crate::transfer::{Request, Transfer};
 
-/// For a server's first answer, and for all downloads of one report.
-const USUAL_TIMEOUT: Duration = Duration::from_secs(10);
-const USUAL_MAXTIME: Duration = Duration::from_secs(120);
+/// For a server's first answer, and for all downloads of one report. A server may have to unpack a large package.
+const USUAL_TIMEOUT: Duration = Duration::from_secs(90);
+const USUAL_MAXTIME: Duration = Duration::from_secs(300);
 /// An empty file in the cache says that no server had it for this long, and so long a failed server rests.
 const MISS_LASTS: Duration = Duration::from_secs(600);
 const LARGEST_FILE: u64 = 8 << 30;
@@ -40,9 +38,16 @@ pub struct Wanted<'a, T> {
     pub read: &'a dyn Fn(File, &Path) -> Option<T>,
 }
 
+struct Server {
+    url: String,
+    /// `ima:enforcing` is in force for it.
+    needs_signature: bool,
+    /// When it failed, if it is left alone for that.
+    failed: Option<Instant>,
+}
+
 pub struct Debuginfod {
-    /// Each with when it failed, if it is left alone for that.
-    servers: Vec<(String, Option<Instant>)>,
+    servers: Vec<Server>,
     cache: Option<PathBuf>,
     timeout: Duration,
     maxtime: Duration,
@@ -71,19 +76,39 @@ fn cache() -> Option<PathBuf> {
     folders.into_iter().find(|folder| is_own(folder) && make(folder) && is_own(folder))
 }
 
+/// The lines of the form `Name: value` in the file that DEBUGINFOD_HEADERS_FILE names.
+fn headers() -> io::Result<Vec<(String, String)>> {
+    let Some(path) = env::var_os("DEBUGINFOD_HEADERS_FILE").filter(|it| !it.is_empty()) else {
+        return Ok(Vec::new());
+    };
+    let text = fs::read_to_string(path).map_err(|error| {
+        io::Error::other(format!("DEBUGINFOD_HEADERS_FILE cannot be read: {error}"))
+    })?;
+    let lines = text.trim_start_matches('\u{feff}').lines().filter_map(|line| line.split_once(':'));
+    Ok(lines.map(|(name, value)| (name.trim().into(), value.trim().into())).collect())
+}
+
 /// A URL may hold a password, which must not reach a recording.
 fn shown(server: &str) -> &str {
     let rest = server.split_once("://").map_or(server, |it| it.1);
     let authority = rest.split('/').next().unwrap_or(rest);
-    authority.rsplit('@').next().unwrap_or(authority)
+    authority.rsplit('@').next().filter(|host| !host.is_empty()).unwrap_or(rest)
 }
 
 impl Debuginfod {
     pub fn from_environment() -> Option<Self> {
         let urls = env::var("DEBUGINFOD_URLS").ok()?;
-        // Fedora puts words such as ima:enforcing among them.
-        let urls = urls.split_whitespace().filter(|url| !url.starts_with("ima:"));
-        let servers: Vec<_> = urls.map(|url| (url.trim_end_matches('/').into(), None)).collect();
+        let (mut servers, mut needs_signature) = (Vec::new(), false);
+        for word in urls.split_whitespace() {
+            match word.strip_prefix("ima:") {
+                Some(policy) => needs_signature = policy != "ignore",
+                None => servers.push(Server {
+                    url: word.trim_end_matches('/').into(),
+                    needs_signature,
+                    failed: None,
+                }),
+            }
+        }
         let seconds =
             |name, usual| limit(name).map_or(usual, |it| Duration::from_secs(it.min(1 << 30)));
         (!servers.is_empty()).then(|| Self {
@@ -100,7 +125,7 @@ impl Debuginfod {
         self.round_began = Instant::now();
         self.servers
             .iter_mut()
-            .for_each(|server| _ = server.1.take_if(|failed| failed.elapsed() > MISS_LASTS));
+            .for_each(|server| _ = server.failed.take_if(|failed| failed.elapsed() > MISS_LASTS));
     }
 
     /// None if no server has it. The error is a notice.
@@ -125,12 +150,18 @@ impl Debuginfod {
         }
         let temporary = || folder.as_ref().map_or_else(NamedTempFile::new, NamedTempFile::new_in);
         let mut trouble = None;
-        for at in
-            (0..self.servers.len()).filter(|&at| self.servers[at].1.is_none()).collect::<Vec<_>>()
+        for at in (0..self.servers.len())
+            .filter(|&at| self.servers[at].failed.is_none())
+            .collect::<Vec<_>>()
         {
-            let server = &self.servers[at].0;
+            let server = &self.servers[at].url;
             let url = format!("{server}/buildid/{build_id}/debuginfo");
             let got = temporary().and_then(|to| {
+                if self.servers[at].needs_signature {
+                    return Err(io::Error::other(
+                        "ima:enforcing asks for signatures, which xprof cannot check; fill the cache with debuginfod-find",
+                    ));
+                }
                 let is_there = self.download(url, to.reopen()?, module, watcher)?;
                 let found = read(to.reopen()?, kept.as_deref().unwrap_or(to.path()));
                 if found.is_some() {
@@ -148,12 +179,12 @@ impl Debuginfod {
                     trouble = Some(format!(
                         "debuginfod at {server} gave no names for {module}: {error}."
                     ));
-                    self.servers[at].1 =
+                    self.servers[at].failed =
                         (error.kind() != io::ErrorKind::InvalidData).then(Instant::now);
                 }
             }
         }
-        if trouble.is_none() && self.servers.iter().all(|server| server.1.is_none()) {
+        if trouble.is_none() && self.servers.iter().all(|server| server.failed.is_none()) {
             kept.iter().for_each(|kept| drop(temporary().map(|empty| empty.persist(kept))));
         }
         trouble.map_or(Ok(None), Err)
@@ -174,15 +205,11 @@ impl Debuginfod {
                 self.maxtime.as_secs()
             ))
         };
-        let config = tls::config_for(&url)?
-            .user_agent(concat!("xprof/", env!("CARGO_PKG_VERSION")))
-            .timeout_resolve(Some(self.timeout))
-            .timeout_connect(Some(self.timeout))
-            .timeout_global(Some(left() + TICK * 2));
-        let transfer = Arc::new(Transfer { size: u64::MAX.into(), ..Transfer::default() });
-        let (shared, agent, maxsize) = (transfer.clone(), config.build().into(), self.maxsize);
-        let (done, outcome) = channel();
-        thread::Builder::new().spawn(move || done.send(shared.run(&agent, &url, to, maxsize)))?;
+        let request =
+            Request { url, headers: headers()?, timeout: left() + TICK * 2, maxsize: self.maxsize };
+        let (transfer, (done, outcome)) = (Arc::<Transfer>::default(), channel());
+        let shared = transfer.clone();
+        thread::Builder::new().spawn(move || done.send(shared.run(&request, to)))?;
         let began = Instant::now();
         loop {
             match outcome.recv_timeout(TICK) {
@@ -193,7 +220,7 @@ impl Debuginfod {
                 Err(RecvTimeoutError::Timeout) => {}
             }
             let (bytes, size) = (transfer.bytes.load(Relaxed), transfer.size.load(Relaxed));
-            if !watcher.progress(module, bytes, Some(size).filter(|&size| size != u64::MAX)) {
+            if !watcher.progress(module, bytes, Some(size).filter(|&size| size != 0)) {
                 return Err(io::Error::other("it was interrupted"));
             } else if left().is_zero() {
                 return Err(too_long());
@@ -204,48 +231,6 @@ impl Debuginfod {
                 )));
             }
         }
-    }
-}
-
-#[derive(Default)]
-struct Transfer {
-    bytes: AtomicU64,
-    size: AtomicU64,
-}
-
-impl Transfer {
-    /// It stops once nobody else holds it.
-    fn run(
-        self: Arc<Self>,
-        agent: &Agent,
-        url: &str,
-        mut to: File,
-        maxsize: u64,
-    ) -> io::Result<bool> {
-        let body = match agent.get(url).call() {
-            Err(ureq::Error::StatusCode(404)) => return Ok(false),
-            Err(ureq::Error::BadUri(_) | ureq::Error::Http(_)) => {
-                return Err(io::Error::other(
-                    "DEBUGINFOD_URLS takes URLs that start with http:// or https://",
-                ));
-            }
-            response => response.map_err(ureq::Error::into_io)?.into_body(),
-        };
-        let size = body.content_length();
-        self.size.store(size.unwrap_or(u64::MAX), Relaxed);
-        let (mut from, mut chunk) = (body.into_reader(), vec![0; 64 << 10]);
-        while Arc::strong_count(&self) > 1 {
-            let length = from.read(&mut chunk)?;
-            let bytes = self.bytes.fetch_add(length as u64, Relaxed) + length as u64;
-            if bytes.max(size.unwrap_or(0)) > maxsize {
-                let cause = format!("it is larger than {maxsize} bytes (DEBUGINFOD_MAXSIZE)");
-                return Err(io::Error::new(io::ErrorKind::InvalidData, cause));
-            } else if length == 0 {
-                break;
-            }
-            to.write_all(&chunk[..length])?;
-        }
-        Ok(true)
     }
 }
 

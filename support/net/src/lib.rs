@@ -4,6 +4,8 @@
 #![cfg(target_os = "linux")]
 
 mod debuginfod;
+mod proxy;
 mod tls;
+mod transfer;
 
 pub use debuginfod::{Debuginfod, Wanted, Watcher};

@@ -3,7 +3,9 @@
 use std::io;
 use std::sync::Arc;
 
+use ureq::Proxy;
 use ureq::config::ConfigBuilder;
+use ureq::http::Uri;
 use ureq::tls::{RootCerts, TlsConfig};
 use ureq::typestate::AgentScope;
 
@@ -27,21 +29,18 @@ fn is_supported() -> bool {
 }
 
 /// The settings for a request to `url`.
-pub fn config_for(url: &str) -> io::Result<ConfigBuilder<AgentScope>> {
-    let config = ureq::Agent::config_builder();
+pub fn config_for(url: &Uri, proxy: Option<Proxy>) -> io::Result<ConfigBuilder<AgentScope>> {
+    let needs_tls = url.scheme_str() == Some("https")
+        || proxy.as_ref().is_some_and(|it| it.protocol() == ureq::ProxyProtocol::Https);
+    let config = ureq::Agent::config_builder().proxy(proxy);
     if is_supported() {
         let provider = Arc::new(rustls_graviola::default_provider());
         let tls = TlsConfig::builder().root_certs(RootCerts::PlatformVerifier);
         Ok(config.tls_config(tls.unversioned_rustls_crypto_provider(provider).build()))
-    } else if url.starts_with("http://") {
-        // A redirect or a proxy might lead to TLS.
-        let proxy = ureq::Proxy::try_from_env();
-        match proxy.is_some_and(|it| it.protocol() == ureq::ProxyProtocol::Https) {
-            true => Err(unsupported()),
-            false => Ok(config.max_redirects(0)),
-        }
-    } else {
+    } else if needs_tls {
         Err(unsupported())
+    } else {
+        Ok(config)
     }
 }
 

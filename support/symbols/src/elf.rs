@@ -5,9 +5,10 @@
 
 use std::ops::Range;
 
-use object::read::elf::{Dyn, ElfFile64, FileHeader, ProgramHeader};
+use object::read::elf::{Dyn, ElfFile64, ElfSection64, FileHeader, ProgramHeader};
 use object::{
-    CompressedFileRange, CompressionFormat, LittleEndian as Le, Object, ObjectSection, ReadRef, elf,
+    CompressedFileRange, CompressionFormat, LittleEndian as Le, Object, ObjectSection, ReadRef,
+    SectionKind, elf,
 };
 use xprof_runtimes::Runtime;
 
@@ -65,6 +66,8 @@ pub struct Image {
     pub stubs: Vec<(&'static str, Range<u64>)>,
     /// Of the sections that begin with a function.
     pub starts: Vec<u64>,
+    /// The sections of code, since a segment of code may hold data too. Empty if the file lists none.
+    pub text: Vec<Range<u64>>,
     /// One whose own tables describe some of the code.
     pub runtime: Option<Box<dyn Runtime>>,
 }
@@ -85,9 +88,13 @@ impl Image {
             is_code: header.p_flags(Le) & elf::PF_X != 0,
         };
         let segments: Vec<Segment> = of_type(elf::PT_LOAD).map(segment).collect();
-        let stub = |name| {
-            let section = file.section_by_name(name)?;
-            Some((name, section.address()..section.address().saturating_add(section.size())))
+        let addresses = |section: &ElfSection64<'data, '_, Le, _>| {
+            section.address()..section.address().saturating_add(section.size())
+        };
+        let stub = |name| Some((name, addresses(&file.section_by_name(name)?)));
+        // Whatever is still used of the old code that BOLT leaves behind has unwind data.
+        let is_text = |section: &ElfSection64<'data, '_, Le, _>| {
+            section.kind() == SectionKind::Text && section.name() != Ok(".bolt.org.text")
         };
         let eh_frame_hdr = of_type(elf::PT_GNU_EH_FRAME).find_map(|header| {
             let size = header.p_filesz(Le).min(LARGEST_SECTION);
@@ -117,6 +124,7 @@ impl Image {
                 .into_iter()
                 .filter_map(|it| Some(stub(it)?.1.start))
                 .collect(),
+            text: file.sections().filter(is_text).map(|it| addresses(&it)).collect(),
             runtime: None,
         };
         if purpose == Purpose::Unwinding {

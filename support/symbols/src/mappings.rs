@@ -59,6 +59,8 @@ pub struct Mapping {
     pub(crate) start: u64,
     pub(crate) end: u64,
     pub(crate) offset: u64,
+    /// The offset counts from where the file begins in memory, which may differ from the place in the file.
+    pub(crate) counts_in_memory: bool,
     pub(crate) source: Source,
     pub(crate) since: Nanos,
     /// The module, once it has been needed. Forked children share the answer.
@@ -68,7 +70,7 @@ pub struct Mapping {
 impl Mapping {
     pub fn new(start: u64, length: u64, offset: u64, source: Source, since: Nanos) -> Self {
         let end = start.saturating_add(length);
-        Self { start, end, offset, source, since, module: Rc::default() }
+        Self { start, end, offset, counts_in_memory: false, source, since, module: Rc::default() }
     }
 
     /// From a line of /proc/PID/maps, with whether it is executable.
@@ -92,12 +94,14 @@ impl Mapping {
         let is_file = matches!(after.0.source, Source::File(_));
         (self.source == Source::Anonymous && is_file && after.0.start == self.end).then_some(())?;
         let before = before.filter(|it| it.0.end == self.start && it.0.source == after.0.source);
-        let from_after = after.0.offset.checked_sub(self.end - self.start);
-        let offset = match before.map(|it| (it.0.offset_of(self.start), it.1)) {
-            Some((offset, is_code)) if is_code || Some(offset) == from_after => offset,
-            _ => from_after.filter(|_| after.1)?,
+        let (offset, counts_in_memory) = match before {
+            Some((code, true)) => (code.offset_of(self.start), false),
+            Some((first, false)) if first.offset == 0 && !after.1 => {
+                (self.start - first.start, true)
+            }
+            _ => (after.0.offset.checked_sub(self.end - self.start).filter(|_| after.1)?, false),
         };
-        Some(Self { offset, source: after.0.source.clone(), ..self.clone() })
+        Some(Self { offset, counts_in_memory, source: after.0.source.clone(), ..self.clone() })
     }
 
     fn of_region(region: &CodeRegion, since: Nanos) -> Self {

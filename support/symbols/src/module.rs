@@ -183,7 +183,7 @@ impl Modules {
     /// keeps none, that skips callers.
     pub fn is_left_by_guess(&self, location: Location) -> bool {
         self.loaded_at(location).is_some_and(|(module, loaded, offset)| {
-            loaded.image.address_of(offset).is_some_and(|at| loaded.table.may_lack_rule(at))
+            loaded.image.address_of(offset).and_then(|at| loaded.table.gap_around(at)).is_some()
                 && module.row(offset).rule == Rule::FramePointer
         })
     }

@@ -2,8 +2,9 @@
 
 use crate::starts_with_any;
 
-const ENTRIES: [&str; 6] = [
+const ENTRIES: [&str; 7] = [
     "asm_sysvec_",
+    "fred_extint",
     "asm_common_interrupt",
     "gic_handle_irq",
     "intr_event_handle",

@@ -11,6 +11,7 @@ cases![Guest, Ebpf:
     offcpu_names_short_processes_and_kernel_threads,
     oncpu_samples_at_99_hz_and_leaves_idle_out,
     an_offline_cpu_is_passed_over,
+    a_cpu_that_comes_online_is_sampled,
     hidden_kernel_addresses_are_announced,
     a_rate_that_the_kernel_would_throttle_is_refused
 ];
@@ -79,6 +80,15 @@ fn an_offline_cpu_is_passed_over(sandbox: &Sandbox) {
     let report =
         while_running(sandbox, &["wall"], &["taskset", "-c", "2", &sandbox.workload("mixed")]);
     report.under("worker;heavy_work;..;[on-cpu]");
+}
+
+fn a_cpu_that_comes_online_is_sampled(sandbox: &Sandbox) {
+    let (switch, mixed) = ("/sys/devices/system/cpu/cpu1/online", sandbox.workload("mixed"));
+    let _offline = Setting::change(switch, "0");
+    let trace = sandbox.start(&["oncpu", "-F", "199", "--exec", &mixed.name]);
+    fs::write(switch, "1").unwrap();
+    let truth = Truth(sandbox.run(&["sh", "-c", r#"sleep 0.5; exec taskset -c 1 "$0""#, &mixed]));
+    assert_work_is_divided(&trace.interrupt().with("worker"), &truth, 199.0);
 }
 
 fn hidden_kernel_addresses_are_announced(sandbox: &Sandbox) {

@@ -70,7 +70,18 @@ mod tests {
     fn a_name_may_hold_anything() {
         let name = b"a) R (\n\xff".to_vec();
         let stat = parse(&name, 'I', 0x0420_8060, 1);
-        assert_eq!(stat, Stat { name, state: 'I', parent: Pid(2), is_kernel: true, threads: 1 });
+        assert_eq!(
+            stat,
+            Stat {
+                name,
+                state: 'I',
+                parent: Pid(2),
+                is_kernel: true,
+                threads: 1,
+                first_stack: 0,
+                has_only_forked: true
+            }
+        );
         assert_eq!(Stat::parse(b") ("), None);
     }
 

@@ -148,14 +148,23 @@ impl Code {
             return if layout.complete { Location::Unmapped } else { Location::Unknown };
         };
         let (since, start, offset) = (layout.since, mapping.start, mapping.offset_of(address));
+        let counts_in_memory = mapping.counts_in_memory;
         let module = match (mapping.module.get(), &mapping.source) {
             (Some(&module), _) => Some(module),
             (None, Source::Anonymous) => None,
             (None, Source::Vdso) => Some(self.module_at(VDSO.as_ref())),
             (None, Source::File(id)) => Some(self.module_of(&id.clone(), &mapping.clone(), moment)),
         };
-        match module.filter(|&at| !matches!(self.content(at), Content::NotElf)) {
-            Some(module) => Location::File { module, offset },
+        let in_file = |module| match self.content(module) {
+            Content::NotElf => None,
+            Content::Elf(loaded) if counts_in_memory => {
+                let image = &loaded.image;
+                image.offset_of(image.base.wrapping_add(offset)).filter(|&it| image.is_code_at(it))
+            }
+            _ => Some(offset),
+        };
+        match module.and_then(|module| Some((module, in_file(module)?))) {
+            Some((module, offset)) => Location::File { module, offset },
             None => {
                 let process = self.perf_map(moment, since);
                 Location::Jit { process, address, offset: address - start }

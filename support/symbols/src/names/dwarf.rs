@@ -60,7 +60,7 @@ impl Sections {
     pub fn read(file: &File, path: &Path, places: &Places, largest: u64) -> Result<Self, Trouble> {
         let claim = Claim::default();
         let read = |file: &File| {
-            let name = |id: SectionId| Some(id.name());
+            let name = |id: SectionId| is_used(id).then(|| id.name());
             read_sections(
                 file,
                 name,
@@ -140,7 +140,6 @@ pub fn read_sections<T>(
     let (cache, reading) = (ReadCache::new(file), Claim::default());
     let trouble = || if reading.was_refused() { Trouble::TooLarge } else { Trouble::Unreadable };
     let elf = Elf::parse(Budgeted::new(&cache, &reading)).map_err(|_| trouble())?;
-    let name = |id| name(id).filter(|_| is_used(id));
     let mut bytes = 0u64;
     let mut measure = |id| {
         let section = name(id).and_then(|name| elf.section_by_name(name));

@@ -58,7 +58,8 @@ impl SplitFiles {
     pub fn unit(&self, wanted: SplitDwarfLoad<Bytes>) -> Option<Arc<Raw>> {
         let read_package = || {
             self.read(self.module.with_added_extension("dwp"), |sections| {
-                let empty = sections(gimli::SectionId::DebugTypes);
+                // A package has no such section.
+                let empty = sections(gimli::SectionId::DebugAranges);
                 gimli::DwarfPackage::load(|id| Ok::<_, gimli::Error>(sections(id)), empty).ok()
             })
         };

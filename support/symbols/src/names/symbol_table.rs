@@ -120,6 +120,13 @@ impl SymbolTable {
         starting_in(&self.symbols, range).map(|symbol| self.describe(symbol))
     }
 
+    /// The addresses of the last function that starts in `range`.
+    pub fn last_starting_in(&self, range: Range<u64>) -> Option<Range<u64>> {
+        let last =
+            self.symbols[..self.symbols.partition_point(|it| it.address < range.end)].last()?;
+        (last.address >= range.start).then(|| self.describe(last).1)
+    }
+
     /// Of several names for one function, it keeps the one that its callers know: exported, with the fewest
     /// leading underscores, and then the shortest. If the file `may_be_folded`, it also keeps the twins.
     pub fn choose_names(&mut self, may_be_folded: bool) {

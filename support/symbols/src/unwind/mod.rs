@@ -21,7 +21,7 @@ pub use expression::Expression;
 pub use memory::{Copied, Gap, ReadProcess, StackMemory, why_unreadable};
 pub use rule::{Cfa, Memory, Place, Register, Registers, Row, Rule, Step};
 pub(crate) use table::{Table, precedes_context_start};
-pub use walk::{Cursor, End, ReturnProbes, Thread, Visit, Walker};
+pub use walk::{Arrival, Cursor, End, ReturnProbes, Thread, Visit, Walker};
 
 /// Reads code: an offset from the instruction in question, and a length.
 pub(crate) type CodeReader<'a> = dyn Fn(i64, usize) -> Option<&'a [u8]> + 'a;

@@ -16,7 +16,7 @@ use crate::files::Excerpts;
 const ENTRY_CODE_BYTES: u64 = if cfg!(target_os = "freebsd") { 320 } else { 128 };
 /// Of functions. Less code than this before one is taken for padding.
 const ALIGNMENT: u64 = 16;
-const MOST_CODE_SEGMENTS: usize = 16;
+const MOST_CODE_SECTIONS: usize = 64;
 
 pub struct Table {
     cfi: Cfi,
@@ -37,9 +37,11 @@ fn gaps(image: &Image, mut described: Vec<Range<u64>>) -> Vec<Range<u64>> {
     described.extend(image.stubs.iter().map(|it| it.1.clone()));
     described.sort_unstable_by_key(|range| range.start);
     let mut gaps = Vec::new();
-    for code in image.code().take(MOST_CODE_SEGMENTS) {
+    let text = if image.text.is_empty() { image.code().collect() } else { image.text.clone() };
+    for code in text.into_iter().take(MOST_CODE_SECTIONS) {
         let mut from = code.start;
-        for next in described.iter().filter(|range| code.contains(&range.start)) {
+        let later = &described[described.partition_point(|range| range.start < code.start)..];
+        for next in later.iter().take_while(|range| range.start < code.end) {
             let is_padding =
                 next.start.saturating_sub(from) < ALIGNMENT && next.start % ALIGNMENT == 0;
             let has_symbol = || image.symbols.starting_at(from).is_some();
@@ -103,10 +105,10 @@ impl Table {
         Some(Function { start, end, returns_from_signal: entry.returns_from_signal() })
     }
 
-    /// Whether the code at `address` may have no better rule than its frame pointer. This is quick.
-    pub fn may_lack_rule(&self, address: u64) -> bool {
+    /// The start of the stretch of undescribed code that `address` is in. This is quick.
+    pub fn gap_around(&self, address: u64) -> Option<u64> {
         let up_to = &self.undescribed[..self.undescribed.partition_point(|it| it.start <= address)];
-        up_to.last().is_some_and(|gap| gap.contains(&address))
+        up_to.last().filter(|gap| gap.contains(&address)).map(|gap| gap.start)
     }
 
     pub fn row(&self, image: &Image, address: u64, code: &CodeReader) -> Row {
@@ -134,7 +136,11 @@ impl Table {
         let at_entry = || self.entry_point(image, address).map(|_| Row::single(Rule::Outermost));
         let row = by_pattern.or_else(at_entry).or_else(|| self.derived.row(address));
         row.unwrap_or_else(|| {
-            if self.may_lack_rule(address) { Row::single(Rule::FramePointer) } else { broken() }
+            if self.gap_around(address).is_some() {
+                Row::single(Rule::FramePointer)
+            } else {
+                broken()
+            }
         })
     }
 

@@ -16,8 +16,16 @@ pub struct Cursor {
     /// An address inside the running instruction: for a caller, the return address less one.
     pub pc: u64,
     pub registers: Registers,
-    /// The walk came here by a frame pointer.
-    pub after_frame_pointer: bool,
+    pub arrival: Arrival,
+}
+
+/// How a walk came to a frame.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Arrival {
+    /// It is the leaf.
+    Start,
+    ByRule,
+    ByFramePointer,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -158,12 +166,13 @@ fn follow(cursor: &Cursor, rule: &Rule, memory: &mut dyn Memory) -> Result<Curso
         &Rule::Broken(why) => Err(End::Truncated(why)),
         // A chain of frame pointers ends in a zero. A zero in the register alone proves nothing.
         Rule::FramePointer
-            if cursor.after_frame_pointer && cursor.registers.get(arch::FP) == Some(0) =>
+            if cursor.arrival == Arrival::ByFramePointer
+                && cursor.registers.get(arch::FP) == Some(0) =>
         {
             Err(End::Whole)
         }
         Rule::FramePointer => match take(&arch::frame_pointer_step(), cursor, memory) {
-            Ok(caller) => Ok(Cursor { after_frame_pointer: true, ..caller }),
+            Ok(caller) => Ok(Cursor { arrival: Arrival::ByFramePointer, ..caller }),
             Err(End::Whole) => Err(End::Truncated(LossKind::NoUnwindRule)),
             Err(end) => Err(end),
         },
@@ -177,13 +186,13 @@ fn take(step: &Step, cursor: &Cursor, memory: &mut dyn Memory) -> Result<Cursor,
         Stuck::Rule => End::Truncated(LossKind::NoUnwindRule),
     })?;
     match registers.get(arch::RETURN_ADDRESS).map(|word| word & arch::ADDRESS_BITS) {
-        // Many coroutine libraries end a stack so.
-        Some(0) => Err(End::Whole),
+        // Many coroutine libraries end a stack so. A leaf's rule is more often wrong, and may lead to any zero.
+        Some(0) if cursor.arrival != Arrival::Start => Err(End::Whole),
+        Some(0) | None => Err(End::Truncated(LossKind::NoUnwindRule)),
         Some(address) => Ok(Cursor {
             pc: address - u64::from(!step.signal),
             registers,
-            after_frame_pointer: false,
+            arrival: Arrival::ByRule,
         }),
-        None => Err(End::Truncated(LossKind::NoUnwindRule)),
     }
 }

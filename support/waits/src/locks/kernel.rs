@@ -49,6 +49,17 @@ pub fn words(flags: u32) -> Words {
     (kind, mode.map_or("", |mode| mode.1))
 }
 
+/// Likewise, with the `names` of the waiter's kernel frames. Under PREEMPT_RT a spinlock and a mutex are both made
+/// of an rt_mutex, and have its flag.
+pub fn words_on_stack(flags: u32, names: &[&str]) -> Words {
+    const WRAPPERS: [(&str, &str); 2] = [("rt_spin_lock", "spinlock"), ("mutex_lock", "mutex")];
+    let wrapper = |name: &&str| WRAPPERS.into_iter().find(|it| starts_with_any(name, &[it.0]));
+    match names.iter().filter(|_| flags == FLAG_RT).find_map(wrapper) {
+        Some((_, kind)) => (kind, ""),
+        None => words(flags),
+    }
+}
+
 /// One kernel's functions, by the starts of their names less leading underscores.
 pub struct Functions {
     /// Those that sleep for a lock. A name that ends in `$` is whole.
@@ -159,6 +170,19 @@ impl Functions {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_real_time_kernels_locks_are_told_apart_by_their_functions() {
+        let stacks = [
+            ["rtlock_slowlock", "rt_spin_lock"],
+            ["__rt_mutex_slowlock", "mutex_lock"],
+            ["__rt_mutex_slowlock", "rt_mutex_lock"],
+        ];
+        assert_eq!(
+            stacks.map(|it| words_on_stack(FLAG_RT, &it).0),
+            ["spinlock", "mutex", "rt-mutex"]
+        );
+    }
 
     #[test]
     fn a_stack_tells_the_kind_and_the_caller() {

@@ -16,6 +16,8 @@ const LONGEST_SWITCH: usize = 4096;
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 enum Fit {
     Contradicted,
+    /// Unchecked, and it calls with a stack that is not aligned as the ABI demands.
+    Unlikely,
     /// The code never returns, and joins no known code.
     Unchecked,
     Confirmed,
@@ -43,7 +45,7 @@ impl<'a> Solver<'a> {
         let mut solver = Self { graph, processor, entry, frames, undo: Vec::new(), steps_left };
         root.into_iter().for_each(|at| _ = solver.try_from(at, Frame::ROOT, Fit::Unchecked));
         for at in (0..count).filter(|&at| graph.marks[at].is_entry && Some(at) != root) {
-            solver.try_from(at, entry, Fit::Unchecked);
+            solver.try_from(at, entry, Fit::Unlikely);
         }
         // What is jumped to is best reached by that jump.
         for is_jumped_to in [false, true] {
@@ -79,17 +81,24 @@ impl<'a> Solver<'a> {
         let next_switch = later.take_while(|&it| !graph.marks[it].is_entry).find(is_switch);
         let sources = [call, last_switch, next_switch].into_iter().flatten();
         let after = |it: usize| self.frames[it]?.after(&graph.instructions[it], self.processor);
-        let mut is_doubtful = marks.is_jumped_to;
+        let mut possible = None;
         for frame in Vec::from_iter(sources.filter_map(after).filter(|it| it.stage != Stage::Root))
         {
             match self.try_from(at, frame, Fit::Confirmed) {
                 Fit::Confirmed => return,
-                fit => is_doubtful |= fit == Fit::Unchecked,
+                Fit::Unchecked => possible = possible.or(Some(frame)),
+                Fit::Unlikely | Fit::Contradicted => {}
             }
         }
-        let least =
-            if is_doubtful && !marks.is_mentioned { Fit::Confirmed } else { Fit::Unchecked };
-        self.try_from(at, self.entry, least);
+        let is_doubtful = (possible.is_some() || marks.is_jumped_to) && !marks.is_mentioned;
+        let as_function = self.try_from(
+            at,
+            self.entry,
+            if is_doubtful { Fit::Confirmed } else { Fit::Unchecked },
+        );
+        if let Some(frame) = possible.filter(|_| as_function < Fit::Unchecked) {
+            self.try_from(at, frame, Fit::Unchecked);
+        }
     }
 
     /// Keeps the frames if they fit at `least` so well.
@@ -126,6 +135,10 @@ impl<'a> Solver<'a> {
             self.undo.push((at, self.frames[at].replace(frame)));
             let instruction = &graph.instructions[at];
             let frame = frame.after(instruction, self.processor)?;
+            let is_misaligned = frame.sp.is_some_and(|sp| sp % 16 != 0);
+            if matches!(instruction.flow, Flow::Call(_)) && is_misaligned && fit == Fit::Unchecked {
+                fit = Fit::Unlikely;
+            }
             let is_inside = |at: &usize| !graph.marks[*at].is_entry;
             let (next, target) = (graph.next(at).filter(is_inside), graph.target(at));
             let leaves = match instruction.flow {

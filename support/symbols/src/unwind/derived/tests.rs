@@ -98,3 +98,45 @@ fn a_rule_tells_where_the_callers_registers_are() {
         [Place::AtCfa(-8), Place::AtCfa(-16), Place::AtCfa(-24), Place::Unknown]
     );
 }
+
+/// How many instructions of a file have rules from its compiler, how many of those also get derived ones, and
+/// the addresses at which the two put the CFA in different places. The symbols are not used, as if stripped.
+fn compare_with_compiler(path: &std::path::Path) -> (usize, usize, Vec<u64>) {
+    let loaded =
+        crate::module::Loaded::read(&std::fs::File::open(path).unwrap(), crate::files::Extent::All)
+            .unwrap();
+    let parts = Vec::from_iter(loaded.image.code().map(|it| (it.start, loaded.code(&it).unwrap())));
+    let derived = Derived::new(parts.iter().copied(), &[], None);
+    let mut listing = Listing::default();
+    parts.iter().for_each(|&(address, code)| (PROCESSOR.decode)(code, address, &mut listing));
+    let (mut described, mut found, mut wrong) = (0, 0, Vec::new());
+    for it in
+        listing.instructions.iter().filter(|it| !matches!(it.flow, Flow::Padding | Flow::Trap))
+    {
+        let is_described = loaded.table.function(&loaded.image, it.address).is_some()
+            && !loaded.image.stubs.iter().any(|stubs| stubs.1.contains(&it.address));
+        let rule =
+            is_described.then(|| loaded.table.row(&loaded.image, it.address, &|_, _| None).rule);
+        let Some(Rule::Step(Step { cfa: Cfa::Offset { register, offset }, .. })) = rule else {
+            continue;
+        };
+        let frame = derived.0[derived.0.partition_point(|row| row.0 <= it.address) - 1].1;
+        let distance = frame.map(|frame| if register == arch::SP { frame.sp } else { frame.fp });
+        described += 1;
+        found += usize::from(derived.row(it.address).is_some());
+        let is_wrong = distance.flatten().is_some_and(|it| i64::from(it) != -offset)
+            || frame == Some(Frame::ROOT);
+        wrong.extend((is_wrong && [arch::SP, arch::FP].contains(&register)).then_some(it.address));
+    }
+    (described, found, wrong)
+}
+
+#[test]
+#[cfg(target_os = "linux")]
+fn the_c_librarys_own_unwind_data_agrees() {
+    let maps = std::fs::read_to_string("/proc/self/maps").unwrap();
+    let libc = maps.split_whitespace().find(|word| word.contains("/libc.so")).unwrap();
+    let (described, found, wrong) = compare_with_compiler(libc.as_ref());
+    assert!(described > 100_000 && found > described / 100 * 95, "{found} of {described}");
+    assert!(wrong.len() < described / 200, "{} of {described}: {:x?}", wrong.len(), &wrong[..20]);
+}

@@ -69,6 +69,7 @@ enum cpu_timing {
 struct config {
 	u64 min_ns;
 	u64 cgroup_id;
+	u64 pinned_binaries; /* bit n says that user space keeps file n open */
 	u8 name[NAME_BYTES];
 	u32 filters;
 	u32 follow_children;
@@ -150,7 +151,7 @@ struct control {
 	u64 freezer_since; /* the time that the next run of xprof_freezer stands for */
 	u64 freezer_until;
 	struct landmark landmarks[MAX_LANDMARKS];
-	u64 binaries[MAX_BINARIES]; /* the addresses of their inodes */
+	u64 binaries[MAX_BINARIES]; /* the address of a pinned file's inode, and the `file_number` of another's */
 	/* User space counts up slot pid % CODE_EPOCHS when code is mapped over code. */
 	u32 code_epochs[CODE_EPOCHS];
 	struct hollow hollows[HOLLOW_SLOTS]; /* by tid % HOLLOW_SLOTS */

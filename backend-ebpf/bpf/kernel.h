@@ -34,6 +34,8 @@ typedef struct raw_spinlock {} raw_spinlock_t;
 
 struct inode {
 	unsigned long i_ino;
+	u32 i_generation;
+	struct super_block *i_sb;
 	s64 i_size;
 	struct address_space *i_mapping;
 	struct rw_semaphore i_rwsem;
@@ -272,6 +274,12 @@ INLINE struct inode *program_inode(struct task_struct *task)
 	struct file *file = FOLLOW(task->mm, exe_file);
 
 	return FOLLOW(file, f_inode);
+}
+
+/* Names a file whether or not its inode stays in memory. */
+INLINE u64 file_number(u32 device, u64 number, u32 generation)
+{
+	return mix(mix(0, number), (u64)device << 32 | generation);
 }
 
 /* The address of the task's file `fd`, or zero. */

@@ -4,8 +4,8 @@
 
 #define MAX_TREE_DEPTH 256
 
-/* The inode's address names a file exactly, on overlayfs and btrfs too, where the numbers
- * of stat(2) are not the kernel's. User space holds the file open, which pins it. */
+/* On overlayfs and btrfs two files can have the same numbers. There the inode's address names the file, and user
+ * space holds it open, which pins that. */
 static long note_binary(u32 index, struct file ***open_files)
 {
 	struct control *shared = get_control();
@@ -16,8 +16,14 @@ static long note_binary(u32 index, struct file ***open_files)
 	if (!shared || slot >= MAX_BINARIES)
 		return LOOP_STOP;
 	read_kernel(&file, sizeof(file), *open_files + (u32)config.binary_fds[slot]);
-	if (read_kernel(&shared->binaries[slot], sizeof(u64), &file->f_inode))
+
+	u64 inode = WORD_OF(file, file, f_inode);
+	u64 number = file_number(WORD_OF(WORD_OF(inode, inode, i_sb), super_block, s_dev), WORD_OF(inode, inode, i_ino),
+				 WORD_OF(inode, inode, i_generation));
+
+	if (!inode)
 		COUNT(untracked, 1);
+	shared->binaries[slot] = config.pinned_binaries >> slot & 1 ? inode : number;
 	return LOOP_GO_ON;
 }
 
@@ -123,7 +129,7 @@ int xprof_adopt(struct bpf_iter__task *context)
 	return 0;
 }
 
-/* Under CPU_BY_CLOCK, after the window's end. */
+/* Under CPU_BY_CLOCK, just before the window and just after it. */
 SEC("iter/task")
 int xprof_clocks(struct bpf_iter__task *context)
 {

@@ -75,10 +75,12 @@ INLINE void join_tree(struct task_struct *task)
 INLINE bool runs_wanted_binary(struct task_struct *task)
 {
 	struct control *shared = get_control();
-	u64 inode = (u64)program_inode(task);
+	struct inode *inode = program_inode(task);
+	struct super_block *disk = FOLLOW(inode, i_sb);
+	u64 number = file_number(FOLLOW(disk, s_dev), FOLLOW(inode, i_ino), FOLLOW(inode, i_generation));
 
 	for (u32 i = 0; shared && i < MAX_BINARIES && i < config.binary_count; i++)
-		if (shared->binaries[i] == inode)
+		if (shared->binaries[i] == number || shared->binaries[i] == (u64)inode)
 			return inode;
 	return false;
 }

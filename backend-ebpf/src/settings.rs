@@ -4,7 +4,7 @@ use std::os::fd::AsRawFd;
 
 use bytemuck::Zeroable;
 use xprof_core::{Failure, Plan, Request, SocketFamily};
-use xprof_host::{cgroup, machine};
+use xprof_host::{cgroup, machine, root};
 
 use crate::abi::{self, config};
 
@@ -76,6 +76,7 @@ pub fn config(request: &Request) -> Result<config, Failure> {
     for (slot, binary) in config.binary_fds.iter_mut().zip(&target.binaries) {
         *slot = binary.file.as_raw_fd();
         config.filters |= abi::FILTER_BINARY;
+        config.pinned_binaries |= u64::from(root::has_virtual_device(&binary.file)) << config.binary_count;
         config.binary_count += 1;
     }
     if let Some(path) = &target.cgroup {

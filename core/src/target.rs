@@ -22,7 +22,7 @@ pub struct Target {
     pub programs: Vec<Binary>,
 }
 
-/// An executable. It is held open, since it may have been deleted or be in a container.
+/// An executable. It is opened at once, since it may have been deleted or be in a container.
 #[derive(Debug)]
 pub struct Binary {
     pub name: String,

@@ -11,6 +11,7 @@ cases![
     Ebpf, Root:
         deleted_programs_free_their_space_and_keep_their_names,
         a_file_system_can_be_unmounted_during_the_trace,
+        the_file_of_binary_is_not_held,
         a_perf_map_is_not_trusted_if_its_process_has_gone,
         reused_pids_are_other_processes
 ];
@@ -45,6 +46,15 @@ fn a_file_system_can_be_unmounted_during_the_trace(sandbox: &Sandbox) {
     let report =
         sandbox.start_wrapped(&WITH_SMALL_DISK, &["offcpu", "--", "sh", "-c", job]).finish();
     report.assert_napped("static;_start;..;main;outer;middle;inner", "slept");
+}
+
+fn the_file_of_binary_is_not_held(sandbox: &Sandbox) {
+    sandbox.copy_as(&sandbox.built("chain-static"), "static");
+    let fill = ["sh", "-c", r#"cp static small/ && exec "$@""#, "sh"];
+    let job = "small/static 200 && ./static 100 >/dev/null && umount small";
+    let words = ["offcpu", "--binary", "small/static", "--", "sh", "-c", job];
+    let report = sandbox.start_wrapped(&[&WITH_SMALL_DISK[..], &fill].concat(), &words).finish();
+    report.assert_napped("main;outer;middle;inner", "slept");
 }
 
 fn the_command_inherits_ignored_signals_and_no_others(sandbox: &Sandbox) {

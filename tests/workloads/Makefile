@@ -50,7 +50,7 @@ $(OUT)/chain-mini: $(OUT)/chain
 
 FLAGS_oddities-debug-frame = -g $(FLAGS_bare)
 $(OUT)/oddities $(OUT)/oddities-debug-frame: oddities.c
-	$(CC) $(FLAGS) $(FLAGS_$(@F)) -fno-builtin -fuse-ld=lld -ffunction-sections -Wl,--icf=all $< -o $@
+	$(CC) $(FLAGS) $(FLAGS_$(@F)) -fno-builtin -fPIE -pie -fuse-ld=lld -ffunction-sections -Wl,--icf=all $< -o $@
 
 # MUSL_ROOT is where Debian's musl and musl-dev are unpacked. The loader is found in the current folder.
 PROCESSOR = $(firstword $(subst -, ,$(shell $(CC) -dumpmachine)))

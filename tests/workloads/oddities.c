@@ -1,5 +1,6 @@
 /* Code that compilers do not write, and that has odd unwind data or none: oddities MODE. */
 #include "doze.h"
+#include <elf.h>
 #include <linux/perf_event.h>
 #include <sys/mman.h>
 #include <sys/syscall.h>
@@ -81,8 +82,20 @@ static void guessed(void)
 
 FRAME void probed(void)
 {
-	tell("probed", 1);
+	char *caller = __builtin_return_address(0);
+
+	MUST(caller < __executable_start || caller > etext);
 	doze();
+}
+
+static size_t offset_in_file(void (*function)(void))
+{
+	Elf64_Ehdr *file = (Elf64_Ehdr *)__executable_start;
+	Elf64_Phdr *segment = (Elf64_Phdr *)(__executable_start + file->e_phoff);
+
+	while (segment->p_type != PT_LOAD || !(segment->p_flags & PF_X))
+		segment++;
+	return (char *)function - __executable_start - segment->p_vaddr + segment->p_offset;
 }
 
 /* Stands in for a tool such as funclatency, for this process alone. */
@@ -91,7 +104,7 @@ static void return_probe(void)
 	struct perf_event_attr probe = { .size = sizeof(probe), .config = 1, .config1 = (size_t)"/proc/self/exe" };
 	FILE *type = fopen("/sys/bus/event_source/devices/uprobe/type", "r");
 
-	probe.config2 = (char *)probed - __executable_start;
+	probe.config2 = offset_in_file(probed);
 	MUST(type && fscanf(type, "%u", &probe.type) == 1);
 	MUST(syscall(SYS_perf_event_open, &probe, 0, -1, -1, 0) >= 0);
 	probed();

@@ -13,9 +13,9 @@ use std::io;
 use std::time::Duration;
 
 use bytemuck::Zeroable;
-use xprof_core::{Accept, Capture, Failure, Nanos, Pid, Plan, Profile, Progress, Request};
+use xprof_core::{Accept, Capture, Failure, Nanos, Pid, Plan, Profile, Progress, Request, Run, Target};
 use xprof_host::loaders::Loaders;
-use xprof_host::{machine, memory, process};
+use xprof_host::{machine, memory, process, root};
 use xprof_symbols::functions::Function;
 use xprof_symbols::names::BatchNamer;
 
@@ -50,6 +50,8 @@ const OPENING_LEAD: Nanos = Nanos(2_000_000);
 
 pub struct EbpfCapture {
     request: Request,
+    /// With the settings, and nothing measured.
+    blank: Run,
     probes: Probes,
     functions: Vec<Function>,
     /// None unless accept queues are watched.
@@ -150,6 +152,7 @@ impl EbpfCapture {
         };
         Ok(Self {
             namer: start_namer(&request, &functions, kernel).map_err(no_thread())?,
+            blank: report::blank_run(&request),
             request,
             probes,
             functions,
@@ -185,6 +188,10 @@ impl EbpfCapture {
         let mut capture = Self::load(request, &config, kernel.clone(), notices)?;
         capture.arm(config.watch, &kernel)?;
         capture.probes.settle();
+        // An open file could not be unmounted, and would keep its disk space.
+        let Target { binaries, programs, .. } = &mut capture.request.target;
+        binaries.retain(|binary| root::has_virtual_device(&binary.file));
+        programs.clear();
         capture.standing_notices = capture.notices.clone();
         let counters = capture.tables.counters().map_err(failure("read the counters"))?;
         // What could not be tracked while arming is missing from the window too.
@@ -217,9 +224,7 @@ impl EbpfCapture {
             // Loading it later would need the kernel's types again, just when xprof is in trouble.
             self.probes.sweep("xprof_revisit", "task")?;
         }
-        if matches!(self.request.plan, Plan::OnCpu { .. }) {
-            self.probes.sweep("xprof_clocks", "task")?;
-        } else if !self.request.plan.states().is_empty() {
+        if !self.request.plan.states().is_empty() {
             self.probes.sweep("xprof_freezer", "task")?;
         }
         if let Some(tree) = &self.request.target.tree {
@@ -237,7 +242,7 @@ impl EbpfCapture {
         self.inbox.unwinder.control.thaw();
         self.sweep("xprof_adopt")?;
         self.settle(&stalled());
-        Ok(())
+        self.read_clocks()
     }
 
     fn settle(&mut self, hurry: &dyn Fn() -> bool) {
@@ -252,18 +257,12 @@ impl EbpfCapture {
         self.probes.sweep(name, over)?.run(|| self.inbox.read_backlog(&self.tables.threads))
     }
 
-    fn read_last_clocks(&mut self) {
-        if !matches!(self.request.plan, Plan::OnCpu { .. }) {
-            return;
+    /// `oncpu` takes each thread's CPU time from the scheduler, at each sample and at the window's edges.
+    fn read_clocks(&mut self) -> Result<(), Failure> {
+        match self.request.plan {
+            Plan::OnCpu { .. } => self.sweep("xprof_clocks"),
+            _ => Ok(()),
         }
-        if let Err(failure) = self.sweep("xprof_clocks") {
-            self.notice(format!(
-                "The last CPU time of each thread is missing: xprof {}.",
-                failure.cause
-            ));
-        }
-        // A thread that has just been reaped is in no sweep. Its clock is read as the kernel frees it.
-        sys::wait_for_running_probes();
     }
 
     /// A scan is slow, so it waits until the process that the last one found has gone. A process that
@@ -365,8 +364,11 @@ impl Capture for EbpfCapture {
 
     fn stop(&mut self, hurry: &dyn Fn() -> bool) -> Result<(), Failure> {
         self.window = self.inbox.unwinder.control.close_window(self.window, machine::now);
+        if let Err(Failure { cause, .. }) = self.read_clocks() {
+            self.notice(format!("The last CPU time of each thread is missing: xprof {cause}."));
+        }
+        // This also gives the kernel time to free the threads that are gone, which reads their clocks.
         sys::wait_for_running_probes();
-        self.read_last_clocks();
         self.revisit_all();
         self.inbox.read_backlog(&self.tables.threads);
         self.retake_if_due(true).unwrap_or_else(|error| self.note_error(&error));

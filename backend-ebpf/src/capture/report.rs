@@ -75,7 +75,7 @@ impl EbpfCapture {
                     .then_some(Nanos(news.target_ns) + ledger.still_running),
                 ..Cost::default()
             }),
-            ..blank_run(&self.request)
+            ..self.blank.clone()
         };
         let (counts, notices) = (self.take_losses(&news), self.take_notices());
         self.hand_over(

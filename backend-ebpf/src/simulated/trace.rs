@@ -103,6 +103,7 @@ impl Trace {
 
     pub fn open_at(&mut self, time: u64) {
         self.at(time);
+        self.read_clocks();
         self.plan_opening(time);
     }
 
@@ -164,6 +165,7 @@ impl Trace {
     pub fn stop_at(&mut self, time: u64) {
         self.at(time);
         self.window = self.control.close_window(self.window, || Nanos(time));
+        self.read_clocks();
         self.revisit_all();
     }
 
@@ -199,6 +201,12 @@ impl Trace {
         needed.iter().for_each(|&(task, retake)| self.machine.insert("retakes", task, retake));
         self.sweep("xprof_revisit");
         self.machine.drain::<u64, abi::retake>("retakes", |_| true).len()
+    }
+
+    fn read_clocks(&mut self) {
+        if matches!(self.request.plan, Plan::OnCpu { .. }) {
+            self.sweep("xprof_clocks");
+        }
     }
 
     fn revisit_all(&mut self) {

@@ -15,7 +15,8 @@ static OBJECT: &[u8] = aya::include_bytes_aligned!("../../../backend-ebpf/object
 const NAME_BYTES: usize = 15;
 
 /// The verifier skips what a request leaves off, so these ask for all that goes together.
-const WIDEST: [&str; 3] = [
+const WIDEST: [&str; 4] = [
+    "oncpu --every 1h --group-by query",
     "wall --blame --timeline --overhead 2 --every 1h --group-by query",
     "lockwait --user --kernel --blame --timeline --overhead 2 --every 1h --group-by query",
     "accept-latency --blame",
@@ -81,9 +82,9 @@ fn each_is_loaded_within_the_verifiers_budget(sandbox: &Sandbox) {
     };
     let program = sandbox.workload(workload);
     let target = format!("--pid 1 --binary {} --exec {} --cgroup /", &*program, program.name);
-    let [wall, locks, queues] = WIDEST.map(|request| format!("{request} {target}"));
+    let [cpu, wall, locks, queues] = WIDEST.map(|request| format!("{request} {target}"));
     let mut work = Work::default();
-    for request in [&wall, &(locks + function), &queues] {
+    for request in [&cpu, &wall, &(locks + function), &queues] {
         work.add(sandbox, &[], request);
     }
     let _no_functions = Setting::change("/proc/sys/kernel/ftrace_enabled", "0");

@@ -20,17 +20,17 @@ func repeat(work func()) {
 }
 
 func scramble(value uint64) uint64 {
-	return (value ^ value>>7) * 0x2545f4914f6cdd1d
+	for turn := 0; turn < 100000; turn++ {
+		value = (value ^ value>>7) * 0x2545f4914f6cdd1d
+	}
+	return value
 }
 
 // It calls nothing once scramble is inlined, and so has no frame.
 //
 //go:noinline
 func leaf(value uint64) uint64 {
-	for turn := 0; turn < 100000; turn++ {
-		value = scramble(value + 1)
-	}
-	return value
+	return scramble(value + 1)
 }
 
 //go:noinline

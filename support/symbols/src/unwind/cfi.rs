@@ -194,8 +194,18 @@ impl<'a> Entry<'a> {
         if step.place_of(arch::RETURN_ADDRESS).is_none() {
             step.places.extend(arch::UNSAVED_RETURN.map(|place| (arch::RETURN_ADDRESS, place)));
         }
-        Some(with(Rule::Step(step)))
+        Some(with(Rule::Step(with_stubs_push(step))))
     }
+}
+
+/// On arm64, glibc's lazy binding leaves out of its CFA the two words that the linker's stub has pushed. Its return
+/// address then seems to lie in the caller's frame.
+fn with_stubs_push(mut step: Step) -> Step {
+    const PUSHED: i64 = 16;
+    if step.place_of(arch::RETURN_ADDRESS) == Some(Place::AtCfa(PUSHED - 8)) && step.place_of(arch::SP).is_none() {
+        step.places.push((arch::SP, Place::NearCfa(PUSHED)));
+    }
+    step
 }
 
 /// For an expression that begins with a register plus an offset: those two, and the operations that follow.

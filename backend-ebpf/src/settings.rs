@@ -76,7 +76,8 @@ pub fn config(request: &Request) -> Result<config, Failure> {
     for (slot, binary) in config.binary_fds.iter_mut().zip(&target.binaries) {
         *slot = binary.file.as_raw_fd();
         config.filters |= abi::FILTER_BINARY;
-        config.pinned_binaries |= u64::from(root::has_virtual_device(&binary.file)) << config.binary_count;
+        config.pinned_binaries |=
+            u64::from(root::has_virtual_device(&binary.file)) << config.binary_count;
         config.binary_count += 1;
     }
     if let Some(path) = &target.cgroup {

@@ -74,7 +74,10 @@ fn go_is_whole_and_named(sandbox: &Sandbox, name: &str) {
     let inlined = frames.iter().find(|frame| frame["name"] == "main.scramble").unwrap();
     let source = include_str!("../workloads/go/main.go");
     let line = source.lines().nth(inlined["line"].as_u64().unwrap() as usize - 1).unwrap();
-    assert!(inlined["kind"] == "inlined" && (line.contains("turn") || line.contains("value")), "{inlined}");
+    assert!(
+        inlined["kind"] == "inlined" && (line.contains("turn") || line.contains("value")),
+        "{inlined}"
+    );
     assert!(inlined["file"].as_str().unwrap().ends_with("/go/main.go"), "{inlined}");
 
     let report = trace("oncpu", "grow");

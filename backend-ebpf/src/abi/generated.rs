@@ -74,6 +74,7 @@ pub type cpu_timing = ::std::os::raw::c_uint;
 pub struct config {
     pub min_ns: u64,
     pub cgroup_id: u64,
+    pub pinned_binaries: u64,
     pub name: [u8; 16usize],
     pub filters: u32,
     pub follow_children: u32,

@@ -13,7 +13,9 @@ use std::io;
 use std::time::Duration;
 
 use bytemuck::Zeroable;
-use xprof_core::{Accept, Capture, Failure, Nanos, Pid, Plan, Profile, Progress, Request, Run, Target};
+use xprof_core::{
+    Accept, Capture, Failure, Nanos, Pid, Plan, Profile, Progress, Request, Run, Target,
+};
 use xprof_host::loaders::Loaders;
 use xprof_host::{machine, memory, process, root};
 use xprof_symbols::functions::Function;

@@ -71,7 +71,11 @@ fn samples_take_the_same_ways() {
     for sixteenths in [0, 0, 14, 15, 16] {
         trace.after(10).clog_ring(sixteenths).sample(a, "work");
     }
-    trace.end_at(2000).assert_rows(&[("a;work;sample", 3, 0), ("?;[lost];sample", 2, 0), ("a;cpu", 0, 1000)]);
+    trace.end_at(2000).assert_rows(&[
+        ("a;work;sample", 3, 0),
+        ("?;[lost];sample", 2, 0),
+        ("a;cpu", 0, 1000),
+    ]);
 }
 
 #[test]

@@ -96,17 +96,27 @@ fn each_sample_inside_counts_once() {
     trace.at(1999).sample(a, "last");
     trace.stop_at(2000);
     trace.at(2001).sample(a, "late");
-    trace.finish().assert_rows(&[("a;work;sample", 5, 0), ("a;last;sample", 1, 0), ("a;cpu", 0, 1000)]);
+    trace.finish().assert_rows(&[
+        ("a;work;sample", 5, 0),
+        ("a;last;sample", 1, 0),
+        ("a;cpu", 0, 1000),
+    ]);
 }
 
 #[test]
 fn oncpu_has_the_cpu_time_that_no_sample_hit() {
-    let (mut trace, [napping, ending, changing]) = Trace::opened(oncpu(), ["napping", "ending", "before"]);
+    let (mut trace, [napping, ending, changing]) =
+        Trace::opened(oncpu(), ["napping", "ending", "before"]);
     trace.at(1030).sleep(napping, "nap");
     trace.at(1100).leave(ending, Reason::Exit);
     trace.at(1200).free(ending).exec(changing, "after");
     trace.at(1950).resume(napping);
-    let expected = [("napping;cpu", 0, 80), ("ending;cpu", 0, 100), ("before;cpu", 0, 200), ("after;cpu", 0, 800)];
+    let expected = [
+        ("napping;cpu", 0, 80),
+        ("ending;cpu", 0, 100),
+        ("before;cpu", 0, 200),
+        ("after;cpu", 0, 800),
+    ];
     trace.end_at(2000).assert_rows(&expected);
 }
 

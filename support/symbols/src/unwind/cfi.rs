@@ -202,7 +202,9 @@ impl<'a> Entry<'a> {
 /// address then seems to lie in the caller's frame.
 fn with_stubs_push(mut step: Step) -> Step {
     const PUSHED: i64 = 16;
-    if step.place_of(arch::RETURN_ADDRESS) == Some(Place::AtCfa(PUSHED - 8)) && step.place_of(arch::SP).is_none() {
+    if step.place_of(arch::RETURN_ADDRESS) == Some(Place::AtCfa(PUSHED - 8))
+        && step.place_of(arch::SP).is_none()
+    {
         step.places.push((arch::SP, Place::NearCfa(PUSHED)));
     }
     step

@@ -2,7 +2,7 @@
 
 use wildmatch::WildMatch;
 
-use super::words::{INTERNALS, KINDS, LIBRARIES, SERVER_INTERNALS};
+use super::words::{INTERNALS, KINDS, LIBRARIES, MUSL_INTERNALS, SERVER_INTERNALS};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Kind {
@@ -81,11 +81,11 @@ impl Call<'_> {
         plain(self.name.unwrap_or_default())
     }
 
-    /// Other C libraries have a version after `libc.so`. The function is for a static program.
+    /// Other C libraries have a version after `libc.so`. The functions are for a static program.
     fn is_musls(&self) -> bool {
         self.file == "libc.so"
             || self.file.starts_with("ld-musl-")
-            || self.name == Some("__timedwait_cp")
+            || self.name.is_some_and(|name| MUSL_INTERNALS.contains(&name))
     }
 }
 
@@ -136,6 +136,7 @@ impl Vocabulary {
             kind = kind.or(own_kind);
             let is_internal = self.is_library(call.file)
                 || own_kind.is_some()
+                || call.is_musls()
                 || any(&self.internals, call.plain_name())
                 || self.is_in_server(call)
                 || call.name.is_none() && calls.get(at + 1).is_some_and(|up| self.is_in_server(up));

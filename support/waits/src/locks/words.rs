@@ -88,8 +88,7 @@ pub const KINDS: [(Kind, &[&str]); 9] = [
 ];
 
 /// Other functions between a program and its wait.
-pub const INTERNALS: [&str; 34] = [
-    "timedwait*",
+pub const INTERNALS: [&str; 33] = [
     "runtime.futex*",
     "runtime.semasleep",
     "runtime.lock",
@@ -124,6 +123,10 @@ pub const INTERNALS: [&str; 34] = [
     "core::option::*",
     "core::result::*",
 ];
+
+/// musl's, with their underscores, since a program may well have a `wait` or a `lock` of its own.
+pub const MUSL_INTERNALS: [&str; 6] =
+    ["__timedwait_cp", "__timedwait", "__wait", "__lock", "__tl_lock", "__tl_sync"];
 
 /// PostgreSQL's, with unexported functions between them.
 pub const SERVER_INTERNALS: [&str; 14] = [

@@ -48,6 +48,7 @@ GLOBAL long find_go_stacks(struct scratch *s)
 	u64 system = user_word(thread);
 
 	s->copy.go.system_sp = user_word(system + G_SAVED_SP);
+	s->walk.system_low = user_word(system + G_STACK_LOW);
 	note_goroutine(&s->copy.go, thread, 0);
 	if (!s->copy.go.goroutine)
 		note_goroutine(&s->copy.go, thread, 8);

@@ -23,6 +23,7 @@ struct walk {
 	u64 hash;
 	u64 block_address;
 	u64 stack_top;
+	u64 system_low; /* of a Go thread's system stack */
 	u64 middle_start; /* of the part of a large stack that a copy does without first */
 	u64 middle_end;
 	u64 skips_middle;

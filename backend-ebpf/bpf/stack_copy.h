@@ -110,8 +110,11 @@ INLINE bool is_in_middle(struct scratch *s, u64 address)
 
 INLINE void begin_piece(struct scratch *s, u64 address)
 {
-	if (address > s->hollow.below && address < s->hollow.end)
+	/* What follows a hollow is known to be needed. */
+	if (address > s->hollow.below && address < s->hollow.end) {
 		address = s->hollow.end;
+		s->walk.middle_start = address + PIECE_BYTES;
+	}
 	s->copy.stack_address = s->walk.skips_middle && is_in_middle(s, address) ? s->walk.middle_end : address;
 	s->walk.copied_bytes = s->walk.readable_bytes = 0;
 }
@@ -155,8 +158,8 @@ GLOBAL long send_pieces(struct scratch *s, u64 first, u64 top)
 	return 0;
 }
 
-/* Sends the stack that a Go thread is not on, and gives the top of the one that it is on. */
-INLINE u64 send_other_go_stack(struct scratch *s)
+/* Sends the stacks that a Go thread is not on, and gives the top of the one that it is on. */
+INLINE u64 send_other_go_stacks(struct scratch *s)
 {
 	struct go_stacks *go = &s->copy.go;
 	u64 system_top = s->walk.stack_top;
@@ -166,11 +169,14 @@ INLINE u64 send_other_go_stack(struct scratch *s)
 		return go->high;
 	}
 
-	/* The saved stack pointer is stale in a signal handler and in the vDSO. */
+	/* The saved stack pointers are stale in a signal handler and in the vDSO. */
 	u64 first = go->high - go->low > PIECE_BYTES ? go->high - PIECE_BYTES : go->low;
 
 	send_pieces(s, page_of(go->saved_sp >= go->low && go->saved_sp < first ? go->saved_sp : first), go->high);
-	return system_top;
+	if (s->walk.sp >= s->walk.system_low && s->walk.sp < system_top)
+		return system_top;
+	send_pieces(s, page_of(go->system_sp - PIECE_BYTES / 2), system_top);
+	return 0;
 }
 
 GLOBAL long send_innermost(struct scratch *s, u64 top)
@@ -208,7 +214,7 @@ INLINE bool send_copy(struct scratch *s)
 	export_registers(s);
 	find_go_stacks(s);
 
-	u64 top = s->copy.go.goroutine ? send_other_go_stack(s) : s->walk.stack_top;
+	u64 top = s->copy.go.system_sp ? send_other_go_stacks(s) : s->walk.stack_top;
 
 	send_pieces(s, page_of(s->walk.sp - ARCH_RED_ZONE) + PIECE_BYTES, top);
 	return send_innermost(s, top);

@@ -30,6 +30,9 @@ use crate::user_stacks::Walked;
 
 /// After running out of open files, no mappings are read for this long.
 const REST: Nanos = Nanos(500_000_000);
+/// Two pieces. The copy and its first piece hold a smaller frame anyway.
+const SMALLEST_HOLLOW: u64 = 2 * abi::MAX_COPY_PAGES as u64 * PAGE_BYTES as u64;
+const SAVED_BYTES: u64 = 256;
 
 /// Whether the same stack may be whole if it is taken again later.
 pub fn may_pass(flaw: LossKind) -> bool {
@@ -217,13 +220,11 @@ impl Unwinder {
         let mut copied = StackMemory::new(parts, None);
         let (mut rest, mut end) = walk(&mut copied);
         let beyond_copy = End::Truncated(LossKind::BeyondCopy);
-        // In Go the widest gap lies between two stacks.
-        if end == beyond_copy {
-            self.control.set_hollow(moment.tid, Zeroable::zeroed());
-        } else if let Some(hollow) = copied.widest_gap().and_then(hollow_in)
-            && copy.go.system_sp == 0
-        {
-            self.control.set_hollow(moment.tid, hollow);
+        // In Go a gap lies between two stacks.
+        let hollow =
+            copied.first_gap(SMALLEST_HOLLOW).filter(|_| copy.go.system_sp == 0).map(hollow_in);
+        if hollow.is_some() || end == beyond_copy {
+            self.control.set_hollow(moment.tid, hollow.unwrap_or(Zeroable::zeroed()));
         }
         // All that `process` has was read before this look at the thread.
         if end == beyond_copy && threads.get(&copy.task).is_some_and(|it| is_still_in(&it, stack)) {
@@ -252,11 +253,10 @@ fn thread_of(copy: &copy_record) -> Thread {
     }
 }
 
-/// None if leaving it out of copies would save less than a piece.
-fn hollow_in(Gap { below, word, end }: Gap) -> Option<hollow> {
-    const PIECE_BYTES: u64 = abi::MAX_COPY_PAGES as u64 * PAGE_BYTES as u64;
-    let end = end - end % PAGE_BYTES as u64;
-    (end.saturating_sub(below) > PIECE_BYTES).then_some(hollow { below, word, end })
+fn hollow_in(Gap { below, word, end }: Gap) -> hollow {
+    // A frame's saved registers lie just below the word at which a walk stops.
+    let end = end.saturating_sub(SAVED_BYTES);
+    hollow { below, word, end: end - end % PAGE_BYTES as u64 }
 }
 
 /// Whether the kernel may keep the frame's rule. Where this process is unreadable, a relative that

@@ -44,7 +44,7 @@ fn musls_locks_are_told_apart(sandbox: &Sandbox) {
         assert_waits(&report, "wait_reader", "rwlock catalogue (read)]");
         assert_waits(&report, "wait_writer", "rwlock catalogue (write)]");
         assert_waits(&report, "wait_semaphore", "semaphore tickets]");
-        for idle in ["wait_condition", "wait_join", "[truncated]"] {
+        for idle in ["wait_condition", "pthread_timedjoin_np", "[truncated]"] {
             report.assert_none(idle);
         }
         let with_idle = trace(&["--idle"]);

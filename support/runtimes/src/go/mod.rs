@@ -44,6 +44,10 @@ fn role(function: &Function<'_>) -> Role {
     if function.name() == b"crosscall2" {
         return Role::CalledFromC;
     }
+    // A library's entry is called by the C library.
+    if function.name().starts_with(b"_rt0_") && !function.name().ends_with(b"_lib") {
+        return Role::Root;
+    }
     match function.name().strip_prefix(b"runtime.").unwrap_or_default() {
         _ if is_signal_return(function) => Role::SignalReturn,
         // The runtime's own traceback ends here, but the signal's frame leads on.

@@ -39,8 +39,8 @@ pub struct StackMemory<'a> {
     /// The caller must check afterwards that the thread has not run.
     live: Option<&'a ReadProcess<'a>>,
     pages: HashMap<u64, Vec<u8>>,
-    /// Each address that has been read, with its word.
-    reads: Vec<(u64, u64)>,
+    /// Each address that has been asked for, with its word if that was there.
+    reads: Vec<(u64, Option<u64>)>,
     /// The process as a whole could not be read, as opposed to one address in it.
     pub refusal: Option<LossKind>,
 }
@@ -59,11 +59,13 @@ impl<'a> StackMemory<'a> {
         Self { copies, live, pages: HashMap::new(), reads: Vec::new(), refusal: None }
     }
 
-    /// The longest stretch between two of the words that have been read.
-    pub fn widest_gap(&mut self) -> Option<Gap> {
+    /// The innermost stretch of at least `bytes` between a word that was read and the next that was asked for.
+    pub fn first_gap(&mut self, bytes: u64) -> Option<Gap> {
         self.reads.sort_unstable();
-        let gap = |&[(below, word), (end, _)]: &[(u64, u64); 2]| Gap { below, word, end };
-        self.reads.array_windows().map(gap).max_by_key(|gap| gap.end - gap.below)
+        let gap = |&[(below, word), (end, _)]: &[(u64, Option<u64>); 2]| {
+            Some(Gap { below, word: word?, end })
+        };
+        self.reads.array_windows().filter_map(gap).find(|gap| gap.end - gap.below >= bytes)
     }
 
     fn live_word(&mut self, address: u64) -> Option<u64> {
@@ -88,9 +90,9 @@ impl<'a> StackMemory<'a> {
 impl Memory for StackMemory<'_> {
     fn word(&mut self, address: u64) -> Option<u64> {
         let copied = self.copies.iter().find_map(|&copy| copied_word(copy, address));
-        let word = copied.or_else(|| self.live_word(address))?;
+        let word = copied.or_else(|| self.live_word(address));
         self.reads.push((address, word));
-        Some(word)
+        word
     }
 }
 
@@ -109,13 +111,14 @@ mod tests {
     }
 
     #[test]
-    fn the_widest_gap_lies_between_words_that_were_read() {
+    fn a_gap_ends_at_the_next_word_that_was_asked_for() {
         let copy = Vec::from_iter((1..=32u64).flat_map(u64::to_ne_bytes));
         let copies = [(0, &copy[..16]), (160, &copy[160..])];
         let mut memory = StackMemory::new(&copies, None);
-        assert_eq!(memory.widest_gap(), None);
+        assert_eq!(memory.first_gap(0), None);
         let words = [8, 0, 200, 184, 4000].map(|address| memory.word(address));
         assert_eq!(words, [Some(2), Some(1), Some(26), Some(24), None]);
-        assert_eq!(memory.widest_gap(), Some(Gap { below: 8, word: 2, end: 184 }));
+        assert_eq!(memory.first_gap(100), Some(Gap { below: 8, word: 2, end: 184 }));
+        assert_eq!(memory.first_gap(200), Some(Gap { below: 200, word: 26, end: 4000 }));
     }
 }

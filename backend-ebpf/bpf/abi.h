@@ -14,7 +14,9 @@ typedef long long s64;
 #define MAX_KERNEL_FRAMES 127
 #define MAX_REGISTERS 33
 #define MAX_COPY_PAGES 9
-#define MAX_PIECES 20 /* that follow a copy, each of as many pages */
+/* That follow a copy, each of as many pages: at first, and once a thread has proved to need more. */
+#define USUAL_PIECES 6
+#define MAX_PIECES 20
 #define HOLLOW_SLOTS 512
 #define MAX_RETURN_PROBES 8
 #define MAX_BINARIES 64
@@ -123,6 +125,7 @@ struct hollow {
 	u64 below; /* that word's address */
 	u64 word;
 	u64 end; /* a page boundary */
+	u64 tid; /* of a thread whose stack is large, even if it has no hollow */
 };
 
 /* Mapped into user space, and written by both sides while tracing. */

@@ -89,18 +89,20 @@ INLINE u64 page_of(u64 address)
 	return address - address % PAGE_BYTES;
 }
 
-INLINE void find_hollow(struct scratch *s)
+/* Also gives the size of the largest stack whose middle is sent. */
+INLINE u64 find_hollow(struct scratch *s)
 {
 	struct control *shared = get_control();
 
 	s->hollow = (struct hollow){};
-	if (!shared)
-		return;
 
-	struct hollow *known = &shared->hollows[s->user.tid % HOLLOW_SLOTS];
+	struct hollow *known = shared ? &shared->hollows[s->user.tid % HOLLOW_SLOTS] : NULL;
 
+	if (!known || known->tid != s->user.tid)
+		return USUAL_PIECES * PIECE_BYTES;
 	if (known->below + 8 >= s->walk.sp && user_word(known->below) == known->word)
 		s->hollow = *known;
+	return MAX_PIECES * PIECE_BYTES + (s->hollow.end - s->hollow.below);
 }
 
 INLINE bool is_in_middle(struct scratch *s, u64 address)
@@ -151,8 +153,7 @@ GLOBAL long send_pieces(struct scratch *s, u64 first, u64 top)
 	s->walk.stack_top = top;
 	s->walk.middle_start = first + PIECE_BYTES;
 	s->walk.middle_end = page_of(top) + PAGE_BYTES - 2 * PIECE_BYTES;
-	find_hollow(s);
-	s->walk.skips_middle = top - first > MAX_PIECES * PIECE_BYTES + (s->hollow.end - s->hollow.below);
+	s->walk.skips_middle = top - first > find_hollow(s);
 	begin_piece(s, first);
 	loop((MAX_PIECES + 1) * MAX_COPY_PAGES, copy_page_of_piece, &context, 0);
 	return 0;

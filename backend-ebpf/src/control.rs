@@ -5,7 +5,7 @@ use std::mem::offset_of;
 use std::os::fd::BorrowedFd;
 use std::sync::atomic::Ordering::SeqCst;
 
-use xprof_core::{Nanos, Pid, Tid};
+use xprof_core::{Nanos, Pid};
 
 use crate::abi::{CODE_EPOCHS, HOLLOW_SLOTS, MAX_LANDMARKS, MIX_FACTOR, control, hollow, landmark};
 use crate::sys::Shared;
@@ -47,8 +47,8 @@ impl Control {
     }
 
     /// A probe that sees it half written leaves out too much at worst, which truncates one stack.
-    pub fn set_hollow(&self, tid: Tid, hollow: hollow) {
-        let slot = (tid.0 % HOLLOW_SLOTS) as usize * size_of::<hollow>();
+    pub fn set_hollow(&self, hollow: hollow) {
+        let slot = (hollow.tid % u64::from(HOLLOW_SLOTS)) as usize * size_of::<hollow>();
         self.write(offset_of!(control, hollows) + slot, bytemuck::cast_slice(&[hollow]));
     }
 

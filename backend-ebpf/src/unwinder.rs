@@ -6,7 +6,6 @@
 use std::collections::HashMap;
 use std::io;
 
-use bytemuck::Zeroable;
 use xprof_core::{LossKind, Nanos, Pid, Tid};
 use xprof_host::loaders::{Lane, Load, LoadId, Loaders};
 use xprof_host::{machine, process};
@@ -221,10 +220,9 @@ impl Unwinder {
         let (mut rest, mut end) = walk(&mut copied);
         let beyond_copy = End::Truncated(LossKind::BeyondCopy);
         // In Go a gap lies between two stacks.
-        let hollow =
-            copied.first_gap(SMALLEST_HOLLOW).filter(|_| copy.go.system_sp == 0).map(hollow_in);
-        if hollow.is_some() || end == beyond_copy {
-            self.control.set_hollow(moment.tid, hollow.unwrap_or(Zeroable::zeroed()));
+        let gap = copied.first_gap(SMALLEST_HOLLOW).filter(|_| copy.go.system_sp == 0);
+        if gap.is_some() || end == beyond_copy {
+            self.control.set_hollow(hollow_in(gap.unwrap_or_default(), moment.tid));
         }
         // All that `process` has was read before this look at the thread.
         if end == beyond_copy && threads.get(&copy.task).is_some_and(|it| is_still_in(&it, stack)) {
@@ -253,10 +251,10 @@ fn thread_of(copy: &copy_record) -> Thread {
     }
 }
 
-fn hollow_in(Gap { below, word, end }: Gap) -> hollow {
+fn hollow_in(Gap { below, word, end }: Gap, tid: Tid) -> hollow {
     // A frame's saved registers lie just below the word at which a walk stops.
     let end = end.saturating_sub(SAVED_BYTES);
-    hollow { below, word, end: end - end % PAGE_BYTES as u64 }
+    hollow { below, word, end: end - end % PAGE_BYTES as u64, tid: tid.0.into() }
 }
 
 /// Whether the kernel may keep the frame's rule. Where this process is unreadable, a relative that

@@ -5,6 +5,7 @@ pub const MAX_USER_FRAMES: u32 = 512;
 pub const MAX_KERNEL_FRAMES: u32 = 127;
 pub const MAX_REGISTERS: u32 = 33;
 pub const MAX_COPY_PAGES: u32 = 9;
+pub const USUAL_PIECES: u32 = 6;
 pub const MAX_PIECES: u32 = 20;
 pub const HOLLOW_SLOTS: u32 = 512;
 pub const MAX_RETURN_PROBES: u32 = 8;
@@ -116,6 +117,7 @@ pub struct hollow {
     pub below: u64,
     pub word: u64,
     pub end: u64,
+    pub tid: u64,
 }
 #[repr(C)]
 #[derive(bytemuck::Pod, bytemuck::Zeroable, Debug, Copy, Clone, Hash, PartialEq, Eq)]

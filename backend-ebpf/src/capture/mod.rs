@@ -42,8 +42,9 @@ use crate::{Ids, abi, hooks, landmarks, requirements, settings, sideband, sys};
 const LOOK_EVERY: Nanos = Nanos(20_000_000);
 /// How often state of processes that have gone is cleared away.
 const TIDY_EVERY: Nanos = Nanos(1_000_000_000);
-/// Of the records that the drainer queues, and of those that are parked.
-const MOST_RECORD_BYTES: usize = 64 << 20;
+const MOST_QUEUED_BYTES: usize = 64 << 20;
+/// A compiler's libraries take a second to load, and its stacks are large.
+const MOST_PARKED_BYTES: usize = 256 << 20;
 /// At the start and the end, loads are waited for this long, unless they are stuck.
 const SETTLE_FOR: Nanos = Nanos(30_000_000_000);
 const PAUSE: Duration = Duration::from_millis(2);
@@ -128,12 +129,11 @@ impl EbpfCapture {
         let buffers = sideband::Buffer::open_on(&cpus)
             .map_err(failure("follow mappings with perf events"))?;
         let no_thread = || failure::<io::Error>("start a thread");
-        let (news, record_bytes) = (
-            Bell::new().map_err(no_thread())?,
-            MOST_RECORD_BYTES.min(memory::budget().records() / 2),
-        );
+        let news = Bell::new().map_err(no_thread())?;
+        let [queued, parked] =
+            [MOST_QUEUED_BYTES, MOST_PARKED_BYTES].map(|it| it.min(memory::budget().records() / 2));
         let drainer =
-            Drainer::start((ring, config.ring_bytes as usize), buffers, record_bytes, news.clone());
+            Drainer::start((ring, config.ring_bytes as usize), buffers, queued, news.clone());
         let (drainer, bell) = (drainer.map_err(no_thread())?, news.clone());
         let loaders = Loaders::notifying(move || bell.ring());
         let inbox = Inbox {
@@ -141,7 +141,7 @@ impl EbpfCapture {
             drained: drainer.drained.clone(),
             loaders,
             news,
-            parking: Parking::new(record_bytes),
+            parking: Parking::new(parked),
             pieces: Default::default(),
             interval: Default::default(),
             servers: Servers::new(servers, &request.plan, request.detail),

@@ -113,17 +113,10 @@ impl ModuleNames {
                 [],
             );
         }
-        // Start-up files and much assembly give their symbols no size. In a full table, the next one ends them.
-        let full =
-            [&self.debug.symbols].into_iter().chain(image.is_unstripped.then_some(&image.symbols));
-        let unsized_start = table.gap_around(address).and_then(|gap| {
-            let before = full.flat_map(|it| it.last_starting_in(gap..address.saturating_add(1)));
-            before.max_by_key(|it| (it.start, it.end)).filter(|it| it.is_empty()).map(|it| it.start)
-        });
         let function = table.function(image, address);
         // A signal trampoline's unwind entry starts one byte early, for unwinders' sake.
         let start = function.map(|f| f.start.saturating_add(u64::from(f.returns_from_signal)));
-        let start = unsized_start.or(start);
+        let start = self.unsized_start(loaded, address).or(start);
         // The entry point is `_start` by the linker's definition, whatever has been stripped.
         let fallback = (start.is_some() && start == image.entry).then_some("_start");
         let bare = Frame {
@@ -131,6 +124,17 @@ impl ModuleNames {
             ..unnamed(start.unwrap_or(address).wrapping_sub(image.base))
         };
         self.name(bare, Place { address, start, own: &image.symbols, fallback })
+    }
+
+    /// Start-up files and much assembly give their symbols no size. In a full table, the next one ends them.
+    fn unsized_start(&self, Loaded { image, table, .. }: &Loaded, address: u64) -> Option<u64> {
+        let up_to = table.gap_around(address)?..address.saturating_add(1);
+        let full =
+            [&self.debug.symbols].into_iter().chain(image.is_unstripped.then_some(&image.symbols));
+        let last = full
+            .flat_map(|it| it.last_starting_in(up_to.clone()))
+            .max_by_key(|it| (it.start, it.end))?;
+        last.is_empty().then_some(last.start)
     }
 
     /// Gives `bare` a name if it can, and adds the calls inlined there.

@@ -26,7 +26,7 @@ pub fn why_unreadable(error: io::ErrorKind) -> LossKind {
 /// Bytes of a process's memory, and their address.
 pub type Copied<'a> = (u64, &'a [u8]);
 
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Debug, Default, PartialEq, Eq)]
 pub struct Gap {
     /// The address of the word below it.
     pub below: u64,

@@ -101,6 +101,7 @@ fn a_rule_tells_where_the_callers_registers_are() {
 
 /// How many instructions of a file have rules from its compiler, how many of those also get derived ones, and
 /// the addresses at which the two put the CFA in different places. The symbols are not used, as if stripped.
+#[cfg(target_os = "linux")]
 fn compare_with_compiler(path: &std::path::Path) -> (usize, usize, Vec<u64>) {
     let loaded =
         crate::module::Loaded::read(&std::fs::File::open(path).unwrap(), crate::files::Extent::All)

@@ -34,7 +34,7 @@ build_for_arm64() {
     # Return addresses are signed, as in newer distributions.
     local compiler="aarch64-linux-gnu-gcc -mbranch-protection=standard -B$workloads"
     build_workloads "$workloads" CC="$compiler" "$workloads"/chain{,-bare,-lld,-no-pie,-static,-static-pie} \
-        "$workloads"/{forker,handlers,oddities,portable,queues,shapes}
+        "$workloads"/{culprits,forker,handlers,objects,oddities,portable,queues,shapes}
     [ -n "${brief-}" ] || build_runtimes "$workloads" arm64 CC="$compiler"
 }
 
@@ -52,10 +52,10 @@ in_guest() {
 run_part() {
     local each_plan=plans::,guest::probes::
     case $1 in
-    6.1) in_guest guest bookworm "" "$each_plan,guest::whole_machine::wall,guest::queues::the_bare" :: ;;
+    6.1) in_guest guest bookworm "" "$each_plan,culprits::a_quota,guest::whole_machine::wall,guest::queues::the_bare" :: ;;
     6.1-offline) GUEST_OFFLINE=1 in_guest guest bookworm "" "" plans::,portable::,totals:: ;;
     6.12) GUEST_OFFLINE=1 in_guest guest trixie "" "" :: ;;
-    arm64) in_guest guest bookworm-arm64 "" "$each_plan" "$each_plan,portable::,stacks::,oddities::,runtimes::,handlers::,skipped_probes::" ;;
+    arm64) in_guest guest bookworm-arm64 "" "$each_plan" "$each_plan,portable::,stacks::,oddities::,runtimes::,deadlocks::,objects::,handlers::,skipped_probes::" ;;
     arm64-6.12) in_guest guest trixie-arm64 "" "" "$each_plan" ;;
     dtrace) GUEST_TRACEFS=1 in_guest guest trixie dtrace plans:: :: ;;
     systemtap) in_guest systemtap bookworm systemtap plans:: :: ;;

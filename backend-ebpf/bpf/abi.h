@@ -29,6 +29,12 @@ typedef long long s64;
 #define MAX_RETAKES 4096
 #define FILE_NAME_BYTES 48
 #define QUERY_BYTES 1024
+#define TITLE_BYTES 2048
+#define PATH_BYTES 1024
+#define HISTORY_TURNS 32
+#define GROUP_SLOTS 4096
+#define MAX_WANTED 16384
+#define MAX_PORTRAITS 256
 #define MAX_ARRIVALS 200000
 /* Blame for accept latency is reckoned in ticks of 2^TICK_SHIFT ns. */
 #define TICK_SHIFT 10
@@ -58,6 +64,7 @@ enum watch {
 	WATCH_UNIX_QUEUES = 64,
 	WATCH_TCP_QUEUES = 128,
 	WATCH_ACCEPTORS = 256,
+	WATCH_OBJECTS = 512,
 };
 
 /* How each thread's time on a CPU is measured. */
@@ -103,11 +110,13 @@ struct landmark {
 	u32 kind;
 };
 
-/* Where a PostgreSQL executable keeps two variables, counted from the start of its code.
+/* Where a PostgreSQL executable keeps its variables, counted from the start of its code.
  * Zero for one that is not to be read. */
 struct server {
 	s64 wait_event;
 	s64 query;
+	s64 backend;	  /* the pointer to its PGPROC */
+	u64 awaited_lock; /* the place in that of the pointer to the lock that it waits for */
 	u64 stamp; /* as in program_record */
 };
 
@@ -115,6 +124,7 @@ struct server {
 #define EVENT_CLASS_SHIFT 24
 #define EVENT_CLASS_LWLOCK 1
 #define EVENT_CLASS_LOCK 3
+#define EVENT_CLASS_TIMEOUT 9
 
 /* In the cookie of a function's entry probe, beside its number. */
 #define COOKIE_JUMPED_TO_BIT 32 /* a timed function, perhaps itself, can end by jumping there */
@@ -126,6 +136,30 @@ struct hollow {
 	u64 word;
 	u64 end; /* a page boundary */
 	u64 tid; /* of a thread whose stack is large, even if it has no hollow */
+};
+
+/* What a wait was for. An object's id has its kind in the lowest bits. The kind alone is an id too,
+ * for an object without a name. */
+enum object_kind {
+	OBJECT_NONE,
+	OBJECT_FILE,
+	OBJECT_TCP,
+	OBJECT_UDP,
+	OBJECT_UNIX,
+	OBJECT_PIPE,
+	OBJECT_CHILD,
+	OBJECT_POLL,
+	OBJECT_TIMER,
+	/* These two are no kinds of ids. They have quotas of their own: see quota.h. */
+	OBJECT_FOLDER,
+	OBJECT_LOCK,
+	OBJECT_KINDS = 16,
+};
+
+/* How many objects have got names, by kind and by the hash of a group, such as a folder. */
+struct quotas {
+	u32 of_kind[OBJECT_KINDS];
+	u32 of_group[GROUP_SLOTS];
 };
 
 /* Mapped into user space, and written by both sides while tracing. */
@@ -158,6 +192,7 @@ struct control {
 	/* User space counts up slot pid % CODE_EPOCHS when code is mapped over code. */
 	u32 code_epochs[CODE_EPOCHS];
 	struct hollow hollows[HOLLOW_SLOTS]; /* by tid % HOLLOW_SLOTS */
+	struct quotas quotas;
 };
 
 /* ---- Accounting ---- */
@@ -171,7 +206,6 @@ enum state {
 	STATE_STOPPED,
 	STATE_LOCK,	/* not split at the wake-up */
 	STATE_UNKNOWN,	/* a switch was missed, so the thread did either */
-	STATE_FROZEN,	/* a part of a wait that counts as stopped, and that leaves its tickets to the rest */
 	STATE_CPU_TIME, /* in `counts`: nanoseconds rather than samples */
 	/* In the keys of the rest, `cause` is the id of a listener. */
 	STATE_ACCEPTED,
@@ -186,6 +220,9 @@ enum state {
 	STATE_CHARGE_FROM, /* `kernel_stack` holds the waiting that there had been before */
 	STATE_COUNT,
 };
+
+/* Added to a key's state for a part of a wait, which leaves the key's tickets to the rest of that wait. */
+#define STATE_PART 256
 
 /* A stack's id is a hash of its frames, one of these three, or a ticket. A ticket has
  * the top bit set and stands for one stack that user space has to finish. */
@@ -203,7 +240,12 @@ enum state {
 /* Under --every, this bit of a key's thread keeps the totals of two intervals apart. */
 #define ODD_INTERVAL_BIT 63
 
-/* The ids of causes and wakers are hashes or tickets too, or zero for none. */
+/* Wakers that have no record. */
+#define WAKER_UNKNOWN 1
+#define WAKER_THROTTLED 2
+#define WAKER_IDLE 3
+
+/* The ids of causes, wakers and objects are hashes or tickets too, or zero for none. */
 struct key {
 	u64 thread;
 	u64 user_stack;
@@ -213,6 +255,7 @@ struct key {
 	u16 halvings; /* of the chance that the stacks were taken */
 	u64 cause;
 	u64 waker;
+	u64 object;
 };
 
 /* Bucket 0 holds waits below 2^HISTOGRAM_SHIFT ns; each later one is twice as wide. */
@@ -291,6 +334,59 @@ struct debts {
 	u32 is_drawn; /* its latest wait */
 };
 
+/* A time for which the waker `who` had a lock or a CPU. It began as the turn before it ended. */
+struct turn {
+	u64 end;
+	u64 who;
+};
+
+/* The latest turns of a lock or a CPU: see turns.h. A CPU's key is its number plus one. */
+struct history {
+	u64 count;
+	u64 grain;   /* turns are merged up to this length */
+	u64 present; /* who has the CPU */
+	struct turn turns[HISTORY_TURNS];
+};
+
+/* In the key of a lock's history: it is one of PostgreSQL's heavyweight locks. */
+#define HISTORY_OF_SERVER 1
+/* In place of that key: a sweep found the wait, and could not read the server's memory. */
+#define HISTORY_UNREAD 1
+
+/* A backend's latest wait for a heavyweight lock, and whose fault most of it was. */
+struct blockage {
+	u64 from;
+	u64 until;
+	u64 who;
+};
+
+/* What the inspector has seen of a thread that waits for a lock, or of a PostgreSQL backend that blocks others. */
+struct thread_note {
+	u64 switches; /* in the wait that the next three are about */
+	u64 history;
+	u64 holder; /* the address of its task */
+	u64 holder_tid;
+	u64 doing;    /* the number of what it did while it blocked others, or zero */
+	u64 seen_at;  /* when it last blocked others */
+};
+
+/* The process that has woken a thread, and so is at the far end of its pipe, or is its child. */
+struct peer {
+	u64 name[2];
+	u64 title; /* these three are only for a child */
+	u64 start_time;
+	u32 pid;
+	u32 is_own; /* it is the woken thread's own process */
+};
+
+/* Where a thread waits for a CPU. */
+struct run_queue {
+	u64 address;	      /* of its cgroup's cfs_rq */
+	u64 throttled_before; /* how long that had been throttled in all */
+	u64 throttled_ns;     /* of this wait, as last noted */
+	u64 cpu;
+};
+
 struct thread {
 	struct key key; /* what the thread is doing */
 	struct span span;
@@ -317,6 +413,12 @@ struct thread {
 	struct late_stacks late;
 	u64 seam; /* the last that it has crossed */
 	struct interrupted interrupted;
+	u64 history; /* of the user lock that it waits for, or zero */
+	struct blockage blockage;
+	struct run_queue queue;
+	struct peer peer;
+	u64 polled; /* the address of its poll_wqueues, or of its epoll file with the lowest bit set */
+	u64 events; /* switches and samples */
 };
 
 struct crossing {
@@ -376,6 +478,74 @@ struct counters {
 	u64 lost_events[STATE_COUNT];
 	u64 lost_amount[STATE_COUNT];
 };
+
+/* ---- Inspection: see inspection.h ---- */
+
+/* The waits that some particular thread may have to end. */
+enum awaited {
+	AWAITS_NOTHING,
+	AWAITS_FUTEX,
+	AWAITS_FLOCK,
+	AWAITS_FCNTL,
+	AWAITS_WRITER, /* of a pipe */
+	AWAITS_READER,
+	AWAITS_CHILD, /* the first argument is its pid, or zero for any */
+	AWAITS_KERNEL_LOCK,
+	AWAITS_LATCH, /* PostgreSQL's, so perhaps a heavyweight lock */
+};
+
+/* Zero and a pid; a pid namespace and a thread's id in it; or the address of an inode, and zero. */
+struct wanted {
+	u64 within;
+	u64 number;
+};
+
+/* A thread, as an iterator has found it. */
+struct sighting {
+	u64 task;
+	u64 switches;
+	u64 pid_namespace; /* its innermost */
+	u64 process_start_time;
+	u64 thread_pointer;
+	u64 exit_futex; /* which the kernel wakes as it ends */
+	u64 server;	/* key into `servers`, or zero */
+	u64 code_start;
+	u64 arguments[4]; /* of its system call */
+	u64 file;	  /* of the first */
+	u64 inode;
+	u32 pid;
+	u32 tid;
+	u32 inner_tid;
+	u32 parent;
+	u32 awaited;
+	u32 is_asleep;
+	u32 owner_pid; /* of a kernel lock */
+	u32 owner_tid;
+	u8 name[NAME_BYTES];
+	u8 process[NAME_BYTES];
+};
+
+/* A descriptor of a wanted inode. */
+struct opener {
+	u64 file;
+	u64 inode;
+	u32 pid;
+	u32 tid;
+	u32 fd;
+	u32 mode;
+};
+
+#define MODE_READS 1
+#define MODE_WRITES 2
+
+/* What a thread is doing now, by its tid. User space adds it blank. */
+struct portrait {
+	struct key key;
+	u64 is_own; /* the thread has run, and has taken its stacks itself */
+};
+
+/* In place of a copy's `task`: the thread may have no entry that tells whether it still waits. */
+#define TASK_PORTRAYED 1
 
 /* ---- Unwind rules, taught by user space ---- */
 
@@ -439,6 +609,8 @@ enum record_kind {
 	RECORD_LISTENER,
 	RECORD_ACCEPT,
 	RECORD_FULL_QUEUE,
+	RECORD_OBJECT,
+	RECORD_TITLE,
 };
 
 struct thread_record {
@@ -549,6 +721,7 @@ struct single_wait_record {
 	u64 asleep;
 	u64 woken_at;
 	u64 runnable;
+	u64 given; /* the part of `asleep` that is booked under other wakers */
 };
 
 /* An executable that a traced process runs. */
@@ -573,6 +746,7 @@ enum lock {
 	LOCK_SYSV,
 	LOCK_FLOCK,
 	LOCK_FCNTL,
+	LOCK_NAP, /* a server's short sleep, which only its stack can show to be for a spinlock */
 };
 
 /* Kernel locks that are known by where they lie. */
@@ -611,7 +785,7 @@ struct cause_record {
 	u64 scope;  /* the process, where `object` or `wait_event` means something only there */
 	u64 server; /* key into `servers` */
 	u64 code_start;
-	u64 object;	/* an address, a semaphore set, or a function's number */
+	u64 object;	/* an address, a semaphore set, a function's number, or a database and a relation */
 	u64 parked_for; /* if the futex is parking_lot's, the lock's address */
 	u8 lock;
 	u8 name;
@@ -629,6 +803,40 @@ struct waker_record {
 	u64 pid;
 	u64 user_stack;
 	u64 kernel_stack;
+	u64 tid; /* zero for a whole process */
+	u64 process_start_time;
+	u64 doing; /* as in thread_note */
+	u8 name[NAME_BYTES];
+	u8 process[NAME_BYTES];
+};
+
+enum object_flag {
+	OBJECT_MERGED = 16, /* it stands for many. This flag is in its id too */
+	OBJECT_SENDS = 32,
+	OBJECT_LISTENS = 64,
+	OBJECT_ACCEPTED = 128,
+	OBJECT_ROOTED = 256, /* its path is whole */
+};
+
+/* Followed by the parts of its path, the last first, each with its zero; or by a unix socket's address. */
+struct object_record {
+	u32 kind;
+	u32 flags;
+	u64 id;
+	u64 base; /* if not zero, it is that object with `peer` at its far end */
+	struct peer peer;
+	u16 family;
+	u16 port;
+	u16 own_port;
+	u16 text_bytes;
+	u8 address[16];
+};
+
+/* Followed by the command line. */
+struct title_record {
+	u32 kind;
+	u32 pid;
+	u64 process_start_time;
 	u8 process[NAME_BYTES];
 };
 

@@ -1,9 +1,10 @@
 /* The probes. The arguments of a BTF tracepoint arrive as an array of words. */
-#include "contention.h"
-#include "functions.h"
-#include "queue_hooks.h"
-#include "sweep.h"
-#include "switches.h"
+#include "blame/inspection.h"
+#include "locks/contention.h"
+#include "locks/functions.h"
+#include "queues/queue_hooks.h"
+#include "scheduling/sweep.h"
+#include "scheduling/switches.h"
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
@@ -31,7 +32,12 @@ INLINE int take_sample(void *context, struct task_struct *task)
 		key.kernel_stack = own_kernel_stack(s, context, ORIGIN_SAMPLE);
 		key.user_stack = own_user_stack(s, task, thread, now, STACK_OF_SAMPLE);
 	});
-	key.cause = own_server_state(s, task, thread, now);
+	review_title(thread);
+
+	struct server *server = server_of(task);
+
+	if (server)
+		key.cause = own_server_state(s, task, thread, server, now);
 	if (!watches(WATCH_ACCEPTORS))
 		return add_count(&key, 1);
 	key.state = STATE_CHARGE_SAMPLE;
@@ -59,6 +65,7 @@ INLINE int follow_fork(struct task_struct *parent, struct task_struct *child)
 		set_mark(child, false);
 		delete_by_address(&spaces, child->signal);
 		delete_by_address(&members, child->signal);
+		delete_by_address(&titled, child->signal);
 		if (config.filters & FILTER_TREE && config.follow_children && in_tree(parent))
 			join_tree(child);
 		if (watches(WATCH_ACCEPTORS))
@@ -101,7 +108,7 @@ int xprof_fork(u64 *args)
 	return WORK(follow_fork(current_task(), (void *)args[0]));
 }
 
-/* This probe can be preempted, so it only leaves a mark for the thread's next event. Under CPU_BY_CLOCK there may
+/* This probe can be preempted, so in the entry it only leaves a mark for the thread's next event. Under CPU_BY_CLOCK there may
  * be none. Then only samples use the entry, and `resumed_at` keeps those away. */
 SEC("tp_btf/sched_process_exec")
 int xprof_exec(u64 *args)
@@ -113,6 +120,8 @@ int xprof_exec(u64 *args)
 	if (!thread)
 		return 0;
 	thread->exec_at = now;
+	thread->events = 0;
+	note_title(thread->pid);
 	if (config.time_cpu != CPU_BY_CLOCK || is_frozen(now))
 		return 0;
 	thread->resumed_at = now;
@@ -147,6 +156,7 @@ int xprof_free(u64 *args)
 			delete_by_address(&posts, task->signal);
 		delete_by_address(&spaces, task->signal);
 		delete_by_address(&members, task->signal);
+		delete_by_address(&titled, task->signal);
 	}
 	return 0;
 }

@@ -23,8 +23,12 @@ fn main() {
         return;
     }
     let mut programs = Vec::new();
-    for file in fs::read_dir(PROBES).unwrap() {
-        programs.extend(list_programs(&fs::read_to_string(file.unwrap().path()).unwrap()));
+    let mut paths = vec![PathBuf::from(PROBES)];
+    while let Some(path) = paths.pop() {
+        match fs::read_dir(&path) {
+            Ok(folder) => paths.extend(folder.map(|entry| entry.unwrap().path())),
+            Err(_) => programs.extend(list_programs(&fs::read_to_string(path).unwrap())),
+        }
     }
     programs.sort();
     let out = PathBuf::from(env::var_os("OUT_DIR").unwrap());

@@ -22,6 +22,7 @@ struct fake_task {
 	struct pid pid;
 	u64 registers[PT_WORDS + 1];
 	struct rq run_queue; /* of the CPU, if this is its idle task */
+	struct cfs_rq group; /* as if each task had a cgroup of its own */
 };
 
 /* The twin of TaskFacts in src/ffi.rs. */
@@ -43,6 +44,8 @@ struct task_facts {
 	u64 sp;
 	u64 fp;
 	u64 cookie;
+	u64 cpu;
+	u64 throttled_ns; /* so far */
 	u8 name[NAME_BYTES];
 	bool on_cpu;
 	bool on_run_queue;
@@ -97,7 +100,10 @@ void set_task(struct fake_task *fake, const struct task_facts *facts)
 	fake->pid.numbers[0] = (struct upid){ facts->pid, (void *)&pid_namespace };
 	if (is_idle)
 		fake->run_queue = (struct rq){ .idle = &fake->task, .stop = &fake->task };
+	fake->group.throttled_clock_self_time = facts->throttled_ns;
 	fake->task = (struct task_struct){
+		.thread_info.cpu = facts->cpu,
+		.se.cfs_rq = &fake->group,
 		.__state = facts->state,
 		.flags = is_idle ? PF_KTHREAD : facts->has_exited ? PF_EXITING : 0,
 		.on_cpu = facts->on_cpu,

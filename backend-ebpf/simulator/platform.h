@@ -1,4 +1,4 @@
-/* Takes the place of bpf/platform.h when the probes are compiled for the host. */
+/* Takes the place of bpf/kernel/platform.h when the probes are compiled for the host. */
 #pragma once
 #include "abi.h"
 

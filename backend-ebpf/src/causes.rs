@@ -18,6 +18,8 @@ const USER_ADDRESSES: std::ops::Range<u64> = 1 << 12..1 << 56;
 pub struct Cause {
     pub lock: Option<Lock>,
     pub event: Option<WaitEvent>,
+    /// What a server's lock is on.
+    pub locked: Option<String>,
     pub query: Option<String>,
 }
 
@@ -31,8 +33,12 @@ pub enum Lock {
     /// By its position among the timed ones.
     Function(usize),
     Futex(Futex),
+    /// A file lock, by its system call and its file's name.
+    File(&'static str, String),
     /// One that needs no stack to be named.
     Named(String),
+    /// A server's short sleep, which may be for a spinlock.
+    Nap,
 }
 
 /// As in `cause_record`.
@@ -74,8 +80,9 @@ impl Lock {
             abi::LOCK_UNSEEN => Some(Self::Kernel { flags: None, lock }),
             abi::LOCK_FUNCTION => Some(Self::Function(record.object as usize)),
             abi::LOCK_SYSV => Some(Self::Named(format!("semaphore sysv:{}", record.object))),
-            abi::LOCK_FLOCK => Some(Self::Named(format!("flock {}", file()))),
-            abi::LOCK_FCNTL => Some(Self::Named(format!("fcntl {}", file()))),
+            abi::LOCK_FLOCK => Some(Self::File("flock", file())),
+            abi::LOCK_FCNTL => Some(Self::File("fcntl", file())),
+            abi::LOCK_NAP => Some(Self::Nap),
             form => Some(Self::Futex(Futex {
                 form,
                 value: flags,
@@ -102,6 +109,7 @@ impl Cause {
         let moment = moment_of(record);
         let memory = |address, length| process.read(address, length).ok();
         let (mut event, mut query) = servers.state(record, query, process);
+        let locked = event.as_ref().and_then(|event| servers.locked(record, event, process));
         let mut parked_for = record.parked_for;
         if record.task != 0 {
             let key = (record.flags == 1)
@@ -121,7 +129,12 @@ impl Cause {
                 Place { address, in_module: unwinder.code.locate_static(moment, address) }
             })
         };
-        Self { lock: Lock::of(record, parked_for, place), event, query }
+        Self {
+            lock: Lock::of(record, parked_for, place),
+            locked: locked.filter(|_| event.is_some()),
+            event,
+            query,
+        }
     }
 
     /// The places that may have a symbol.

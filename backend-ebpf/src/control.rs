@@ -7,7 +7,9 @@ use std::sync::atomic::Ordering::SeqCst;
 
 use xprof_core::{Nanos, Pid};
 
-use crate::abi::{CODE_EPOCHS, HOLLOW_SLOTS, MAX_LANDMARKS, MIX_FACTOR, control, hollow, landmark};
+use crate::abi::{
+    CODE_EPOCHS, HOLLOW_SLOTS, MAX_LANDMARKS, MIX_FACTOR, control, hollow, landmark, quotas,
+};
 use crate::sys::Shared;
 
 /// The time that a profile covers, on the monotonic clock.
@@ -142,6 +144,11 @@ impl Control {
         asked != 0
     }
 
+    pub fn reset_quotas(&self) {
+        self.write(offset_of!(control, quotas), &[0; size_of::<quotas>() / size_of::<u64>()]);
+    }
+
+    /// This also voids what the probes remember of files.
     pub fn forget_trails(&self) {
         // A trail's key begins with the epoch xor a pc, so a small step would only lead to the trail of a nearby pc.
         self.0.word(offset_of!(control, trail_epoch)).fetch_add(MIX_FACTOR, SeqCst);

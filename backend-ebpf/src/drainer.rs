@@ -2,7 +2,7 @@
 //! is busy.
 //!
 //! Its queue is bounded. When that is full the ring fills too, and the probes then give up what matters
-//! least and count it: see `bpf/ring.h`.
+//! least and count it: see `bpf/accounting/ring.h`.
 
 use std::collections::VecDeque;
 use std::io;

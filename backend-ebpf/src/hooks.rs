@@ -52,7 +52,7 @@ pub fn tracepoints(request: &Request, watch: u32) -> Vec<(&'static str, &'static
     let for_waits = [
         ("xprof_switch", "sched_switch", true),
         ("xprof_wakeup", "sched_wakeup", wants_wakers || !plan.states().is_empty()),
-        ("xprof_waking", "sched_waking", wants_wakers),
+        ("xprof_waking", "sched_waking", wants_wakers || watch & abi::WATCH_OBJECTS != 0),
         ("xprof_cgroup", "cgroup_attach_task", target.cgroup.is_some()),
         ("xprof_rename", "task_rename", target.exec.is_some()),
         ("xprof_contend", "contention_begin", wants_kernel_locks),

@@ -9,7 +9,7 @@ use xprof_symbols::Moment;
 use xprof_symbols::unwind::End;
 
 use crate::Ids;
-use crate::abi::{Record, thread};
+use crate::abi::{self, Record, thread};
 use crate::causes::{self, Cause};
 use crate::drainer::Drained;
 use crate::glossary::Glossary;
@@ -22,6 +22,7 @@ use crate::pieces::Pieces;
 use crate::process_memory::ProcessMemory;
 use crate::servers::Servers;
 use crate::sys::{Bell, Table};
+use crate::titles::Named;
 use crate::unwinder::{self, Unwinder};
 use crate::user_stacks::Walked;
 
@@ -47,6 +48,8 @@ pub struct Inbox {
     /// All records from before this time have been taken in or parked.
     pub handled: Nanos,
     pub threads_seen: u64,
+    /// When the probes were attached. They have seen the exec of any process that is younger.
+    pub began: Nanos,
     /// A stack has come out truncated for a reason that may pass.
     pub has_passing_flaws: bool,
 }
@@ -184,6 +187,11 @@ impl Inbox {
                 glossary.threads.cgroups.learn(record.cgroup_id, tid, &self.loaders);
                 if record.has_memory != 0 {
                     unwinder.prepare(Moment { pid, tid, time: Nanos(record.time) });
+                    let (start, name) =
+                        (Nanos(record.process_start_time), abi::text(&record.process));
+                    if start < self.began {
+                        glossary.threads.titles.learn(Named(pid, start, &name), &self.loaders);
+                    }
                 }
             }
             Record::Program(_) | Record::UserStack(..) | Record::Copy(..) | Record::Cause(..) => {
@@ -197,6 +205,11 @@ impl Inbox {
                 glossary.kernel_stacks.insert(record.id, RawStack::new(&record, words))
             }
             Record::Waker(record) => glossary.add_waker(&record),
+            Record::Object(record, text) => glossary.add_object(&record, text),
+            Record::Title(record, words) => {
+                let (start, name) = (Nanos(record.process_start_time), abi::text(&record.process));
+                glossary.threads.titles.insert(Named(Pid(record.pid), start, &name), words)
+            }
             Record::Waits(it) => ledger.add_waits(glossary.account(&it.key), &it.totals),
             Record::SingleWait(it) => ledger.add_single(glossary.account(&it.key), &it),
             Record::Count(it) => ledger.add_count(glossary.account(&it.key), it.amount),

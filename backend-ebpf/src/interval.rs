@@ -1,4 +1,4 @@
-//! Tells what belongs to which interval of `--every`. See `bpf/seams.h`.
+//! Tells what belongs to which interval of `--every`. See `bpf/accounting/seams.h`.
 
 use std::collections::HashMap;
 

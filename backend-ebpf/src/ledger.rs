@@ -3,13 +3,14 @@
 use std::mem::take;
 
 use bytemuck::Zeroable;
-use xprof_core::{Bucket, Detail, Label, Nanos, Plan, Tally, Timeline, Wait};
+use xprof_core::{Bucket, Detail, Label, Nanos, Plan, Tally, Tid, Timeline, Wait};
 
 use crate::IndexMap;
 use crate::abi::{self, counters, key, single_wait_record, thread, wait_totals};
 use crate::announced::Ref;
 use crate::control::Span;
 use crate::glossary::{Account, Glossary};
+use crate::shares::{self, Culprits};
 
 /// No thread has this id.
 const NOBODY: u64 = 0;
@@ -98,15 +99,20 @@ impl Ledger {
         }
     }
 
-    fn add_wait(&mut self, account: Account, start: Nanos, length: Nanos) {
+    /// `given` is the part of it that is booked under other wakers.
+    fn add_wait(&mut self, account: Account, start: Nanos, length: Nanos, given: Nanos) {
         if length > Nanos::ZERO {
-            self.add_timed(account, start, &single_wait(length));
+            self.add_timed(
+                account,
+                start,
+                &Tally { total_ns: length - given, ..single_wait(length) },
+            );
         }
     }
 
     fn add_timed(&mut self, account: Account, start: Nanos, wait: &Tally) {
         self.add(account, wait);
-        let length = wait.total_ns;
+        let length = wait.max_ns;
         if let Some(longest) = self.longest.as_mut().filter(|it| length >= it.threshold()) {
             longest.add(Wait { length, start, account: () });
             self.waits.push(Wait { length, start, account });
@@ -119,8 +125,8 @@ impl Ledger {
     }
 
     pub fn add_single(&mut self, account: Account, wait: &single_wait_record) {
-        self.add_wait(account, Nanos(wait.start), Nanos(wait.asleep));
-        self.add_wait(runnable(account), Nanos(wait.woken_at), Nanos(wait.runnable));
+        self.add_wait(account, Nanos(wait.start), Nanos(wait.asleep), Nanos(wait.given));
+        self.add_wait(runnable(account), Nanos(wait.woken_at), Nanos(wait.runnable), Nanos::ZERO);
     }
 
     /// False if it is too short to report. `latency` is None if it is not known.
@@ -167,6 +173,7 @@ impl Ledger {
         window: Span,
         plan: &Plan,
         glossary: &Glossary,
+        culprits: &Culprits,
     ) -> Span {
         let span = Span { start: interval.start.max(window.start), ..interval };
         self.seams = [span.start > window.start, span.end < window.end];
@@ -181,13 +188,26 @@ impl Ledger {
                     entry.span.key.waker = 0;
                 }
             }
-            self.close(&entry, span, plan, glossary);
+            if let Some(&holder) = culprits.holders.get(&Tid(entry.tid)) {
+                let is_in_span = u32::from(entry.span.phase) == abi::SPAN_OPEN
+                    && entry.key.state != abi::STATE_LOCK;
+                *(if is_in_span { &mut entry.span.key.waker } else { &mut entry.key.waker }) =
+                    holder;
+            }
+            self.close(&entry, span, plan, glossary, culprits);
         }
         span
     }
 
     /// Ends, at the window's end, whatever a thread was doing. The twin of `book_wait` in totals.h.
-    fn close(&mut self, thread: &thread, window: Span, plan: &Plan, glossary: &Glossary) {
+    fn close(
+        &mut self,
+        thread: &thread,
+        window: Span,
+        plan: &Plan,
+        glossary: &Glossary,
+        culprits: &Culprits,
+    ) {
         let (since, running) = (Nanos(thread.since), thread.key.state == abi::STATE_ON_CPU);
         if running {
             self.still_running += window.overlap(since, window.end);
@@ -204,7 +224,9 @@ impl Ledger {
                 key { thread: thread.key.thread, state: abi::STATE_CPU_TIME, ..key::zeroed() };
             self.add_count(glossary.peek(&key), (Nanos(thread.cpu_ns) + last).0);
         }
-        let mut close = |account: Account, from: Nanos, to: Nanos| {
+        let [of_lock, of_span, of_cpu] = thread.histories().map(|key| culprits.histories.get(&key));
+        let mut close = |key: key, from: Nanos, to: Nanos, history: Option<&abi::history>| {
+            let account = glossary.peek(&key);
             let wanted = match abi::label(account.state) {
                 Label::OffCpu(state) => plan.states().contains(&state),
                 _ => account.state == abi::STATE_LOCK,
@@ -215,7 +237,18 @@ impl Ledger {
                 length if length < plan.min() && !is_cut => {
                     self.too_short.merge(&Tally::untimed(1, length))
                 }
-                length => self.add_wait(account, from.max(window.start), length),
+                length => {
+                    let (from, is_runnable) =
+                        (from.max(window.start), key.state == abi::STATE_RUNNABLE);
+                    let throttled = Nanos(if is_runnable { thread.queue.throttled_ns } else { 0 });
+                    let shares =
+                        shares::divide(history, key.waker, [from, from + length], throttled);
+                    let blamed = |waker| glossary.peek(&key { waker, ..key });
+                    self.add_wait(blamed(shares[0].0), from, length, length - shares[0].1);
+                    shares[1..].iter().for_each(|&(waker, time)| {
+                        self.add(blamed(waker), &Tally::untimed(0, time))
+                    });
+                }
             }
         };
         let span = &thread.span;
@@ -228,21 +261,22 @@ impl Ledger {
         };
         let part = &thread.interrupted;
         let earlier = [
-            span_end.map(|end| (span.key, span.since, end.0)),
-            (part.ended_at != 0).then_some((part.key, part.since, part.ended_at)),
+            span_end.map(|end| (span.key, span.since, end.0, of_span)),
+            (part.ended_at != 0).then_some((part.key, part.since, part.ended_at, None)),
         ];
-        for (key, since, end) in earlier.into_iter().flatten() {
-            close(glossary.peek(&thread.settled(key, since, end)), Nanos(since), Nanos(end));
+        for (key, since, end, history) in earlier.into_iter().flatten() {
+            close(thread.settled(key, since, end), Nanos(since), Nanos(end), history);
         }
         if !running {
-            let asleep = glossary.peek(&thread.settled(thread.key, since.0, window.end.0));
+            let asleep = thread.settled(thread.key, since.0, window.end.0);
             let is_split = thread.woken_at != 0 && asleep.state != abi::STATE_LOCK;
             let woken = if is_split { Nanos(thread.woken_at) } else { window.end };
             let from = since.max(window.start);
             let thawed = from + Nanos(thread.frozen_ns).min(window.overlap(from, woken));
-            close(Account { state: abi::STATE_STOPPED, ..asleep }, from, thawed);
-            close(asleep, thawed, woken);
-            close(runnable(asleep), woken, window.end);
+            close(key { state: abi::STATE_STOPPED, ..asleep }, from, thawed, None);
+            close(asleep, thawed, woken, of_lock);
+            let waker = of_cpu.map_or(0, |history| history.present);
+            close(key { state: abi::STATE_RUNNABLE, waker, ..asleep }, woken, window.end, of_cpu);
         }
     }
 }
@@ -262,7 +296,7 @@ mod tests {
         let entry = thread { key, since, woken_at, cpu_ns: 5, ..thread::zeroed() };
         let mut ledger = Ledger::default();
         let window = Span { start: Nanos(100), end: Nanos(200) };
-        ledger.close(&entry, window, plan, &Glossary::default());
+        ledger.close(&entry, window, plan, &Glossary::default(), &Culprits::default());
         let mut times: Vec<_> =
             ledger.accounts.iter().map(|(a, t)| (a.state, t.total_ns.0)).collect();
         times.sort();

@@ -15,6 +15,7 @@ mod glossary;
 mod hooks;
 mod hot;
 mod inbox;
+mod inspector;
 mod interval;
 mod kernel_stacks;
 mod landmarks;
@@ -22,6 +23,7 @@ mod ledger;
 mod listeners;
 mod maps;
 mod namer;
+mod objects;
 mod parking;
 mod pieces;
 mod privileges;
@@ -31,19 +33,21 @@ mod queue_hooks;
 mod requirements;
 mod servers;
 mod settings;
+mod shares;
 mod sideband;
 #[cfg(all(test, target_arch = "x86_64"))]
 mod simulated;
 mod sys;
 mod teacher;
 mod threads;
+mod titles;
 mod tracefs;
 mod unwinder;
 mod user_stacks;
 
 use xprof_core::{Backend, Capture, Failure, Finding, Request, Support};
 
-/// Of threads, stacks, causes, wakers and listeners, as the probes number them.
+/// Of threads, stacks, causes, wakers, objects and listeners, as the probes number them.
 type Ids = foldhash::HashSet<u64>;
 type IndexSet<T> = indexmap::IndexSet<T, foldhash::fast::RandomState>;
 type IndexMap<K, V> = indexmap::IndexMap<K, V, foldhash::fast::RandomState>;

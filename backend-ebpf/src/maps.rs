@@ -1,4 +1,4 @@
-//! Typed handles on the maps of `bpf/maps.h`.
+//! Typed handles on the maps of `bpf/accounting/maps.h`.
 
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
@@ -26,6 +26,7 @@ pub struct Maps {
     pub ring: RingBuf<MapData>,
     pub teacher: Teacher,
     pub servers: Table<u64, server>,
+    pub wanted: Table<abi::wanted, u64>,
     pub tables: Tables,
 }
 
@@ -40,6 +41,10 @@ pub struct Tables {
     pub arrivals: Table<u64, arrival>,
     pub listeners: Table<u64, listener>,
     pub crossings: [Table<crossing, thread>; 2],
+    pub histories: Table<u64, abi::history>,
+    pub named: Table<u64, u64>,
+    pub thread_notes: Table<u32, abi::thread_note>,
+    pub portraits: Table<u32, abi::portrait>,
     seen: Shared,
     counters: PerCpuArray<MapData, counters>,
 }
@@ -59,7 +64,9 @@ fn array<'a>(ebpf: &'a Ebpf, name: &str) -> io::Result<BorrowedFd<'a>> {
 }
 
 fn table<K: Pod, V: Pod>(ebpf: &mut Ebpf, name: &str) -> io::Result<Table<K, V>> {
-    let Map::HashMap(data) = take(ebpf, name)? else { return Err(missing(name)) };
+    let (Map::HashMap(data) | Map::LruHashMap(data)) = take(ebpf, name)? else {
+        return Err(missing(name));
+    };
     Table::new(data)
 }
 
@@ -70,6 +77,7 @@ impl Maps {
             ring: take(ebpf, "ring")?.try_into().map_err(io::Error::other)?,
             teacher: Teacher::new(array(ebpf, "rules")?)?,
             servers: table(ebpf, "servers")?,
+            wanted: table(ebpf, "wanted")?,
             tables: Tables {
                 threads: table(ebpf, "threads")?,
                 members: table(ebpf, "members")?,
@@ -81,6 +89,10 @@ impl Maps {
                 arrivals: table(ebpf, "arrivals")?,
                 listeners: table(ebpf, "listeners")?,
                 crossings: [table(ebpf, "crossings")?, table(ebpf, "spare_crossings")?],
+                histories: table(ebpf, "histories")?,
+                named: table(ebpf, "named")?,
+                thread_notes: table(ebpf, "thread_notes")?,
+                portraits: table(ebpf, "portraits")?,
                 seen: Shared::map(array(ebpf, "seen")?, SEEN_BYTES)?,
                 counters: take(ebpf, "counters")?.try_into().map_err(io::Error::other)?,
             },

@@ -4,13 +4,13 @@ use std::collections::BTreeMap;
 use std::error::Error;
 use std::fs::File;
 use std::io::{self, Read};
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 
 use aya::programs::uprobe::{UProbeAttachPoint, UProbeScope};
 use aya::programs::{BtfTracePoint, Iter, PerfEvent, Program, ProgramError, TracePoint, UProbe};
 use aya::{Btf, BtfError, Ebpf, EbpfLoader};
 use aya_obj::generated::{perf_sw_ids, perf_type_id};
-use xprof_core::{Failure, Nanos};
+use xprof_core::{Failure, Nanos, Tid};
 use xprof_host::{machine, memory};
 
 use crate::abi::{self, config};
@@ -28,7 +28,9 @@ const LOG_LINES: usize = 30;
 const INTERRUPTIBLE: u32 = abi::WATCH_KERNEL_LOCKS | abi::WATCH_FUNCTIONS | QUEUES;
 const QUEUES: u32 = abi::WATCH_UNIX_QUEUES | abi::WATCH_TCP_QUEUES;
 /// Each with what needs it. Even an empty hash map takes 16 bytes for each entry that it may hold.
-const OPTIONAL_MAPS: [(&str, u32); 5] = [
+const OPTIONAL_MAPS: [(&str, u32); 7] = [
+    ("histories", abi::WATCH_WAKERS),
+    ("thread_notes", abi::WATCH_WAKERS),
     ("listeners", QUEUES),
     ("arrivals", QUEUES),
     ("attempts", abi::WATCH_UNIX_QUEUES),
@@ -41,6 +43,8 @@ const VITAL: [&str; 4] = ["xprof_switch", "xprof_wakeup", "xprof_fork", "xprof_c
 const SPARE_CROSSINGS: u32 = 64;
 /// The kernel's memory for an entry of `waits` and one of `counts`.
 const TOTALS_BYTES: usize = 640;
+/// A thread that keeps running is glimpsed after this much CPU time.
+const GLIMPSE_AFTER: Nanos = Nanos(1_000_000);
 /// A sweep pauses after taking in this many threads.
 const SWEEP_STEP: usize = 128;
 
@@ -228,15 +232,32 @@ impl Probes {
         Ok(())
     }
 
-    /// Samples a CPU once in each `period`.
-    pub fn sample(&mut self, cpu: u32, period: Nanos) -> Result<(), Failure> {
+    fn sampler(&mut self, name: &str) -> Result<BorrowedFd<'_>, Failure> {
         let action = "load the sampling probe";
-        let program: &mut PerfEvent =
-            find(&mut self.ebpf, "xprof_sample").map_err(failure(action))?;
+        let program: &mut PerfEvent = find(&mut self.ebpf, name).map_err(failure(action))?;
         if program.fd().is_err() {
             program.load().map_err(failure(action))?;
         }
-        let fd = program.fd().map_err(failure(action))?.as_fd();
+        Ok(program.fd().map_err(failure(action))?.as_fd())
+    }
+
+    /// Has a thread take its own portrait if it runs before these events are closed.
+    pub fn glimpse(&mut self, tid: Tid) -> Result<Vec<OwnedFd>, Failure> {
+        let program = self.sampler("xprof_glimpse")?;
+        let open = |(id, period)| {
+            let event = sys::thread_event(id, tid.0, period)?;
+            sys::attach_to_event(event.as_fd(), program).map(|()| event)
+        };
+        let events = [
+            (perf_sw_ids::PERF_COUNT_SW_CPU_CLOCK, GLIMPSE_AFTER.0),
+            (perf_sw_ids::PERF_COUNT_SW_CONTEXT_SWITCHES, 1),
+        ];
+        events.into_iter().map(open).collect::<io::Result<_>>().map_err(failure("sample a thread"))
+    }
+
+    /// Samples a CPU once in each `period`.
+    pub fn sample(&mut self, cpu: u32, period: Nanos) -> Result<(), Failure> {
+        let fd = self.sampler("xprof_sample")?;
         let event = sys::perf_event(perf_sw_ids::PERF_COUNT_SW_CPU_CLOCK, cpu, |attr| {
             attr.__bindgen_anon_1.sample_period = period.0;
             // Samples of a CPU that idles without ticks would get the event throttled.
@@ -247,17 +268,21 @@ impl Probes {
         Ok(())
     }
 
-    /// Starts the iterator `name` on every "task" or "task_file".
-    pub fn sweep(&mut self, name: &str, over: &str) -> Result<Sweep, Failure> {
+    /// Loads the iterator `name`, which runs on every "task" or "task_file".
+    pub fn iterator(&mut self, name: &str, over: &str) -> Result<BorrowedFd<'_>, Failure> {
         let action = "list the threads";
         let program: &mut Iter = find(&mut self.ebpf, name).map_err(failure(action))?;
         if program.fd().is_err() {
             let btf = self.btf.get().map_err(failure(action))?;
             program.load(over, btf).map_err(failure(action))?;
         }
-        let link =
-            program.attach().and_then(|id| program.take_link(id)).map_err(failure(action))?;
-        link.into_file().map(Sweep).map_err(failure(action))
+        Ok(program.fd().map_err(failure(action))?.as_fd())
+    }
+
+    pub fn sweep(&mut self, name: &str, over: &str) -> Result<Sweep, Failure> {
+        sys::start_iterator(self.iterator(name, over)?)
+            .map(Sweep)
+            .map_err(failure("list the threads"))
     }
 
     /// How often the kernel skipped a vital program because it was already running.

@@ -1,4 +1,4 @@
-//! Attaches the probes of `bpf/queue_hooks.h`, by the cheapest means that the kernel allows.
+//! Attaches the probes of `bpf/queues/queue_hooks.h`, by the cheapest means that the kernel allows.
 
 use std::io;
 

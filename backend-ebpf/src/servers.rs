@@ -2,6 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 use std::os::unix::fs::MetadataExt;
+use std::sync::Arc;
 
 use xprof_core::{Binary, Detail, Plan};
 use xprof_host::binary;
@@ -16,13 +17,13 @@ use crate::process_memory::ProcessMemory;
 use crate::sys::Table;
 
 const MOST_EXAMINED: usize = 4096;
-const LONGEST_QUERY: usize = abi::QUERY_BYTES as usize - 1;
+pub const LONGEST_QUERY: usize = abi::QUERY_BYTES as usize - 1;
 
 /// The address of an executable's inode, and its stamp.
 type Identity = (u64, u64);
 
 struct Server {
-    runtime: Box<dyn Runtime>,
+    runtime: Arc<dyn Runtime>,
     /// Without what this trace has no use for.
     watched: Watched,
     stamp: u64,
@@ -114,7 +115,10 @@ impl Servers {
             self.examined.remove(&(oldest, stamp));
         }
         watched.wait_event.take_if(|_| !self.wants_events);
+        let (backend, awaited_lock) = watched.awaited_lock.unwrap_or_default();
         let places = abi::server {
+            backend,
+            awaited_lock,
             wait_event: watched.wait_event.unwrap_or(0),
             query: watched.query,
             stamp,
@@ -125,7 +129,7 @@ impl Servers {
                 self.notices.push(format!("The waits of {name} have no PostgreSQL names: {error}."))
             }
         }
-        self.known.insert(inode, Server { runtime, watched, stamp });
+        self.known.insert(inode, Server { runtime: runtime.into(), watched, stamp });
     }
 
     /// The wait event and the statement of a cause. `query` is the text that came with it.
@@ -157,6 +161,25 @@ impl Servers {
                 + if text.len() < LONGEST_QUERY { "" } else { "…" }
         };
         (event, query.map(shown))
+    }
+
+    /// What the lock of a cause's event is on.
+    pub fn locked(
+        &self,
+        record: &cause_record,
+        event: &WaitEvent,
+        process: &ProcessMemory,
+    ) -> Option<String> {
+        let (memory, tag) = (
+            &|address, length| process.read(address, length).ok(),
+            (record.task == 0).then_some(record.object),
+        );
+        self.known.get(&record.server)?.runtime.locked(event, tag, memory, record.code_start)
+    }
+
+    /// By the address of the executable's inode.
+    pub fn runtimes(&self) -> HashMap<u64, Arc<dyn Runtime>> {
+        self.known.iter().map(|(&inode, server)| (inode, server.runtime.clone())).collect()
     }
 
     pub fn notices(&self) -> Vec<String> {

@@ -24,6 +24,7 @@ fn watch(Request { plan, detail, .. }: &Request) -> u32 {
         (abi::WATCH_ACCEPTORS, detail.blame && has_queues),
         (abi::WATCH_UNIX_QUEUES, plan.watches(SocketFamily::Unix)),
         (abi::WATCH_TCP_QUEUES, plan.watches(SocketFamily::Tcp)),
+        (abi::WATCH_OBJECTS, !plan.states().is_empty()),
         (abi::WATCH_TIMELINE, detail.timeline),
         (abi::WATCH_QUERIES, detail.queries),
     ];

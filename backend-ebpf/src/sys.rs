@@ -9,10 +9,14 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::time::Duration;
 
-use aya_obj::generated::{bpf_attr, bpf_cmd, perf_event_attr, perf_sw_ids, perf_type_id};
+use aya_obj::generated::{
+    bpf_attach_type, bpf_attr, bpf_cmd, perf_event_attr, perf_sw_ids, perf_type_id,
+};
 use bytemuck::Pod;
 
 pub const PAGE_BYTES: usize = 4096;
+/// In place of a perf event's thread or CPU.
+const EVERY: i32 = -1;
 
 fn checked(result: libc::c_long) -> io::Result<libc::c_long> {
     if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) }
@@ -176,7 +180,20 @@ pub fn perf_event(
     cpu: u32,
     fill: impl FnOnce(&mut perf_event_attr),
 ) -> io::Result<OwnedFd> {
-    const ALL_PROCESSES: i32 = -1;
+    open_perf_event(id, EVERY, cpu as i32, fill)
+}
+
+/// Opens a software event for one thread, on all CPUs.
+pub fn thread_event(id: perf_sw_ids, tid: u32, period: u64) -> io::Result<OwnedFd> {
+    open_perf_event(id, tid as i32, EVERY, |attr| attr.__bindgen_anon_1.sample_period = period)
+}
+
+fn open_perf_event(
+    id: perf_sw_ids,
+    tid: i32,
+    cpu: i32,
+    fill: impl FnOnce(&mut perf_event_attr),
+) -> io::Result<OwnedFd> {
     const NO_GROUP: i32 = -1;
     const CLOSE_ON_EXEC: libc::c_ulong = 8;
     // SAFETY: all zeros is a valid perf_event_attr.
@@ -188,8 +205,26 @@ pub fn perf_event(
     // SAFETY: `attr` outlives the call, and a successful one returns a descriptor that is ours.
     unsafe {
         let call = libc::SYS_perf_event_open;
-        let fd = checked(libc::syscall(call, &attr, ALL_PROCESSES, cpu, NO_GROUP, CLOSE_ON_EXEC))?;
+        let fd = checked(libc::syscall(call, &attr, tid, cpu, NO_GROUP, CLOSE_ON_EXEC))?;
         Ok(OwnedFd::from_raw_fd(fd as i32))
+    }
+}
+
+/// Starts a run of an iterator. Unlike aya's call, this needs only the program, and so works on any thread.
+pub fn start_iterator(program: BorrowedFd<'_>) -> io::Result<File> {
+    // SAFETY: all zeros is a valid bpf_attr, no pointer is put in it, and each descriptor that comes back is ours.
+    unsafe {
+        let call = |command: bpf_cmd, attr: &bpf_attr| {
+            let fd =
+                checked(libc::syscall(libc::SYS_bpf, command as u32, attr, size_of::<bpf_attr>()))?;
+            io::Result::Ok(OwnedFd::from_raw_fd(fd as i32))
+        };
+        let [mut attach, mut create]: [bpf_attr; 2] = std::mem::zeroed();
+        attach.link_create.__bindgen_anon_1.prog_fd = program.as_raw_fd() as u32;
+        attach.link_create.attach_type = bpf_attach_type::BPF_TRACE_ITER as u32;
+        let link = call(bpf_cmd::BPF_LINK_CREATE, &attach)?;
+        create.iter_create.link_fd = link.as_raw_fd() as u32;
+        call(bpf_cmd::BPF_ITER_CREATE, &create).map(File::from)
     }
 }
 

@@ -6,12 +6,14 @@ use xprof_host::cgroup;
 use crate::Ids;
 use crate::abi::{text, thread_id, thread_record};
 use crate::announced::Announced;
+use crate::titles::{Named, Titles};
 
 #[derive(Default)]
 pub struct Threads {
     /// With the id of each one's cgroup.
     pub announced: Announced<(Thread, u64)>,
     pub cgroups: cgroup::Names,
+    pub titles: Titles,
 }
 
 impl Threads {
@@ -34,14 +36,15 @@ impl Threads {
 
     pub fn intern(&self, id: u64, profile: &mut ProfileBuilder) -> Option<ThreadId> {
         let (thread, cgroup) = self.announced.by_id(id)?;
-        Some(profile.thread(Thread { cgroup: Some(self.cgroups.path(*cgroup)), ..thread.clone() }))
+        let (cgroup, title) =
+            (Some(self.cgroups.path(*cgroup)), self.titles.get(Named::of(thread)));
+        Some(profile.thread(Thread { cgroup, title, ..thread.clone() }))
     }
 
     /// See [`Announced::renewed`].
     pub fn renewed(&self, held: &Ids) -> Self {
-        Self {
-            announced: self.announced.renewed(held, Clone::clone),
-            cgroups: self.cgroups.clone(),
-        }
+        let announced = self.announced.renewed(held, Clone::clone);
+        let processes = announced.values().map(|(thread, _)| Named::of(thread).id()).collect();
+        Self { announced, cgroups: self.cgroups.clone(), titles: self.titles.renewed(&processes) }
     }
 }

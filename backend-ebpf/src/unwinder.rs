@@ -225,7 +225,11 @@ impl Unwinder {
             self.control.set_hollow(hollow_in(gap.unwrap_or_default(), moment.tid));
         }
         // All that `process` has was read before this look at the thread.
-        if end == beyond_copy && threads.get(&copy.task).is_some_and(|it| is_still_in(&it, stack)) {
+        let is_unchanged = || {
+            copy.task == abi::TASK_PORTRAYED.into()
+                || threads.get(&copy.task).is_some_and(|it| is_still_in(&it, stack))
+        };
+        if end == beyond_copy && is_unchanged() {
             let mut live = StackMemory::new(parts, Some(&read));
             (rest, end) = walk(&mut live);
             if end == beyond_copy {

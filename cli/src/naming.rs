@@ -1,4 +1,4 @@
-//! The last steps before a profile is written: names from `--debug-dir` and debuginfod, and `--tag`.
+//! The last steps before a profile is written: names from `--debug-dir` and debuginfod, `--tag` and `--no-idle`.
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
@@ -9,6 +9,7 @@ use crate::{Error, args};
 
 pub struct Finisher {
     tags: BTreeMap<String, String>,
+    no_idle: bool,
     #[cfg(target_os = "linux")]
     sources: sources::Sources,
 }
@@ -29,7 +30,7 @@ pub fn debug_folders(options: &args::Names) -> Result<Vec<PathBuf>, Error> {
 }
 
 impl Finisher {
-    pub fn new(names: &args::Names, tags: &args::Tags) -> Result<Self, Error> {
+    pub fn new(names: &args::Names, tags: &args::Tags, no_idle: bool) -> Result<Self, Error> {
         let mut all = BTreeMap::new();
         for (key, value) in &tags.tag {
             if all.insert(key.clone(), value.clone()).is_some() {
@@ -43,6 +44,7 @@ impl Finisher {
         let folders = debug_folders(names)?;
         Ok(Self {
             tags: all,
+            no_idle,
             #[cfg(target_os = "linux")]
             sources: sources::Sources::new(folders),
         })
@@ -52,7 +54,7 @@ impl Finisher {
         profile.run.tags.extend(self.tags.clone());
         #[cfg(target_os = "linux")]
         let profile = self.sources.complete(profile);
-        profile
+        if self.no_idle { xprof_analysis::without_idle(profile) } else { profile }
     }
 }
 

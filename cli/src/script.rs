@@ -18,6 +18,7 @@ pub fn refuse_options_of_reports(traced: &Traced, what: &str, fix: &str) -> Resu
         ("--invert", output.invert),
         ("--group-by", !output.group_by.is_empty()),
         ("--events", traced.events()),
+        ("--no-idle", traced.no_idle()),
         ("--every", every.is_some()),
         ("--tag", !tags.tag.is_empty()),
         ("--debug-dir", !names.debug_dir.is_empty()),

@@ -44,7 +44,7 @@ pub fn run(traced: &Traced) -> Result<u8, Error> {
     let outputs = Outputs::for_trace(options, traced.events())?;
     let mut request = plan::request(traced)?;
     check_outputs(&outputs, &request)?;
-    let finisher = Finisher::new(&options.names, &options.tags)?;
+    let finisher = Finisher::new(&options.names, &options.tags, traced.no_idle())?;
     let (backend, notices) = backends::choose(&options.backend, Extras::of(options)?, &request)?;
     if request.every.is_some() { outputs.check_intervals() } else { outputs.check() }?;
 

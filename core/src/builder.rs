@@ -1,5 +1,6 @@
 //! Puts a [`Profile`] together, keeping each module, frame, stack and thread once.
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::hash::{BuildHasher, Hash};
 
@@ -10,9 +11,11 @@ use indexmap::IndexMap;
 use crate::sequences::SequenceSet;
 use crate::{
     Context, Frame, FrameId, FrameKind, Hold, Label, Listener, Loss, LossKind, Marker, Merged,
-    Module, ModuleId, Nanos, Profile, QueryId, Run, Sample, SampleId, SingleWait, StackId, Tally,
-    Thread, ThreadId,
+    Module, ModuleId, Nanos, ObjectId, Profile, QueryId, Run, Sample, SampleId, SingleWait,
+    StackId, Standstill, Tally, Thread, ThreadId,
 };
+
+const MOST_STANDSTILLS: usize = 16;
 
 type IndexSet<T> = indexmap::IndexSet<T, RandomState>;
 
@@ -33,15 +36,17 @@ pub struct ProfileBuilder {
     modules: IndexSet<Module>,
     frames: IndexSet<Frame>,
     stacks: SequenceSet<FrameId>,
-    /// The counts of merged threads are no part of the key, so that they add up.
-    threads: IndexMap<Thread, Merged, RandomState>,
+    /// The counts of merged threads are no part of the key, so that they add up. Nor is the title, which may come late.
+    threads: IndexMap<Thread, (Merged, String), RandomState>,
     queries: IndexSet<String>,
+    objects: IndexSet<String>,
     samples: Vec<Sample>,
     sample_ids: HashTable<SampleId>,
     hasher: RandomState,
     timeline: Vec<SingleWait>,
     listeners: IndexMap<String, Listener, RandomState>,
     holds: Vec<Hold>,
+    standstills: Vec<Standstill>,
     losses: BTreeMap<LossKind, Tally>,
     notices: IndexSet<String>,
 }
@@ -90,14 +95,23 @@ impl ProfileBuilder {
 
     pub fn thread(&mut self, mut thread: Thread) -> ThreadId {
         let counts = thread.merged.as_mut().map(std::mem::take).unwrap_or_default();
+        let title = std::mem::take(&mut thread.title);
         let entry = self.threads.entry(thread);
         let id = ThreadId(entry.index() as u32);
-        *entry.or_default() += counts;
+        let known = entry.or_default();
+        known.0 += counts;
+        if !title.is_empty() {
+            known.1 = title;
+        }
         id
     }
 
     pub fn query(&mut self, text: String) -> QueryId {
         QueryId(intern(&mut self.queries, text))
+    }
+
+    pub fn object(&mut self, text: String) -> ObjectId {
+        ObjectId(intern(&mut self.objects, text))
     }
 
     pub fn frame_at(&self, id: FrameId) -> &Frame {
@@ -152,6 +166,17 @@ impl ProfileBuilder {
         self.holds.push(hold);
     }
 
+    /// Of several sights of one, the gravest stays.
+    pub fn add_standstill(&mut self, new: Standstill) {
+        match self.standstills.iter_mut().find(|known| known.is_like(&new)) {
+            Some(known) if known.weight() > new.weight() => {}
+            Some(known) => *known = new,
+            None => self.standstills.push(new),
+        }
+        self.standstills.sort_by_key(|it| Reverse(it.weight()));
+        self.standstills.truncate(MOST_STANDSTILLS);
+    }
+
     pub fn lose(&mut self, kind: LossKind, count: u64, time: Nanos) {
         if count > 0 || time > Nanos::ZERO {
             self.losses.entry(kind).or_default().merge(&Tally::untimed(count, time));
@@ -166,14 +191,15 @@ impl ProfileBuilder {
     pub fn bytes(&self) -> usize {
         self.frames.iter().map(Frame::bytes).sum::<usize>()
             + self.stacks.lists.bytes()
-            + self.threads.keys().map(Thread::bytes).sum::<usize>()
-            + self.queries.iter().map(String::len).sum::<usize>()
+            + self.threads.iter().map(|(thread, more)| thread.bytes() + more.1.len()).sum::<usize>()
+            + self.queries.iter().chain(&self.objects).map(String::len).sum::<usize>()
             + self.samples.iter().map(Sample::bytes).sum::<usize>()
     }
 
     pub fn finish(mut self, run: Run) -> Profile {
         self.timeline.sort_unstable_by_key(|&SingleWait(sample, start, _)| (start, sample));
-        let thread = |(thread, counts): (Thread, Merged)| Thread {
+        let thread = |(thread, (counts, title)): (Thread, _)| Thread {
+            title,
             merged: thread.merged.map(|_| counts),
             ..thread
         };
@@ -186,6 +212,8 @@ impl ProfileBuilder {
             stacks: self.stacks.lists,
             threads: self.threads.into_iter().map(thread).collect(),
             queries: self.queries.into_iter().collect(),
+            objects: self.objects.into_iter().collect(),
+            standstills: self.standstills,
             timeline: self.timeline,
             listeners: self.listeners.into_values().collect(),
             holds: self.holds,

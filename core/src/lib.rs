@@ -7,6 +7,7 @@ mod backend;
 mod blame;
 mod builder;
 mod cost;
+mod culprit;
 mod estimate;
 mod frame;
 mod label;
@@ -27,6 +28,7 @@ pub use backend::{Backend, Capture, Failure, Finding, Progress, Request, Support
 pub use blame::shares;
 pub use builder::{Flawed, ProfileBuilder, Subject};
 pub use cost::{Budget, Cost, ProbeCost, Sampling};
+pub use culprit::{Member, Role, Standstill, Waker};
 pub use estimate::{Witness, apportion};
 pub use frame::{Frame, FrameKind, Marker, Module};
 pub use label::{Label, State};
@@ -34,8 +36,8 @@ pub use listener::{Accept, Listener};
 pub use loss::{Loss, LossKind};
 pub use plan::{Detail, LockScope, Plan, SocketFamily};
 pub use profile::{
-    Context, FrameId, Hold, Merged, ModuleId, ProcessIdentity, Profile, QueryId, Sample, SampleId,
-    SingleWait, StackId, StackQuality, Thread, ThreadId, ThreadIdentity, Waker,
+    Context, FrameId, Hold, Merged, ModuleId, ObjectId, ProcessIdentity, Profile, QueryId, Sample,
+    SampleId, SingleWait, StackId, StackQuality, Thread, ThreadId, ThreadIdentity,
 };
 pub use quantity::{Quantity, Scale, Source};
 pub use run::{Host, Run, Walks, Window};

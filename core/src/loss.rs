@@ -195,7 +195,7 @@ impl LossKind {
             Self::BelowMinimum => ("left out: waits shorter than --min", "lower --min to see them"),
             Self::Idle => (
                 "left out: idle waiting, such as on condition variables and joins",
-                "add --idle to see it",
+                "lockwait shows it with --idle, and the other commands without --no-idle",
             ),
             Self::Unfinished => (
                 "waits or calls are missing, because their end was not seen",

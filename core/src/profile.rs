@@ -4,7 +4,7 @@ use std::ops::AddAssign;
 
 use crate::{
     Frame, FrameKind, Label, Listener, Loss, Marker, Module, Nanos, Pid, Run, Sequences, Span,
-    Tally, Tid, counted,
+    Standstill, Tally, Tid, Waker, counted,
 };
 
 macro_rules! index {
@@ -15,7 +15,7 @@ macro_rules! index {
     )*};
 }
 
-index!(ModuleId, FrameId, StackId, ThreadId, QueryId, SampleId);
+index!(ModuleId, FrameId, StackId, ThreadId, QueryId, ObjectId, SampleId);
 
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Profile {
@@ -27,11 +27,15 @@ pub struct Profile {
     pub threads: Vec<Thread>,
     /// Database statements, with their literals replaced.
     pub queries: Vec<String>,
+    /// What waits were for. Each starts with its kind, as `file /srv/journal` does.
+    pub objects: Vec<String>,
     pub samples: Vec<Sample>,
     /// In order of their starts.
     pub timeline: Vec<SingleWait>,
     pub listeners: Vec<Listener>,
     pub holds: Vec<Hold>,
+    /// Deadlocks first, and then those that cost the most.
+    pub standstills: Vec<Standstill>,
     pub losses: Vec<Loss>,
     /// What else the reader should know about this profile.
     pub notices: Vec<String>,
@@ -44,6 +48,8 @@ pub struct Thread {
     pub tid: Tid,
     pub process: String,
     pub name: String,
+    /// Of its process, such as `cc1 parser.c`. Empty if the command line tells no more than the name.
+    pub title: String,
     pub cgroup: Option<String>,
     /// When the process and the thread began, on the monotonic clock, or zero if the tracer does not
     /// tell. These tell apart the holders of a reused id.
@@ -100,18 +106,15 @@ pub struct Context {
     /// The program's own name for the wait, unless the label gives it.
     pub wait_event: Option<String>,
     pub query: Option<QueryId>,
+    /// None for a lock of which the label tells all.
+    pub object: Option<ObjectId>,
     pub waker: Option<Box<Waker>>,
+    /// The thread waited for work.
+    pub is_idle: bool,
+    /// The thread was runnable, and its cgroup had used up its quota.
+    pub is_throttled: bool,
     pub queued_before_start: bool,
     pub never_accepted: bool,
-}
-
-/// Who ended a wait, or kept a connection waiting.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub struct Waker {
-    /// A process's name, or `[timer]`, `[interrupt]` or `[lost]`.
-    pub process: String,
-    pub pid: Option<Pid>,
-    pub stack: StackId,
 }
 
 /// `SingleWait(sample, start, length)`: one of the sample's waits, from the window's start.
@@ -153,6 +156,7 @@ impl Profile {
         let stack = table(self.stacks.len(), "stack", "stacks");
         let thread = table(self.threads.len(), "thread", "threads");
         let query = table(self.queries.len(), "query", "queries");
+        let object = table(self.objects.len(), "object", "objects");
         let sample = table(self.samples.len(), "sample", "samples");
         self.frames.iter().filter_map(|it| it.module).try_for_each(|id| module(id.0))?;
         self.stacks.iter().flatten().try_for_each(|id| frame(id.0))?;
@@ -161,9 +165,12 @@ impl Profile {
             it.thread.map_or(Ok(()), |id| thread(id.0))?;
             context.caller.map_or(Ok(()), |id| frame(id.0))?;
             context.query.map_or(Ok(()), |id| query(id.0))?;
+            context.object.map_or(Ok(()), |id| object(id.0))?;
             context.waker.iter().try_for_each(|waker| stack(waker.stack.0))?;
         }
         self.timeline.iter().try_for_each(|SingleWait(id, ..)| sample(id.0))?;
+        let mut members = self.standstills.iter().flat_map(|it| &it.members);
+        members.try_for_each(|member| stack(member.who.stack.0))?;
         for hold in &self.holds {
             thread(hold.thread.0)?;
             stack(hold.stack.0)?;

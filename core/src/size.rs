@@ -18,7 +18,7 @@ impl Frame {
 impl Thread {
     pub fn bytes(&self) -> usize {
         let texts = text(&self.process) + text(&self.name) + self.cgroup.as_deref().map_or(0, text);
-        size_of::<Self>() + 2 * INDEX_BYTES + texts
+        size_of::<Self>() + 2 * INDEX_BYTES + texts + self.title.len()
     }
 }
 
@@ -34,7 +34,10 @@ impl Sample {
             + INDEX_BYTES
             + name
             + context.wait_event.as_deref().map_or(0, text)
-            + context.waker.as_ref().map_or(0, |it| size_of::<Waker>() + 2 * text(&it.process))
+            + context
+                .waker
+                .as_ref()
+                .map_or(0, |it| size_of::<Waker>() + 3 * text(&it.process) + it.title.len())
             + if buckets.spilled() { buckets.capacity() * size_of_val(&buckets[0]) } else { 0 }
     }
 }
@@ -44,7 +47,7 @@ impl Profile {
         self.frames.iter().map(Frame::bytes).sum::<usize>()
             + self.stacks.bytes()
             + self.threads.iter().map(Thread::bytes).sum::<usize>()
-            + self.queries.iter().map(String::len).sum::<usize>()
+            + self.queries.iter().chain(&self.objects).map(String::len).sum::<usize>()
             + self.samples.iter().map(Sample::bytes).sum::<usize>()
     }
 }

@@ -49,7 +49,7 @@ fn a_timer_is_not_blamed_on_the_thread_that_it_stopped(sandbox: &Sandbox) {
         &format!("[sleep];--;..;{timer};..;[timer]"),
         90.0,
     );
-    report.assert_none("[runnable];--");
+    report.assert_none("[runnable];--;..;[timer]");
     report.assert_none("[on-cpu];--");
 }
 

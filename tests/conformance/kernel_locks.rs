@@ -38,6 +38,7 @@ fn a_memory_storm_waits_for_mmap_lock(sandbox: &Sandbox) {
         on_mmap_lock.total(),
         80.0,
     );
+    assert_eq!(report.standstills(true).len(), 0);
     let threads = report.again(sandbox, &["--unit", "ns", "--group-by", "thread"]);
     for thread in threads.roots() {
         assert!(threads.under(thread) <= report.window(), "{thread} has time counted twice");
@@ -73,6 +74,8 @@ fn waits_for_a_mutex_cross_the_window(sandbox: &Sandbox) {
     ] {
         truth.assert_holds(&stack, report.under(&stack));
     }
+    // The holder has not let go of this one, and is named with the stack that it is in.
+    report.under("ends_after;write;..;[lock: mutex #*;--;..;schedule_[k];..;splice;hold_pipe");
     // On Linux 6.1 a holder may wait for the socket's own mutex while the socket is being emptied.
     let on_pipes = report.select(|line| !line.has("unix_stream_sendpage_[k];*mutex_lock*"));
     on_pipes.assert_none("hold_pipe;..;[lock: mutex *");

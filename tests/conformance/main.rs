@@ -4,9 +4,14 @@
 mod accept_latency;
 mod blame;
 #[cfg(target_os = "linux")]
+mod blockers;
+#[cfg(target_os = "linux")]
 mod bpf_state;
 mod busy_servers;
 mod containers;
+#[cfg(target_os = "linux")]
+mod culprits;
+mod deadlocks;
 mod debug_sources;
 mod dtrace;
 mod failures;
@@ -22,6 +27,7 @@ mod kernel_locks;
 mod library;
 mod memory;
 mod names;
+mod objects;
 mod oddities;
 mod one_report;
 mod outputs;
@@ -60,6 +66,12 @@ fn main() -> std::process::ExitCode {
         functions::cases(),
         postgres::cases(),
         blame::cases(),
+        #[cfg(target_os = "linux")]
+        culprits::cases(),
+        deadlocks::cases(),
+        #[cfg(target_os = "linux")]
+        blockers::cases(),
+        objects::cases(),
         handlers::cases(),
         timeline::cases(),
         overhead::cases(),

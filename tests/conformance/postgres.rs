@@ -71,6 +71,7 @@ fn agrees_with_pg_stat_activity(sandbox: &Sandbox, release: Release) {
     let sampled = sample_under_load(sandbox, &server);
     let (locks, function) = (locks.interrupt(), function.interrupt());
     assert_agrees(&locks, &sampled);
+    assert_eq!(locks.standstills(true).len(), 0);
     assert_near(
         "PGSemaphoreLock",
         function.under("PostgresMain;..;PGSemaphoreLock"),
@@ -196,6 +197,7 @@ fn the_deadlock_timer_does_not_take_the_blame(sandbox: &Sandbox) {
         99.0,
     );
     assert!(waited >= 1e9, "{waited}");
+    assert_eq!(report.counts(sandbox).under("[lock: Lock:transactionid]"), 1.0);
 }
 
 fn a_server_that_starts_later_is_recognised(sandbox: &Sandbox) {

@@ -8,14 +8,8 @@ cases![
     Ebpf, Root, NewGo: new_go_is_whole_and_named, new_go_is_followed_through_c
 ];
 
-/// Puts the loader where the workloads look for it, under the name that it has on Alpine.
-fn install_musl(sandbox: &Sandbox) {
-    sandbox
-        .copy_as(&sandbox.built("ld-musl.so"), &format!("ld-musl-{}.so.1", std::env::consts::ARCH));
-}
-
 fn musl_is_whole(sandbox: &Sandbox) {
-    install_musl(sandbox);
+    sandbox.install_musl();
     for layout in ["chain-musl", "chain-musl-static"] {
         let report = sandbox.trace(&["wall", "--", &sandbox.workload(layout), "100"]);
         // On arm64 _start has left no frame.
@@ -26,7 +20,7 @@ fn musl_is_whole(sandbox: &Sandbox) {
 }
 
 fn musls_locks_are_told_apart(sandbox: &Sandbox) {
-    install_musl(sandbox);
+    sandbox.install_musl();
     for layout in ["locks-musl", "locks-musl-static"] {
         let program = sandbox.workload(layout);
         let trace = |options: &[&str]| {

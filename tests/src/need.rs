@@ -4,7 +4,7 @@ use std::path::Path;
 use std::process::Command;
 
 use crate::sandbox::{
-    OLD_FREEZER, cgroup_mount, debuginfod_path, memory_mount, nginx_path, target_folder,
+    OLD_FREEZER, cgroup_mount, controller_mount, debuginfod_path, nginx_path, target_folder,
     workloads_folder,
 };
 use crate::{Ability, Release, backend};
@@ -20,6 +20,8 @@ pub enum Need {
     Fuse,
     /// A cgroup can be made that limits memory, without changing any other.
     MemoryLimits,
+    /// Likewise, one with a CPU quota.
+    Quotas,
     Postgres,
     Postgres18,
     /// perf, with its lock command.
@@ -115,6 +117,7 @@ impl Need {
                     | Self::Systemtap
                     | Self::Corpus
                     | Self::MemoryLimits
+                    | Self::Quotas
                     | Self::OldFreezer
                     | Self::X86
                     | Self::Able(_)
@@ -133,7 +136,10 @@ impl Need {
             }
             Self::Fuse => (Path::new("/dev/fuse").exists(), "needs /dev/fuse"),
             Self::MemoryLimits => {
-                (memory_mount().is_some(), "needs the memory controller of cgroups")
+                (controller_mount("memory").is_some(), "needs the memory controller of cgroups")
+            }
+            Self::Quotas => {
+                (controller_mount("cpu").is_some(), "needs the CPU controller of cgroups")
             }
             Self::Postgres => (Release::Packaged.is_installed(), "needs the system's PostgreSQL"),
             Self::Postgres18 => (

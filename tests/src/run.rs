@@ -252,6 +252,27 @@ impl Report {
         assert_eq!(broken.total(), lost, "{losses:?}\n{broken:?}");
     }
 
+    /// The same trace in a format that is not folded text.
+    pub fn text(&self, sandbox: &Sandbox, format: &str) -> String {
+        sandbox.xprof(&["report", &self.recording_file, "--format", format]).expect_status(0).stdout
+    }
+
+    /// The members of each deadlock, or else of each queue behind a holder.
+    pub fn standstills(&self, deadlocks: bool) -> Vec<&[Value]> {
+        let all = self.recording["standstills"].as_array().into_iter().flatten();
+        all.filter(|it| it["deadlock"] == deadlocks)
+            .map(|it| &it["members"].as_array().unwrap()[..])
+            .collect()
+    }
+
+    /// The names on the stack of a waker in the recording, root first, with `;` between them.
+    pub fn stack_of(&self, waker: &Value) -> String {
+        let at =
+            |table: &str, index: &Value| &self.recording[table][index.as_u64().unwrap() as usize];
+        let frames = at("stacks", &waker["stack"]).as_array().unwrap().iter();
+        Vec::from_iter(frames.map(|frame| at("frames", frame)["name"].as_str().unwrap())).join(";")
+    }
+
     /// The same trace through `xprof report` with other options.
     pub fn again(&self, sandbox: &Sandbox, options: &[&str]) -> Folded {
         let arguments = [&["report", &self.recording_file], options].concat();

@@ -12,7 +12,7 @@ use std::time::Instant;
 use tempfile::TempDir;
 
 use crate::process::FORKS;
-use crate::{Process, Truth, await_that, backend};
+use crate::{Process, Truth, await_that, backend, is_emulated};
 
 pub const NOBODY: u32 = 65534;
 
@@ -42,19 +42,25 @@ pub(crate) fn cgroup_mount() -> Option<PathBuf> {
     usual.into_iter().find(|mount| mount.join("cgroup.subtree_control").exists())
 }
 
-/// The folder in which a new cgroup can limit memory, and the file for that limit.
-pub(crate) fn memory_mount() -> Option<(PathBuf, &'static str)> {
-    let has_memory = |mount: &PathBuf| {
-        fs::read_to_string(mount.join("cgroup.subtree_control"))
-            .is_ok_and(|it| it.contains("memory"))
+/// The folder in which a new cgroup has the controller, and whether that is of version 2.
+pub(crate) fn controller_mount(controller: &str) -> Option<(PathBuf, bool)> {
+    let has_it = |mount: &PathBuf| {
+        let control = mount.join("cgroup.subtree_control");
+        // A guest is the test's to change.
+        _ = is_emulated().then(|| fs::write(&control, format!("+{controller}")));
+        fs::read_to_string(control).is_ok_and(|it| it.split_whitespace().any(|it| it == controller))
     };
     // Below our own, whose limit must go on holding.
     let memberships = fs::read_to_string("/proc/self/cgroup").ok()?;
-    let own = memberships.lines().find_map(|line| Some(line.split_once(":memory:/")?.1));
-    let version_1 =
-        own.map(|own| (Path::new("/sys/fs/cgroup/memory").join(own), "memory.limit_in_bytes"));
-    let version_2 = cgroup_mount().filter(has_memory).map(|mount| (mount, "memory.max"));
-    version_2.or(version_1.filter(|(mount, file)| mount.join(file).exists()))
+    let own =
+        memberships.lines().find_map(|line| Some(line.split_once(&format!(":{controller}:/"))?.1));
+    let version_1 = own
+        .map(|own| Path::new("/sys/fs/cgroup").join(controller).join(own))
+        .filter(|it| it.is_dir());
+    cgroup_mount()
+        .filter(has_it)
+        .map(|mount| (mount, true))
+        .or(version_1.map(|mount| (mount, false)))
 }
 
 fn unique_name() -> String {
@@ -184,6 +190,14 @@ impl Sandbox {
         if by_cargo.is_file() { by_cargo } else { workloads_folder().join(workload) }
     }
 
+    /// Puts musl's loader where the workloads look for it, under the name that it has on Alpine.
+    pub fn install_musl(&self) {
+        self.copy_as(
+            &self.built("ld-musl.so"),
+            &format!("ld-musl-{}.so.1", std::env::consts::ARCH),
+        );
+    }
+
     pub fn workload(&self, name: &str) -> Program {
         self.copy(self.built(name))
     }
@@ -253,6 +267,14 @@ impl Sandbox {
         "-",
     ];
 
+    /// Starts a workload, and returns once it has said `stuck`, and sleeps.
+    pub fn stuck(&self, words: &[&str]) -> Process {
+        let process = self.spawn(words);
+        process.await_stdout("stuck");
+        crate::await_asleep(&process.pid());
+        process
+    }
+
     /// Starts a workload, and returns once it is waiting for `go`.
     pub fn ready(&self, words: &[&str]) -> Process {
         let process = self.spawn(words);
@@ -278,10 +300,34 @@ impl Cgroup {
     }
 
     pub fn with_memory(megabytes: u64) -> Self {
-        let (mount, file) = memory_mount().unwrap();
+        let (mount, is_version_2) = controller_mount("memory").unwrap();
         let cgroup = Self::at(mount.join(unique_name()));
-        cgroup.write(file, &(megabytes << 20).to_string());
+        cgroup.write(
+            if is_version_2 { "memory.max" } else { "memory.limit_in_bytes" },
+            &(megabytes << 20).to_string(),
+        );
         cgroup
+    }
+
+    /// So many microseconds in each 100 ms.
+    pub fn with_quota(microseconds: u64) -> Self {
+        let (mount, is_version_2) = controller_mount("cpu").unwrap();
+        let cgroup = Self::at(mount.join(unique_name()));
+        cgroup.write(
+            if is_version_2 { "cpu.max" } else { "cpu.cfs_quota_us" },
+            &microseconds.to_string(),
+        );
+        cgroup
+    }
+
+    /// In nanoseconds.
+    pub fn throttled(&self) -> f64 {
+        let counts = Truth(fs::read_to_string(Path::new(&self.folder).join("cpu.stat")).unwrap());
+        counts
+            .all("throttled_time")
+            .first()
+            .copied()
+            .unwrap_or_else(|| 1000.0 * counts.sum("throttled_usec"))
     }
 
     pub fn child(&self, name: &str) -> Self {

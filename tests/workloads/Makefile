@@ -2,12 +2,12 @@
 OUT ?= ../../target/tmp/workloads
 FLAGS = -O2 -fomit-frame-pointer -fno-optimize-sibling-calls -pthread -Wall -Wextra -Werror
 
-PLAIN = bursts chain costs edges forker handlers hurried kernel_locks loader locks mixed paths queues shapes stalling states \
+PLAIN = bursts chain costs culprits edges forker handlers hurried kernel_locks loader locks mixed objects paths queues shapes stalling states \
 	storm strain twins
 LAYOUTS = lld no-pie static static-pie debug exported stripped bare split packaged
-PRODUCTS = $(PLAIN) $(LAYOUTS:%=chain-%) apple.so pear.so names-cpp names-rust names-rust-v0 \
+PRODUCTS = $(PLAIN) $(LAYOUTS:%=chain-%) apple.so pear.so spinlock.so names-cpp names-rust names-rust-v0 \
 	calls chain-exported.symbols portable locks-cpp locks-lld locks-static chain-mini oddities oddities-debug-frame
-MUSL = chain-musl chain-musl-static locks-musl locks-musl-static ld-musl.so
+MUSL = chain-musl chain-musl-static locks-musl locks-musl-static culprits-musl ld-musl.so
 # By Debian's Go and by the newest, each with C and, stripped, without.
 GO_PROGRAMS = go-old go-old-stripped $(if $(NEW_GO),go-new go-new-stripped)
 
@@ -60,6 +60,7 @@ MUSL_CC = $(CC) $(FLAGS) -nostdinc -isystem $(MUSL_ROOT)/usr/include/$(PROCESSOR
 MUSL_LINK = $(if $(filter %-static,$@),-static $(MUSL_LIB)/crt1.o,-Wl,--dynamic-linker=ld-musl-$(PROCESSOR).so.1 $(MUSL_LIB)/Scrt1.o)
 $(OUT)/chain-musl $(OUT)/chain-musl-static: chain.c
 $(OUT)/locks-musl $(OUT)/locks-musl-static: musl_locks.c
+$(OUT)/culprits-musl: culprits.c
 $(filter-out %.so,$(MUSL:%=$(OUT)/%)):
 	$(MUSL_CC) $(MUSL_LINK) $(MUSL_LIB)/crti.o $(filter %.c,$^) -lc -lgcc $(MUSL_LIB)/crtn.o -o $@
 $(OUT)/ld-musl.so:
@@ -81,6 +82,9 @@ FLAGS_apple = -DNAME=in_apple -DBUFFER=200
 FLAGS_pear = -DNAME=in_pear -DBUFFER=2000
 $(OUT)/apple.so $(OUT)/pear.so: $(OUT)/%.so: plugin.c
 	$(CC) $(FLAGS) $(FLAGS_$*) -shared -fPIC $< -o $@
+
+$(OUT)/spinlock.so: spinlock.c
+	$(CC) $(FLAGS) -shared -fPIC $< -o $@
 
 $(OUT)/locks-lld $(OUT)/locks-static: $(OUT)/locks-%: locks.c
 	$(CC) $(FLAGS) $(FLAGS_$*) $< -o $@

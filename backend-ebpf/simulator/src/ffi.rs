@@ -51,6 +51,8 @@ pub struct TaskFacts {
     pub sp: u64,
     pub fp: u64,
     pub cookie: u64,
+    pub cpu: u64,
+    pub throttled_ns: u64,
     pub name: [u8; 16],
     pub on_cpu: bool,
     pub on_run_queue: bool,

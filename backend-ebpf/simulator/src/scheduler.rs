@@ -183,7 +183,7 @@ impl Machine {
         self.fire("tp_btf/sched_switch", previous, &arguments);
         self.running[cpu] = next;
         let thread = self.thread(next);
-        (thread.cpu, thread.facts.state) = (cpu, RUNNING);
+        (thread.cpu, thread.facts.cpu, thread.facts.state) = (cpu, cpu as u64, RUNNING);
         (thread.facts.in_iowait, thread.facts.is_frozen) = (false, false);
         self.fire("tp_btf/sched_exit_tp", next, &[true.into()]);
         self
@@ -231,6 +231,12 @@ impl Machine {
     #[track_caller]
     pub fn resume(&mut self, task: Task) -> &mut Self {
         self.wake(task).run(task)
+    }
+
+    /// The thread's cgroup has been throttled for `ns` more.
+    pub fn throttle(&mut self, task: Task, ns: u64) -> &mut Self {
+        self.thread(task).facts.throttled_ns += ns;
+        self
     }
 
     /// The `events` happen in an interrupt, on top of the tasks that they name.

@@ -19,6 +19,12 @@ pub const MAX_SERVERS: u32 = 64;
 pub const MAX_RETAKES: u32 = 4096;
 pub const FILE_NAME_BYTES: u32 = 48;
 pub const QUERY_BYTES: u32 = 1024;
+pub const TITLE_BYTES: u32 = 2048;
+pub const PATH_BYTES: u32 = 1024;
+pub const HISTORY_TURNS: u32 = 32;
+pub const GROUP_SLOTS: u32 = 4096;
+pub const MAX_WANTED: u32 = 16384;
+pub const MAX_PORTRAITS: u32 = 256;
 pub const MAX_ARRIVALS: u32 = 200000;
 pub const TICK_SHIFT: u32 = 10;
 pub const ADDRESS_BYTES: u32 = 112;
@@ -29,7 +35,9 @@ pub const SPARE_SCRATCHES: u32 = 2;
 pub const EVENT_CLASS_SHIFT: u32 = 24;
 pub const EVENT_CLASS_LWLOCK: u32 = 1;
 pub const EVENT_CLASS_LOCK: u32 = 3;
+pub const EVENT_CLASS_TIMEOUT: u32 = 9;
 pub const COOKIE_JUMPED_TO_BIT: u32 = 32;
+pub const STATE_PART: u32 = 256;
 pub const STACK_NONE: u32 = 0;
 pub const STACK_LOST: u32 = 1;
 pub const STACK_SKIPPED: u32 = 2;
@@ -39,9 +47,17 @@ pub const SITE_KNOWN: u32 = 1;
 pub const SITE_LONG: u32 = 2;
 pub const SITE_FLAG_BITS: u32 = 2;
 pub const ODD_INTERVAL_BIT: u32 = 63;
+pub const WAKER_UNKNOWN: u32 = 1;
+pub const WAKER_THROTTLED: u32 = 2;
+pub const WAKER_IDLE: u32 = 3;
 pub const HISTOGRAM_BUCKETS: u32 = 32;
 pub const HISTOGRAM_SHIFT: u32 = 10;
 pub const HOT_SLOTS: u32 = 2048;
+pub const HISTORY_OF_SERVER: u32 = 1;
+pub const HISTORY_UNREAD: u32 = 1;
+pub const MODE_READS: u32 = 1;
+pub const MODE_WRITES: u32 = 2;
+pub const TASK_PORTRAYED: u32 = 1;
 pub const SLOT_UNCHANGED: u32 = 0;
 pub const SLOT_UNKNOWN: u32 = 255;
 pub const RULE_WAYS: u32 = 4;
@@ -65,6 +81,7 @@ pub const WATCH_QUERIES: watch = 32;
 pub const WATCH_UNIX_QUEUES: watch = 64;
 pub const WATCH_TCP_QUEUES: watch = 128;
 pub const WATCH_ACCEPTORS: watch = 256;
+pub const WATCH_OBJECTS: watch = 512;
 pub type watch = ::std::os::raw::c_uint;
 pub const CPU_UNTIMED: cpu_timing = 0;
 pub const CPU_BY_SWITCHES: cpu_timing = 1;
@@ -109,6 +126,8 @@ pub struct landmark {
 pub struct server {
     pub wait_event: i64,
     pub query: i64,
+    pub backend: i64,
+    pub awaited_lock: u64,
     pub stamp: u64,
 }
 #[repr(C)]
@@ -118,6 +137,25 @@ pub struct hollow {
     pub word: u64,
     pub end: u64,
     pub tid: u64,
+}
+pub const OBJECT_NONE: object_kind = 0;
+pub const OBJECT_FILE: object_kind = 1;
+pub const OBJECT_TCP: object_kind = 2;
+pub const OBJECT_UDP: object_kind = 3;
+pub const OBJECT_UNIX: object_kind = 4;
+pub const OBJECT_PIPE: object_kind = 5;
+pub const OBJECT_CHILD: object_kind = 6;
+pub const OBJECT_POLL: object_kind = 7;
+pub const OBJECT_TIMER: object_kind = 8;
+pub const OBJECT_FOLDER: object_kind = 9;
+pub const OBJECT_LOCK: object_kind = 10;
+pub const OBJECT_KINDS: object_kind = 16;
+pub type object_kind = ::std::os::raw::c_uint;
+#[repr(C)]
+#[derive(bytemuck::Pod, bytemuck::Zeroable, Debug, Copy, Clone, Hash, PartialEq, Eq)]
+pub struct quotas {
+    pub of_kind: [u32; 16usize],
+    pub of_group: [u32; 4096usize],
 }
 #[repr(C)]
 #[derive(bytemuck::Pod, bytemuck::Zeroable, Debug, Copy, Clone, Hash, PartialEq, Eq)]
@@ -148,6 +186,7 @@ pub struct control {
     pub binaries: [u64; 64usize],
     pub code_epochs: [u32; 4096usize],
     pub hollows: [hollow; 512usize],
+    pub quotas: quotas,
 }
 pub const STATE_ON_CPU: state = 0;
 pub const STATE_RUNNABLE: state = 1;
@@ -157,19 +196,18 @@ pub const STATE_BLOCKED: state = 4;
 pub const STATE_STOPPED: state = 5;
 pub const STATE_LOCK: state = 6;
 pub const STATE_UNKNOWN: state = 7;
-pub const STATE_FROZEN: state = 8;
-pub const STATE_CPU_TIME: state = 9;
-pub const STATE_ACCEPTED: state = 10;
-pub const STATE_UNACCEPTED: state = 11;
-pub const STATE_ACCEPTED_OLD: state = 12;
-pub const STATE_UNACCEPTED_OLD: state = 13;
-pub const STATE_ARRIVED_UNSEEN: state = 14;
-pub const STATE_LEFT_UNSEEN: state = 15;
-pub const STATE_CHARGE_WAITING: state = 16;
-pub const STATE_CHARGE_RUNNING: state = 17;
-pub const STATE_CHARGE_SAMPLE: state = 18;
-pub const STATE_CHARGE_FROM: state = 19;
-pub const STATE_COUNT: state = 20;
+pub const STATE_CPU_TIME: state = 8;
+pub const STATE_ACCEPTED: state = 9;
+pub const STATE_UNACCEPTED: state = 10;
+pub const STATE_ACCEPTED_OLD: state = 11;
+pub const STATE_UNACCEPTED_OLD: state = 12;
+pub const STATE_ARRIVED_UNSEEN: state = 13;
+pub const STATE_LEFT_UNSEEN: state = 14;
+pub const STATE_CHARGE_WAITING: state = 15;
+pub const STATE_CHARGE_RUNNING: state = 16;
+pub const STATE_CHARGE_SAMPLE: state = 17;
+pub const STATE_CHARGE_FROM: state = 18;
+pub const STATE_COUNT: state = 19;
 pub type state = ::std::os::raw::c_uint;
 #[repr(C)]
 #[derive(bytemuck::Pod, bytemuck::Zeroable, Debug, Copy, Clone, Hash, PartialEq, Eq)]
@@ -182,6 +220,7 @@ pub struct key {
     pub halvings: u16,
     pub cause: u64,
     pub waker: u64,
+    pub object: u64,
 }
 #[repr(C)]
 #[derive(bytemuck::Pod, bytemuck::Zeroable, Debug, Copy, Clone, Hash, PartialEq, Eq)]
@@ -254,6 +293,54 @@ pub struct debts {
 }
 #[repr(C)]
 #[derive(bytemuck::Pod, bytemuck::Zeroable, Debug, Copy, Clone, Hash, PartialEq, Eq)]
+pub struct turn {
+    pub end: u64,
+    pub who: u64,
+}
+#[repr(C)]
+#[derive(bytemuck::Pod, bytemuck::Zeroable, Debug, Copy, Clone, Hash, PartialEq, Eq)]
+pub struct history {
+    pub count: u64,
+    pub grain: u64,
+    pub present: u64,
+    pub turns: [turn; 32usize],
+}
+#[repr(C)]
+#[derive(bytemuck::Pod, bytemuck::Zeroable, Debug, Copy, Clone, Hash, PartialEq, Eq)]
+pub struct blockage {
+    pub from: u64,
+    pub until: u64,
+    pub who: u64,
+}
+#[repr(C)]
+#[derive(bytemuck::Pod, bytemuck::Zeroable, Debug, Copy, Clone, Hash, PartialEq, Eq)]
+pub struct thread_note {
+    pub switches: u64,
+    pub history: u64,
+    pub holder: u64,
+    pub holder_tid: u64,
+    pub doing: u64,
+    pub seen_at: u64,
+}
+#[repr(C)]
+#[derive(bytemuck::Pod, bytemuck::Zeroable, Debug, Copy, Clone, Hash, PartialEq, Eq)]
+pub struct peer {
+    pub name: [u64; 2usize],
+    pub title: u64,
+    pub start_time: u64,
+    pub pid: u32,
+    pub is_own: u32,
+}
+#[repr(C)]
+#[derive(bytemuck::Pod, bytemuck::Zeroable, Debug, Copy, Clone, Hash, PartialEq, Eq)]
+pub struct run_queue {
+    pub address: u64,
+    pub throttled_before: u64,
+    pub throttled_ns: u64,
+    pub cpu: u64,
+}
+#[repr(C)]
+#[derive(bytemuck::Pod, bytemuck::Zeroable, Debug, Copy, Clone, Hash, PartialEq, Eq)]
 pub struct thread {
     pub key: key,
     pub span: span,
@@ -280,6 +367,12 @@ pub struct thread {
     pub late: late_stacks,
     pub seam: u64,
     pub interrupted: interrupted,
+    pub history: u64,
+    pub blockage: blockage,
+    pub queue: run_queue,
+    pub peer: peer,
+    pub polled: u64,
+    pub events: u64,
 }
 #[repr(C)]
 #[derive(bytemuck::Pod, bytemuck::Zeroable, Debug, Copy, Clone, Hash, PartialEq, Eq)]
@@ -341,8 +434,65 @@ pub struct counters {
     pub totals_added: u64,
     pub short_waits: u64,
     pub short_ns: u64,
-    pub lost_events: [u64; 20usize],
-    pub lost_amount: [u64; 20usize],
+    pub lost_events: [u64; 19usize],
+    pub lost_amount: [u64; 19usize],
+}
+pub const AWAITS_NOTHING: awaited = 0;
+pub const AWAITS_FUTEX: awaited = 1;
+pub const AWAITS_FLOCK: awaited = 2;
+pub const AWAITS_FCNTL: awaited = 3;
+pub const AWAITS_WRITER: awaited = 4;
+pub const AWAITS_READER: awaited = 5;
+pub const AWAITS_CHILD: awaited = 6;
+pub const AWAITS_KERNEL_LOCK: awaited = 7;
+pub const AWAITS_LATCH: awaited = 8;
+pub type awaited = ::std::os::raw::c_uint;
+#[repr(C)]
+#[derive(bytemuck::Pod, bytemuck::Zeroable, Debug, Copy, Clone, Hash, PartialEq, Eq)]
+pub struct wanted {
+    pub within: u64,
+    pub number: u64,
+}
+#[repr(C)]
+#[derive(bytemuck::Pod, bytemuck::Zeroable, Debug, Copy, Clone, Hash, PartialEq, Eq)]
+pub struct sighting {
+    pub task: u64,
+    pub switches: u64,
+    pub pid_namespace: u64,
+    pub process_start_time: u64,
+    pub thread_pointer: u64,
+    pub exit_futex: u64,
+    pub server: u64,
+    pub code_start: u64,
+    pub arguments: [u64; 4usize],
+    pub file: u64,
+    pub inode: u64,
+    pub pid: u32,
+    pub tid: u32,
+    pub inner_tid: u32,
+    pub parent: u32,
+    pub awaited: u32,
+    pub is_asleep: u32,
+    pub owner_pid: u32,
+    pub owner_tid: u32,
+    pub name: [u8; 16usize],
+    pub process: [u8; 16usize],
+}
+#[repr(C)]
+#[derive(bytemuck::Pod, bytemuck::Zeroable, Debug, Copy, Clone, Hash, PartialEq, Eq)]
+pub struct opener {
+    pub file: u64,
+    pub inode: u64,
+    pub pid: u32,
+    pub tid: u32,
+    pub fd: u32,
+    pub mode: u32,
+}
+#[repr(C)]
+#[derive(bytemuck::Pod, bytemuck::Zeroable, Debug, Copy, Clone, Hash, PartialEq, Eq)]
+pub struct portrait {
+    pub key: key,
+    pub is_own: u64,
 }
 pub const RULE_NONE: rule_kind = 0;
 pub const RULE_OUTERMOST: rule_kind = 1;
@@ -390,6 +540,8 @@ pub const RECORD_SINGLE_WAIT: record_kind = 11;
 pub const RECORD_LISTENER: record_kind = 12;
 pub const RECORD_ACCEPT: record_kind = 13;
 pub const RECORD_FULL_QUEUE: record_kind = 14;
+pub const RECORD_OBJECT: record_kind = 15;
+pub const RECORD_TITLE: record_kind = 16;
 pub type record_kind = ::std::os::raw::c_uint;
 #[repr(C)]
 #[derive(bytemuck::Pod, bytemuck::Zeroable, Debug, Copy, Clone, Hash, PartialEq, Eq)]
@@ -495,6 +647,7 @@ pub struct single_wait_record {
     pub asleep: u64,
     pub woken_at: u64,
     pub runnable: u64,
+    pub given: u64,
 }
 #[repr(C)]
 #[derive(bytemuck::Pod, bytemuck::Zeroable, Debug, Copy, Clone, Hash, PartialEq, Eq)]
@@ -517,6 +670,7 @@ pub const LOCK_FUTEX_RESTARTED: lock = 8;
 pub const LOCK_SYSV: lock = 9;
 pub const LOCK_FLOCK: lock = 10;
 pub const LOCK_FCNTL: lock = 11;
+pub const LOCK_NAP: lock = 12;
 pub type lock = ::std::os::raw::c_uint;
 pub const NAMED_NOT: lock_name = 0;
 pub const NAMED_MMAP_LOCK: lock_name = 1;
@@ -562,6 +716,38 @@ pub struct waker_record {
     pub pid: u64,
     pub user_stack: u64,
     pub kernel_stack: u64,
+    pub tid: u64,
+    pub process_start_time: u64,
+    pub doing: u64,
+    pub name: [u8; 16usize],
+    pub process: [u8; 16usize],
+}
+pub const OBJECT_MERGED: object_flag = 16;
+pub const OBJECT_SENDS: object_flag = 32;
+pub const OBJECT_LISTENS: object_flag = 64;
+pub const OBJECT_ACCEPTED: object_flag = 128;
+pub const OBJECT_ROOTED: object_flag = 256;
+pub type object_flag = ::std::os::raw::c_uint;
+#[repr(C)]
+#[derive(bytemuck::Pod, bytemuck::Zeroable, Debug, Copy, Clone, Hash, PartialEq, Eq)]
+pub struct object_record {
+    pub kind: u32,
+    pub flags: u32,
+    pub id: u64,
+    pub base: u64,
+    pub peer: peer,
+    pub family: u16,
+    pub port: u16,
+    pub own_port: u16,
+    pub text_bytes: u16,
+    pub address: [u8; 16usize],
+}
+#[repr(C)]
+#[derive(bytemuck::Pod, bytemuck::Zeroable, Debug, Copy, Clone, Hash, PartialEq, Eq)]
+pub struct title_record {
+    pub kind: u32,
+    pub pid: u32,
+    pub process_start_time: u64,
     pub process: [u8; 16usize],
 }
 #[repr(C)]

@@ -26,6 +26,10 @@ pub enum Record<'a> {
     Listener(listener_record),
     Accept(accept_record),
     FullQueue(full_queue_record),
+    /// With its text.
+    Object(object_record, &'a [u8]),
+    /// With its command line.
+    Title(title_record, &'a [u8]),
 }
 
 /// Takes a `T` off the front of `bytes`.
@@ -77,6 +81,8 @@ impl<'a> Record<'a> {
             RECORD_LISTENER => Self::Listener(take(bytes)?),
             RECORD_ACCEPT => Self::Accept(take(bytes)?),
             RECORD_FULL_QUEUE => Self::FullQueue(take(bytes)?),
+            RECORD_OBJECT => Self::Object(take(bytes)?, bytes),
+            RECORD_TITLE => Self::Title(take(bytes)?, bytes),
             _ => return None,
         })
     }
@@ -100,9 +106,16 @@ impl listener {
 }
 
 impl key {
-    /// The ids of its thread, stacks, cause and waker.
-    pub fn ids(self) -> [u64; 5] {
-        [thread_id(self.thread), self.user_stack, self.kernel_stack, self.cause, self.waker]
+    /// The ids of its thread, stacks, cause, waker and object.
+    pub fn ids(self) -> [u64; 6] {
+        [
+            thread_id(self.thread),
+            self.user_stack,
+            self.kernel_stack,
+            self.cause,
+            self.waker,
+            self.object,
+        ]
     }
 }
 
@@ -114,8 +127,17 @@ impl thread {
 
     /// Those of the threads, stacks, causes and wakers that it refers to.
     pub fn ids(&self) -> impl Iterator<Item = u64> {
-        let others = [self.pending_waker, self.late.user_stack, self.late.kernel_stack];
+        let others =
+            [self.pending_waker, self.blockage.who, self.late.user_stack, self.late.kernel_stack];
         self.keys().into_iter().flat_map(key::ids).chain(others)
+    }
+
+    /// The keys of the histories that its wait may be divided by: its user lock's, its span's and its CPU's. Zero for none.
+    pub fn histories(&self) -> [u64; 3] {
+        let is_kernel_lock =
+            u32::from(self.span.phase) != SPAN_NONE && u32::from(self.span.lock) != LOCK_FUNCTION;
+        let user = if self.history == HISTORY_UNREAD.into() { 0 } else { self.history };
+        [user, if is_kernel_lock { self.span.address } else { 0 }, self.queue.cpu + 1]
     }
 
     /// It has not run since the wait in its entry began.
@@ -164,7 +186,7 @@ pub fn is_ticket(id: u64) -> bool {
 
 /// Then a key's `cause` is a listener.
 pub fn is_about_queue(state: u32) -> bool {
-    state >= STATE_ACCEPTED
+    state % STATE_PART >= STATE_ACCEPTED
 }
 
 pub fn is_unaccepted(state: u32) -> bool {

@@ -1,4 +1,4 @@
-//! Turns the charges of `bpf/acceptors.h` into weights of blame.
+//! Turns the charges of `bpf/queues/acceptors.h` into weights of blame.
 
 use std::collections::{BTreeMap, HashSet};
 use std::ops::Range;
@@ -79,10 +79,8 @@ pub fn blame(
     charged.retain(|tid, _| acceptors.is_empty() || acceptors.contains(tid));
     let shares = shares(&charged.values().map(Charged::range).collect::<Vec<_>>());
 
-    let waker = |process: &str, frames: Vec<FrameId>, profile: &mut ProfileBuilder| Waker {
-        process: process.into(),
-        pid: None,
-        stack: profile.stack(&frames),
+    let waker = |process: &str, frames: Vec<FrameId>, profile: &mut ProfileBuilder| {
+        Waker::new(process, None, profile.stack(&frames))
     };
     let mut add = |blame: &mut Blame, account: &Account, weight: u64| {
         let stack = frames.join(account.user_stack, account.kernel_stack, profile);

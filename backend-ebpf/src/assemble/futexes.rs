@@ -19,10 +19,14 @@ pub fn call(futex: &Futex) -> futex::Futex {
     futex::Futex { form, value }
 }
 
-pub fn label(futex: &Futex, verdict: &Verdict, names: &Names) -> String {
+/// Its label, and its name as an object.
+pub fn names(futex: &Futex, verdict: &Verdict, names: &Names) -> [String; 2] {
     let word = |Place { address, in_module }| {
         let around = |at| names.variables.get(&at).map(|found| Variable::around(at.address, found));
         (address, in_module.and_then(around))
     };
-    call(futex).label(verdict, futex.word.map(word), futex.parked_for.map(word))
+    let name = |way: fn(_, _, _, _) -> String| {
+        way(call(futex), verdict, futex.word.map(word), futex.parked_for.map(word))
+    };
+    [name(futex::Futex::label), name(futex::Futex::object)]
 }

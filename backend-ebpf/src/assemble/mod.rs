@@ -6,11 +6,14 @@ mod futexes;
 pub mod kernel_locks;
 mod queues;
 pub mod sampling;
+pub mod standstills;
 mod subjects;
+mod wakers;
 
 use foldhash::HashMap;
 use frames::Frames;
 use queues::Queues;
+use standstills::Standstill;
 use subjects::{Judge, Omitted};
 use xprof_analysis::Aggregate;
 use xprof_core::{LossKind, Plan, ProfileBuilder, Wait};
@@ -18,9 +21,9 @@ use xprof_symbols::names::{BatchNamer, Names};
 use xprof_symbols::{Jumps, Modules, Static};
 use xprof_waits::locks::Vocabulary;
 
-use crate::glossary::Glossary;
+use crate::glossary::{Account, Glossary};
 use crate::kernel_stacks::KernelNames;
-use crate::ledger::{Accounts, Ledger};
+use crate::ledger::Ledger;
 use crate::listeners::Listeners;
 use crate::{Ids, abi};
 
@@ -29,6 +32,7 @@ pub struct Snapshot {
     pub ledger: Ledger,
     pub glossary: Glossary,
     pub listeners: Listeners,
+    pub standstills: Vec<Standstill>,
     pub modules: Modules,
 }
 
@@ -51,15 +55,20 @@ impl Assembler {
         is_last: bool,
         hurry: &dyn Fn() -> bool,
     ) {
-        let Snapshot { ledger, glossary, listeners, modules } = snapshot;
+        let Snapshot { ledger, glossary, listeners, standstills, modules } = snapshot;
         let (mut accounts, glossary) = (sampling::fill_in(ledger.accounts), &glossary);
         accounts.sort_unstable_keys();
-        let names = self.name_user(&accounts, glossary, &modules, &mut all.profile, is_last, hurry);
-        let used = Ids::from_iter(accounts.keys().flat_map(|account| glossary.plain_ids(account)));
+        let members = standstills.iter().flat_map(|it| &it.members);
+        let portraits = Vec::from_iter(members.map(|member| glossary.peek(&member.portrait)));
+        let named = accounts.keys().chain(&portraits);
+        let names =
+            self.name_user(named.clone(), glossary, &modules, &mut all.profile, is_last, hurry);
+        let used = Ids::from_iter(named.flat_map(|account| glossary.plain_ids(account)));
         let kernel =
             self.kernel.name_all(&glossary.kernel_stacks, &used, &self.plan, &mut all.profile);
         let mut judge = Judge {
             plan: &self.plan,
+            blames: self.blames,
             glossary,
             frames: Frames::new(&glossary.stacks, &modules, names, kernel),
             modules: &modules,
@@ -68,6 +77,7 @@ impl Assembler {
             vocabulary: &self.vocabulary,
             jumps: Jumps::default(),
         };
+        standstills.iter().for_each(|it| judge.add_standstill(it, &mut all.profile));
         let queued = accounts.extract_if(.., |it, _| abi::is_about_queue(it.state)).collect();
         let (threads, frames) = (&glossary.threads, &judge.frames);
         let mut samples: HashMap<_, _> =
@@ -99,9 +109,9 @@ impl Assembler {
     }
 
     /// Names the code and the variables that the accounts refer to.
-    fn name_user(
+    fn name_user<'a>(
         &mut self,
-        accounts: &Accounts,
+        accounts: impl Iterator<Item = &'a Account> + Clone,
         glossary: &Glossary,
         modules: &Modules,
         profile: &mut ProfileBuilder,
@@ -109,13 +119,13 @@ impl Assembler {
         hurry: &dyn Fn() -> bool,
     ) -> Names {
         let mut is_used = vec![false; glossary.stacks.locations.len()];
-        let stacks = accounts.keys().flat_map(|account| glossary.user_stacks(account));
+        let stacks = accounts.clone().flat_map(|account| glossary.user_stacks(account));
         for stack in stacks.filter_map(|stack| glossary.stacks.announced.get(stack)) {
             stack.frames.iter().for_each(|&at| is_used[at as usize] = true);
         }
         let locations = glossary.stacks.locations.iter().zip(is_used);
         let locations = locations.filter_map(|(&location, is_used)| is_used.then_some(location));
-        let causes = accounts.keys().filter_map(|account| glossary.causes.get(account.cause));
+        let causes = accounts.filter_map(|account| glossary.causes.get(account.cause));
         let statics: Vec<Static> = causes.flat_map(|cause| cause.statics()).collect();
         self.user.name_all(modules, (locations.collect(), &statics), profile, is_last, hurry)
     }

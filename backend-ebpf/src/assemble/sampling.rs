@@ -1,5 +1,5 @@
 //! Gives the waits that `--overhead` left without stacks to the stacks taken at the same site.
-//! See `bpf/budget.h`.
+//! See `bpf/accounting/budget.h`.
 
 use std::collections::{BTreeMap, HashMap};
 
@@ -20,13 +20,13 @@ pub fn describe(accounts: &Accounts, budget_ppm: Budget) -> Sampling {
     Sampling { budget_ppm, waits, total_ns, skipped, skipped_ns }
 }
 
-/// A thread, a state and a site; and where they are asked for, whether the wait was long, and its cause.
-type Kind = (u64, u32, u16, Option<bool>, Option<Ref>);
+/// A thread, a state and a site; and where they are asked for, whether the wait was long, and its cause and object.
+type Kind = (u64, u32, u16, Option<bool>, Option<[Ref; 2]>);
 
 /// The kinds that a wait is of, the narrowest first.
 fn kinds(it: &Account) -> [Kind; 4] {
     let site = it.site & !(abi::SITE_LONG as u16);
-    let (is_long, cause) = (Some(site != it.site), Some(it.cause));
+    let (is_long, cause) = (Some(site != it.site), Some([it.cause, it.object]));
     [(is_long, cause), (is_long, None), (None, cause), (None, None)]
         .map(|(is_long, cause)| (it.thread, it.state, site, is_long, cause))
 }
@@ -38,7 +38,7 @@ pub fn fill_in(accounts: Accounts) -> Accounts {
     }
     let mut taken = HashMap::<Kind, BTreeMap<Account, Tally>>::new();
     for (account, tally) in accounts.iter().filter(|(it, _)| it.site != 0 && !it.is_skipped()) {
-        let stacks = Account { cause: Ref::None, site: 0, ..*account };
+        let stacks = Account { cause: Ref::None, object: Ref::None, site: 0, ..*account };
         for kind in kinds(account) {
             taken.entry(kind).or_default().entry(stacks).or_default().merge(tally);
         }
@@ -62,7 +62,7 @@ pub fn fill_in(accounts: Accounts) -> Accounts {
         };
         for ((witness, _), part) in alike.zip(&parts) {
             let waker = if account.waker == Ref::None { witness.waker } else { account.waker };
-            add(Account { cause: account.cause, waker, ..*witness }, part);
+            add(Account { cause: account.cause, object: account.object, waker, ..*witness }, part);
         }
     }
     filled
@@ -86,6 +86,7 @@ mod tests {
                 state,
                 cause,
                 waker,
+                object: Ref::None,
                 listener,
                 site,
                 halvings,
@@ -108,6 +109,7 @@ mod tests {
             state: abi::STATE_LOCK,
             cause: Ref::Known(lock),
             waker: Ref::None,
+            object: Ref::None,
             listener: 0,
             site: 5,
             halvings: 0,

@@ -2,26 +2,29 @@
 //! lock; only its named stacks tell whether it is.
 
 use xprof_core::{
-    Context, FrameId, FrameKind, Label, LossKind, Marker, Plan, ProfileBuilder, Subject, ThreadId,
-    Waker,
+    Context, FrameId, FrameKind, Label, LockScope, LossKind, Plan, ProfileBuilder, Role, Subject,
+    ThreadId,
 };
 use xprof_names::KernelSymbols;
 use xprof_symbols::{Jumps, Modules};
-use xprof_waits::interrupts;
+use xprof_waits::idle::Sleep;
 use xprof_waits::locks::{
-    Vocabulary,
+    Call, Kind, Vocabulary,
     kernel::{self, LINUX},
 };
 
 use super::frames::Frames;
-use super::{futexes, kernel_locks};
+use super::{futexes, kernel_locks, wakers};
 use crate::abi;
-use crate::announced::Ref;
 use crate::causes::{Cause, Lock};
 use crate::glossary::{Account, Glossary};
 
+/// PostgreSQL 16 and later call it that themselves.
+const SPIN_DELAY: &str = "Timeout:SpinDelay";
+
 pub struct Judge<'a> {
     pub plan: &'a Plan,
+    pub blames: bool,
     pub glossary: &'a Glossary,
     pub frames: Frames<'a>,
     pub modules: &'a Modules,
@@ -43,11 +46,15 @@ struct LockWait {
     caller: Option<FrameId>,
     /// The stack ends at this frame.
     leaf: Option<FrameId>,
+    /// Its name as an object, where that tells more.
+    object: Option<String>,
+    /// None for a timed function.
+    kind: Option<Kind>,
 }
 
 impl LockWait {
     fn new(name: String, caller: Option<FrameId>) -> Self {
-        Self { name, caller, leaf: None }
+        Self { name, caller, leaf: None, object: None, kind: Some(Kind::Mutex) }
     }
 }
 
@@ -60,9 +67,18 @@ impl Judge<'_> {
         profile: &mut ProfileBuilder,
     ) -> Result<(Subject, Option<LossKind>), Omitted> {
         let cause = self.glossary.causes.get(account.cause);
-        let lock = (account.state == abi::STATE_LOCK)
-            .then(|| self.lock(account, cause, profile))
-            .transpose()?;
+        let is_lock = account.state == abi::STATE_LOCK;
+        let lock = match self.plan {
+            Plan::LockWait { scope, idle, .. } if is_lock => {
+                let lock = self.lock(account, cause, *scope, profile)?;
+                if lock.kind.is_some_and(Kind::is_idle) && !idle {
+                    return Err(Omitted::Idle);
+                }
+                Some(lock)
+            }
+            _ if is_lock => return Err(Omitted::NotAsked),
+            _ => cause.and_then(|_| self.lock(account, cause, LockScope::User, profile).ok()),
+        };
         let mut stack = self.frames.join(account.user_stack, account.kernel_stack, profile);
         if let Some(leaf) =
             stack.frames.iter().position(|&id| Some(id) == lock.as_ref().and_then(|lock| lock.leaf))
@@ -70,28 +86,92 @@ impl Judge<'_> {
             stack.frames.truncate(leaf + 1);
         }
         let event = cause.and_then(|cause| cause.event.as_ref());
+        let is_idle = (is_lock || account.state == abi::STATE_SLEEP)
+            && self.is_idle(account, lock.as_ref(), profile);
+        let role = match account.state {
+            abi::STATE_RUNNABLE => Role::Ran,
+            _ if lock.as_ref().is_some_and(|lock| lock.kind.is_some()) && !is_idle => Role::Held,
+            _ => Role::Woke,
+        };
+        let labelled = lock.as_ref().filter(|_| is_lock);
+        let object = self
+            .object(account, lock.as_ref())
+            .filter(|_| labelled.is_none_or(|it| it.object.is_some()));
         let context = Context {
-            caller: lock.as_ref().and_then(|lock| lock.caller),
+            caller: labelled.and_then(|lock| lock.caller),
             wait_event: event
-                .filter(|event| !(event.is_lock && lock.is_some()))
-                .map(|event| event.name.clone()),
+                .map(|event| event.name.clone())
+                .filter(|name| labelled.is_none_or(|lock| lock.name != *name)),
             query: cause.and_then(|cause| cause.query.clone()).map(|query| profile.query(query)),
-            waker: self.waker(account.waker, profile).map(Box::new),
+            object: object.map(|text| profile.object(text)),
+            waker: self
+                .blames
+                .then(|| self.waker(account.waker, role, profile))
+                .flatten()
+                .map(Box::new),
+            is_idle,
+            is_throttled: account.waker == wakers::THROTTLED,
             ..Context::default()
         };
-        let label = lock.map_or_else(|| abi::label(account.state), |lock| Label::Lock(lock.name));
+        let label = lock
+            .filter(|_| is_lock)
+            .map_or_else(|| abi::label(account.state), |lock| Label::Lock(lock.name));
         let flaw = if label == Label::Unknown { Some(LossKind::MissedSwitch) } else { stack.flaw };
         Ok((Subject { thread, stack: profile.stack(&stack.frames), label, context }, flaw))
+    }
+
+    fn object(&self, account: &Account, lock: Option<&LockWait>) -> Option<String> {
+        match lock {
+            Some(lock) => Some(format!("lock {}", lock.object.as_ref().unwrap_or(&lock.name))),
+            None => self.glossary.object(account.object).map(|object| object.to_string()),
+        }
+    }
+
+    /// What the thread of a portrait waits for.
+    pub(super) fn awaited(
+        &mut self,
+        account: &Account,
+        profile: &ProfileBuilder,
+    ) -> Option<String> {
+        let cause = self.glossary.causes.get(account.cause);
+        let lock = cause.and_then(|_| self.lock(account, cause, LockScope::Both, profile).ok());
+        self.object(account, lock.as_ref())
+    }
+
+    fn is_idle(
+        &self,
+        account: &Account,
+        lock: Option<&LockWait>,
+        profile: &ProfileBuilder,
+    ) -> bool {
+        let name = |id: FrameId| profile.frame_at(id).name.as_str();
+        let user =
+            Vec::from_iter(self.frames.user(account.user_stack).rev().map(|(id, _)| name(id)));
+        let kernel = Vec::from_iter(
+            self.frames.kernel(account.kernel_stack).iter().rev().copied().map(name),
+        );
+        let sleep = Sleep {
+            event: self
+                .glossary
+                .causes
+                .get(account.cause)
+                .and_then(|cause| Some(cause.event.as_ref()?.name.as_str())),
+            lock: lock.map(|lock| lock.kind.unwrap_or(Kind::Futex)),
+            expected: self.glossary.object(account.object).map(|object| object.expected()),
+            user: &user,
+            kernel: &kernel,
+        };
+        sleep.is_idle()
     }
 
     fn lock(
         &mut self,
         account: &Account,
         cause: Option<&Cause>,
+        scope: LockScope,
         profile: &ProfileBuilder,
     ) -> Result<LockWait, Omitted> {
-        let Plan::LockWait { scope, idle, .. } = self.plan else { return Err(Omitted::NotAsked) };
-        let Some(Cause { lock, event, .. }) = cause else {
+        let Some(Cause { lock, event, locked, .. }) = cause else {
             return Ok(LockWait::new("?".into(), None));
         };
         let kernel: Vec<FrameId> =
@@ -107,12 +187,26 @@ impl Judge<'_> {
             .collect();
         if let Some(event) = event.as_ref().filter(|event| event.is_lock) {
             let caller = self.vocabulary.server_caller(&calls);
-            return Ok(LockWait::new(event.name.clone(), caller.map(|at| user[at].0)));
+            let object = locked.as_ref().map(|locked| format!("{} on {locked}", event.name));
+            return Ok(LockWait {
+                object,
+                ..LockWait::new(event.name.clone(), caller.map(|at| user[at].0))
+            });
         }
         let verdict = self.vocabulary.classify(&calls);
         let caller = verdict.caller.map(|at| user[at].0);
         match lock.as_ref().ok_or(Omitted::NotAsked)? {
             Lock::Named(name) => Ok(LockWait::new(name.clone(), caller)),
+            Lock::File(call, name) => {
+                let file = self.glossary.object(account.object);
+                let object = file.and_then(|file| Some(format!("{call} {}", file.file()?)));
+                Ok(LockWait { object, ..LockWait::new(format!("{call} {name}"), caller) })
+            }
+            Lock::Nap if calls.iter().any(Call::is_server_spin) => {
+                let caller = self.vocabulary.server_caller(&calls).map(|at| user[at].0);
+                Ok(LockWait::new(SPIN_DELAY.into(), caller))
+            }
+            Lock::Nap => Err(Omitted::NotAsked),
             Lock::Function(at) => {
                 let name = self.functions.get(*at).map_or("?", String::as_str);
                 let caller = self
@@ -121,7 +215,10 @@ impl Judge<'_> {
                     .rev()
                     .skip_while(|&(id, _)| profile.frame_at(id).kind == FrameKind::Inlined)
                     .nth(1);
-                Ok(LockWait::new(format!("function {name}"), caller.map(|(id, _)| id)))
+                Ok(LockWait {
+                    kind: None,
+                    ..LockWait::new(format!("function {name}"), caller.map(|(id, _)| id))
+                })
             }
             Lock::Futex(futex) => {
                 if futex.form == abi::LOCK_FUTEX_RESTARTED
@@ -129,10 +226,12 @@ impl Judge<'_> {
                 {
                     return Err(Omitted::NotAsked);
                 }
-                if futexes::call(futex).kind(&verdict).is_idle() && !idle {
-                    return Err(Omitted::Idle);
-                }
-                Ok(LockWait::new(futexes::label(futex, &verdict, &self.frames.names), caller))
+                let [name, object] = futexes::names(futex, &verdict, &self.frames.names);
+                let (object, kind) = (
+                    Some(object).filter(|it| *it != name),
+                    Some(futexes::call(futex).kind(&verdict)),
+                );
+                Ok(LockWait { object, kind, ..LockWait::new(name, caller) })
             }
             &Lock::Kernel { flags, lock } => {
                 if let Some(call) =
@@ -165,24 +264,10 @@ impl Judge<'_> {
         };
         let at = user.iter().position(is_timed)?;
         let name = format!("function {}", profile.frame_at(user[at]).name);
-        Some(LockWait { name, caller: user[..at].last().copied(), leaf: Some(user[at]) })
-    }
-
-    fn waker(&self, reference: Ref, profile: &mut ProfileBuilder) -> Option<Waker> {
-        let Some(waker) = self.glossary.wakers.get(reference) else {
-            let mut lost = || Waker {
-                process: Marker::Lost.name().into(),
-                pid: None,
-                stack: profile.stack(&[]),
-            };
-            return (reference != Ref::None).then(&mut lost);
-        };
-        let frames = self.frames.join(waker.user_stack, waker.kernel_stack, profile).frames;
-        let names = frames.iter().map(|&id| profile.frame_at(id).name.as_str());
-        let (process, pid) = match &waker.process {
-            Some((pid, name)) => (name.as_str(), Some(*pid).filter(|pid| pid.0 != 0)),
-            None => (interrupts::waker_name(names), None),
-        };
-        Some(Waker { process: process.into(), pid, stack: profile.stack(&frames) })
+        Some(LockWait {
+            leaf: Some(user[at]),
+            kind: None,
+            ..LockWait::new(name, user[..at].last().copied())
+        })
     }
 }

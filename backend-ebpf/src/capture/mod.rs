@@ -1,7 +1,10 @@
 //! A running trace: arming it, keeping up with it, and reading it out.
 
 mod budget;
+mod inspections;
 mod machine_changes;
+mod notes;
+mod portraits;
 mod queues;
 mod report;
 pub mod retakes;
@@ -14,7 +17,7 @@ use std::time::Duration;
 
 use bytemuck::Zeroable;
 use xprof_core::{
-    Accept, Capture, Failure, Nanos, Pid, Plan, Profile, Progress, Request, Run, Target,
+    Accept, Capture, Failure, Nanos, Pid, Plan, Profile, Progress, Request, Run, State, Target,
 };
 use xprof_host::loaders::Loaders;
 use xprof_host::{machine, memory, process, root};
@@ -25,6 +28,7 @@ use crate::assemble::Assembler;
 use crate::control::Span;
 use crate::drainer::Drainer;
 use crate::inbox::Inbox;
+use crate::inspector::{Eyes, Inspector};
 use crate::kernel_stacks::KernelNames;
 use crate::ledger::Ledger;
 use crate::listeners::Listeners;
@@ -47,6 +51,8 @@ const MOST_QUEUED_BYTES: usize = 64 << 20;
 const MOST_PARKED_BYTES: usize = 256 << 20;
 /// At the start and the end, loads are waited for this long, unless they are stuck.
 const SETTLE_FOR: Nanos = Nanos(30_000_000_000);
+/// At the end, the inspector is waited for this long.
+const INSPECT_FOR: Nanos = Nanos(2_000_000_000);
 const PAUSE: Duration = Duration::from_millis(2);
 /// The probes must know the window's start before it comes, or they drop what ends in between.
 const OPENING_LEAD: Nanos = Nanos(2_000_000);
@@ -76,6 +82,7 @@ pub struct EbpfCapture {
     skipped_runs: u64,
     revisits: budget::Revisits,
     retakes: retakes::Retakes,
+    inspections: inspections::Inspections,
     /// Those that are sampled, and whose mappings are followed.
     cpus: Vec<u32>,
     next_freezer_sweep: Nanos,
@@ -123,7 +130,7 @@ impl EbpfCapture {
     ) -> Result<Self, Failure> {
         let functions = hooks::find_functions(&request, &mut notices)?;
         let roots = request.target.tree.as_ref().map_or(0, |tree| tree.roots.len());
-        let (probes, Maps { control, ring, teacher, servers, tables }) =
+        let (mut probes, Maps { control, ring, teacher, servers, wanted, tables }) =
             Probes::load(config, roots)?;
         let cpus = machine::online_cpus().map_err(failure("list the CPUs"))?;
         let buffers = sideband::Buffer::open_on(&cpus)
@@ -136,6 +143,7 @@ impl EbpfCapture {
             Drainer::start((ring, config.ring_bytes as usize), buffers, queued, news.clone());
         let (drainer, bell) = (drainer.map_err(no_thread())?, news.clone());
         let loaders = Loaders::notifying(move || bell.ring());
+        let inspector = Inspector::start(Eyes::new(&mut probes, wanted)?).map_err(no_thread())?;
         let inbox = Inbox {
             unwinder: Unwinder::new(control, drainer.drained.clone(), teacher, loaders.clone()),
             drained: drainer.drained.clone(),
@@ -150,6 +158,7 @@ impl EbpfCapture {
             ledger: Ledger::new(request.detail),
             handled: Nanos::ZERO,
             threads_seen: 0,
+            began: Nanos::MAX,
             has_passing_flaws: false,
         };
         Ok(Self {
@@ -172,6 +181,7 @@ impl EbpfCapture {
             skipped_runs: 0,
             revisits: Default::default(),
             retakes: Default::default(),
+            inspections: inspections::Inspections::new(inspector),
             cpus,
             next_freezer_sweep: Nanos::ZERO,
             marks: Default::default(),
@@ -222,12 +232,14 @@ impl EbpfCapture {
         if self.request.detail.budget.is_some() {
             self.arm_budget();
         }
+        // Loading these later would need the kernel's types again, just when xprof is in trouble.
+        self.probes.iterator("xprof_portray", "task")?;
         if self.can_revisit() {
-            // Loading it later would need the kernel's types again, just when xprof is in trouble.
-            self.probes.sweep("xprof_revisit", "task")?;
+            self.probes.iterator("xprof_revisit", "task")?;
         }
         if !self.request.plan.states().is_empty() {
-            self.probes.sweep("xprof_freezer", "task")?;
+            self.probes.iterator("xprof_freezer", "task")?;
+            self.probes.iterator("xprof_run_queues", "task")?;
         }
         if let Some(tree) = &self.request.target.tree {
             for pid in &tree.roots {
@@ -242,6 +254,7 @@ impl EbpfCapture {
             self.settle(&stalled());
         }
         self.inbox.unwinder.control.thaw();
+        self.inbox.began = machine::now();
         self.sweep("xprof_adopt")?;
         self.settle(&stalled());
         self.read_clocks()
@@ -264,6 +277,15 @@ impl EbpfCapture {
         match self.request.plan {
             Plan::OnCpu { .. } => self.sweep("xprof_clocks"),
             _ => Ok(()),
+        }
+    }
+
+    /// Notes how long each thread that is still runnable has been throttled.
+    fn read_run_queues(&mut self) {
+        if self.request.plan.states().contains(&State::Runnable)
+            && let Err(Failure { cause, .. }) = self.sweep("xprof_run_queues")
+        {
+            self.notice(format!("The last throttling of each thread is missing: xprof {cause}."));
         }
     }
 
@@ -299,6 +321,7 @@ impl EbpfCapture {
         self.follow_cpus();
         self.follow_freezer(now);
         self.revisit_if_due(now);
+        self.inspect_if_due(now);
         if has_caught_up {
             self.retake_if_due(false)?;
         }
@@ -366,16 +389,23 @@ impl Capture for EbpfCapture {
 
     fn stop(&mut self, hurry: &dyn Fn() -> bool) -> Result<(), Failure> {
         self.window = self.inbox.unwinder.control.close_window(self.window, machine::now);
+        self.order_last_look();
         if let Err(Failure { cause, .. }) = self.read_clocks() {
             self.notice(format!("The last CPU time of each thread is missing: xprof {cause}."));
         }
+        self.read_run_queues();
+        self.take_last_look(self.window.end, INSPECT_FOR, hurry);
         // This also gives the kernel time to free the threads that are gone, which reads their clocks.
         sys::wait_for_running_probes();
         self.revisit_all();
         self.inbox.read_backlog(&self.tables.threads);
         self.retake_if_due(true).unwrap_or_else(|error| self.note_error(&error));
         self.settle(hurry);
-        self.cut_if_due();
+        if self.cut_if_due() {
+            // The cut has used up that look.
+            self.order_last_look();
+            self.take_last_look(self.window.end, INSPECT_FOR, hurry);
+        }
         if self.queue_hooks.is_some()
             && let Err(failure) = self.empty_queues()
         {
@@ -392,16 +422,12 @@ impl Capture for EbpfCapture {
         let read = self.tables.threads.for_each(|_, entry| entries.push(*entry));
         let moved = read.and_then(|()| self.move_totals(|_| true, &mut Ids::default()));
         moved.unwrap_or_else(|error| self.note_error(&error));
-        self.close(
-            self.window.end,
-            &entries,
-            entries.iter().flat_map(abi::thread::ids).collect(),
-            true,
-        );
+        let held = entries.iter().flat_map(abi::thread::ids).collect();
+        self.close(self.window.end, entries, held, true);
         let Self { probes, tables, inbox, _drainer: drainer, mut namer, .. } = *self;
         // Detaching can take seconds, which the report need not wait for.
         drop(std::thread::Builder::new().spawn(move || drop(probes)));
-        drop((tables, inbox, drainer, entries));
+        drop((tables, inbox, drainer));
         namer.wait(hurry).expect("the window has been closed")
     }
 }

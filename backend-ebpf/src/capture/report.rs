@@ -7,7 +7,7 @@ use xprof_host::machine;
 
 use super::EbpfCapture;
 use crate::Ids;
-use crate::abi::{counters, key, thread};
+use crate::abi::{counters, history, key, thread};
 use crate::control::Span;
 use crate::inbox::Inbox;
 use crate::ledger::Ledger;
@@ -52,7 +52,15 @@ impl EbpfCapture {
     }
 
     /// Ends what `entries` were doing at `end`, and has the namer finish the profile.
-    pub(super) fn close(&mut self, end: Nanos, entries: &[thread], held: Ids, is_last: bool) {
+    pub(super) fn close(
+        &mut self,
+        end: Nanos,
+        mut entries: Vec<thread>,
+        mut held: Ids,
+        is_last: bool,
+    ) {
+        let culprits = self.culprits(&mut entries);
+        held.extend(culprits.histories.values().flat_map(history::ids));
         let counters = self.tables.counters().inspect_err(|error| self.note_error(error));
         let counters = counters.unwrap_or(self.counted);
         let news = self.news(&counters);
@@ -60,7 +68,8 @@ impl EbpfCapture {
         let Inbox { ledger, glossary, interval, .. } = &mut self.inbox;
         let mut ledger = std::mem::replace(ledger, Ledger::new(self.request.detail));
         let (plan, between) = (&self.request.plan, Span { start: interval.seam, end });
-        let span = ledger.close_all(entries, between, self.window, plan, glossary);
+        let span = ledger.close_all(&entries, between, self.window, plan, glossary, &culprits);
+        drop(entries);
         ledger.add_counters(&news, glossary);
 
         let (stacks_ns, start_unix_us) =

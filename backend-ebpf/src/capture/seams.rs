@@ -1,4 +1,4 @@
-//! User space's part in `--every`: see `bpf/seams.h`.
+//! User space's part in `--every`: see `bpf/accounting/seams.h`.
 
 use std::io;
 
@@ -26,26 +26,37 @@ impl EbpfCapture {
         seam
     }
 
-    /// Ends the interval, if its time has come before the window's.
-    pub(super) fn cut_if_due(&mut self) {
+    /// Ends the interval, if its time has come before the window's. Says whether it has.
+    pub(super) fn cut_if_due(&mut self) -> bool {
         let seam = self.inbox.interval.end;
         if seam > machine::now() || seam >= self.window.end {
-            return;
+            return false;
         }
+        let patience = Nanos(self.request.every.unwrap_or_default().0 / 4).min(SETTLE_FOR);
+        self.order_last_look();
+        self.read_run_queues();
+        self.take_last_look(seam, patience, &|| false);
         self.revisit_all();
         self.retake_if_due(true).unwrap_or_else(|error| self.note_error(&error));
-        let patience = Nanos(self.request.every.unwrap_or_default().0 / 4).min(SETTLE_FOR);
         self.inbox.settle(&self.tables.threads, patience, &|| false);
         sys::wait_for_running_probes();
         let at_seam =
             self.read_seam(seam).inspect_err(|error| self.note_error(error)).unwrap_or_default();
         // What follows takes long, and reads no record.
         let next = self.plan_seam(!self.inbox.interval.is_odd);
-        self.close(seam, &at_seam.entries(), at_seam.held.clone(), false);
+        self.close(seam, at_seam.entries(), at_seam.held.clone(), false);
+        self.reset_quotas().unwrap_or_else(|error| self.note_error(&error));
         self.inbox.listeners.renew(&at_seam.held);
         self.inbox.interval.advance();
         self.inbox.take_early(&self.tables.threads);
         self.inbox.interval.end = next;
+        true
+    }
+
+    /// Each interval has its own share of objects with names.
+    fn reset_quotas(&self) -> io::Result<()> {
+        self.inbox.unwinder.control.reset_quotas();
+        self.tables.named.drain(|_| true, |_, _| {})
     }
 
     /// Also brings the ledger up to the seam, apart from what the entries hold.

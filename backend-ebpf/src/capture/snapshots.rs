@@ -101,7 +101,12 @@ impl EbpfCapture {
         // A thread with a later id may have begun since the scan.
         let (mut held, newest) = (Ids::default(), self.inbox.unwinder.control.last_id());
         sys::wait_for_running_probes();
-        self.tables.threads.for_each(|_, thread| held.extend(thread.ids()))?;
+        let mut histories = Vec::new();
+        self.tables.threads.for_each(|_, thread| {
+            held.extend(thread.ids());
+            histories.extend(thread.histories());
+        })?;
+        held.extend(self.histories_of(histories.into_iter()).values().flat_map(abi::history::ids));
         let (alive, is_odd) = (held.clone(), self.inbox.interval.is_odd);
         self.tables.listeners.for_each(|_, listener| held.extend(listener.ids()))?;
         self.inbox.read_backlog(&self.tables.threads);
@@ -138,6 +143,7 @@ impl EbpfCapture {
         inbox.ledger.rekey(|account| inbox.glossary.adopt(&old, account));
         inbox.make_do(&mut old, &self.tables.threads);
         let snapshot = Snapshot {
+            standstills: std::mem::take(&mut self.inspections.ready),
             listeners: inbox.listeners.snapshot(closing.is_some()),
             modules: inbox.unwinder.code.modules.clone(),
             glossary: old,

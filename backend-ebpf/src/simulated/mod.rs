@@ -9,6 +9,7 @@ mod trace;
 
 mod accept_queues;
 mod budget;
+mod culprits;
 mod full_maps;
 mod functions;
 mod kernel_locks;

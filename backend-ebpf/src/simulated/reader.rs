@@ -67,7 +67,9 @@ impl Reader {
             Record::Piece(..) => unreachable!("simulated stacks are small"),
             Record::Cause(record, _) => {
                 let lock = Lock::of(&record, 0, |address| Some(Place { address, in_module: None }));
-                glossary.causes.insert(record.id, Cause { lock, event: None, query: None });
+                glossary
+                    .causes
+                    .insert(record.id, Cause { lock, event: None, locked: None, query: None });
             }
             Record::Waker(record) => glossary.add_waker(&record),
             Record::Waits(it) => ledger.add_waits(glossary.account(&it.key), &it.totals),
@@ -81,8 +83,9 @@ impl Reader {
             Record::KernelStack(record, words) => {
                 glossary.kernel_stacks.insert(record.id, RawStack::new(&record, words))
             }
-            // It only serves to recognise PostgreSQL.
-            Record::Program(_) => {}
+            Record::Object(record, text) => glossary.add_object(&record, text),
+            // Simulated processes are no servers, and have no command lines.
+            Record::Program(_) | Record::Title(..) => {}
         }
     }
 

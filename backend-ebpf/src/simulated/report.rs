@@ -102,12 +102,20 @@ impl Names<'_> {
         }
         let row = format!("{thread};{};{}", self.function(account.user_stack), self.what(account));
         match self.reader.glossary.wakers.get(account.waker) {
-            Some(waker) => match &waker.process {
-                Some((_, name)) => format!("{row};--;{name};{}", self.function(waker.user_stack)),
+            Some(waker) => match &waker.party {
+                Some(party) if party.thread.is_none() => format!("{row};--;{}", party.process),
+                Some(party) => {
+                    format!("{row};--;{};{}", party.process, self.function(waker.user_stack))
+                }
                 None => format!("{row};--;[interrupt]"),
             },
-            None if account.waker == Ref::None => row,
-            None => format!("{row};--;[lost]"),
+            None => match account.waker {
+                Ref::None => row,
+                Ref::Pending(id @ 1..=3) => {
+                    format!("{row};--;{}", ["[unknown]", "[throttled]", "[idle]"][id as usize - 1])
+                }
+                _ => format!("{row};--;[lost]"),
+            },
         }
     }
 
@@ -157,7 +165,7 @@ impl Names<'_> {
             Some(Lock::Futex(futex)) => format!("futex {:#x}", futex.word.unwrap().address),
             Some(Lock::Function(_)) => "call".into(),
             Some(Lock::Named(name)) => name,
-            None => "lock ?".into(),
+            Some(Lock::File(..) | Lock::Nap) | None => "lock ?".into(),
         }
     }
 }

@@ -17,6 +17,7 @@ use crate::hot::HotTotals;
 use crate::interval::AtSeam;
 use crate::ledger::Ledger;
 use crate::queue_hooks::{self, Hook};
+use crate::shares::Culprits;
 use crate::sys::Shared;
 use crate::{hooks, landmarks, maps, probes, settings};
 
@@ -210,6 +211,7 @@ impl Trace {
     }
 
     fn revisit_all(&mut self) {
+        self.sweep("xprof_run_queues");
         if self.request.detail.budget.is_some() {
             self.sweep("xprof_revisit");
         }
@@ -230,10 +232,19 @@ impl Trace {
         let counters = self.counters();
         let news = counters.combine(&self.counted, u64::wrapping_sub);
         self.counted = counters;
+        let histories = self.machine.entries("histories").into_iter().collect();
+        let culprits = Culprits { histories, ..Culprits::default() };
         let Reader { ledger, glossary, interval, .. } = &mut self.reader;
         let mut ledger = std::mem::replace(ledger, Ledger::new(self.request.detail));
         let between = Span { start: interval.seam, end };
-        let span = ledger.close_all(entries, between, self.window, &self.request.plan, glossary);
+        let span = ledger.close_all(
+            entries,
+            between,
+            self.window,
+            &self.request.plan,
+            glossary,
+            &culprits,
+        );
         ledger.add_counters(&news, glossary);
         Report::new(ledger, span, &news, &self.reader, &self.machine)
     }

@@ -28,7 +28,7 @@ pub struct Teacher {
 }
 
 /// The twin of `mix` in helpers.h.
-fn mix(hash: u64, value: u64) -> u64 {
+pub fn mix(hash: u64, value: u64) -> u64 {
     let hash = (hash ^ value).wrapping_mul(abi::MIX_FACTOR);
     hash ^ hash >> 32
 }

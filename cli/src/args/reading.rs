@@ -91,6 +91,9 @@ pub struct Filter {
     /// No stacks with such a frame or label. Repeatable
     #[arg(long, value_name = "REGEX")]
     pub not_frame: Vec<Regex>,
+    /// No waiting for work, as in accept or an idle pool. Its sum is reported
+    #[arg(long)]
+    pub no_idle: bool,
     /// Only from this long after the start, such as 1.5s
     #[arg(long, value_name = "TIME", value_parser = duration)]
     pub from: Option<Nanos>,

@@ -28,6 +28,9 @@ pub enum Traced {
         /// Only waits in these states [default: all]
         #[arg(long, value_delimiter = ',', value_parser = one_of(State::ALL.map(|s| (s.name(), s))))]
         state: Vec<State>,
+        /// Leave out waiting for work, as in accept or an idle pool, and report its sum
+        #[arg(long)]
+        no_idle: bool,
         #[command(flatten)]
         waits: Waits,
         #[command(flatten)]
@@ -38,6 +41,9 @@ pub enum Traced {
     Wall {
         #[command(flatten)]
         rate: Rate,
+        /// Leave out waiting for work, as in accept or an idle pool, and report its sum
+        #[arg(long)]
+        no_idle: bool,
         #[command(flatten)]
         waits: Waits,
         #[command(flatten)]
@@ -72,6 +78,10 @@ impl Traced {
             | Self::Lockwait { options, .. }
             | Self::AcceptLatency { options, .. } => options,
         }
+    }
+
+    pub fn no_idle(&self) -> bool {
+        matches!(self, Self::Offcpu { no_idle: true, .. } | Self::Wall { no_idle: true, .. })
     }
 
     pub fn events(&self) -> bool {
@@ -137,7 +147,7 @@ pub struct Waits {
     /// Leave out waits shorter than this, such as 100us
     #[arg(long, value_name = "DURATION", value_parser = duration)]
     pub min: Option<Nanos>,
-    /// Add the stack that ended each wait: the releaser of a lock, the waker of a sleep
+    /// Add who caused each wait: the holders of a lock, the waker of a sleep, those who had the CPU
     #[arg(long)]
     pub blame: bool,
     /// Keep single waits, for the recording, the page and Perfetto: the longest 200,000

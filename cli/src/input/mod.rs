@@ -159,7 +159,7 @@ pub fn load<'a>(
         return Err(Error::usage("standard input can be read only once", "name the other files"));
     }
     let options = options(reading)?;
-    let mut finisher = Finisher::new(&reading.names, tags)?;
+    let mut finisher = Finisher::new(&reading.names, tags, reading.filter.no_idle)?;
     let load = move |path: &&Path| {
         let loaded = load_one(path, &options)?;
         Ok(Loaded {

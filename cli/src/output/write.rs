@@ -80,6 +80,7 @@ impl Outputs {
         let used =
             Format::ALL.iter().filter(|it| self.list.iter().any(|(_, format)| *format == it.0));
         let caveats = used.filter_map(|it| it.0.caveat(profile, &self.view));
+        let caveats = caveats.chain(self.view.lacks_objects(profile).map(String::from));
         news.extend(caveats.map(|caveat| format!("note: {caveat}")));
         if !failures.is_empty() && !has_recording && self.is_trace {
             match rescue() {

@@ -93,7 +93,7 @@ fn shortened(copier: &mut Copier, sample: &Sample, leaf_frames: usize) -> (Subje
     };
     let mut ids = vec![copier.to.marker(Marker::Merged)];
     ids.extend(stack[first..].iter().map(|&id| copier.frame(id)));
-    let Context { queued_before_start, never_accepted, .. } = sample.context;
+    let Context { queued_before_start, never_accepted, is_idle, is_throttled, .. } = sample.context;
     let subject = Subject {
         thread: sample.thread.map(|id| copier.thread(id)),
         stack: copier.to.stack(&ids),
@@ -105,6 +105,8 @@ fn shortened(copier: &mut Copier, sample: &Sample, leaf_frames: usize) -> (Subje
             wait_event: sample.context.wait_event.clone(),
             queued_before_start,
             never_accepted,
+            is_idle,
+            is_throttled,
             ..Context::default()
         },
     };

@@ -91,13 +91,24 @@ impl<'a> Copier<'a> {
         known.unwrap_or_else(|| self.replace_thread(id, self.from.threads[at as usize].clone()))
     }
 
+    fn waker(&mut self, waker: &Waker) -> Waker {
+        Waker { stack: self.stack(waker.stack), ..waker.clone() }
+    }
+
+    pub fn copy_standstills(&mut self) {
+        for mut standstill in self.from.standstills.clone() {
+            standstill.members.iter_mut().for_each(|member| member.who = self.waker(&member.who));
+            self.to.add_standstill(standstill);
+        }
+    }
+
     pub fn subject(&mut self, sample: &Sample) -> Subject {
-        let Context { caller, query, waker, .. } = &sample.context;
+        let Context { caller, query, object, waker, .. } = &sample.context;
         let context = Context {
             caller: caller.map(|id| self.frame(id)),
             query: query.map(|id| self.to.query(self.from.queries[id.0 as usize].clone())),
-            waker: (waker.as_deref())
-                .map(|it| Box::new(Waker { stack: self.stack(it.stack), ..it.clone() })),
+            object: object.map(|id| self.to.object(self.from.objects[id.0 as usize].clone())),
+            waker: waker.as_deref().map(|it| Box::new(self.waker(it))),
             ..sample.context.clone()
         };
         Subject {
@@ -126,6 +137,7 @@ impl<'a> Copier<'a> {
     /// All but the samples. A single wait is left out if `new_id` gives none for its sample.
     pub fn copy_rest(&mut self, new_id: impl Fn(SampleId) -> Option<SampleId>, start: Nanos) {
         let from = self.from;
+        self.copy_standstills();
         for hold in &from.holds {
             let mut hold = self.hold(hold);
             hold.spans.iter_mut().for_each(|span| span.0 += start);

@@ -1,12 +1,14 @@
 //! Work on profiles that needs no operating system: gathering one within a memory budget, merging
-//! several, and taking a part of one.
+//! several, taking a part of one, and finding deadlocks.
 //!
 //! This crate is internal to xprof; its interface may change in any version.
 
 mod aggregate;
+mod chains;
 mod coarsen;
 mod copier;
 mod ended;
+mod idle;
 mod merge;
 mod narrow;
 mod rename;
@@ -14,8 +16,10 @@ mod rename;
 mod tests;
 
 pub use aggregate::Aggregate;
+pub use chains::{Blocked, Chain, chains};
 pub use coarsen::coarsened;
 pub use copier::FrameIds;
+pub use idle::{mark_idle, without_idle};
 pub use merge::Merger;
 pub use narrow::{Candidate, during, filtered};
 pub use rename::renamed;

@@ -33,6 +33,7 @@ pub fn filtered(profile: &Profile, wanted: impl Fn(Candidate) -> bool) -> Profil
             copier.to.add_hold(hold);
         }
     }
+    copier.copy_standstills();
     for &SingleWait(sample, start, length) in &profile.timeline {
         let kept = ids[sample.0 as usize].into_iter();
         kept.for_each(|id| builder.add_to_timeline(SingleWait(id, start, length)));
@@ -71,6 +72,7 @@ pub fn during(profile: &Profile, range: TimeRange) -> Result<Profile, Failure> {
             copier.to.add_hold(hold);
         }
     }
+    copier.copy_standstills();
     let placed: Nanos = profile.timeline.iter().map(|wait| wait.2).sum();
     builder.lose(LossKind::Timeless, 0, profile.total() - placed);
     let losses = profile.losses.iter().filter(|loss| loss.kind != LossKind::NotInTimeline);

@@ -3,10 +3,11 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use xprof_core::{Hold, Label, Nanos, Profile, Sample, Tally, percentile};
+use xprof_core::{Hold, Label, Nanos, Profile, Sample, State, Tally, Waker, percentile};
 
 use crate::measure::Measure;
-use crate::{GroupBy, View, functions, text};
+use crate::view::object_of;
+use crate::{GroupBy, View, culprits, functions, text};
 
 /// Enough to get from a lock's own code to its user.
 const HOLDER_FRAMES: usize = 4;
@@ -18,6 +19,8 @@ pub const QUEUE: [&str; 4] = ["peak depth", "backlog", "overflows", "never accep
 
 pub struct Group<'a> {
     pub name: String,
+    /// Of its process, in a table by pid.
+    pub title: Option<String>,
     pub sum: Tally,
     parts: Vec<&'a Tally>,
 }
@@ -26,7 +29,14 @@ impl<'a> Group<'a> {
     fn new(name: String, parts: Vec<&'a Tally>) -> Self {
         let mut sum = Tally::default();
         parts.iter().for_each(|tally| sum.merge(tally));
-        Self { name, sum, parts }
+        Self { name, title: None, sum, parts }
+    }
+
+    /// Its name, and its title after that.
+    pub fn caption(&self) -> String {
+        self.title
+            .as_ref()
+            .map_or_else(|| self.name.clone(), |title| format!("{} {title}", self.name))
     }
 
     pub fn of_all(name: String, groups: Vec<Self>) -> Self {
@@ -57,6 +67,9 @@ pub enum Topic {
     WaitEvent,
     HeldLock,
     Holder,
+    Culprit,
+    Object,
+    Pid,
     Function,
     /// Any other keys of `--group-by`, by their names.
     Keys(String),
@@ -72,6 +85,9 @@ impl Topic {
             Self::WaitEvent => "wait event",
             Self::HeldLock => "held lock",
             Self::Holder => "held lock, holder",
+            Self::Culprit => "culprit",
+            Self::Object => "object",
+            Self::Pid => "pid",
             Self::Function => "function",
             Self::Keys(names) => names,
         }
@@ -83,7 +99,7 @@ impl Topic {
     }
 
     pub fn is_general(&self) -> bool {
-        matches!(self, Self::State | Self::Process)
+        matches!(self, Self::State | Self::Process | Self::Pid)
     }
 }
 
@@ -134,12 +150,66 @@ impl<'a> Tables<'a, '_> {
             [GroupBy::State] => Topic::State,
             [GroupBy::Lock] => Topic::Lock,
             [GroupBy::Listener] => Topic::Listener,
+            [GroupBy::Object] => Topic::Object,
+            [GroupBy::Pid] => Topic::Pid,
             _ => Topic::Keys(Vec::from_iter(keys.iter().map(|key| key.name())).join(", ")),
         };
-        self.of(topic, |sample| {
-            let values: Vec<String> =
-                keys.iter().map(|key| key.value(self.profile, sample)).collect();
+        let name = |sample: &Sample| {
+            let values = Vec::from_iter(keys.iter().map(|key| key.value(self.profile, sample)));
             (!keys.is_empty()).then(|| values.join(", "))
+        };
+        let mut table = self.of(topic, name);
+        if keys.contains(&GroupBy::Pid) {
+            let mut titles = self.titles(name);
+            table.groups.iter_mut().for_each(|group| group.title = titles.remove(&group.name));
+        }
+        table
+    }
+
+    /// For each group, the title or else the name of its process. After an exec that is the one with the most time.
+    fn titles(&self, group_of: impl Fn(&Sample) -> Option<String>) -> BTreeMap<String, String> {
+        let mut heaviest = BTreeMap::<String, &Sample>::new();
+        for sample in &self.profile.samples {
+            let known = heaviest.entry(group_of(sample).unwrap_or_default()).or_insert(sample);
+            if sample.tally.total_ns > known.tally.total_ns {
+                *known = sample;
+            }
+        }
+        let title = |(name, sample)| {
+            let thread = self.profile.thread_of(sample).filter(|it| it.merged.is_none())?;
+            let title = [&thread.title, &thread.process].into_iter().find(|it| !it.is_empty())?;
+            Some((name, title.clone()))
+        };
+        heaviest.into_iter().filter_map(title).collect()
+    }
+
+    /// Empty unless there are several, and a title tells more than their names.
+    pub fn titled_processes(&self) -> Table<'a> {
+        let has_title = self.profile.threads.iter().any(|thread| !thread.title.is_empty());
+        let mut table = self.by(if has_title { &[GroupBy::Pid] } else { &[] });
+        if table.groups.len() == 1 {
+            table.groups.clear();
+        }
+        table
+    }
+
+    /// Of the waits that were not idle, without their runnable ends. Empty if the labels tell it all.
+    pub fn objects(&self) -> Table<'a> {
+        self.of(Topic::Object, |sample| {
+            let is_telling = !self.profile.objects.is_empty()
+                && !sample.context.is_idle
+                && sample.label != Label::OffCpu(State::Runnable);
+            is_telling.then(|| object_of(self.profile, sample))?
+        })
+    }
+
+    /// Whom the waits that were not idle are blamed on, timers and interrupts aside.
+    pub fn culprits(&self) -> Table<'a> {
+        self.of(Topic::Culprit, |sample| {
+            let waker = sample.context.waker.as_ref().filter(|_| !sample.context.is_idle)?;
+            let is_named = waker.pid.is_some()
+                || [Waker::THROTTLED, Waker::UNKNOWN].contains(&&*waker.process);
+            is_named.then(|| culprits::culprit(self.profile, waker))
         })
     }
 
@@ -192,9 +262,10 @@ impl<'a> Tables<'a, '_> {
 
     /// All that have a row.
     pub fn all(&self, view: &View) -> Vec<Table<'a>> {
-        let mut all = vec![self.locks(), self.callers(), self.listeners()];
+        let mut all =
+            vec![self.locks(), self.callers(), self.listeners(), self.culprits(), self.objects()];
         all.extend(self.holds());
-        all.extend([self.wait_events(), self.states(), self.processes()]);
+        all.extend([self.wait_events(), self.states(), self.processes(), self.titled_processes()]);
         let asked = self.by(&view.group_by);
         all.retain(|table| table.topic != asked.topic);
         all.insert(0, asked);

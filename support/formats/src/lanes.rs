@@ -5,7 +5,7 @@ use std::cmp::Reverse;
 use indexmap::IndexMap;
 use xprof_core::{FrameKind, Label, Nanos, Profile, Sample, SingleWait, Span, StackId, Waker};
 
-use crate::{functions, groups, text};
+use crate::{culprits, functions, groups, text};
 
 const SHOWN_FRAMES: usize = 6;
 const RELEASER_FRAMES: usize = 4;
@@ -55,10 +55,9 @@ fn user_place(profile: &Profile, stack: StackId) -> String {
 }
 
 pub fn releaser(profile: &Profile, waker: &Waker) -> String {
-    let (pid, place) =
-        (waker.pid.map(|pid| format!(" (pid {pid})")), user_place(profile, waker.stack));
+    let place = user_place(profile, waker.stack);
     let place = if place.is_empty() { place } else { format!(" in {place}") };
-    text::printable(&format!("{}{}{place}", waker.process, pid.unwrap_or_default()))
+    text::printable(&format!("{}{place}", culprits::who(waker)))
 }
 
 /// Readers and writers of a lock share a lane.
@@ -117,7 +116,7 @@ pub fn locks(profile: &Profile) -> Vec<LockLane> {
 }
 
 impl LockLane {
-    /// Whoever ended a wait is taken to have held the lock since the wait before it ended.
+    /// Whoever a wait is blamed on is taken to have held the lock since the wait before it ended.
     fn infer_holders(&mut self, profile: &Profile) {
         let mut waits = self.waits.clone();
         waits.sort_by_key(|&SingleWait(_, start, length)| start + length);

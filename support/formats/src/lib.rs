@@ -4,6 +4,7 @@
 
 mod colours;
 mod cost;
+mod culprits;
 mod diff;
 mod fold;
 mod folded;

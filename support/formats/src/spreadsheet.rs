@@ -7,7 +7,7 @@ use xprof_core::{Nanos, Profile};
 use crate::functions::functions;
 use crate::groups::{QUEUE, TIMES, Tables, Topic};
 use crate::measure::Measure;
-use crate::{View, text};
+use crate::{View, culprits, text};
 
 const FIRST: [&str; 7] = ["table", "name", "unit", "total", "percent", "own", "count"];
 
@@ -43,7 +43,7 @@ pub fn write(profile: &Profile, view: &View, out: &mut dyn Write) -> io::Result<
     let number = |number: Option<u64>| number.map_or(String::new(), |it| it.to_string());
     let head = FIRST.map(String::from).into_iter().chain(TIMES.map(|it| format!("{it}_ns")));
     let mut rows = vec![
-        head.chain(QUEUE.map(|it| it.replace(' ', "_"))).collect(),
+        head.chain(QUEUE.map(|it| it.replace(' ', "_"))).chain(["title".into()]).collect(),
         start("all", "", all.0, true),
     ];
     for table in (Tables { profile, measure }).all(view) {
@@ -54,8 +54,22 @@ pub fn write(profile: &Profile, view: &View, out: &mut dyn Write) -> io::Result<
             row.extend([String::new(), number(Some(group.sum.count).filter(|&it| it > 0))]);
             row.extend(group.times(measure).map(|time| number(time.map(|it| it.0))));
             row.extend(table.queue(profile, group).map(number));
+            row.extend(group.title.as_deref().map(cell));
             rows.push(row);
         }
+    }
+    for it in &profile.standstills {
+        let (table, none) = (if it.is_deadlock { "deadlock" } else { "held up" }, String::new);
+        let sentence = cell(&culprits::standstill(profile, it, str::to_owned));
+        rows.push(vec![
+            table.into(),
+            sentence,
+            none(),
+            none(),
+            none(),
+            none(),
+            it.waiters.to_string(),
+        ]);
     }
     for function in functions(profile, measure) {
         let row = start(Topic::Function.title(), &function.name, function.total, true);

@@ -4,7 +4,8 @@ use std::cmp::Reverse;
 use std::collections::HashSet;
 
 use xprof_core::{
-    FrameKind, Label, Merged, Nanos, Profile, Quantity, Scale, StackId, Tally, counted,
+    FrameKind, Label, Merged, Nanos, Profile, Quantity, Role, Scale, StackId, Standstill, Tally,
+    counted,
 };
 
 use crate::fold::{Line, fold, labels, roots};
@@ -12,10 +13,12 @@ use crate::functions::is_scheduler;
 use crate::groups::Tables;
 use crate::measure::Measure;
 
-use crate::{View, cost, listeners, table, text, unnamed};
+use crate::{View, cost, culprits, listeners, table, text, unnamed};
 
 const TOP_STACKS: usize = 8;
 const SHOWN_FRAMES: usize = 10;
+/// Beside all deadlocks.
+const SHOWN_HOLDERS: usize = 3;
 
 pub(crate) fn finish(lines: Vec<String>) -> String {
     lines.iter().map(|line| text::printable(line) + "\n").collect()
@@ -40,9 +43,8 @@ pub fn full(profile: &Profile, view: &View) -> String {
     let mut lines = vec![text::shortened(&title(profile), view.width), headline(profile)];
     let tags = Vec::from_iter(profile.run.tags.iter().map(|(key, value)| format!("{key}={value}")));
     lines.extend((!tags.is_empty()).then(|| format!("Tags: {}", tags.join(", "))));
-    for paragraph in
-        listeners::paragraphs(profile).into_iter().chain(tables(profile, measure, view))
-    {
+    let causes = causes(profile, view.width).into_iter().chain(listeners::paragraphs(profile));
+    for paragraph in causes.chain(tables(profile, measure, view)) {
         lines.push(String::new());
         lines.extend(paragraph);
     }
@@ -51,6 +53,7 @@ pub fn full(profile: &Profile, view: &View) -> String {
         lines.extend(top_stacks(profile, measure, view));
         lines.push(String::new());
     }
+    lines.extend(culprits::idleness(profile));
     lines.extend(gaps(profile));
     lines.extend(profile.notices.iter().map(|notice| format!("note: {notice}")));
     finish(lines)
@@ -64,6 +67,7 @@ pub fn brief(profile: &Profile, told: &[String]) -> String {
     finish(
         [headline(profile)]
             .into_iter()
+            .chain(causes(profile, None).into_iter().flatten())
             .chain(listeners)
             .chain(gaps(profile))
             .chain(notices)
@@ -74,7 +78,37 @@ pub fn brief(profile: &Profile, told: &[String]) -> String {
 /// For a log.
 pub fn in_one_line(profile: &Profile) -> String {
     let losses = profile.losses.iter().map(|loss| format!("{loss}."));
-    Vec::from_iter([headline(profile)].into_iter().chain(losses)).join(" ")
+    let deadlocks = profile.standstills.iter().filter(|it| it.is_deadlock);
+    let deadlocks = deadlocks.map(|it| culprits::standstill(profile, it, str::to_owned));
+    Vec::from_iter([headline(profile)].into_iter().chain(deadlocks).chain(losses)).join(" ")
+}
+
+pub(crate) fn shown_standstills(profile: &Profile) -> impl Iterator<Item = &Standstill> {
+    let deadlocks = profile.standstills.iter().filter(|it| it.is_deadlock).count();
+    profile.standstills.iter().take(deadlocks + SHOWN_HOLDERS)
+}
+
+/// A paragraph for each standstill, with the stacks of a deadlock's members or of the holder, and one on throttling.
+fn causes(profile: &Profile, width: Option<usize>) -> Vec<Vec<String>> {
+    let paragraph = |it: &Standstill| {
+        let mut lines = Vec::new();
+        for (at, member) in it.members.iter().enumerate() {
+            let (who, is_last) = (culprits::who(&member.who), at + 1 == it.members.len());
+            lines.push(match is_last && !it.is_deadlock {
+                true => format!("  {who} holds it"),
+                false => format!("  {who} waits for {}", culprits::awaited(member)),
+            });
+            lines.extend(
+                stack_lines(profile, member.who.stack).filter(|_| is_last || it.is_deadlock),
+            );
+        }
+        let details = lines.iter().map(|line| text::shortened(line, width));
+        [culprits::standstill(profile, it, str::to_owned)].into_iter().chain(details).collect()
+    };
+    shown_standstills(profile)
+        .map(paragraph)
+        .chain(culprits::throttling(profile).map(|it| vec![it]))
+        .collect()
 }
 
 pub(crate) fn headline(profile: &Profile) -> String {
@@ -131,7 +165,11 @@ fn tables(profile: &Profile, measure: &Measure, view: &View) -> Vec<Vec<String>>
             vec![asked]
         }
     };
-    tables.extend(all.holds().into_iter().chain([all.wait_events()]));
+    let unasked = [all.culprits(), all.objects()].into_iter().chain(all.holds());
+    let unasked = unasked.chain([all.wait_events(), all.titled_processes()]);
+    let unasked =
+        Vec::from_iter(unasked.filter(|it| tables.iter().all(|shown| shown.topic != it.topic)));
+    tables.extend(unasked);
     lines.extend(tables.into_iter().map(|it| table::lines(it, measure, view)));
     lines.retain(|table| !table.is_empty());
     lines
@@ -183,7 +221,13 @@ fn top_stacks(profile: &Profile, measure: &Measure, view: &View) -> Vec<String> 
         lines.push(format!("  {share:>5.1}% {time:>10}  {}", about.join(", ")).trim_end().into());
         lines.extend(stack_lines(profile, sample.stack));
         if let Some(waker) = &sample.context.waker {
-            let link = if is_part { "meanwhile in" } else { "ended by" };
+            let link = match waker.role {
+                Role::Woke if is_part => "meanwhile in",
+                Role::Woke => "ended by",
+                Role::Held => "held by",
+                Role::Holds => "still held by",
+                Role::Ran => "behind",
+            };
             lines.push(format!("    {link} {}", text::frame(&waker.process)));
             lines.extend(stack_lines(profile, waker.stack));
         }

@@ -19,7 +19,11 @@ pub fn lines(Table { topic, mut groups }: Table, measure: &Measure, view: &View)
     };
     let row = |group: &Group| {
         let times = group.times(measure).map(|time| time.map_or("-".into(), |it| it.to_string()));
-        line([group.sum.count.to_string(), measure.total(group.sum.total_ns)], times, &group.name)
+        line(
+            [group.sum.count.to_string(), measure.total(group.sum.total_ns)],
+            times,
+            &group.caption(),
+        )
     };
     let head = || line(["count", "total"].map(Into::into), TIMES.map(Into::into), topic.title());
     (!groups.is_empty()).then(head).into_iter().chain(groups.iter().map(row)).collect()

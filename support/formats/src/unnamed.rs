@@ -46,7 +46,8 @@ pub(crate) fn lines(profile: &Profile) -> Vec<String> {
         ));
     }
     if let Some(more @ 1..) = files.len().checked_sub(SHOWN_MODULES) {
-        lines.push(format!("So they are in {}.", counted(more as u64, "more file", "more files")));
+        lines
+            .push(format!("{} names.", counted(more as u64, "more file lacks", "more files lack")));
     }
     if files.iter().any(|(module, _)| module.build_id.is_some()) {
         lines.push(

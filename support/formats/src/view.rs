@@ -1,6 +1,6 @@
 //! How a profile is shown.
 
-use xprof_core::{Detail, Failure, Label, Profile, Quantity, Sample};
+use xprof_core::{Detail, Failure, Label, Profile, Quantity, Sample, State};
 
 use crate::text;
 
@@ -34,10 +34,11 @@ pub enum GroupBy {
     Caller,
     Query,
     Listener,
+    Object,
 }
 
 impl GroupBy {
-    pub const ALL: [Self; 8] = [
+    pub const ALL: [Self; 9] = [
         Self::Pid,
         Self::Thread,
         Self::State,
@@ -46,6 +47,7 @@ impl GroupBy {
         Self::Caller,
         Self::Query,
         Self::Listener,
+        Self::Object,
     ];
 
     pub fn name(self) -> &'static str {
@@ -58,6 +60,7 @@ impl GroupBy {
             Self::Caller => "caller",
             Self::Query => "query",
             Self::Listener => "listener",
+            Self::Object => "object",
         }
     }
 
@@ -83,6 +86,7 @@ impl GroupBy {
                 Label::Lock(name) | Label::Listener(name) => Some(name.clone()),
                 _ => None,
             },
+            Self::Object => Some(object_of(profile, sample).unwrap_or_else(|| "none".into())),
             Self::Caller => {
                 context.caller.map(|id| text::frame_name(&profile.frames[id.0 as usize]))
             }
@@ -94,7 +98,29 @@ impl GroupBy {
     }
 }
 
+/// What the sample's waits were for.
+pub(crate) fn object_of(profile: &Profile, sample: &Sample) -> Option<String> {
+    match (sample.context.object, &sample.label) {
+        (Some(id), _) => Some(profile.objects[id.0 as usize].clone()),
+        (None, Label::Lock(name)) => Some(format!("lock {name}")),
+        (None, _) => None,
+    }
+}
+
 impl View {
+    /// For a profile that has waits, and does not tell what they were for.
+    pub fn lacks_objects(&self, profile: &Profile) -> Option<&'static str> {
+        let is_lacking = self.group_by.contains(&GroupBy::Object)
+            && profile.objects.is_empty()
+            && profile.samples.iter().any(|it| {
+                matches!(
+                    it.label,
+                    Label::OffCpu(State::Sleep | State::Io) | Label::Waiting | Label::Absent
+                )
+            });
+        is_lacking.then_some("no object is known, except locks: only the eBPF backend records files, sockets, pipes and children")
+    }
+
     /// Refuses a grouping by something that is not recorded.
     pub fn check(&self, quantity: &Quantity, detail: Detail) -> Result<(), Failure> {
         self.group_by.iter().try_for_each(|key| {
@@ -104,6 +130,11 @@ impl View {
                 }
                 GroupBy::Listener if *quantity != Quantity::AcceptLatency => {
                     "trace with xprof accept-latency"
+                }
+                GroupBy::Object
+                    if matches!(quantity, Quantity::OnCpu | Quantity::AcceptLatency) =>
+                {
+                    "trace with xprof offcpu, wall or lockwait"
                 }
                 GroupBy::Query if *quantity == Quantity::AcceptLatency => {
                     "trace with xprof lockwait, offcpu or wall"

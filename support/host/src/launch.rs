@@ -10,7 +10,7 @@ use nix::unistd::{ForkResult, Gid, Uid, fork, setgid, setuid};
 use xprof_core::Pid;
 
 use crate::signals;
-pub use crate::tie::{signal_group, tie_to_parent};
+pub use crate::tie::{hasten, signal_group, tie_to_parent};
 use crate::user::Invoker;
 
 const NEVER_RAN: i32 = 125;

@@ -7,6 +7,8 @@ pub mod binary;
 pub mod cgroup;
 #[cfg(target_os = "linux")]
 pub mod disguise;
+#[cfg(target_os = "linux")]
+pub mod file_locks;
 #[cfg(any(target_os = "freebsd", test))]
 mod freebsd;
 pub mod launch;

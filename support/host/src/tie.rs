@@ -58,6 +58,13 @@ pub fn signal_group(child: &Child, signal: i32) {
     unsafe { libc::killpg(child.id() as i32, signal) };
 }
 
+/// Gives a child more of the CPU than busy processes get, if xprof is allowed to.
+pub fn hasten(child: &Child) {
+    const NICENESS: i32 = -15;
+    // SAFETY: no memory is passed.
+    unsafe { libc::setpriority(libc::PRIO_PROCESS, child.id() as _, NICENESS) };
+}
+
 #[cfg(test)]
 mod tests {
     use std::io::{BufRead, BufReader, Read};

@@ -142,7 +142,7 @@ impl Bcc {
         let stack = if is_bare { into.marked(Marker::NoStack) } else { self.stack.take(into) };
         let mut subject = subject(into.thread(pid, 0, &name), stack, Label::Absent);
         subject.context.waker = self.waker.take().and_then(|(process, pid, stack)| {
-            Some(Box::new(Waker { process, pid: Some(Pid(pid)), stack: stack? }))
+            Some(Box::new(Waker::new(process, Some(Pid(pid)), stack?)))
         });
         let series = into.series("", || self.banner.series());
         into.add(series, subject, 0, value);

@@ -132,7 +132,7 @@ impl Folded {
         context.wait_event = event.map(|it| it["[wait: ".len()..it.len() - 1].into());
         if let Some((process, frames)) = names.get(at + 2..).and_then(<[_]>::split_last) {
             let stack = self.stack(frames.iter().rev(), into);
-            context.waker = Some(Box::new(Waker { process: (*process).into(), pid: None, stack }));
+            context.waker = Some(Box::new(Waker::new(*process, None, stack)));
         }
         let (process, frames) = match own {
             [first, rest @ ..] if !first.is_empty() && !first.starts_with('[') => (*first, rest),

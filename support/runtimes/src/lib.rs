@@ -12,7 +12,7 @@ use std::ops::Range;
 
 pub use executable::Executable;
 pub use postgres::without_literals;
-pub use watched::{Memory, WaitEvent, Watched};
+pub use watched::{Activity, Blocked, Memory, WaitEvent, Watched};
 
 /// One function at an instruction, which may have been inlined into another.
 #[derive(Debug, PartialEq, Eq)]
@@ -49,6 +49,33 @@ pub trait Runtime: Send + Sync {
 
     /// Names a value of the watched wait event. `code_start` is where the process has the executable's code.
     fn name_event(&self, _event: u32, _memory: &Memory<'_>, _code_start: u64) -> Option<WaitEvent> {
+        None
+    }
+
+    /// What the lock of an event is on. `tag` is the lock's first word, if a probe has read it.
+    fn locked(
+        &self,
+        _event: &WaitEvent,
+        _tag: Option<u64>,
+        _memory: &Memory<'_>,
+        _code_start: u64,
+    ) -> Option<String> {
+        None
+    }
+
+    /// Who blocks the process `pid`. The second of the memories is only asked for what all its server's processes share.
+    fn blocked(&self, _pid: u32, _memory: [&Memory<'_>; 2], _code_start: u64) -> Option<Blocked> {
+        None
+    }
+
+    /// With up to `most` bytes of its statement, if that is given.
+    fn activity(
+        &self,
+        _pid: u32,
+        _memory: &Memory<'_>,
+        _code_start: u64,
+        _most: Option<usize>,
+    ) -> Option<Activity> {
         None
     }
 

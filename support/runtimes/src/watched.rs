@@ -16,6 +16,8 @@ pub struct Watched {
     pub wait_event: Option<i64>,
     /// Of the pointer to the statement's text.
     pub query: i64,
+    /// Of the pointer to a struct, and the place in that of the pointer to the lock that the thread waits for.
+    pub awaited_lock: Option<(i64, u64)>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -23,6 +25,27 @@ pub struct WaitEvent {
     /// As the runtime spells it. For PostgreSQL that is `wait_event_type:wait_event`.
     pub name: String,
     pub is_lock: bool,
+}
+
+/// A process that waits for one of its runtime's own locks.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Blocked {
+    /// Its address.
+    pub lock: u64,
+    /// Such as `ShareLock on transaction 731`.
+    pub wanted: String,
+    /// Their pids, in the process's own namespace.
+    pub blockers: Vec<u32>,
+    /// The blockers do not hold it, but are ahead in its queue.
+    pub is_only_queued: bool,
+}
+
+/// What a process is doing, in its runtime's words.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Activity {
+    pub state: &'static str,
+    /// Its latest, as it may be shown.
+    pub statement: Option<String>,
 }
 
 pub(crate) fn word(memory: &Memory<'_>, address: u64) -> Option<u64> {

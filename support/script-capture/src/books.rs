@@ -9,7 +9,7 @@ use xprof_core::{
 };
 
 use crate::judge::{Judge, Omitted};
-use crate::{Ended, Joined, Kind, Queue, Reason, Stacks, queues};
+use crate::{Ended, Joined, Kind, Queue, Reason, Stacks, queues, those_that_hold};
 
 pub struct Books {
     pub judge: Judge,
@@ -101,7 +101,7 @@ impl Books {
             Some((thread, stacks)) => self.judge.waker(&thread, &stacks, &mut self.all.profile),
             None => {
                 let stack = self.all.profile.stack(&[]);
-                Waker { process: Marker::Lost.name().into(), pid: None, stack }
+                Waker::new(Marker::Lost.name(), None, stack)
             }
         });
         for (reason, start, length, waker) in [
@@ -168,7 +168,19 @@ impl Books {
 
     pub fn close(mut self, run: Run, opened: Nanos) -> Profile {
         self.listeners.into_values().for_each(|listener| self.all.profile.add_listener(listener));
-        self.all.finish(run, opened)
+        let is_blamed = run.detail.blame;
+        let mut profile = self.all.finish(run, opened);
+        xprof_analysis::mark_idle(&mut profile);
+        let mut lock_waits = profile
+            .samples
+            .iter()
+            .filter(|it| matches!(it.label, Label::Lock(_)) && !it.context.is_idle);
+        let is_hung = lock_waits.any(|it| it.tally.max_ns >= profile.run.window.length_ns);
+        profile.notices.extend(those_that_hold([
+            (is_blamed && !profile.samples.is_empty(), "This tracer blames a whole wait on whoever ended it, who may only have passed a lock on. It does not tell who had the CPU."),
+            (is_hung, "A lock wait lasted through the whole trace. This tracer cannot tell who holds the lock, or whether that is a deadlock."),
+        ]));
+        profile
     }
 }
 

@@ -98,6 +98,7 @@ impl Judge {
                 (thread.process.as_str(), Some(thread.pid), stacks.clone())
             };
         let frames = stacks.frames(profile).0;
-        Waker { process: process.into(), pid, stack: profile.stack(&frames) }
+        let thread = pid.map(|_| (thread.tid, thread.name.clone()));
+        Waker { thread, ..Waker::new(process, pid, profile.stack(&frames)) }
     }
 }

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use tempfile::NamedTempFile;
 use xprof_core::Failure;
-use xprof_host::launch::{signal_group, tie_to_parent};
+use xprof_host::launch::{hasten, signal_group, tie_to_parent};
 
 use crate::lines;
 
@@ -111,7 +111,12 @@ impl Tracer {
     }
 
     /// The script has been read, so its file goes. From now on the tracer gets only `patience`.
+    ///
+    /// It also gets priority. The kernel aborts a DTrace that a busy target keeps from reading its buffers for 30 s.
     pub fn is_armed(&mut self, patience: Duration) {
+        if self.ending.is_none() {
+            hasten(&self.child);
+        }
         (self.script, self.patience) = (None, patience);
     }
 

@@ -3,6 +3,7 @@
 //!
 //! This crate is internal to xprof; its interface may change in any version.
 
+pub mod idle;
 pub mod interrupts;
 pub mod io;
 pub mod locks;

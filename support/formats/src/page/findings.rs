@@ -6,9 +6,9 @@ use xprof_core::{Label, Nanos, Profile, Sample};
 
 use crate::functions::{self, Function};
 use crate::groups::{Group, Tables};
-use crate::lanes::{self, LockLane};
+use crate::lanes::LockLane;
 use crate::measure::{Measure, grouped};
-use crate::{Comparison, summary, text};
+use crate::{Comparison, culprits, summary, text};
 
 const NAME: char = '\x01';
 const LONGEST_NAME: usize = 100;
@@ -118,13 +118,11 @@ impl Findings<'_> {
         }
         let waker = self.mostly(|sample| {
             let waker = sample.context.waker.as_ref().filter(|_| is_top(sample))?;
-            Some(lanes::releaser(
-                self.profile,
-                &xprof_core::Waker { pid: None, ..(**waker).clone() },
-            ))
+            Some(culprits::culprit(self.profile, waker))
         });
         if let Some((waker, percent)) = waker {
-            sentence += &format!(". {} of the waiting is ended by {}", part(percent), name(&waker));
+            sentence +=
+                &format!(". {} of the waiting is blamed on {}", part(percent), name(&waker));
         }
         Some(sentence + ".")
     }
@@ -184,6 +182,7 @@ impl Findings<'_> {
         let (lock, listener) = (self.lock(), self.listener());
         let function = self.function(functions).filter(|_| lock.is_none() && listener.is_none());
         let others = [
+            culprits::throttling(self.profile),
             self.states(),
             lock,
             self.pile_up(locks, threads),
@@ -194,6 +193,10 @@ impl Findings<'_> {
         ];
         [text::printable(&summary::headline(self.profile))]
             .into_iter()
+            .chain(
+                summary::shown_standstills(self.profile)
+                    .map(|it| culprits::standstill(self.profile, it, name)),
+            )
             .chain(others.into_iter().flatten())
             .collect()
     }

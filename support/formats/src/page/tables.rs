@@ -43,7 +43,9 @@ fn of_groups(profile: &Profile, measure: &Measure, all @ Table { topic, groups }
         let times = group.times(measure).map(|time| time.map(|it| it.0));
         sums.into_iter().chain(times).chain(all.queue(profile, group)).map(Value::from).collect()
     };
-    let rows = groups.iter().take(MOST_ROWS).map(|group| (&*group.name, values(group)));
+    let captions = Vec::from_iter(groups.iter().take(MOST_ROWS).map(Group::caption));
+    let rows =
+        captions.iter().zip(groups).map(|(caption, group)| (caption.as_str(), values(group)));
     table(topic, &columns, rows.collect(), groups.len())
 }
 

@@ -46,7 +46,8 @@ const OTHER_TAGS: [&str; 3] = ["process", "wait_event", "waker"];
 
 /// xprof gives samples a tag of this name itself.
 pub fn is_reserved_tag(key: &str) -> bool {
-    GroupBy::ALL.iter().any(|own| own.name() == key) || OTHER_TAGS.contains(&key)
+    GroupBy::ALL.iter().any(|&own| own != GroupBy::Object && own.name() == key)
+        || OTHER_TAGS.contains(&key)
 }
 
 fn tags<'a>(profile: &'a Profile, sample: &xprof_core::Sample) -> Vec<(&'a str, String)> {

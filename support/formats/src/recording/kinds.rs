@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use serde_json::Value;
-use xprof_core::{FrameKind, Label, LossKind, State};
+use xprof_core::{FrameKind, Label, LossKind, Role, State};
 
 /// Defines a kind's word, and the kind of a word.
 macro_rules! words {
@@ -75,6 +75,13 @@ words!(frame_word, frame_kind, FrameKind {
     Unnamed "unnamed",
     Kernel "kernel",
     Marker "marker",
+});
+
+words!(role_word, role, Role {
+    Woke "woke",
+    Held "held",
+    Holds "holds",
+    Ran "ran",
 });
 
 #[derive(Serialize, Deserialize)]

@@ -1,13 +1,14 @@
 //! From the recording's tables to the profile.
 
 use xprof_core::{
-    self as model, FrameId, FrameKind, LossKind, ModuleId, Profile, QueryId, SampleId, StackId,
-    ThreadId,
+    self as model, FrameId, FrameKind, LossKind, ModuleId, ObjectId, Profile, QueryId, SampleId,
+    StackId, ThreadId,
 };
 
 use super::kinds;
 use super::tables::{
-    Frame, Hold, Listener, Loss, Merged, Module, Recording, Sample, Tally, Thread, Waker,
+    Frame, Hold, Listener, Loss, Member, Merged, Module, Recording, Sample, Standstill, Tally,
+    Thread, Waker,
 };
 
 impl From<Tally> for model::Tally {
@@ -26,7 +27,8 @@ impl From<Frame> for model::Frame {
 
 impl From<Thread> for model::Thread {
     fn from(thread: Thread) -> Self {
-        let Thread { pid, tid, process, name, cgroup, process_start_ns, start_ns, merged } = thread;
+        let Thread { pid, tid, process, name, title, cgroup, process_start_ns, start_ns, merged } =
+            thread;
         let merged =
             merged.map(|Merged { threads, processes }| model::Merged { threads, processes });
         Self {
@@ -34,6 +36,7 @@ impl From<Thread> for model::Thread {
             tid,
             process,
             name,
+            title,
             cgroup,
             process_start: process_start_ns,
             start: start_ns,
@@ -42,11 +45,26 @@ impl From<Thread> for model::Thread {
     }
 }
 
+impl From<Waker> for model::Waker {
+    fn from(
+        Waker { process, pid, stack, role, tid, name, title, state, statement }: Waker,
+    ) -> Self {
+        let role = role.as_deref().and_then(kinds::role).unwrap_or_default();
+        let thread = tid.map(|tid| (tid, name));
+        Self { process, pid, stack: StackId(stack), role, thread, title, state, query: statement }
+    }
+}
+
+impl From<Standstill> for model::Standstill {
+    fn from(Standstill { deadlock, waiters, length_ns, members }: Standstill) -> Self {
+        let member = |Member { who, waits_for }| model::Member { who: who.into(), waits_for };
+        let members = members.into_iter().map(member).collect();
+        Self { members, is_deadlock: deadlock, waiters, length: length_ns }
+    }
+}
+
 impl From<Sample> for model::Sample {
     fn from(sample: Sample) -> Self {
-        let waker = |it: Box<Waker>| {
-            Box::new(model::Waker { process: it.process, pid: it.pid, stack: StackId(it.stack) })
-        };
         Self {
             thread: sample.thread.map(ThreadId),
             stack: StackId(sample.stack),
@@ -55,7 +73,10 @@ impl From<Sample> for model::Sample {
                 caller: sample.caller.map(FrameId),
                 wait_event: sample.wait_event,
                 query: sample.query.map(QueryId),
-                waker: sample.waker.map(waker),
+                object: sample.object.map(ObjectId),
+                waker: sample.waker.map(|it| Box::new((*it).into())),
+                is_idle: sample.idle,
+                is_throttled: sample.throttled,
                 queued_before_start: sample.queued_before_start,
                 never_accepted: sample.never_accepted,
             },
@@ -94,10 +115,12 @@ impl From<Recording> for Profile {
             stacks: lists,
             threads,
             queries,
+            objects,
             samples,
             timeline,
             listeners,
             holds,
+            standstills,
             losses,
             mut notices,
         } = recording;
@@ -119,10 +142,12 @@ impl From<Recording> for Profile {
             stacks,
             threads: converted(threads),
             queries,
+            objects,
             samples: converted(samples),
             timeline: timeline.into_iter().map(wait).collect(),
             listeners: converted(listeners),
             holds: converted(holds),
+            standstills: converted(standstills),
             losses: losses.into_iter().map(loss).collect(),
             notices,
         }

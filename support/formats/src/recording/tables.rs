@@ -20,6 +20,8 @@ pub struct Recording {
     pub threads: Vec<Thread>,
     #[serde(default)]
     pub queries: Vec<String>,
+    #[serde(default)]
+    pub objects: Vec<String>,
     pub samples: Vec<Sample>,
     #[serde(default)]
     pub timeline: Vec<(u32, Nanos, Nanos)>,
@@ -27,6 +29,8 @@ pub struct Recording {
     pub listeners: Vec<Listener>,
     #[serde(default)]
     pub holds: Vec<Hold>,
+    #[serde(default)]
+    pub standstills: Vec<Standstill>,
     pub losses: Vec<Loss>,
     pub notices: Vec<String>,
 }
@@ -61,6 +65,8 @@ pub struct Thread {
     pub process: String,
     pub name: String,
     #[serde(default, skip_serializing_if = "is_default")]
+    pub title: String,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub cgroup: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub process_start_ns: Nanos,
@@ -88,7 +94,13 @@ pub struct Sample {
     #[serde(default, skip_serializing_if = "is_default")]
     pub query: Option<u32>,
     #[serde(default, skip_serializing_if = "is_default")]
+    pub object: Option<u32>,
+    #[serde(default, skip_serializing_if = "is_default")]
     pub waker: Option<Box<Waker>>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub idle: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub throttled: bool,
     #[serde(default, skip_serializing_if = "is_default")]
     pub queued_before_start: bool,
     #[serde(default, skip_serializing_if = "is_default")]
@@ -102,6 +114,33 @@ pub struct Waker {
     #[serde(default, skip_serializing_if = "is_default")]
     pub pid: Option<Pid>,
     pub stack: u32,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub role: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub tid: Option<Tid>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub name: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub title: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub state: Option<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub statement: Option<String>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Standstill {
+    pub deadlock: bool,
+    pub waiters: u64,
+    pub length_ns: Nanos,
+    pub members: Vec<Member>,
+}
+
+#[derive(Serialize, Deserialize)]
+pub struct Member {
+    pub who: Waker,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub waits_for: Option<String>,
 }
 
 #[derive(Serialize, Deserialize)]

@@ -6,7 +6,9 @@ use xprof_core::{self as model, Profile};
 
 use super::kinds;
 use super::run::Run;
-use super::tables::{Frame, Hold, Listener, Loss, Merged, Module, Sample, Tally, Thread, Waker};
+use super::tables::{
+    Frame, Hold, Listener, Loss, Member, Merged, Module, Sample, Standstill, Tally, Thread, Waker,
+};
 
 impl From<&model::Tally> for Tally {
     fn from(tally: &model::Tally) -> Self {
@@ -26,7 +28,7 @@ impl From<&model::Frame> for Frame {
 
 impl From<&model::Thread> for Thread {
     fn from(thread: &model::Thread) -> Self {
-        let model::Thread { pid, tid, process, name, cgroup, process_start, start, merged } =
+        let model::Thread { pid, tid, process, name, title, cgroup, process_start, start, merged } =
             thread.clone();
         let merged =
             merged.map(|model::Merged { threads, processes }| Merged { threads, processes });
@@ -35,11 +37,31 @@ impl From<&model::Thread> for Thread {
             tid,
             process,
             name,
+            title,
             cgroup,
             process_start_ns: process_start,
             start_ns: start,
             merged,
         }
+    }
+}
+
+impl From<model::Waker> for Waker {
+    fn from(waker: model::Waker) -> Self {
+        let model::Waker { process, pid, stack, role, thread, title, state, query } = waker;
+        let role = (role != model::Role::default()).then(|| kinds::role_word(role).into());
+        let (tid, name) = thread.unzip();
+        let name = name.unwrap_or_default();
+        Self { process, pid, stack: stack.0, role, tid, name, title, state, statement: query }
+    }
+}
+
+impl From<&model::Standstill> for Standstill {
+    fn from(standstill: &model::Standstill) -> Self {
+        let model::Standstill { members, is_deadlock, waiters, length } = standstill.clone();
+        let member = |model::Member { who, waits_for }| Member { who: who.into(), waits_for };
+        let members = members.into_iter().map(member).collect();
+        Self { deadlock: is_deadlock, waiters, length_ns: length, members }
     }
 }
 
@@ -49,7 +71,10 @@ impl From<&model::Sample> for Sample {
             caller,
             wait_event,
             query,
+            object,
             waker,
+            is_idle,
+            is_throttled,
             queued_before_start,
             never_accepted,
         } = context.clone();
@@ -60,8 +85,10 @@ impl From<&model::Sample> for Sample {
             caller: caller.map(|id| id.0),
             wait_event,
             query: query.map(|id| id.0),
-            waker: waker
-                .map(|it| Box::new(Waker { process: it.process, pid: it.pid, stack: it.stack.0 })),
+            object: object.map(|id| id.0),
+            waker: waker.map(|it| Box::new((*it).into())),
+            idle: is_idle,
+            throttled: is_throttled,
             queued_before_start,
             never_accepted,
             tally: tally.into(),
@@ -115,10 +142,12 @@ impl Serialize for Written<'_> {
             stacks,
             threads,
             queries,
+            objects,
             samples,
             timeline,
             listeners,
             holds,
+            standstills,
             losses,
             notices,
         } = self.profile;
@@ -141,6 +170,9 @@ impl Serialize for Written<'_> {
         if !queries.is_empty() {
             map.serialize_entry("queries", queries)?;
         }
+        if !objects.is_empty() {
+            map.serialize_entry("objects", objects)?;
+        }
         map.serialize_entry("samples", &Rows(samples.iter().map(Sample::from)))?;
         if !timeline.is_empty() {
             map.serialize_entry("timeline", &Rows(timeline.iter().map(|it| (it.0.0, it.1, it.2))))?;
@@ -150,6 +182,9 @@ impl Serialize for Written<'_> {
         }
         if !holds.is_empty() {
             map.serialize_entry("holds", &Rows(holds.iter().map(Hold::from)))?;
+        }
+        if !standstills.is_empty() {
+            map.serialize_entry("standstills", &Rows(standstills.iter().map(Standstill::from)))?;
         }
         map.serialize_entry("losses", &Rows(losses.iter().map(loss)))?;
         map.serialize_entry("notices", notices)?;

@@ -88,6 +88,13 @@ pub(super) fn arguments(pid: Pid) -> io::Result<Vec<u8>> {
     fs::read(format!("/proc/{pid}/cmdline"))
 }
 
+/// The command line, with a zero after each word, if the process still has this name. It may block.
+pub fn command_line(pid: Pid, name: &str) -> Option<Vec<u8>> {
+    let words = arguments(pid).ok()?;
+    (String::from_utf8_lossy(&Stat::read(format!("/proc/{pid}/stat"))?.name) == name)
+        .then_some(words)
+}
+
 /// Whether this process is in the machine's own pid namespace, whose inode number is fixed.
 pub fn has_machines_pids() -> bool {
     const FIRST_NAMESPACE: &str = "pid:[4026531836]";

@@ -102,5 +102,5 @@ pub fn lock_wait(
 pub fn waker(thread: ThreadId, stack: StackId, into: &Collector) -> Option<Waker> {
     let thread = into.profile.thread_at(thread);
     let pid = Some(thread.pid).filter(|pid| pid.0 != 0);
-    into.options.blame.then(|| Waker { process: thread.process.clone(), pid, stack })
+    into.options.blame.then(|| Waker::new(&thread.process, pid, stack))
 }

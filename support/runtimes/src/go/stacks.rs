@@ -3,7 +3,7 @@
 
 use std::ops::Range;
 
-/// Offsets in the runtime's structs for a goroutine (g) and a thread (m). `bpf/go.h` has their twins.
+/// Offsets in the runtime's structs for a goroutine (g) and a thread (m). `bpf/runtimes/go.h` has their twins.
 const G_STACK_LOW: u64 = 0;
 const G_STACK_HIGH: u64 = 8;
 const G_THREAD: u64 = 48;

@@ -1,12 +1,14 @@
 //! Recognises a PostgreSQL server's executable, and names its wait events and statements.
 
+mod locks;
 mod query;
 
+use locks::Layout;
 use memchr::memmem;
 pub use query::without_literals;
 
 use crate::watched::{half_word, word};
-use crate::{Executable, Memory, Runtime, WaitEvent, Watched, until_zero};
+use crate::{Activity, Blocked, Executable, Memory, Runtime, WaitEvent, Watched, until_zero};
 
 /// The numbers of wait events change with each major version. `scripts/postgres-events` takes these
 /// lists from real servers: on each line a class's number, its name, and its events from 0 on.
@@ -19,6 +21,8 @@ const EVENTS: [(u32, &str); 4] = [
 const UNUSED_EVENT: &str = "-";
 const CLASS_SHIFT: u32 = 24;
 const LWLOCK: &str = "LWLock";
+/// The events of the locks whose tags begin with a relation. RELATION_TAGS in the probes is their twin.
+const RELATION_LOCKS: [&str; 4] = ["Lock:relation", "Lock:extend", "Lock:page", "Lock:tuple"];
 const MOST_TRANCHES: usize = 4096;
 const TRANCHE_NAME_BYTES: usize = 64;
 
@@ -29,6 +33,7 @@ pub struct Server {
     watched: Watched,
     /// The places of the pointer to the LWLock names that extensions have registered, and of their count.
     tranches: Option<(i64, i64)>,
+    layout: Option<Layout>,
 }
 
 /// From the text that `SELECT version()` gives.
@@ -41,9 +46,9 @@ fn version(constants: &[u8]) -> Option<String> {
 }
 
 /// A beta's or a release candidate's numbers may still change.
-fn events_of(version: &str) -> Option<&'static str> {
+fn events_of(version: &str) -> Option<(u32, &'static str)> {
     let major: u32 = version.split_once('.')?.0.parse().ok()?;
-    EVENTS.iter().find(|(known, _)| *known == major).map(|(_, events)| *events)
+    EVENTS.into_iter().find(|(known, _)| *known == major)
 }
 
 impl Server {
@@ -55,13 +60,17 @@ impl Server {
         let place = |name| Some(executable.export(name)?.wrapping_sub(code.start) as i64);
         let query = place("debug_query_string")?;
         let version = executable.section(".rodata").and_then(|constants| version(&constants));
-        let events = version.as_deref().and_then(events_of);
+        let (major, events) = version.as_deref().and_then(events_of).unzip();
+        let layout =
+            major.and_then(|major| Some(Layout::new(major, place("MyProc")?, place("MyBEEntry")?)));
+        let awaited_lock = layout.as_ref().map(|layout| (layout.backend, locks::AWAITED_LOCK));
         let wait_event = events.and_then(|_| place("my_wait_event_info"));
         Some(Self {
             version: version.unwrap_or_else(|| "?".into()),
             events,
             tranches: place("NamedLWLockTrancheArray").zip(place("NamedLWLockTrancheRequests")),
-            watched: Watched { code, wait_event, query },
+            watched: Watched { code, wait_event, query, awaited_lock },
+            layout,
         })
     }
 
@@ -111,6 +120,34 @@ impl Runtime for Server {
         })
     }
 
+    fn locked(
+        &self,
+        event: &WaitEvent,
+        tag: Option<u64>,
+        memory: &Memory<'_>,
+        code_start: u64,
+    ) -> Option<String> {
+        let read = || word(memory, self.layout.as_ref()?.awaited_lock(memory, code_start)?);
+        let tag = RELATION_LOCKS.contains(&event.name.as_str()).then(|| tag.or_else(read))??;
+        (tag != 0).then(|| locks::relation(tag))
+    }
+
+    fn blocked(&self, pid: u32, memory: [&Memory<'_>; 2], code_start: u64) -> Option<Blocked> {
+        self.layout.as_ref()?.blocked(pid, memory, code_start)
+    }
+
+    fn activity(
+        &self,
+        pid: u32,
+        memory: &Memory<'_>,
+        code_start: u64,
+        most: Option<usize>,
+    ) -> Option<Activity> {
+        let (state, text) = self.layout.as_ref()?.state(pid, memory, code_start)?;
+        let statement = most.and_then(|most| locks::statement(memory, text, most));
+        Some(Activity { state, statement: statement.map(|text| without_literals(&text)) })
+    }
+
     fn show_statement(&self, text: &str) -> String {
         without_literals(text)
     }
@@ -143,8 +180,9 @@ mod tests {
     fn an_unlisted_event_gets_no_other_name() {
         let server = Server {
             version: String::new(),
-            events: events_of("15.0"),
-            watched: Watched { code: 0..0, wait_event: None, query: 0 },
+            events: events_of("15.0").map(|known| known.1),
+            layout: None,
+            watched: Watched { code: 0..0, wait_event: None, query: 0, awaited_lock: None },
             tranches: None,
         };
         let name = |event| server.name_event(event, &|_, _| None, 0).map(|event| event.name);

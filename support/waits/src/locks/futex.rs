@@ -91,13 +91,29 @@ impl Futex {
 
     /// parking_lot waits on a `word` of the thread's own, for the lock that it is `parked_for`.
     pub fn label(self, verdict: &Verdict, word: Option<Word>, parked_for: Option<Word>) -> String {
+        self.name(verdict, word, parked_for, ONE_LOCK_BYTES)
+    }
+
+    /// Like the label, but two locks in one variable have two names.
+    pub fn object(self, verdict: &Verdict, word: Option<Word>, parked_for: Option<Word>) -> String {
+        self.name(verdict, word, parked_for, 0)
+    }
+
+    /// A variable of up to `one_lock_bytes` gives its name alone.
+    fn name(
+        self,
+        verdict: &Verdict,
+        word: Option<Word>,
+        parked_for: Option<Word>,
+        one_lock_bytes: u64,
+    ) -> String {
         let name = |(address, variable): Word| {
             let inside = self.word_offset(verdict, address);
             let Some(Variable { name, offset, bytes }) = variable else {
                 return format!(" {:#x}", address.saturating_sub(inside));
             };
             match offset.saturating_sub(inside) {
-                offset if offset == 0 || bytes <= ONE_LOCK_BYTES => format!(" {name}"),
+                offset if offset == 0 || bytes <= one_lock_bytes => format!(" {name}"),
                 offset => format!(" {name}+{offset:#x}"),
             }
         };

@@ -2,6 +2,7 @@
 
 pub mod futex;
 pub mod kernel;
+pub mod owners;
 mod vocabulary;
 mod words;
 

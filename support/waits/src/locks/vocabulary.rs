@@ -2,7 +2,7 @@
 
 use wildmatch::WildMatch;
 
-use super::words::{INTERNALS, KINDS, LIBRARIES, MUSL_INTERNALS, SERVER_INTERNALS};
+use super::words::{INTERNALS, KINDS, LIBRARIES, MUSL_INTERNALS, SERVER_INTERNALS, SERVER_SPINS};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Kind {
@@ -23,6 +23,11 @@ impl Kind {
     /// Waiting for work or for an event, rather than for another thread to let go.
     pub fn is_idle(self) -> bool {
         matches!(self, Self::Condvar | Self::Join | Self::Barrier | Self::Park)
+    }
+
+    /// The first kind whose labels begin as `name` does.
+    pub fn of_label(name: &str) -> Option<Self> {
+        KINDS.iter().map(|it| it.0).find(|kind| name.split(' ').next() == Some(kind.words().0))
     }
 
     /// The words before and after the lock's name.
@@ -79,6 +84,10 @@ fn plain(name: &str) -> &str {
 impl Call<'_> {
     fn plain_name(&self) -> &str {
         plain(self.name.unwrap_or_default())
+    }
+
+    pub fn is_server_spin(&self) -> bool {
+        self.name.is_some_and(|name| SERVER_SPINS.contains(&name))
     }
 
     /// Other C libraries have a version after `libc.so`. The functions are for a static program.

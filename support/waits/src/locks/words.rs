@@ -129,7 +129,10 @@ pub const MUSL_INTERNALS: [&str; 6] =
     ["__timedwait_cp", "__timedwait", "__wait", "__lock", "__tl_lock", "__tl_sync"];
 
 /// PostgreSQL's, with unexported functions between them.
-pub const SERVER_INTERNALS: [&str; 14] = [
+pub const SERVER_INTERNALS: [&str; 17] = [
+    "pg_usleep",
+    "perform_spin_delay",
+    "s_lock",
     "PGSemaphoreLock",
     "LWLockAcquire*",
     "LWLockWaitForVar",
@@ -145,6 +148,9 @@ pub const SERVER_INTERNALS: [&str; 14] = [
     "WALInsertLockAcquire",
     "heap_acquire_tuplock",
 ];
+
+/// PostgreSQL sleeps in these while it backs off from a spinlock.
+pub const SERVER_SPINS: [&str; 2] = ["perform_spin_delay", "s_lock"];
 
 pub const LIBRARIES: [&str; 8] = [
     "ld-musl-*",

@@ -1,0 +1,62 @@
+/* A signal, such as that of PostgreSQL's deadlock timer, wakes a waiter without giving it its user
+ * lock. Then the wait so far is set aside, in case the thread's next sleep is for the same lock.
+ *
+ * On its way there the thread may well block: merely delivering the signal can fault, and wait for
+ * mmap_lock. So that part is kept apart from the span, and outlasts all but a sleep. */
+#pragma once
+#include "accounting/totals.h"
+
+/* Asked at the wake-up too, where that is hooked. When the thread is next seen the signal may be gone:
+ * withdrawn, or already handled if the kernel skipped the switch's probe. */
+INLINE bool note_signal(struct task_struct *task, struct thread *thread)
+{
+	if (!watches(WATCH_USER_LOCKS) || thread->key.state != STATE_LOCK)
+		return false;
+	if (has_signal(task))
+		thread->goes_on = true;
+	return thread->goes_on;
+}
+
+INLINE bool set_aside(struct task_struct *task, struct thread *thread, u64 now)
+{
+	if (!note_signal(task, thread))
+		return false;
+	thread->interrupted = (struct interrupted){ thread->key, thread->since, now };
+	return true;
+}
+
+INLINE bool is_interrupted(struct thread *thread)
+{
+	return watches(WATCH_USER_LOCKS) && thread->interrupted.ended_at;
+}
+
+/* For a wait that begins. The time in between, in the signal's handler, is not part of it.
+ *
+ * A sweep cannot read a server's wait event. There `site`, where the thread entered the kernel, stands for the lock. */
+INLINE void join_interrupted(struct scratch *s, struct thread *thread, u64 site)
+{
+	struct interrupted *part = &thread->interrupted;
+	u64 hash = mix(mix(s->cause.object, s->cause.scope), s->cause.wait_event);
+	bool is_same = is_interrupted(thread) && (thread->lock_hash == hash || thread->lock_hash == site);
+
+	thread->lock_hash = s->cause.server && s->cause.task ? site : hash;
+	thread->goes_on = thread->key.state == STATE_STOPPED || (is_same && thread->key.state != STATE_SLEEP);
+	if (is_same) {
+		thread->since -= within_window(part->since, part->ended_at);
+		part->since = part->ended_at;
+	}
+}
+
+/* Books what is left of it as a wait of its own. It goes first, since booking can run into another probe. */
+INLINE void book_interrupted(struct scratch *s, struct thread *thread)
+{
+	if (!is_interrupted(thread))
+		return;
+
+	struct interrupted *part = &thread->interrupted;
+	u64 since = part->since, end = part->ended_at;
+
+	part->since = part->ended_at = 0;
+	s->waits.key = part->key;
+	book_ended(s, thread, since, end, 0);
+}

@@ -1,0 +1,213 @@
+/* User stacks. The walk follows rules that user space has taught. At an address with no
+ * rule it sends a copy of the rest; user space finishes the walk and teaches what it used. */
+#pragma once
+#include "stacks/space.h"
+#include "stacks/stack_copy.h"
+#include "stacks/trails.h"
+
+#define YOUNG_NS 500000000
+/* A new thread runs no more code than this before its first call. */
+#define FIRST_CODE_BYTES 128
+
+INLINE u64 find_rule(u64 key)
+{
+	u32 index = key % RULE_BUCKETS;
+	struct rule_bucket *bucket = map_lookup(&rules, &index);
+
+	if (!bucket)
+		return 0;
+#pragma unroll
+	for (int way = 0; way < RULE_WAYS; way++) {
+		u64 rule = READ_ONCE(bucket->ways[way].rule);
+
+		if ((bucket->ways[way].check ^ rule) == key)
+			return rule;
+	}
+	return 0;
+}
+
+INLINE u64 rule_for(u64 space, u64 pc)
+{
+	u64 span = pc >> RULE_SPAN_SHIFT | 1ULL << RULE_SPAN_BIT;
+
+	return find_rule(mix(space, pc)) ?: find_rule(mix(space, span));
+}
+
+INLINE long end_walk(struct scratch *s, enum walk_end end)
+{
+	s->user.end = end;
+	return LOOP_STOP;
+}
+
+/* A chain of frame pointers ends in a zero. A zero in the register alone proves nothing. */
+INLINE bool chain_ends(struct scratch *s)
+{
+	return s->walk.after_frame_pointer && load_register(s, &s->walk.fp) && !s->walk.fp.word;
+}
+
+/* All of a step is inline: with the CPU's mitigations on, a call costs more than the rest. */
+static long walk_frame(u64 index, struct scratch **context)
+{
+	struct scratch *s = *context;
+	u64 depth = (u32)index;
+
+	PIN(depth);
+	if (depth >= MAX_USER_FRAMES)
+		return LOOP_STOP;
+	s->user_words[depth] = s->walk.pc;
+	s->user.frame_count = depth + 1;
+	s->walk.hash = mix(s->walk.hash, s->walk.pc);
+
+	union {
+		u64 bits;
+		struct rule rule;
+	} found = { rule_for(s->copy.space, s->walk.pc) };
+	struct rule rule = found.rule;
+	bool by_frame_pointer = rule.kind == RULE_FRAME_POINTER;
+
+	if (rule.kind == RULE_NONE)
+		return end_walk(s, END_MISS);
+	if (rule.kind == RULE_FROM_LEAF)
+		return end_walk(s, END_FROM_LEAF);
+	if (rule.kind == RULE_BROKEN)
+		return end_walk(s, END_BROKEN);
+	if (rule.kind == RULE_OUTERMOST || (by_frame_pointer && chain_ends(s)))
+		return end_walk(s, END_WHOLE);
+	/* User space follows all registers, and can read pages that are swapped out. */
+	if (!arch_step(s, rule))
+		return end_walk(s, by_frame_pointer ? END_BROKEN : END_FROM_LEAF);
+	/* Many coroutine libraries end a stack with a return address of zero. A leaf's rule is not trusted so far. */
+	if (s->walk.pc == -1ULL)
+		return end_walk(s, by_frame_pointer || !depth ? END_BROKEN : END_WHOLE);
+	s->walk.after_frame_pointer = by_frame_pointer;
+	return LOOP_GO_ON;
+}
+
+/* Takes the walk that begin_record set up to its end, and gives the stack's id. */
+GLOBAL u64 finish_user_stack(struct scratch *s, u32 may_recur)
+{
+	if (!s)
+		return STACK_LOST;
+	if (s->user.end == END_TOO_DEEP) {
+		struct scratch *context = s;
+
+		loop(MAX_USER_FRAMES, walk_frame, &context, 0);
+	}
+	if (s->user.end == END_MISS || s->user.end == END_FROM_LEAF) {
+		if (has_room_for_copy(s)) {
+			COUNT(copied, 1);
+			return send_copy(s) ? s->user.id : STACK_LOST;
+		}
+		s->user.end = END_COPY_SKIPPED;
+	} else {
+		COUNT(walked, 1);
+	}
+
+	u64 frames = s->user.frame_count;
+
+	PIN(frames);
+	if (frames > MAX_USER_FRAMES)
+		return STACK_LOST;
+	s->user.id = hashed_id(mix(s->walk.hash, s->user.end));
+	if (announce(s->user.id, &s->user, sizeof(s->user) + frames * 8) && may_recur && s->user.end == END_WHOLE)
+		keep_trail(s, s->user.id);
+	return s->user.id;
+}
+
+enum stack_use {
+	STACK_OF_WAIT,	 /* it will stay as it is until the thread next runs */
+	STACK_OF_CALL,	 /* the thread runs on */
+	STACK_OF_SAMPLE, /* and is unlikely to be seen at this instruction again */
+};
+
+/* False for a 32-bit program. */
+INLINE bool begin_walk(struct scratch *s, struct task_struct *task, u64 *registers, u32 pid)
+{
+	bool native = arch_begin_walk(s, registers);
+
+	s->walk.registers = (u64)registers;
+	s->copy.space = current_space(task, pid, &s->walk.code_version);
+	begin_trail(s);
+	return native;
+}
+
+/* `end` is END_TOO_DEEP unless the first frame is known to be the last. */
+INLINE void begin_record(struct scratch *s, struct task_struct *task, u32 pid, u32 tid, u64 now, enum walk_end end,
+			 enum stack_use use)
+{
+	u64 thread_block = arch_thread_block(task);
+
+	s->copy.thread_pointer = thread_block;
+	s->copy.go = (struct go_stacks){};
+	s->copy.trampoline = 0;
+	if (has_return_probe(task)) {
+		s->walk.replaced = as_number(FOLLOW(task->utask, return_instances));
+		s->copy.trampoline = WORD_OF(as_number(FOLLOW(task->mm, uprobes_state.xol_area)), xol_area, vaddr);
+	}
+	s->copy.task = use == STACK_OF_WAIT ? (u64)task : 0;
+	s->user = (struct user_stack_record){
+		.kind = RECORD_USER_STACK,
+		.pid = pid,
+		.tid = tid,
+		.frame_count = 1,
+		.end = end,
+		.time = now,
+		.code_version = s->walk.code_version,
+	};
+	s->user_words[0] = s->walk.pc;
+	s->walk.hash = end == END_TOO_DEEP ? s->copy.space : mix(s->copy.space, s->walk.pc);
+	s->walk.stack_top = thread_block > s->walk.sp ? thread_block : FOLLOW(task->mm, start_stack);
+	s->walk.block_address = 0;
+	s->walk.copied_bytes = 0;
+	s->walk.readable_bytes = 0;
+	s->walk.after_frame_pointer = false;
+	/* Waking user space costs more than the walk. A sample can wait, unless its process may soon be gone. */
+	s->walk.is_urgent = use != STACK_OF_SAMPLE || now - task->start_time < YOUNG_NS;
+}
+
+/* A thread that has not yet left clone has its parent's pc, and no caller. */
+INLINE bool is_still_in_clone(struct scratch *s, struct thread *thread)
+{
+	return thread && s->walk.sp == thread->first_sp && s->walk.pc - thread->first_pc < FIRST_CODE_BYTES;
+}
+
+/* The user stack of `task`, which is running this probe. It need not have a `thread`. */
+INLINE u64 running_user_stack(struct scratch *s, struct task_struct *task, struct thread *thread, u64 *registers,
+			      u32 pid, u32 tid, u64 now, enum stack_use use)
+{
+	if (!has_user_stack(task))
+		return STACK_NONE;
+
+	bool native = begin_walk(s, task, registers, pid);
+	u64 known = native && use != STACK_OF_SAMPLE ? recognise_stack(s) : 0;
+
+	if (known) {
+		COUNT(walked, 1);
+		return known;
+	}
+	begin_record(s, task, pid, tid, now, !native ? END_FOREIGN : is_still_in_clone(s, thread) ? END_WHOLE : END_TOO_DEEP, use);
+	return finish_user_stack(s, use != STACK_OF_SAMPLE);
+}
+
+INLINE u64 own_user_stack(struct scratch *s, struct task_struct *task, struct thread *thread, u64 now,
+			  enum stack_use use)
+{
+	return running_user_stack(s, task, thread, task_user_registers(task), thread->pid, thread->tid, now, use);
+}
+
+/* Another thread's memory is out of reach, so user space gets the registers and reads it.
+ * `entry` is the key by which it can tell that the thread still waits. */
+INLINE u64 other_user_stack(struct scratch *s, struct task_struct *task, struct thread *thread, u64 entry, u64 now)
+{
+	if (!has_user_stack(task))
+		return STACK_NONE;
+
+	bool native = begin_walk(s, task, task_user_registers(task), thread->pid);
+
+	begin_record(s, task, thread->pid, thread->tid, now, native ? END_TOO_DEEP : END_FOREIGN, STACK_OF_WAIT);
+	if (!native)
+		return finish_user_stack(s, false);
+	s->copy.task = entry;
+	export_leaf_registers(s);
+	return send_ticket(s) ? s->user.id : STACK_LOST;
+}

@@ -220,7 +220,10 @@ fn a_report_has_only_the_notes_that_bear_on_it() {
     for (name, expected) in [
         ("15.1-offcpu-once", &[by_hand][..]),
         ("15.1-lockwait-portable", &[by_hand]),
-        ("13.2-lockwait-blame-timeline", &[by_hand, "lockstat does not tell who"]),
+        (
+            "13.2-lockwait-blame-timeline",
+            &[by_hand, "This tracer blames a whole wait", "lockstat does not tell who"],
+        ),
         ("15.1-lockwait-function", &[by_hand, "DTrace adds up short waits", "For --function"]),
         ("13.2-accept-latency", &["DTrace adds up short waits", "DTrace sees neither overflows"]),
     ] {

@@ -122,7 +122,7 @@ fn unknown_labels_losses_and_tables_are_tolerated() {
         .replacen(r#""label": "sleep""#, r#""label": {"gil": "main"}"#, 1)
         .replacen(r#""label": "sleep""#, r#""label": "throttled""#, 1)
         .replace(r#""kind": "merged""#, r#""kind": "cosmic-ray""#)
-        .replace(r#""notices""#, r#""objects": [{"kind": "file"}], "notices""#);
+        .replace(r#""notices""#, r#""gadgets": [{"kind": "file"}], "notices""#);
     assert_in_order(
         &report_of(&later, &[]),
         &["job;main;[gil: main] 1000", "job;main;[throttled] 2000"],

@@ -20,7 +20,7 @@ fn a_convoy_is_blamed_on_its_slow_holder(sandbox: &Sandbox) {
         let waits = report.with(&format!("innocent;pthread_mutex_lock;..;{waits}"));
         assert_share(
             plan,
-            waits.under("--;..;pthread_mutex_unlock;slow_holder"),
+            waits.under("--;..;*pthread_mutex_unlock*;slow_holder"),
             waits.total(),
             90.0,
         );

@@ -112,10 +112,11 @@ static void peers(void)
 	TIMED("timer", idle_for(SLOW_MS * MS));
 }
 
+/* Each wait is long beside the uncertainty of the thread's CPU clock. */
 FRAME void save(int file, int megabytes)
 {
-	while (megabytes--)
-		MUST(write(file, block, sizeof(block)) > 0 && fsync(file) == 0);
+	for (int written = 1; written <= megabytes; written++)
+		MUST(write(file, block, sizeof(block)) > 0 && (written % 20 || fsync(file) == 0));
 }
 
 FRAME void touch_pages(volatile char *pages)

@@ -93,7 +93,7 @@ GLOBAL u64 divide_wait(struct scratch *s, u64 history_key, u64 from, u64 to, u64
 
 	division->copy.count = 0;
 	if (history && turn_back(history, history->count, 1)->end > from)
-		read_kernel(&division->copy, sizeof(*history), history);
+		division->copy = *history;
 	else if (!throttled)
 		return 0;
 	division->from = from;

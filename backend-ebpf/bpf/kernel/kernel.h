@@ -290,8 +290,8 @@ struct bpf_iter__task {
 struct bpf_iter__task_file {
 	struct bpf_iter_meta *meta;
 	struct task_struct *task;
-	u32 fd;
 	struct file *file;
+	u32 fd;
 };
 
 END_KERNEL_TYPES

@@ -91,16 +91,17 @@ fn blame_names_the_waker_only_in_the_last_interval() {
 }
 
 #[test]
-fn a_wakeup_between_the_seam_and_the_cut_is_not_blamed_for_the_time_before() {
-    for (request, row) in
-        [(offcpu(), "a;f;blocked"), (lockwait(LockScope::Kernel), "a;f;mutex #a0")]
-    {
+fn a_wakeup_between_the_seam_and_the_cut_has_the_time_before_only_if_it_is_a_release() {
+    for (request, row, before) in [
+        (offcpu(), "a;f;blocked", ""),
+        (lockwait(LockScope::Kernel), "a;f;mutex #a0", ";--;holder;release"),
+    ] {
         let (mut trace, [a, holder]) = with_seam(request.blame(), ["a", "holder"]);
         trace.at(1700).enter(a, "f", Call::Write).contend(a, Lock::At(0xa0), LockKind::Mutex);
         trace.at(1700).leave(a, Reason::Blocked);
         trace.at(2040).enter(holder, "release", Call::Write).wake_by(holder, a);
         trace.at(2040).run(a).acquire(a, Lock::At(0xa0));
-        trace.cut_at(2100).assert_rows(&[(row, 1, 300)]);
+        trace.cut_at(2100).assert_rows(&[(&format!("{row}{before}"), 1, 300)]);
         trace.end_at(3000).assert_rows(&[(&format!("{row};--;holder;release"), 1, 40)]);
     }
 }

@@ -93,7 +93,7 @@ fn blame_names_the_waker_but_not_the_task_under_an_interrupt() {
     trace.at(1600).interrupt(|machine| machine.wake_by(writer, a)).run(a);
     trace.end_at(2000).assert_rows(&[
         ("a;read;sleep;--;writer;send", 1, 100),
-        ("a;read;runnable", 1, 5),
+        ("a;read;runnable;--;[idle]", 1, 5),
         ("a;read;sleep;--;[interrupt]", 1, 395),
     ]);
 }

@@ -69,7 +69,8 @@ pub enum Topic {
     Holder,
     Culprit,
     Object,
-    Pid,
+    /// Processes by pid.
+    Titled,
     Function,
     /// Any other keys of `--group-by`, by their names.
     Keys(String),
@@ -87,7 +88,7 @@ impl Topic {
             Self::Holder => "held lock, holder",
             Self::Culprit => "culprit",
             Self::Object => "object",
-            Self::Pid => "pid",
+            Self::Titled => "pid, title",
             Self::Function => "function",
             Self::Keys(names) => names,
         }
@@ -99,7 +100,7 @@ impl Topic {
     }
 
     pub fn is_general(&self) -> bool {
-        matches!(self, Self::State | Self::Process | Self::Pid)
+        matches!(self, Self::State | Self::Process | Self::Titled)
     }
 }
 
@@ -151,7 +152,6 @@ impl<'a> Tables<'a, '_> {
             [GroupBy::Lock] => Topic::Lock,
             [GroupBy::Listener] => Topic::Listener,
             [GroupBy::Object] => Topic::Object,
-            [GroupBy::Pid] => Topic::Pid,
             _ => Topic::Keys(Vec::from_iter(keys.iter().map(|key| key.name())).join(", ")),
         };
         let name = |sample: &Sample| {
@@ -186,11 +186,8 @@ impl<'a> Tables<'a, '_> {
     /// Empty unless there are several, and a title tells more than their names.
     pub fn titled_processes(&self) -> Table<'a> {
         let has_title = self.profile.threads.iter().any(|thread| !thread.title.is_empty());
-        let mut table = self.by(if has_title { &[GroupBy::Pid] } else { &[] });
-        if table.groups.len() == 1 {
-            table.groups.clear();
-        }
-        table
+        let groups = self.by(if has_title { &[GroupBy::Pid] } else { &[] }).groups;
+        Table { topic: Topic::Titled, groups: if groups.len() > 1 { groups } else { Vec::new() } }
     }
 
     /// Of the waits that were not idle, without their runnable ends. Empty if the labels tell it all.

@@ -43,18 +43,18 @@ pub fn write(profile: &Profile, view: &View, out: &mut dyn Write) -> io::Result<
     let number = |number: Option<u64>| number.map_or(String::new(), |it| it.to_string());
     let head = FIRST.map(String::from).into_iter().chain(TIMES.map(|it| format!("{it}_ns")));
     let mut rows = vec![
-        head.chain(QUEUE.map(|it| it.replace(' ', "_"))).chain(["title".into()]).collect(),
+        head.chain(QUEUE.map(|it| it.replace(' ', "_"))).collect(),
         start("all", "", all.0, true),
     ];
     for table in (Tables { profile, measure }).all(view) {
         let topic = &table.topic;
         for group in &table.groups {
+            let name = if *topic == Topic::Titled { group.caption() } else { group.name.clone() };
             let mut row =
-                start(topic.title(), &group.name, measure.exact(&group.sum), topic.has_shares());
+                start(topic.title(), &name, measure.exact(&group.sum), topic.has_shares());
             row.extend([String::new(), number(Some(group.sum.count).filter(|&it| it > 0))]);
             row.extend(group.times(measure).map(|time| number(time.map(|it| it.0))));
             row.extend(table.queue(profile, group).map(number));
-            row.extend(group.title.as_deref().map(cell));
             rows.push(row);
         }
     }

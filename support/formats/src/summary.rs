@@ -166,7 +166,9 @@ fn tables(profile: &Profile, measure: &Measure, view: &View) -> Vec<Vec<String>>
         }
     };
     let unasked = [all.culprits(), all.objects()].into_iter().chain(all.holds());
-    let unasked = unasked.chain([all.wait_events(), all.titled_processes()]);
+    let unasked = unasked
+        .chain([all.wait_events()])
+        .chain(view.group_by.is_empty().then(|| all.titled_processes()));
     let unasked =
         Vec::from_iter(unasked.filter(|it| tables.iter().all(|shown| shown.topic != it.topic)));
     tables.extend(unasked);

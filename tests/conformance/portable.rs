@@ -79,7 +79,7 @@ fn single_waits_have_their_times_and_wakers(sandbox: &Sandbox) {
     report.assert_waited("wait_sysv;..;[sleep];--;..;release_sysv;locks;main", "wait_sysv");
     report.assert_waited("wait_for_client;..;[sleep]", "wait_for_client");
     assert_timers_wake(&report.with("WaitLatch;..;[sleep]"), "[sleep];--;..;[timer]", 45.0);
-    report.assert_none("[runnable];--");
+    report.assert_none("[runnable];--;..;[timer]");
     let waits: Vec<[f64; 3]> =
         serde_json::from_value(report.recording["timeline"].clone()).unwrap();
     assert_eq!(waits.iter().map(|wait| wait[2]).sum::<f64>(), report.total());

@@ -129,7 +129,8 @@ INLINE void note_waker(u64 *args, struct thread *thread)
 	WAIT_STACKS(thread, describe_waker(s, args, now));
 
 	struct thread_note *note = thread->history ? note_on(thread->tid) : NULL;
-	bool is_release = !s->waker.in_interrupt && !has_signal((void *)args[0]);
+	bool was_stopped = thread->key.state == STATE_LOCK && thread->goes_on;
+	bool is_release = !s->waker.in_interrupt && !has_signal((void *)args[0]) && !was_stopped;
 
 	if (note && note->switches != thread->switches)
 		note = NULL;

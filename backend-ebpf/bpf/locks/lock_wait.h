@@ -37,7 +37,8 @@ INLINE bool read_lock_and_history(struct scratch *s, struct task_struct *task, s
 {
 	if (!read_user_lock(s, task, thread->key.state))
 		return false;
-	if (watches(WATCH_WAKERS))
+	/* Outside lockwait a stop is a wait of its own, which is blamed on whoever ends it. */
+	if (watches(WATCH_WAKERS) && (thread->key.state != STATE_STOPPED || wants_state(STATE_LOCK)))
 		thread->history = history_of_user_lock(s, task);
 	return true;
 }

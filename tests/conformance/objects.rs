@@ -53,10 +53,8 @@ fn files_have_their_paths_in_fsync_and_in_faults(sandbox: &Sandbox) {
     for name in ["small", "journal"] {
         // Being preempted is no wait for the file, and the workload's clock cannot leave it out.
         let preempted = report.with("[object: none];..;save;..;[runnable]").total();
-        let truth = Bracket {
-            least: 0.97 * report.truth.sum(name) - preempted,
-            most: 1.03 * report.truth.sum(name),
-        };
+        let Bracket { least, most } = report.truth.bracket(name);
+        let truth = Bracket { least: 0.97 * least - preempted, most: 1.03 * most };
         truth.assert_holds(name, report.under(&format!("{};..;save", object(name))));
     }
     assert_eq!(

@@ -1,6 +1,7 @@
 /* Waits at one call site for different things. Each is told under the name of its object. */
 #include "asleep.h"
 #include <arpa/inet.h>
+#include <linux/perf_event.h>
 #include <poll.h>
 #include <semaphore.h>
 #include <sys/epoll.h>
@@ -8,6 +9,7 @@
 #include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <sys/un.h>
 #include <sys/wait.h>
 
@@ -112,11 +114,31 @@ static void peers(void)
 	TIMED("timer", idle_for(SLOW_MS * MS));
 }
 
-/* Each wait is long beside the uncertainty of the thread's CPU clock. */
 FRAME void save(int file, int megabytes)
 {
 	for (int written = 1; written <= megabytes; written++)
 		MUST(write(file, block, sizeof(block)) > 0 && (written % 20 || fsync(file) == 0));
+}
+
+/* The thread's CPU clock leaves out the time that interrupts and a hypervisor take from it, which is much
+ * beside a short wait for a disk. perf's task clock includes that time, and also the switches themselves. */
+static void time_saving(const char *name, int file, int megabytes)
+{
+	struct perf_event_attr task_clock = { PERF_TYPE_SOFTWARE, sizeof(task_clock), .config = PERF_COUNT_SW_TASK_CLOCK };
+	int counter = syscall(SYS_perf_event_open, &task_clock, 0, -1, -1, 0);
+	long long before, after;
+
+	MUST(read(counter, &before, sizeof(before)) > 0);
+
+	long long start = now(), cpu = cpu_time();
+
+	save(file, megabytes);
+	cpu = cpu_time() - cpu;
+
+	long long passed = now() - start;
+
+	MUST(read(counter, &after, sizeof(after)) > 0 && close(counter) == 0);
+	tell_bracket(name, (struct bracket){ passed - (after - before), passed - cpu });
 }
 
 FRAME void touch_pages(volatile char *pages)
@@ -133,8 +155,8 @@ static void files(void)
 	int small = open("small", O_CREAT | O_RDWR, 0600), journal = open("journal", O_CREAT | O_RDWR, 0600);
 	char *pages = mmap(NULL, 4 * sizeof(block), PROT_READ, MAP_SHARED, small, 0);
 
-	TIMED("small", save(small, 20));
-	TIMED("journal", save(journal, 60));
+	time_saving("small", small, 20);
+	time_saving("journal", journal, 60);
 	MUST(!posix_fadvise(small, 0, 0, POSIX_FADV_DONTNEED) && !madvise(pages, 4 * sizeof(block), MADV_RANDOM));
 	touch_pages(pages);
 }

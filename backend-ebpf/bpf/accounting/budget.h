@@ -59,14 +59,30 @@ INLINE u64 step_ns(struct debts *debts)
 	return LEAST_STEP_NS + STACKS_IN_STEP * (u64)debts->usual_ns;
 }
 
+/* Steps shrink again after a spell of dear stacks, and the same debt would then mean far longer odds.
+ * So the part of it that would lengthen them by more than a quarter of a step is forgiven. */
+INLINE void keep_odds(struct debts *debts, u64 old_step)
+{
+	u64 step = step_ns(debts), debt_ns = debts->drawn >> EARNING_SHIFT;
+
+	if (step >= old_step || debt_ns <= ALLOWANCE_NS)
+		return;
+
+	u64 most = ALLOWANCE_NS + (debt_ns - ALLOWANCE_NS) * step / old_step + step / 4;
+
+	if (debt_ns > most)
+		debts->drawn = most << EARNING_SHIFT;
+}
+
 INLINE void owe(struct debts *debts, bool is_drawn, u64 ns)
 {
 	if (is_drawn) {
-		u64 most = MOST_STEPS_AT_ONCE * step_ns(debts);
+		u64 step = step_ns(debts), most = MOST_STEPS_AT_ONCE * step;
 
 		ns = ns < most ? ns : most;
-		debts->drawn += ns << EARNING_SHIFT;
 		debts->usual_ns += (ns >> USUAL_SHIFT) - (debts->usual_ns >> USUAL_SHIFT);
+		keep_odds(debts, step);
+		debts->drawn += ns << EARNING_SHIFT;
 	} else if (debts->fixed >> EARNING_SHIFT <= LARGEST_DEBT_NS) {
 		debts->fixed += ns << EARNING_SHIFT;
 	}

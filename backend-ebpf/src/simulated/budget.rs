@@ -73,6 +73,22 @@ fn a_stall_within_one_walk_does_not_starve_the_waits_after_it() {
     assert!(stalled > usual * 9 / 10, "{stalled} stacks, against {usual}");
 }
 
+/// The steps grow during a spell of dear stacks, and so does the debt. They shrink again after it.
+#[test]
+fn a_spell_of_dear_stacks_does_not_lengthen_the_odds_after_it() {
+    let (mut trace, a) = budgeted();
+    for (function, cost) in [("spell", 50 * STACK_COST), ("after", STACK_COST)] {
+        trace.machine.set_stack_cost(cost);
+        (0..20_000).for_each(|_| wait(&mut trace, a, function, 100_000, cost + 5000));
+    }
+    let report = end(trace);
+    let longest_odds = |function| {
+        let drawn = report.drawn.iter().filter(|(name, ..)| name.contains(function));
+        drawn.map(|&(_, halvings, _)| halvings).max().unwrap()
+    };
+    assert!(longest_odds("after") <= longest_odds("spell") + 1, "{:?}", report.drawn);
+}
+
 #[test]
 fn skipped_waits_keep_their_exact_count_and_time_at_their_own_site() {
     let (mut trace, a) = budgeted();

@@ -2,7 +2,9 @@
 
 use std::collections::BTreeMap;
 
-use xprof_tests::{Bracket, Sandbox, Setting, cases, kernel_version};
+use xprof_tests::{Bracket, Sandbox, Setting, await_that, cases, kernel_version};
+
+use crate::bpf_state::programs;
 
 cases![Guest, Ebpf: each_is_loaded_within_the_verifiers_budget];
 
@@ -59,12 +61,17 @@ fn has_a_hook_here(program: &str) -> bool {
 struct Work(BTreeMap<String, f64>);
 
 impl Work {
-    /// Starts xprof, and looks at what it has loaded.
     fn add(&mut self, sandbox: &Sandbox, wrapper: &[&str], request: &str) {
+        self.add_with(sandbox, wrapper, request, "xprof_fork");
+    }
+
+    /// Starts xprof, and looks at what it has loaded once `awaited` is among that.
+    fn add_with(&mut self, sandbox: &Sandbox, wrapper: &[&str], request: &str, awaited: &str) {
         let words = Vec::from_iter(request.split(' ').chain(["-o", "out.json"]));
         let xprof = sandbox.wrapped(wrapper, &words);
         xprof.await_stderr("tracing");
-        for program in crate::bpf_state::programs(&xprof) {
+        await_that(awaited, || programs(&xprof).iter().any(|it| it.name_as_str() == Some(awaited)));
+        for program in programs(&xprof) {
             let most = self.0.entry(program.name_as_str().unwrap().into()).or_default();
             *most = most.max(program.verified_instruction_count().unwrap().into());
         }
@@ -87,6 +94,11 @@ fn each_is_loaded_within_the_verifiers_budget(sandbox: &Sandbox) {
     for request in [&cpu, &wall, &(locks + function), &queues] {
         work.add(sandbox, &[], request);
     }
+    // This probe is loaded only when the holder of a lock is running.
+    let holder = sandbox.spawn(&[&sandbox.workload("culprits"), "spinner"]);
+    holder.await_stdout("stuck");
+    work.add_with(sandbox, &[], &format!("offcpu --pid {}", holder.pid()), "xprof_glimpse");
+    drop(holder);
     let _no_functions = Setting::change("/proc/sys/kernel/ftrace_enabled", "0");
     let _perf_events = Setting::allow_perf_events();
     work.add(sandbox, &[], &queues);

@@ -1,5 +1,7 @@
 //! Divides waits that have no stacks among the stacks of a sample of their kind.
 
+use std::collections::BTreeMap;
+
 use crate::{Bucket, Nanos, Tally, divide};
 
 /// Waits whose stacks were taken.
@@ -17,25 +19,48 @@ fn weights(witnesses: &[Witness<'_>], amount: impl Fn(&Tally) -> u64) -> Option<
     ways.into_iter().find(|weights| weights.iter().any(|&weight| weight > 0))
 }
 
+/// The witnesses' weights in each bucket that they have, the shortest first.
+fn weights_by_length(witnesses: &[Witness<'_>]) -> Vec<Vec<u64>> {
+    let has_odds = witnesses.iter().any(|it| it.stands_for > 0 && it.tally.count > 0);
+    let mut by_start = BTreeMap::new();
+    for (at, Witness { tally, stands_for }) in witnesses.iter().enumerate() {
+        for &Bucket(from, _, count) in &tally.histogram {
+            let weights = by_start.entry(from).or_insert_with(|| vec![0u64; witnesses.len()]);
+            weights[at] = count.saturating_mul(if has_odds { *stands_for } else { 1 });
+        }
+    }
+    by_start.into_values().filter(|weights| weights.iter().any(|&it| it > 0)).collect()
+}
+
 /// One part of `skipped` for each witness. The parts add up to it exactly, in time, in number and
 /// in each bucket. None if no witness has a wait.
+///
+/// Waits are matched with witnesses by rank: the shortest tenth goes to the shortest tenth. Matching them by
+/// length would be biased, since taking a deep stack makes a witness longer than the waits that it stands for.
 pub fn apportion(skipped: &Tally, witnesses: &[Witness<'_>]) -> Option<Vec<Tally>> {
     let by_count = weights(witnesses, |tally| tally.count)?;
     let times = divide(skipped.total_ns, &weights(witnesses, |tally| tally.total_ns.0)?);
     let mut parts: Vec<Tally> = times.into_iter().map(|time| Tally::untimed(0, time)).collect();
-    for &Bucket(from, to, count) in &skipped.histogram {
-        let alike = |tally: &Tally| {
-            tally.histogram.iter().find(|bucket| bucket.0 == from).map_or(0, |bucket| bucket.2)
-        };
-        let counts = divide(Nanos(count), weights(witnesses, alike).as_ref().unwrap_or(&by_count));
-        for (part, Nanos(count)) in parts.iter_mut().zip(counts).filter(|(_, count)| count.0 > 0) {
-            part.merge(&Tally {
-                count,
-                total_ns: Nanos::ZERO,
-                min_ns: from.max(skipped.min_ns),
-                max_ns: (to - Nanos(1)).min(skipped.max_ns),
-                histogram: [Bucket(from, to, count)].into(),
-            });
+    let ranks = Some(weights_by_length(witnesses)).filter(|it| !it.is_empty());
+    let ranks = ranks.unwrap_or_else(|| vec![by_count]);
+    let sizes = ranks.iter().map(|weights| weights.iter().copied().fold(0, u64::saturating_add));
+    let all = Nanos(skipped.histogram.iter().map(|bucket| bucket.2).sum());
+    let mut longest_first = Vec::from_iter(skipped.histogram.iter().rev().copied());
+    for (weights, Nanos(mut wanted)) in ranks.iter().zip(divide(all, &Vec::from_iter(sizes))) {
+        while let Some(Bucket(from, to, there)) = longest_first.pop_if(|_| wanted > 0) {
+            let taken = wanted.min(there);
+            wanted -= taken;
+            longest_first.extend((there > taken).then_some(Bucket(from, to, there - taken)));
+            let counts = parts.iter_mut().zip(divide(Nanos(taken), weights));
+            for (part, Nanos(count)) in counts.filter(|(_, count)| count.0 > 0) {
+                part.merge(&Tally {
+                    count,
+                    total_ns: Nanos::ZERO,
+                    min_ns: from.max(skipped.min_ns),
+                    max_ns: (to - Nanos(1)).min(skipped.max_ns),
+                    histogram: [Bucket(from, to, count)].into(),
+                });
+            }
         }
     }
     Some(parts)
@@ -68,6 +93,13 @@ mod tests {
         let (quick, slow) = (waits(&[(2, 100)]), waits(&[(1, 1000)]));
         let skipped = waits(&[(14, 100), (3, 1000)]);
         assert_eq!(parts(&skipped, &[(&quick, 7), (&slow, 3)]), [(14, 1400), (3, 3000)]);
+    }
+
+    #[test]
+    fn a_witness_that_its_stack_has_lengthened_keeps_its_count() {
+        let (cheap, dear) = (waits(&[(10, 2000)]), waits(&[(10, 2400)]));
+        let counts = parts(&waits(&[(300, 1900)]), &[(&cheap, 15), (&dear, 15)]);
+        assert_eq!([counts[0].0, counts[1].0], [150, 150]);
     }
 
     #[test]

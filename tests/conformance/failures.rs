@@ -85,7 +85,8 @@ fn when_arming_fails_halfway(sandbox: &Sandbox) {
 fn an_unwritable_output_is_refused_first(sandbox: &Sandbox) {
     std::fs::create_dir(sandbox.path("folder.svg")).unwrap();
     let too_long = format!("{}.svg", "x".repeat(300));
-    for output in ["missing/out.svg", "folder.svg", "/proc/out.svg", &too_long] {
+    let takes_no_files = if cfg!(target_os = "freebsd") { "/dev/out.svg" } else { "/proc/out.svg" };
+    for output in ["missing/out.svg", "folder.svg", takes_no_files, &too_long] {
         sandbox
             .xprof(&["wall", "-o", output, "--", "touch", "ran"])
             .expect_refusal(125, "cannot write");

@@ -48,7 +48,10 @@ fn two_hundred_short_processes_keep_their_call_chain(sandbox: &Sandbox) {
     let report = trace.interrupt();
     assert_eq!(truth.brackets("slept").len(), 200);
     let named = report.napping("_start;..;main;outer;middle;inner");
-    truth.bracket("slept").assert_holds("under the full chain", named);
+    truth.bracket("slept").assert_holds(
+        &format!("under the full chain, with the losses {:?}", report.losses()),
+        named,
+    );
     assert_eq!(Vec::from_iter(report.roots()), [&chain.name]);
 }
 

@@ -59,6 +59,8 @@ int main(int argc, char **argv)
 
 	MUST(argc == 4);
 	stop_randomising(argv);
+	/* The first reading of a clock may map its device, and so move all later libraries. */
+	tell("started", now());
 	libraries = argv + 2;
 	return run_mode(modes, argc, argv);
 }

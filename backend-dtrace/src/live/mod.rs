@@ -201,8 +201,10 @@ impl<M: Machine> Live<M> {
             Purpose::Asleep(_) => Stacks::default(),
         };
         let is_exiting = stacks.has_kernel_frame(&["exit1$"]);
-        // Such a thread has lost its memory, and has only the address of its last system call.
-        if !(stack.is_leaf_alone() && (is_exiting || stacks.has_kernel_frame(&["kern_execve"]))) {
+        // A thread that has lost its memory has only the address of its last system call, and a new one only that of
+        // its first instruction. Neither has a user stack.
+        let has_none = is_exiting || stacks.has_kernel_frame(&["kern_execve", "fork_exit$"]);
+        if !(stack.is_leaf_alone() && has_none) {
             let mappings = &mut self.places.namer.code.mappings;
             let time = self.changes.time_of(pid, image, is_exiting, mappings);
             let moment = Moment { pid, tid, time };

@@ -125,6 +125,12 @@ fn a_child_that_has_gone_has_its_old_parents_code() {
 }
 
 #[test]
+fn a_thread_that_has_yet_to_start_has_no_user_stack() {
+    let new = wait(OLD, 0, 5).replace("#user", "kernel`fork_exit+0x7e\n#user");
+    assert_named(&[&new], &[("fork_exit", 5)]);
+}
+
+#[test]
 fn a_snapshot_that_may_show_a_later_program_is_not_used() {
     let exec = format!("#exec {OLD} 0 1 1");
     assert_named(&[&wait(OLD, 0, 5), &exec], &[("[truncated]", 5)]);

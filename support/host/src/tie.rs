@@ -58,11 +58,11 @@ pub fn signal_group(child: &Child, signal: i32) {
     unsafe { libc::killpg(child.id() as i32, signal) };
 }
 
-/// Gives a child more of the CPU than busy processes get, if xprof is allowed to.
-pub fn hasten(child: &Child) {
+/// Gives a process more of the CPU than busy ones get, if xprof is allowed to. On Linux only its main thread gets that.
+pub fn hasten(pid: u32) {
     const NICENESS: i32 = -15;
     // SAFETY: no memory is passed.
-    unsafe { libc::setpriority(libc::PRIO_PROCESS, child.id() as _, NICENESS) };
+    unsafe { libc::setpriority(libc::PRIO_PROCESS, pid as _, NICENESS) };
 }
 
 #[cfg(test)]

@@ -17,6 +17,7 @@ use crate::lines;
 const MOST_UNREAD: usize = 100_000;
 /// How long a tracer gets to take its probes out before it is killed, and then to die.
 const GRACE: Duration = Duration::from_secs(3);
+const FILLING_TIME: Duration = Duration::from_millis(5);
 const LOOK_EVERY: Duration = Duration::from_millis(5);
 
 pub fn find(name: &str) -> Option<PathBuf> {
@@ -63,12 +64,30 @@ pub struct Tracer {
     script: Option<NamedTempFile>,
 }
 
+/// A pipe that is left to fill for a moment after a short read. FreeBSD's dtrace writes each frame by itself, and
+/// waking a reader for every one would cost it more than all its other work.
+struct Batched<R> {
+    pipe: R,
+    was_short: bool,
+}
+
+impl<R: Read> Read for Batched<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        if self.was_short {
+            thread::sleep(FILLING_TIME);
+        }
+        let length = self.pipe.read(buffer)?;
+        self.was_short = length < buffer.len() / 2;
+        Ok(length)
+    }
+}
+
 fn forward(
     pipe: Option<impl Read + Send + 'static>,
     event: fn(String) -> Event,
     events: SyncSender<Event>,
 ) -> io::Result<()> {
-    let pipe = pipe.ok_or(io::ErrorKind::BrokenPipe)?;
+    let pipe = Batched { pipe: pipe.ok_or(io::ErrorKind::BrokenPipe)?, was_short: false };
     let send =
         move || lines(pipe).map_while(Result::ok).all(|line| events.send(event(line)).is_ok());
     thread::Builder::new().spawn(send).map(drop)
@@ -115,7 +134,7 @@ impl Tracer {
     /// It also gets priority. The kernel aborts a DTrace that a busy target keeps from reading its buffers for 30 s.
     pub fn is_armed(&mut self, patience: Duration) {
         if self.ending.is_none() {
-            hasten(&self.child);
+            hasten(self.pid());
         }
         (self.script, self.patience) = (None, patience);
     }

@@ -207,6 +207,7 @@ enum state {
 	STATE_LOCK,	/* not split at the wake-up */
 	STATE_UNKNOWN,	/* a switch was missed, so the thread did either */
 	STATE_CPU_TIME, /* in `counts`: nanoseconds rather than samples */
+	STATE_ENDED,	/* in `counts`, for a timeline: when the thread ended or left the target */
 	/* In the keys of the rest, `cause` is the id of a listener. */
 	STATE_ACCEPTED,
 	STATE_UNACCEPTED,
@@ -713,7 +714,7 @@ struct count_record {
 	u64 amount;
 };
 
-/* For the timeline. It is sent instead of being added to the totals. */
+/* A wait or a sample for the timeline, or the rest of a wait that a seam has cut. It is sent instead of being added to the totals. */
 struct single_wait_record {
 	u64 kind;
 	struct key key;

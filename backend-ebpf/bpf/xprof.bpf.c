@@ -8,6 +8,13 @@
 
 char LICENSE[] SEC("license") = "Dual MIT/GPL";
 
+/* False if there is no room for it. */
+INLINE bool send_sample(struct scratch *s, struct key *key, u64 now)
+{
+	s->single = (struct single_wait_record){ RECORD_SINGLE_WAIT, *key, .start = now };
+	return send(&s->single, sizeof(s->single), ROOM_REPEATED_COPY, false);
+}
+
 INLINE int take_sample(void *context, struct task_struct *task)
 {
 	u64 now = 0;
@@ -39,7 +46,7 @@ INLINE int take_sample(void *context, struct task_struct *task)
 	if (server)
 		key.cause = own_server_state(s, task, thread, server, now);
 	if (!watches(WATCH_ACCEPTORS))
-		return add_count(&key, 1);
+		return watches(WATCH_TIMELINE) && send_sample(s, &key, now) ? 0 : add_count(&key, 1);
 	key.state = STATE_CHARGE_SAMPLE;
 	weigh_sample(task, &key);
 	/* Charges leave a ticket unspent, since each listener needs it. */

@@ -25,7 +25,7 @@ pub struct Ledger {
     pub too_short: Tally,
     /// The CPU time, since their last switch, of the threads that run at the window's end.
     pub still_running: Nanos,
-    /// Single waits, which are in `accounts` too.
+    /// Single waits and samples, which are in `accounts` too. Without a timeline, only waits that a seam has cut.
     pub waits: Vec<Wait<Account>>,
     /// The lengths of the longest so far, including those that have gone into snapshots. None without a timeline.
     pub longest: Option<Timeline<()>>,
@@ -100,23 +100,25 @@ impl Ledger {
     }
 
     /// `given` is the part of it that is booked under other wakers.
-    fn add_wait(&mut self, account: Account, start: Nanos, length: Nanos, given: Nanos) {
-        if length > Nanos::ZERO {
-            self.add_timed(
-                account,
-                start,
-                &Tally { total_ns: length - given, ..single_wait(length) },
+    fn add_wait(&mut self, wait: Wait<Account>, given: Nanos, is_cut: bool) {
+        if wait.length > Nanos::ZERO {
+            self.add(
+                wait.account,
+                &Tally { total_ns: wait.length - given, ..single_wait(wait.length) },
             );
+            self.keep_single(wait, is_cut);
         }
     }
 
-    fn add_timed(&mut self, account: Account, start: Nanos, wait: &Tally) {
-        self.add(account, wait);
-        let length = wait.max_ns;
-        if let Some(longest) = self.longest.as_mut().filter(|it| length >= it.threshold()) {
-            longest.add(Wait { length, start, account: () });
-            self.waits.push(Wait { length, start, account });
+    fn keep_single(&mut self, wait @ Wait { length, start, .. }: Wait<Account>, is_cut: bool) {
+        match &mut self.longest {
+            Some(longest) if length >= longest.threshold() => {
+                longest.add(Wait { length, start, account: () })
+            }
+            None if is_cut => {}
+            _ => return,
         }
+        self.waits.push(wait);
     }
 
     pub fn add_waits(&mut self, account: Account, totals: &wait_totals) {
@@ -124,9 +126,17 @@ impl Ledger {
         self.add(runnable(account), &tally_of(&totals.runnable));
     }
 
-    pub fn add_single(&mut self, account: Account, wait: &single_wait_record) {
-        self.add_wait(account, Nanos(wait.start), Nanos(wait.asleep), Nanos(wait.given));
-        self.add_wait(runnable(account), Nanos(wait.woken_at), Nanos(wait.runnable), Nanos::ZERO);
+    /// Without a timeline the probes send only the waits that begin at a seam.
+    pub fn add_single(&mut self, account: Account, record: &single_wait_record) {
+        let part =
+            |account, start, length| Wait { length: Nanos(length), start: Nanos(start), account };
+        if account.state == abi::STATE_ON_CPU {
+            self.add_count(account, 1);
+            return self.waits.push(part(account, record.start, 0));
+        }
+        self.add_wait(part(account, record.start, record.asleep), Nanos(record.given), true);
+        let rest = part(runnable(account), record.woken_at, record.runnable);
+        self.add_wait(rest, Nanos::ZERO, record.asleep == 0);
     }
 
     /// False if it is too short to report. `latency` is None if it is not known.
@@ -142,7 +152,10 @@ impl Ledger {
                 self.too_short.merge(&Tally::untimed(1, length));
                 return false;
             }
-            Some(length) => self.add_timed(account, start, &Tally::of(length)),
+            Some(length) => {
+                self.add(account, &Tally::of(length));
+                self.keep_single(Wait { length, start, account }, false);
+            }
             None => self.add(account, &Tally::untimed(1, Nanos::ZERO)),
         }
         true
@@ -244,7 +257,8 @@ impl Ledger {
                     let shares =
                         shares::divide(history, key.waker, [from, from + length], throttled);
                     let blamed = |waker| glossary.peek(&key { waker, ..key });
-                    self.add_wait(blamed(shares[0].0), from, length, length - shares[0].1);
+                    let wait = Wait { length, start: from, account: blamed(shares[0].0) };
+                    self.add_wait(wait, length - shares[0].1, is_cut);
                     shares[1..].iter().for_each(|&(waker, time)| {
                         self.add(blamed(waker), &Tally::untimed(0, time))
                     });

@@ -172,11 +172,13 @@ impl Probes {
         let btf = self.btf.get().map_err(failure(&action))?;
         program.load(tracepoint, btf).map_err(failure(&action))?;
         program.attach().map_err(failure(&action))?;
+        log::debug!("{name} is attached to the tracepoint {tracepoint}");
         Ok(())
     }
 
     /// Attaches the program `name` to the entry or the exit of a kernel function.
     pub fn hook_function(&mut self, name: &str, function: &str) -> Result<(), ProgramError> {
+        log::debug!("attaching {name} to the kernel's {function}");
         match self.ebpf.program_mut(name) {
             Some(Program::FEntry(program)) => {
                 program.load(function, self.btf.get()?).and_then(|()| program.attach()).map(drop)

@@ -2,8 +2,9 @@
 
 use xprof_formats::Comparison;
 
+use crate::input::Reader;
 use crate::output::Outputs;
-use crate::{Error, args, input, message};
+use crate::{Error, args, message};
 
 const GREW_TOO_MUCH: u8 = 3;
 
@@ -11,8 +12,8 @@ pub fn run(options: &args::Diff) -> Result<u8, Error> {
     let outputs = Outputs::for_diff(&options.output)?;
     outputs.check()?;
     let paths = [&*options.before, &*options.after];
-    let loaded: Vec<_> =
-        input::load(&paths, &options.reading, &Default::default())?.collect::<Result<_, _>>()?;
+    let mut reader = Reader::new(&paths, &options.reading, &Default::default())?;
+    let loaded = [reader.load(&paths[..1])?, reader.load(&paths[1..])?];
     let (names, profiles) =
         ([0, 1].map(|at| &*loaded[at].name), [0, 1].map(|at| &loaded[at].profile));
     let [one, two] = profiles.map(|profile| outputs.view.check_with(profile));
@@ -26,6 +27,6 @@ pub fn run(options: &args::Diff) -> Result<u8, Error> {
     if let Some((growth, limit)) = &growth {
         message::line(&format!("xprof: {growth}, which is above {limit}%"));
     }
-    message::all_but_last(loaded.iter().filter_map(|it| it.flaw.clone()).collect())?;
+    message::all_but_last(loaded.iter().flat_map(|it| it.flaws.clone()).collect())?;
     Ok(growth.map_or(0, |_| GREW_TOO_MUCH))
 }

@@ -38,6 +38,8 @@ impl Queue {
 
 /// None while messages are written directly.
 static QUEUE: Mutex<Option<Queue>> = Mutex::new(None);
+/// What removes the status line that is on the screen, if one is.
+static ERASER: Mutex<String> = Mutex::new(String::new());
 static CHANGED: Condvar = Condvar::new();
 
 fn queue() -> MutexGuard<'static, Option<Queue>> {
@@ -89,8 +91,19 @@ pub fn flush(patience: Duration) {
     }
 }
 
+/// Draws the status line. `eraser` is written before whatever comes next.
+pub fn status(text: &str, eraser: String) {
+    write(text, eraser);
+}
+
 pub fn raw(text: &str) {
+    write(text, String::new());
+}
+
+fn write(text: &str, eraser: String) {
     let mut guard = queue();
+    let mut pending = ERASER.lock().unwrap_or_else(PoisonError::into_inner);
+    let text = std::mem::replace(&mut *pending, eraser) + text;
     match guard.as_mut() {
         Some(queue) if queue.bytes.len() > MOST_QUEUED_BYTES => queue.has_overflowed = true,
         Some(queue) => {
@@ -114,6 +127,29 @@ pub fn all_but_last(mut failures: Vec<Failure>) -> Result<(), Failure> {
     let last = failures.pop();
     failures.iter().for_each(failure);
     last.map_or(Ok(()), Err)
+}
+
+struct DebugLog(Instant);
+
+impl log::Log for DebugLog {
+    fn enabled(&self, _: &log::Metadata) -> bool {
+        true
+    }
+
+    fn log(&self, record: &log::Record) {
+        if record.target().starts_with("xprof") || record.level() <= log::Level::Warn {
+            line(&format!("debug: {:.3} s: {}", self.0.elapsed().as_secs_f64(), record.args()));
+        }
+    }
+
+    fn flush(&self) {}
+}
+
+/// For `-vv`: xprof's own steps, and the warnings of the crates that it uses.
+pub fn start_debug_log() {
+    if log::set_logger(Box::leak(Box::new(DebugLog(Instant::now())))).is_ok() {
+        log::set_max_level(log::LevelFilter::Debug);
+    }
 }
 
 /// A word as a shell would need it.

@@ -5,7 +5,7 @@ use std::process::ExitCode;
 use clap::Parser;
 use xprof_core::Failure;
 
-use crate::args::{Arguments, Task};
+use crate::args::{Arguments, Task, with_joined_pids};
 use crate::{diff, doctor, manual, message, module, report, script};
 
 pub const FAILED: u8 = 1;
@@ -42,7 +42,10 @@ pub fn no_resources(action: &str, error: &std::io::Error) -> Failure {
 
 /// The whole of the `xprof` program, and no part of the library.
 pub fn main() -> ExitCode {
-    let task = Arguments::parse().task;
+    let task = Arguments::parse_from(with_joined_pids(std::env::args_os())).task;
+    if task.output().is_some_and(|output| output.verbose > 1) {
+        message::start_debug_log();
+    }
     let launches = matches!(&task, Task::Trace(it) if !it.options().target.command.is_empty());
     let outcome = match task {
         Task::Trace(_) | Task::Doctor { .. } if cfg!(target_os = "macos") => {

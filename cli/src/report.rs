@@ -1,32 +1,32 @@
 //! `xprof report`.
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
-use xprof_analysis::Merger;
-use xprof_host::memory;
-
-use crate::input::Loaded;
+use crate::input::{Loaded, Reader};
 use crate::output::Outputs;
-use crate::{Error, args, input, message};
+use crate::{Error, args, message};
+
+/// More files than this are not written out in a suggested command.
+const MOST_NAMED_FILES: usize = 2;
 
 pub fn run(args::Report { files, tags, reading, output }: &args::Report) -> Result<u8, Error> {
-    let outputs = Outputs::for_report(output)?;
+    let mut outputs = Outputs::for_report(output)?;
     outputs.check()?;
     let paths = Vec::from_iter(files.iter().map(PathBuf::as_path));
-    let (mut merger, mut flaws) = (None::<Merger>, Vec::new());
-    for loaded in input::load(&paths, reading, tags)? {
-        let Loaded { name, profile, flaw } = loaded?;
-        flaws.extend(flaw);
-        match &mut merger {
-            Some(merger) => merger.add(&name, &profile)?,
-            None => merger = Some(Merger::new(&name, profile, memory::budget().profile())),
-        }
-    }
-    let profile =
-        merger.ok_or_else(|| Error::usage("there is nothing to report", "name a file"))?.finish();
+    let Loaded { profile, flaws, intervals, .. } =
+        Reader::new(&paths, reading, tags)?.load(&paths)?;
     if let Some(note) = outputs.view.check_with(&profile)? {
         message::line(&format!("note: {note}"));
     }
+    let name = |path: &&Path| match path.to_string_lossy() {
+        name if name == "-" => "FILE".into(),
+        name if name.starts_with('-') => message::quoted(&format!("./{name}")),
+        name => message::quoted(&name),
+    };
+    let names = Vec::from_iter(paths.iter().map(name));
+    outputs.view.saved_as =
+        Some(if names.len() > MOST_NAMED_FILES { "FILE..".into() } else { names.join(" ") });
+    outputs.view.intervals = intervals;
     outputs.write(&profile, &[])?;
     message::all_but_last(flaws)?;
     Ok(0)

@@ -17,7 +17,7 @@ pub struct StatusLine {
     /// A launched command, or `--events`, writes to the terminal too. Then the line keeps to the right edge and
     /// leaves the cursor where it was, so that the command's output and prompts stay readable.
     shares_terminal: bool,
-    drawn: Option<(Instant, usize)>,
+    drawn: Option<Instant>,
 }
 
 fn columns() -> usize {
@@ -32,9 +32,9 @@ impl StatusLine {
     }
 
     pub fn update(&mut self, progress: &Progress) {
-        let due = self.drawn.map_or(progress.elapsed >= REDRAW_EVERY.into(), |(at, _)| {
-            at.elapsed() >= REDRAW_EVERY
-        });
+        let due = self
+            .drawn
+            .map_or(progress.elapsed >= REDRAW_EVERY.into(), |at| at.elapsed() >= REDRAW_EVERY);
         if due && !message::is_behind() {
             let seconds = Duration::from(progress.elapsed).as_secs_f64();
             let Progress { threads, stacks, lost, .. } = progress;
@@ -48,21 +48,24 @@ impl StatusLine {
         }
         let room = columns().saturating_sub(1);
         let text: String = text.chars().take(room).collect();
-        let width = text.len().max(self.drawn.map_or(0, |(_, width)| width)).min(room);
-        message::raw(&match self.shares_terminal {
+        let (line, eraser) = match self.shares_terminal {
             true => {
-                format!("{SAVE_CURSOR}\x1b[{}G{text:>width$}{RESTORE_CURSOR}", room - width + 1)
+                let column = room - text.len().min(room) + 1;
+                let at_edge =
+                    |text: &str| format!("{SAVE_CURSOR}\x1b[{column}G{text}{RESTORE_CURSOR}");
+                (at_edge(&text), at_edge(CLEAR_TO_END))
             }
-            false => format!("\r{CLEAR_TO_END}{text}"),
-        });
-        self.drawn = Some((Instant::now(), width));
+            false => (format!("\r{text}"), format!("\r{CLEAR_TO_END}")),
+        };
+        message::status(&line, eraser);
+        self.drawn = Some(Instant::now());
     }
 }
 
 impl Drop for StatusLine {
     fn drop(&mut self) {
         if self.drawn.is_some() {
-            self.show("");
+            message::raw("");
         }
     }
 }

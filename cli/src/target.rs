@@ -6,8 +6,8 @@ use std::os::unix::ffi::OsStrExt;
 use xprof_core::{Binary, Failure, Pid, Target, Tid, Tree};
 use xprof_host::{binary, process};
 
-use crate::args::Selection;
-use crate::{Error, USAGE, message};
+use crate::args::{Selection, Tracing};
+use crate::{Error, USAGE, command, message};
 
 /// A launched command's pid is added to the tree once it has one.
 pub fn resolve(selection: &Selection) -> Result<Target, Error> {
@@ -23,6 +23,25 @@ pub fn resolve(selection: &Selection) -> Result<Target, Error> {
         cgroup: selection.cgroup.clone(),
         programs: Vec::new(),
     })
+}
+
+/// The words that would trace the same target again, for as long.
+pub fn selection(Tracing { target, duration, .. }: &Tracing) -> String {
+    let option =
+        |name, value: &OsStr| format!("--{name} {}", message::quoted(&value.to_string_lossy()));
+    let pids = Vec::from_iter(target.pid.iter().map(u32::to_string)).join(",");
+    let words = [
+        duration.map(|it| {
+            format!("-d {}", humantime::format_duration(it.into()).to_string().replace(' ', ""))
+        }),
+        (!pids.is_empty()).then(|| option("pid", pids.as_ref())),
+        target.exec.as_deref().map(|name| option("exec", name)),
+        target.binary.as_deref().map(|name| option("binary", name)),
+        target.cgroup.as_deref().map(|path| option("cgroup", path.as_os_str())),
+        target.no_children.then(|| "--no-children".into()),
+        (!target.command.is_empty()).then(|| format!("-- {}", command::shown(&target.command))),
+    ];
+    Vec::from_iter(words.into_iter().flatten()).join(" ")
 }
 
 pub fn check_no_children(selection: &Selection) -> Result<(), Error> {

@@ -14,7 +14,7 @@ use crate::naming::Finisher;
 use crate::output::{Intervals, Outputs};
 use crate::program::no_resources;
 use crate::status_line::StatusLine;
-use crate::{Error, USAGE, backends, message, plan};
+use crate::{Error, USAGE, backends, message, plan, target};
 
 /// The longest that a command's end goes unnoticed.
 const TICK: Duration = Duration::from_millis(20);
@@ -24,11 +24,19 @@ enum Destination {
     Intervals(Box<Intervals>),
 }
 
+/// What only the command line knows of the target.
+struct Subject {
+    in_words: String,
+    /// The options that select it.
+    selection: String,
+}
+
 /// A trace whose window is open.
 struct Session {
     capture: Box<dyn Capture>,
-    /// The target, in words.
-    subject: String,
+    subject: Subject,
+    /// If a command was launched: how long it may run before `-d` ends the window.
+    longest_command: Option<Nanos>,
     events: Option<Events>,
     destination: Destination,
     /// xprof's own CPU time as the window or the interval began, and what starting took if that is yet to be told.
@@ -60,6 +68,7 @@ pub fn run(traced: &Traced) -> Result<u8, Error> {
         }
     };
     let opening = format!("tracing {} of {subject} {}", request.plan.quantity(), until(&request));
+    let subject = Subject { in_words: subject, selection: target::selection(options) };
     let hint = launch_hint(&options.target, request.plan.name());
     let as_json = options.output.format == Some(Form::JsonLines);
     let events = traced.events().then(|| Events::start(as_json)).transpose()?;
@@ -70,10 +79,24 @@ pub fn run(traced: &Traced) -> Result<u8, Error> {
             .map_err(|error| no_resources("start a thread", &error))?,
     };
     let shares_terminal = held.is_some() || events.is_some() || request.every.is_some();
+    let longest_command = held.as_ref().map(|_| options.duration.unwrap_or(Nanos::MAX));
+    log::debug!("starting {:?}", request.plan);
     let capture = backend.start(request)?;
+    // A script tracer drops records if a busy target keeps xprof from reading them. The command has been
+    // forked already, and so does not inherit this priority.
+    if backend.name() != "ebpf" {
+        launch::hasten(std::process::id());
+    }
     let cpu_at_start = machine::own_cpu_time();
-    let mut session =
-        Session { capture, subject, events, destination, cpu_at_start, setup_ns: cpu_at_start };
+    let mut session = Session {
+        capture,
+        subject,
+        longest_command,
+        events,
+        destination,
+        cpu_at_start,
+        setup_ns: cpu_at_start,
+    };
 
     message::line(&opening);
     notices.iter().for_each(|notice| message::line(&format!("note: {notice}")));
@@ -88,6 +111,7 @@ pub fn run(traced: &Traced) -> Result<u8, Error> {
     let mut running = held.map(|held| command::release(held, words)).transpose()?;
     let mut status_line = StatusLine::new(shares_terminal);
     session.follow(running.as_mut(), &mut status_line);
+    log::debug!("the window closes");
     session.end(running, status_line, &notices)
 }
 
@@ -142,8 +166,9 @@ fn launch_hint(selection: &Selection, plan: &str) -> String {
 }
 
 /// Adds what only the command line knows.
-fn stamp(profile: &mut Profile, subject: &str, own_ns: Nanos, setup_ns: Nanos) {
-    profile.run.target = subject.into();
+fn stamp(profile: &mut Profile, subject: &Subject, own_ns: Nanos, setup_ns: Nanos) {
+    profile.run.target.clone_from(&subject.in_words);
+    profile.run.selection.clone_from(&subject.selection);
     let cost = profile.run.cost.get_or_insert_default();
     (cost.own_ns, cost.setup_ns) = (own_ns, setup_ns);
 }
@@ -188,6 +213,7 @@ impl Session {
         told: &[String],
     ) -> Result<u8, Error> {
         let cpu_at_end = machine::own_cpu_time();
+        let longest_command = self.longest_command.filter(|_| signals::stop_requested().is_none());
         let captured = self.capture.stop(&signals::hurry_requested);
         self.pass_on();
         self.events.iter().for_each(Events::settle);
@@ -199,10 +225,13 @@ impl Session {
         stamp(&mut profile, &self.subject, cpu_at_end - self.cpu_at_start, setup_ns);
         self.events.iter_mut().for_each(|events| events.account_for(&mut profile));
         drop(status_line);
+        log::debug!("{} samples are named", profile.samples.len());
         memory::return_free();
 
         let written = match self.destination {
             Destination::Report(outputs, mut finisher) => {
+                profile.run.is_whole_command =
+                    longest_command.is_some_and(|it| profile.run.window.length_ns < it);
                 outputs.write(&finisher.finish(profile), told)
             }
             Destination::Intervals(mut intervals) => {

@@ -2,7 +2,9 @@
 
 mod common;
 
-use common::{assert_in_order, assert_refused, fixture, notes_on, on_files, report_of, total};
+use common::{
+    assert_in_order, assert_reads, assert_refused, fixture, notes_on, on_files, report_of, total,
+};
 
 fn merged(texts: &[&str], options: &[&str]) -> String {
     let (status, stdout, stderr) = on_files("report", texts, options);
@@ -61,6 +63,9 @@ fn filters_narrow_each_other() {
         (&["--process", "shop"][..], 19_601),
         (&["--process", "sho"], 0),
         (&["--pid", "20"], 2600),
+        (&["--pid", "10\n20\n"], 19_601),
+        (&["--pid", "10", "20"], 19_601),
+        (&["--state", "io,on-cpu"], 18_001),
         (&["--frame", "^io_schedule$"], 14_000),
         (&["--frame", r"_\[k\]$"], 14_000),
         (&["--frame", r"\[(io|sleep)\]"], 15_600),
@@ -84,6 +89,30 @@ fn a_range_needs_a_timeline_and_tells_what_is_not_in_it() {
 }
 
 #[test]
+fn min_needs_a_timeline_and_state_needs_states() {
+    assert_refused(fixture("v1.json"), &["--min", "1ms"], "--timeline");
+    assert_refused(fixture("v1-lockwait.json"), &["--state", "io"], "which --state needs");
+    let long = report_of(&fixture("v3-convoy.json"), &["--min", "50ms", "--state", "sleep"]);
+    assert!(
+        long.contains(";look_up;")
+            && long.contains(";reindex;usleep;")
+            && !long.contains(";serve;usleep;"),
+        "{long}"
+    );
+}
+
+#[test]
+fn a_range_has_the_cpu_time_of_its_samples() {
+    let build = fixture("v3-build.json");
+    let on_cpu = |range: &[&str]| {
+        total(&report_of(&build, &[&["--state", "on-cpu", "--unit", "count"], range].concat()))
+    };
+    let (early, late) = (on_cpu(&["--to", "200ms"]), on_cpu(&["--from", "200ms"]));
+    assert!(early > 0 && late > 0);
+    assert_eq!(early + late, on_cpu(&[]));
+}
+
+#[test]
 fn inverted_stacks_start_at_their_leaves() {
     let inverted =
         report_of(&fixture("v1.json"), &["--invert", "--group-by", "pid", "--frame", "io_"]);
@@ -100,14 +129,10 @@ fn a_comparison_ranks_by_change() {
     assert_eq!(status, 0);
     let rows = [
         "from 100 to 120: +20.0%",
-        "+35      +35.0%          30          65  grow\n",
-        "-20.0%",
-        "gone\n",
-        "new\n",
-        "a;grow\n",
-        "not scaled",
+        "grow grew by 35, 35.0% of BEFORE's total. gone shrank by 20,",
+        "+35 +35.0% 30 65 grow -20 -20.0% 20 0 gone +5 +5.0% 0 5 new",
     ];
-    assert_in_order(&table, &rows);
+    assert_reads(&table, &rows);
     assert!(!table.contains("keep"));
     let folded = on_files("diff", &[BEFORE, AFTER], &["--format", "folded"]).1;
     assert_eq!(folded, "a;gone 20 0\na;grow 30 65\na;keep 50 50\na;new 0 5\n");
@@ -147,15 +172,44 @@ fn a_longer_window_alone_is_no_change() {
     let wall = fixture("v1.json");
     let twice = merged(&[&wall, &wall], &["--format", "json"]);
     let (status, table, _) = on_files("diff", &[&wall, &twice], &["--fail-above", "0"]);
-    assert!(
-        status == 0
-            && table.contains("from 40.0 ms to 40.0 ms")
-            && table.contains("1.00 s to AFTER's of 2.00 s")
-    );
+    assert_eq!(status, 0);
+    assert_reads(&table, &["The rate went from 40.0 ms to 40.0 ms in each 2.00 s: +0.0%."]);
     assert_eq!(
         on_files("diff", &[&wall, &twice], &["--fail-above", "99", "--normalize", "none"]).0,
         3
     );
+}
+
+#[test]
+fn commands_are_compared_by_their_totals() {
+    let once = fixture("v3-convoy.json");
+    let thrice = merged(&[&once, &once, &once], &["--format", "json"]);
+    let (status, text, _) = on_files("diff", &[&once, &thrice], &["--fail-above", "50"]);
+    assert_eq!(status, 3);
+    assert_reads(&text, &["The total went from", "+200.0%"]);
+}
+
+#[test]
+fn rows_name_the_function_in_which_the_stacks_differ() {
+    let stacks = |cache: u32, billing: u32| {
+        let rpc = "rpc;recv;schedule_[k];[sleep]";
+        format!("app;main;call_cache;{rpc} {cache}\napp;main;call_billing;{rpc} {billing}\n")
+    };
+    let text = on_files("diff", &[&stacks(500, 100), &stacks(100, 500)], &[]).1;
+    assert_reads(
+        &text,
+        &[
+            "call_billing > rpc > recv [sleep] grew by 400",
+            "call_cache > rpc > recv [sleep] shrank by 400",
+        ],
+    );
+}
+
+#[test]
+fn culprits_on_one_side_do_not_turn_a_fall_into_a_rise() {
+    let texts = ["app;main;[sleep] 100\n", "app;main;[sleep];--;post;clerk 40\n"];
+    let folded = on_files("diff", &texts, &["--invert", "--format", "folded"]).1;
+    assert_eq!(folded, "[sleep];main;app 100 40\n");
 }
 
 #[test]

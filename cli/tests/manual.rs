@@ -38,7 +38,7 @@ fn each_option_is_in_the_page_the_completions_and_the_reference() {
         let options =
             help.lines().filter(|line| line.starts_with("  -") || line.starts_with("      --"));
         for option in options.filter_map(|line| {
-            line.split([' ', ',']).find(|word| word.starts_with("--") && *word != "--help")
+            line.split([' ', ',', '.']).find(|word| word.starts_with("--") && *word != "--help")
         }) {
             for text in [&page, &reference].into_iter().chain(&shells) {
                 assert!(text.contains(option), "{command} {option} is not in:\n{text:.200}");

@@ -3,7 +3,7 @@
 
 mod common;
 
-use common::{assert_in_order, report_of, xprof};
+use common::{assert_in_order, assert_reads, report_of, xprof};
 use serde_json::Value;
 
 const V1: &str = include_str!("fixtures/v1.json");
@@ -139,7 +139,7 @@ fn unknown_labels_losses_and_tables_are_tolerated() {
 
 #[test]
 fn the_summary_ranks_states_and_stacks_and_explains_losses() {
-    let summary = report(&["--format", "summary"]);
+    let summary = report(&["--format", "summary", "-v"]);
     assert_in_order(
         &summary,
         &[
@@ -154,7 +154,7 @@ fn the_summary_ranks_states_and_stacks_and_explains_losses() {
         ],
     );
     assert!(!summary.contains('\x1b'));
-    let by_count = report(&["--format", "summary", "--unit", "count"]);
+    let by_count = report(&["--format", "summary", "--unit", "count", "-v"]);
     assert_in_order(&by_count, &["36.4%     4.0 ms", "18.2%    14.0 ms", "9.1%     1.6 ms"]);
 }
 
@@ -171,16 +171,14 @@ fn lock_lines_carry_their_query_wait_event_and_waker() {
 
 #[test]
 fn the_lock_summary_has_tables_by_lock_and_caller() {
-    let row = "2   14.0 ms    7.0 ms    5.0 ms    9.0 ms    5.0 ms    9.0 ms";
-    assert_in_order(
-        &report_of(LOCKS, &["--format", "summary"]),
+    let row = "2 14.0 ms 7.0 ms 5.0 ms 9.0 ms 5.0 ms 9.0 ms";
+    assert_reads(
+        &report_of(LOCKS, &["--format", "summary", "-v"]),
         &[
-            "count     total      mean       min       max       p50       p99  lock\n",
-            &format!("{row}  mutex ledger\n"),
-            "  rwsem mmap_lock (write)\n",
-            "  caller\n",
-            &format!("{row}  pay\n"),
-            "ended by clerk 2\n      user: pthread_mutex_unlock < audit < main",
+            &format!("count total mean min max p50 p99 lock {row} mutex ledger"),
+            "rwsem mmap_lock (write)",
+            &format!("caller {row} pay"),
+            "ended by clerk 2 user: pthread_mutex_unlock < audit < main",
             "900.0 ms left out: idle waiting",
         ],
     );
@@ -199,7 +197,7 @@ fn marks_stand_before_the_listener() {
 #[test]
 fn each_listener_has_a_paragraph() {
     assert_in_order(
-        &report_of(QUEUES, &["--format", "summary"]),
+        &report_of(QUEUES, &["--format", "summary", "-v"]),
         &[
             "\nunix:/run/a;b.sock\n  count 3, mean 500.0 ms, p50 250.",
             ", p90 1.00 s, p99 1.00 s, max 1.00 s\n  peak queue depth 3, backlog 2 (full), overflows 7\n",

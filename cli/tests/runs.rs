@@ -2,7 +2,7 @@
 
 mod common;
 
-use common::{fixture, on_files, report_of};
+use common::{assert_reads, fixture, on_files, report_of};
 use serde_json::Value;
 
 fn parse(text: &str) -> Value {
@@ -15,14 +15,23 @@ fn all_of_it_is_read_shown_and_written_again() {
     let mut migrated = parse(&recording);
     migrated["version"] = 3.into();
     assert_eq!(parse(&report_of(&recording, &["--format", "json"])), migrated);
-    let summary = report_of(&recording, &["--format", "summary"]);
-    for part in [
-        "\nTags: service=shop, zone=a\n",
-        "\nNames are missing in /opt/shop (build id ",
-        "\nSampled for --overhead 2%: ",
-        "\nCost: ",
-    ] {
-        assert!(summary.contains(part), "{part} is not in:\n{summary}");
+    let summary = report_of(&recording, &["--format", "summary", "-v"]);
+    assert_reads(
+        &summary,
+        &[
+            "Tags: service=shop, zone=a",
+            "Names are missing in /opt/shop (build id ",
+            "Sampled for --overhead 2%: ",
+            "Cost: ",
+        ],
+    );
+}
+
+#[test]
+fn the_times_of_threads_and_samples_are_written_again() {
+    for recording in ["v3-build.json", "v3-convoy.json"].map(fixture) {
+        assert!(recording.contains("\"end_ns\"") && recording.contains("\"cpu_timeline\""));
+        assert_eq!(parse(&report_of(&recording, &["--format", "json"])), parse(&recording));
     }
 }
 

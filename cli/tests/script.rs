@@ -4,7 +4,7 @@
 
 mod common;
 
-use common::{assert_in_order, assert_survives_mail, report_of, xprof};
+use common::{assert_in_order, assert_reads, assert_survives_mail, report_of, xprof};
 
 const LINUX: &str = include_str!("fixtures/dtrace-1-linux-wall.txt");
 const OFFCPU: &str = include_str!("fixtures/dtrace-1-freebsd-offcpu.txt");
@@ -66,19 +66,18 @@ fn freebsds_states_and_wait_messages() {
 
 #[test]
 fn freebsds_locks_and_their_callers() {
-    let summary = report_of(LOCKS, &["--format", "summary", "--group-by", "lock,caller"]);
-    assert_in_order(
+    let summary =
+        report_of(LOCKS, &["--format", "summary", "--group-by", "lock,caller", "--top", "9"]);
+    assert_reads(
         &summary,
         &[
-            "400.0 ms  lockmgr ufs (read), vfs_lookup_[k]\n",
-            "301.0 ms  semaphore, take\n",
-            "2    8.0 ms",
-            "Lock:transactionid, heap_update\n",
-            "3  900.0 µs",
-            "LWLock:?, GetSnapshotData\n",
-            "mutex 0x802000008, book\n",
-            "sx vm map (user) (write), _vm_map_lock_[k]\n",
-            "mutex so_rcv, soreceive_[k]\n\n",
+            "400.0 ms lockmgr ufs (read), vfs_lookup_[k] 1 301.0 ms",
+            "301.0 ms semaphore, take 2 8.0 ms",
+            "Lock:transactionid, heap_update 3 900.0 µs",
+            "LWLock:?, GetSnapshotData",
+            "mutex 0x802000008, book",
+            "sx vm map (user) (write), _vm_map_lock_[k]",
+            "mutex so_rcv, soreceive_[k] count total",
             "5.0 ms left out: idle waiting",
         ],
     );
@@ -205,7 +204,7 @@ fn a_full_queue_fits_its_histogram_and_filters_apply_to_all_records() {
         10_000 * (10u64.pow(14) + 200_000_000)
     );
     let summary = report_of(&capture(QUEUES, &records), &["--format", "summary"]);
-    assert_in_order(
+    assert_reads(
         &summary,
         &["count 10000, mean 200.0 ms", "140 ns left out", "may be there twice"],
     );

@@ -31,13 +31,20 @@ pub struct Subject {
 /// A subject, and what is wrong with its stack if anything is.
 pub type Flawed = (Subject, Option<LossKind>);
 
+/// What is learnt of a thread over time, and so is no part of its key.
+#[derive(Clone, Default)]
+struct Later {
+    counts: Merged,
+    title: String,
+    end: Nanos,
+}
+
 #[derive(Clone, Default)]
 pub struct ProfileBuilder {
     modules: IndexSet<Module>,
     frames: IndexSet<Frame>,
     stacks: SequenceSet<FrameId>,
-    /// The counts of merged threads are no part of the key, so that they add up. Nor is the title, which may come late.
-    threads: IndexMap<Thread, (Merged, String), RandomState>,
+    threads: IndexMap<Thread, Later, RandomState>,
     queries: IndexSet<String>,
     objects: IndexSet<String>,
     samples: Vec<Sample>,
@@ -95,15 +102,20 @@ impl ProfileBuilder {
 
     pub fn thread(&mut self, mut thread: Thread) -> ThreadId {
         let counts = thread.merged.as_mut().map(std::mem::take).unwrap_or_default();
-        let title = std::mem::take(&mut thread.title);
+        let (title, end) = (std::mem::take(&mut thread.title), std::mem::take(&mut thread.end));
         let entry = self.threads.entry(thread);
         let id = ThreadId(entry.index() as u32);
         let known = entry.or_default();
-        known.0 += counts;
+        known.counts += counts;
+        known.end = known.end.max(end);
         if !title.is_empty() {
-            known.1 = title;
+            known.title = title;
         }
         id
+    }
+
+    pub fn end_thread(&mut self, id: ThreadId, end: Nanos) {
+        self.threads[id.0 as usize].end = end;
     }
 
     pub fn query(&mut self, text: String) -> QueryId {
@@ -191,15 +203,20 @@ impl ProfileBuilder {
     pub fn bytes(&self) -> usize {
         self.frames.iter().map(Frame::bytes).sum::<usize>()
             + self.stacks.lists.bytes()
-            + self.threads.iter().map(|(thread, more)| thread.bytes() + more.1.len()).sum::<usize>()
+            + self
+                .threads
+                .iter()
+                .map(|(thread, more)| thread.bytes() + more.title.len())
+                .sum::<usize>()
             + self.queries.iter().chain(&self.objects).map(String::len).sum::<usize>()
             + self.samples.iter().map(Sample::bytes).sum::<usize>()
     }
 
     pub fn finish(mut self, run: Run) -> Profile {
         self.timeline.sort_unstable_by_key(|&SingleWait(sample, start, _)| (start, sample));
-        let thread = |(thread, (counts, title)): (Thread, _)| Thread {
+        let thread = |(thread, Later { counts, title, end }): (Thread, _)| Thread {
             title,
+            end,
             merged: thread.merged.map(|_| counts),
             ..thread
         };

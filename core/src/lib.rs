@@ -44,5 +44,5 @@ pub use run::{Host, Run, Walks, Window};
 pub use sequences::Sequences;
 pub use tally::{Bucket, Tally, percentile};
 pub use target::{Binary, LINUX_NAME_BYTES, Target, Tree};
-pub use timeline::{Span, TimeRange, Timeline, Wait};
+pub use timeline::{SampleTimes, Span, TimeRange, Timeline, Wait};
 pub use units::{Nanos, Pid, Tid, counted, divide};

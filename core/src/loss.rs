@@ -270,7 +270,7 @@ impl LossKind {
             ),
             Self::Timeless => (
                 "left out: time that is not in the timeline, so that no range can place it",
-                "CPU time never is; to see it, trace just the period in question",
+                "the timeline has the longest waits, and on eBPF the samples of wall; trace for less time",
             ),
             Self::ProbeError => (
                 "times a probe failed, and its event was left out",

@@ -30,7 +30,7 @@ pub struct Profile {
     /// What waits were for. Each starts with its kind, as `file /srv/journal` does.
     pub objects: Vec<String>,
     pub samples: Vec<Sample>,
-    /// In order of their starts.
+    /// In order of their starts. Without `--timeline` it has only the waits that a seam has cut.
     pub timeline: Vec<SingleWait>,
     pub listeners: Vec<Listener>,
     pub holds: Vec<Hold>,
@@ -55,6 +55,8 @@ pub struct Thread {
     /// tell. These tell apart the holders of a reused id.
     pub process_start: Nanos,
     pub start: Nanos,
+    /// When it ended or left the target, if a timeline saw that. Otherwise zero.
+    pub end: Nanos,
     /// Set if the entry stands for many ended threads. Its tid is then 0, and so is its pid if their
     /// processes have ended too.
     pub merged: Option<Merged>,
@@ -98,6 +100,13 @@ pub struct Sample {
     pub tally: Tally,
 }
 
+impl Sample {
+    /// Under `accept-latency --blame`: what the accepting thread did while the connections waited.
+    pub fn handler(&self) -> Option<&Waker> {
+        self.context.waker.as_deref().filter(|_| matches!(self.label, Label::Listener(_)))
+    }
+}
+
 /// What else is known of a sample's events.
 #[derive(Clone, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Context {
@@ -117,7 +126,8 @@ pub struct Context {
     pub never_accepted: bool,
 }
 
-/// `SingleWait(sample, start, length)`: one of the sample's waits, from the window's start.
+/// `SingleWait(sample, start, length)`: one of the sample's waits, from the window's start. For an on-CPU
+/// sample it is one hit, and its length is the CPU time that the hit stands for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct SingleWait(pub SampleId, pub Nanos, pub Nanos);
 
@@ -204,6 +214,10 @@ impl Profile {
 
     pub fn thread_of(&self, sample: &Sample) -> Option<&Thread> {
         sample.thread.map(|id| &self.threads[id.0 as usize])
+    }
+
+    pub fn sample(&self, id: SampleId) -> &Sample {
+        &self.samples[id.0 as usize]
     }
 
     pub fn total(&self) -> Nanos {

@@ -48,6 +48,27 @@ impl Tally {
             }
         }
     }
+
+    /// Takes one event of this length out of all but the total. False if no bucket has such an event.
+    /// An extreme that went with it becomes the bound of the nearest bucket, unless one event is left.
+    pub fn uncount(&mut self, length: Nanos) -> bool {
+        let holds = |it: &Bucket| (it.0..it.1).contains(&length) && it.2 > 0;
+        let Some(at) = self.histogram.iter().position(holds) else { return false };
+        self.count = self.count.saturating_sub(1);
+        self.histogram[at].2 -= 1;
+        self.histogram.retain(|bucket| bucket.2 > 0);
+        let (min, max) = (self.min_ns, self.max_ns);
+        (self.min_ns, self.max_ns) = match self.histogram[..] {
+            [] => (Nanos::ZERO, Nanos::ZERO),
+            [Bucket(_, _, 1)] if length == max => (min, min),
+            [Bucket(_, _, 1)] => (max, max),
+            [first, ..] => {
+                let bound = self.histogram.iter().map(|it| it.1).max().unwrap_or_default();
+                (min.max(first.0), max.min(bound - Nanos(1)))
+            }
+        };
+        true
+    }
 }
 
 /// The length that `percent` of the timed events of all `tallies` do not exceed; None if none was
@@ -111,6 +132,18 @@ mod tests {
         let [p50, p90] = [50.0, 90.0].map(|p| percentile(&[&sum], p).unwrap().0);
         assert!(p50.abs_diff(1100) <= 1100 / 16 && p90.abs_diff(2000) <= 2000 / 16, "{p50} {p90}");
         assert_eq!(Tally::of(Nanos::ZERO).histogram[..], [Bucket(Nanos(0), Nanos(1), 1)]);
+    }
+
+    #[test]
+    fn an_event_can_be_taken_out_again() {
+        let mut sum = Tally::default();
+        [wait(9, 8), wait(70, 64), wait(300, 256)].iter().for_each(|it| sum.merge(it));
+        assert!(!sum.uncount(Nanos(40)) && sum.uncount(Nanos(300)));
+        assert_eq!((sum.count, sum.min_ns, sum.max_ns), (2, Nanos(9), Nanos(127)));
+        let mut two = wait(9, 8);
+        two.merge(&wait(70, 64));
+        assert!(two.uncount(Nanos(70)));
+        assert_eq!(two, Tally { total_ns: Nanos(79), ..wait(9, 8) });
     }
 
     #[test]

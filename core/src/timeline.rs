@@ -1,7 +1,11 @@
-//! Single waits, for `--timeline`. When there are too many, the longest stay.
+//! Single waits and samples, for `--timeline`. When there are too many, the longest waits stay, and
+//! an even choice of the samples.
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
+use std::hash::BuildHasher;
+
+use foldhash::quality::FixedState;
 
 use crate::{Failure, Nanos};
 
@@ -42,7 +46,7 @@ impl TimeRange {
     pub fn needs_times() -> Failure {
         Failure::new(
             "it does not say when each thing happened, which --from and --to need",
-            "trace with --timeline, or give an event trace or perf script output with times",
+            "trace with --timeline or --every, or give an event trace or perf script output with times",
         )
     }
 }
@@ -90,5 +94,41 @@ impl<T: Ord> Timeline<T> {
 
     pub fn into_waits(self) -> impl Iterator<Item = Wait<T>> {
         self.0.into_iter().map(|wait| wait.0)
+    }
+}
+
+/// When on-CPU samples were taken. Each time that there are too many, half of them go, at random.
+pub struct SampleTimes<T> {
+    kept: Vec<(Nanos, T)>,
+    /// One in 2 to this power is kept.
+    thinning: u32,
+}
+
+impl<T> Default for SampleTimes<T> {
+    fn default() -> Self {
+        Self { kept: Vec::new(), thinning: 0 }
+    }
+}
+
+fn survives(time: Nanos, thinning: u32) -> bool {
+    FixedState::default().hash_one(time.0).leading_zeros() >= thinning
+}
+
+impl<T> SampleTimes<T> {
+    pub fn add(&mut self, time: Nanos, account: T) {
+        self.kept.extend(survives(time, self.thinning).then_some((time, account)));
+        if self.kept.len() > MOST_WAITS {
+            self.thinning += 1;
+            self.kept.retain(|it| survives(it.0, self.thinning));
+        }
+    }
+
+    /// Replaces each account, and drops the samples for which `new` gives none.
+    pub fn rekey(&mut self, new: impl Fn(&T) -> Option<T>) {
+        self.kept.retain_mut(|it| new(&it.1).map(|account| it.1 = account).is_some());
+    }
+
+    pub fn into_times(self) -> Vec<(Nanos, T)> {
+        self.kept
     }
 }

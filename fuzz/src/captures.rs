@@ -23,6 +23,11 @@ fn write(profile: &Profile, data: &[u8]) {
         group_by: vec![pick(data, &GroupBy::ALL)],
         invert: pick(data, &[false, true]),
         width: pick(data, &[None, None, None, None, None, Some(1), Some(80)]),
+        is_verbose: pick(
+            data,
+            &[false, false, true, false, true, false, true, false, false, true, true],
+        ),
+        ..View::default()
     };
     let view = if view.check_with(profile).is_ok() { view } else { View::default() };
     let (format, ..) = pick(data, &Format::ALL);

@@ -48,6 +48,25 @@ export async function visit(browser, file, use, { hash = '', ...options } = {}) 
   }
 }
 
+export async function at(page, canvas, part, y) {
+  const { width } = await page.locator(canvas).boundingBox();
+  return { position: { x: part * width, y } };
+}
+
+/** Clicks the box at this part of the width, and gives what the page says of it. */
+export async function clickBox(page, part, depth) {
+  await page.click('#flame', await at(page, '#flame', part, depth * 18 + 9));
+  return page.textContent('#flame-detail');
+}
+
+export function colourAt(page, canvas, { position }) {
+  return page.$eval(canvas, (it, { x, y }) => [...it.getContext('2d').getImageData(x, y, 1, 1).data].slice(0, 3), position);
+}
+
+export function column(page, table, number) {
+  return page.locator(`table[aria-label="${table}"] td:nth-child(${number})`).allTextContents();
+}
+
 /** Folded text of `count` different stacks, 20 to 40 frames deep, that branch as a large program's do. */
 export function manyStacks(count) {
   let seed = 1;

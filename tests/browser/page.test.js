@@ -4,7 +4,7 @@ import assert from 'node:assert/strict';
 import { writeFileSync } from 'node:fs';
 import { join } from 'node:path';
 import { after, test } from 'node:test';
-import { fixture, folder, launch, manyStacks, visit, xprof } from './harness.js';
+import { at, clickBox, colourAt, column, fixture, folder, launch, manyStacks, visit, xprof } from './harness.js';
 
 const browser = await launch();
 after(() => browser.close());
@@ -12,28 +12,11 @@ after(() => browser.close());
 const STACKS = 'app;main;parse;[on-cpu] 600\napp;main;load;read;[io] 300\napp;main;load;nap;[sleep] 100\n';
 const wall = xprof('wall.html', ['report', '-', '--input-unit', 'ms'], STACKS);
 
-async function at(page, canvas, part, y) {
-  const { width } = await page.locator(canvas).boundingBox();
-  return { position: { x: part * width, y } };
-}
-
-/** Clicks the box at this part of the width, and gives what the page says of it. */
-async function clickBox(page, part, depth) {
-  await page.click('#flame', await at(page, '#flame', part, depth * 18 + 9));
-  return page.textContent('#flame-detail');
-}
-
-function colourAt(page, canvas, { position }) {
-  return page.$eval(canvas, (it, { x, y }) => [...it.getContext('2d').getImageData(x, y, 1, 1).data].slice(0, 3), position);
-}
-
-const column = (page, table, number) => page.locator(`table[aria-label="${table}"] td:nth-child(${number})`).allTextContents();
-
 test('the findings say what dominates', () =>
   visit(browser, wall, async (page) => {
     const findings = await page.innerText('#findings');
-    assert.match(findings, /^1\.00 s of wall time\.\n.*60% running on a CPU, 30% waiting for I\/O and 10% asleep/);
-    assert.match(findings, /parse costs the most, with 60%/);
+    assert.match(findings, /^app ran for 600\.0 ms \(60%\) in parse\.\n/);
+    assert.match(findings, /app waited 300\.0 ms \(30%\) for the disk, in load, which called read/);
   }));
 
 test('a click zooms, and a box has the colour of its state', () =>
@@ -106,10 +89,10 @@ test('listeners, histograms and losses, on a narrow screen', () =>
 
 test('the timeline shows every thread blocked on one lock', () =>
   visit(browser, xprof('storm.html', ['report', fixture('captures/kernel-locks/ftrace.txt')]), async (page) => {
-    assert.match(await page.innerText('#findings'), /all 4 threads in the timeline waited for rwsem 0x5bde4b31 at once/);
+    assert.match(await page.innerText('#asides'), /all 4 threads in the timeline waited for rwsem 0x5bde4b31 at once/);
     await page.focus('#timeline');
     for (const key of ['ArrowDown', 'ArrowDown']) await page.keyboard.press(key);
-    assert.match(await page.textContent('#timeline-detail'), /^wl 345: \[lock: rwsem 0x5bde4b31 \(write\)\] for 27\.1 ms from 0 ns\nvm_mmap_pgoff/);
+    assert.match(await page.textContent('#timeline-detail'), /^345 wl at 159\.5 ms: \[lock: rwsem 0x5bde4b31 \(write\)\] for 44\.4 ms from 135\.4 ms\ndo_mprotect_pkey/);
     await page.keyboard.press('+');
     assert.ok(await page.isEnabled('#timeline-reset'));
     await page.keyboard.press('Escape');
@@ -134,7 +117,7 @@ test('the timeline shows a holder, and a drag zooms it', () =>
 test('a comparison is red where it grew, and can show what is gone', () => {
   writeFileSync(join(folder, 'before'), 'a;grow 20\na;gone 80\n');
   return visit(browser, xprof('diff.html', ['diff', join(folder, 'before'), '-'], 'a;grow 120\n'), async (page) => {
-    assert.match(await page.innerText('#findings'), /from 100 to 120: \+20\.0%\.\nThe function grow grew by 100/);
+    assert.match(await page.innerText('#findings'), /from 100 to 120: \+20\.0%\.\ngrow grew by 100/);
     const [red, , blue] = await colourAt(page, '#flame', await at(page, '#flame', 0.9, 2 * 18 + 3));
     assert.ok(red > blue + 100);
     await page.click('#widths');
@@ -161,7 +144,7 @@ test('an empty profile, a very deep one and a large one', async () => {
   });
   await visit(browser, xprof('large.html', ['report', '-'], manyStacks(20000)), async (page) => {
     await page.click('table[aria-label="Functions"] >> xpath=../../button');
-    assert.equal((await column(page, 'Functions', 1)).length, 112);
+    assert.equal((await column(page, 'Functions', 1)).length, 108);
     assert.match(await clickBox(page, 0.5, 1), /100\.0% server$/);
   });
 });

@@ -30,7 +30,7 @@ test('its own format', () =>
 test('folded text', () => assertTable(xprof('wall.folded', ['report', fixture('v1.json')]), ['18,001 (90%)|0 (<0.01%)|main']));
 
 test('trace events of a timeline', () =>
-  assertTable(xprof('held.trace.json', ['report', fixture('v2-import.json')]), ['36.00ms (100%)|36.00ms (100%)|[lock: &mm->mmap_lock] {"stack":"do_brk_[k]"}']));
+  assertTable(xprof('held.trace.json', ['report', fixture('v2-import.json')]), ['36.00ms (100%)|36.00ms (100%)|[lock: &mm->mmap_lock] {"stack":"do_brk"}']));
 
 test('trace events of stacks', () =>
   assertTable(xprof('wall.trace.json', ['report', fixture('v1.json')]), ['14.00ms (70%)|14.00ms (70%)|[io] {}']));

@@ -20,6 +20,7 @@ cases![
         the_intervals_add_up_to_the_workloads_clock,
         lock_waits_and_their_blame_cross_seams,
         a_wait_that_a_signal_set_aside_crosses_seams,
+        a_wait_across_seams_merges_into_one,
         min_keeps_long_waits_that_are_cut,
         rare_waits_keep_their_stacks_under_a_budget,
         each_connection_is_in_one_interval,
@@ -125,6 +126,23 @@ fn a_wait_that_a_signal_set_aside_crosses_seams(sandbox: &Sandbox) {
     let (truth, all) = (Truth(outcome.stdout), merged(sandbox, &parts(sandbox), &["--unit", "ns"]));
     truth.bracket("waited").assert_holds("both parts", all.under("[lock: mutex ledger]"));
     truth.bracket("handled").assert_holds("the handler's", all.under("on_signal;..;write"));
+}
+
+fn a_wait_across_seams_merges_into_one(sandbox: &Sandbox) {
+    let xprof = start(sandbox, &["offcpu", "--state", "sleep"], "200ms", &["--", "sleep", "1.5"]);
+    xprof.finish().expect_status(0);
+    assert!(parts(sandbox).len() > 1);
+    let whole = sandbox.xprof(&["report", ".", "--frame", "nanosleep", "--format", "json"]);
+    let whole: Value = serde_json::from_str(&whole.expect_status(0).stdout).unwrap();
+    let sum = |field: &str| -> u64 {
+        whole["samples"]
+            .as_array()
+            .unwrap()
+            .iter()
+            .map(|it| it["tally"][field].as_u64().unwrap())
+            .sum()
+    };
+    assert_eq!((sum("count"), sum("max_ns")), (1, sum("total_ns")));
 }
 
 fn min_keeps_long_waits_that_are_cut(sandbox: &Sandbox) {

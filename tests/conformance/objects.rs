@@ -103,7 +103,7 @@ fn waiting_for_work_is_idle_and_waiting_for_a_reply_is_not(sandbox: &Sandbox) {
     trace.process.await_stdout("stuck");
     trace.process.signal(libc::SIGTERM);
     let new = trace.finish_with(128 + libc::SIGTERM);
-    assert_contains(&new.text(sandbox, "summary"), "\nIdle: ");
+    assert_contains(&new.text(sandbox, "summary"), " Idle, set aside: ");
     assert_only_requests(&new.again(sandbox, &["--unit", "ns", "--no-idle"]));
 }
 
@@ -120,7 +120,7 @@ fn processes_have_titles_without_secrets(sandbox: &Sandbox) {
     old.finish();
     let report = trace.finish();
     let summary = report.text(sandbox, "summary");
-    for row in [&format!("  {pid} sh old.sh\n"), " sh new.sh\n", " sleep 0.05\n"] {
+    for row in [&format!(" {pid} sh old.sh"), " sh new.sh", " sleep 0.05"] {
         assert_contains(&summary, row);
     }
     assert!(!sandbox.read(&report.recording_file).contains("hunter"));

@@ -13,6 +13,8 @@ cases![
     Linux, Root, Able(EarlierStacks):
         a_terminal_gets_a_status_line_a_summary_and_a_recording,
         ctrl_c_on_a_terminal_ends_the_trace_and_the_command;
+    Ebpf, Root: the_status_line_is_erased_before_other_lines;
+    Root: a_slower_command_fails_the_comparison;
     Root: an_empty_trace_still_writes_every_format
 ];
 
@@ -69,7 +71,8 @@ fn a_terminal_gets_a_status_line_a_summary_and_a_recording(sandbox: &Sandbox) {
         "  sleep         1.00 s  100.0%          1     1.00 s",
         "user: read < main < ",
         "Whole stacks: 100.0% of the time. Nothing was lost.",
-        "draw it with: xprof report xprof.json -o flame.svg",
+        "saved xprof.json",
+        "Next: xprof ",
     ] {
         assert_contains(&screen, part);
     }
@@ -83,7 +86,29 @@ fn ctrl_c_on_a_terminal_ends_the_trace_and_the_command(sandbox: &Sandbox) {
     terminal.await_stdout("ready");
     terminal.await_stdout("threads 1");
     terminal.type_in("\x03");
-    assert_contains(&terminal.finish().expect_status(128 + libc::SIGINT).stdout, "Top stacks");
+    assert_contains(&terminal.finish().expect_status(128 + libc::SIGINT).stdout, "Whole stacks");
+}
+
+fn the_status_line_is_erased_before_other_lines(sandbox: &Sandbox) {
+    let hung = sandbox.ready(&[&sandbox.workload("chain"), "1", "wait"]);
+    let mut terminal =
+        on_terminal(sandbox, &["wall", "--pid", &hung.pid(), "--every", "1s", "-d", "60s"]);
+    terminal.await_stdout("wrote ");
+    terminal.type_in("\x03");
+    let screen = terminal.finish().expect_status(0).stdout;
+    for line in screen.lines().filter_map(|line| Some(line.split_once("wrote ")?.0)) {
+        let since_status = line.rsplit_once(", lost ").map(|it| it.1);
+        assert!(since_status.is_none_or(|it| it.contains("\x1b[K")), "{screen:?}");
+    }
+    assert_contains(&screen, ", lost 0");
+}
+
+fn a_slower_command_fails_the_comparison(sandbox: &Sandbox) {
+    for (file, seconds) in [("a.json", "0.1"), ("b.json", "2")] {
+        sandbox.xprof(&["offcpu", "-o", file, "--", "sleep", seconds]).expect_status(0);
+    }
+    let said = sandbox.xprof(&["diff", "a.json", "b.json", "--fail-above", "50"]).expect_status(3);
+    assert_contains(&said.stdout, "The total went from");
 }
 
 fn an_empty_trace_still_writes_every_format(sandbox: &Sandbox) {

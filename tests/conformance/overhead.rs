@@ -2,7 +2,7 @@
 
 use xprof_tests::{
     Bracket, Folded, MS, Report, Sandbox, Truth, assert_contains, assert_near, assert_share, cases,
-    is_emulated,
+    is_emulated, unwrapped,
 };
 
 use crate::totals::{assert_sleeps_are_counted, assert_storm_is_whole, trace_storm};
@@ -128,9 +128,8 @@ fn a_dear_trace_suggests_a_budget(sandbox: &Sandbox) {
     }
     let stacks = report.number("/run/cost/probes/stacks_ns");
     assert!((MS..report.truth.sum("elapsed")).contains(&stacks), "{}", report.stderr);
-    let summary = sandbox.xprof(&["report", &report.recording_file, "--format", "summary"]).stdout;
     assert_contains(
-        &summary,
+        &report.text(sandbox, "summary"),
         report.stderr.lines().find(|line| line.starts_with("Cost: ")).unwrap(),
     );
 }
@@ -144,7 +143,7 @@ fn sampling_survives_merging(sandbox: &Sandbox) {
     assert_eq!(diff.stdout.matches("Sampled for --overhead").count(), 2, "{}", diff.stdout);
     for format in ["summary", "svg", "html"] {
         let words = ["report", &one.recording_file, &two.recording_file, "--format", format];
-        let text = sandbox.xprof(&words).expect_status(0).stdout;
+        let text = unwrapped(&sandbox.xprof(&words).expect_status(0).stdout);
         let said = format!(" of {waits} waits had stacks taken");
         assert!(
             text.contains(if format == "svg" { "stacks were sampled" } else { &said }),

@@ -3,7 +3,7 @@
 
 use std::fs;
 
-use xprof_tests::{Sandbox, assert_contains, cases};
+use xprof_tests::{Sandbox, assert_contains, cases, unwrapped};
 
 cases![Babeltrace: a_folder_gives_waits_holds_and_holders, any_other_folder_is_explained];
 
@@ -68,8 +68,8 @@ fn a_folder_gives_waits_holds_and_holders(sandbox: &Sandbox) {
     let expected = "\"t2\";fault_[k];[lock: &mm->mmap_lock];--;do_brk_[k];\"t1\" 36000\n";
     assert_eq!(report("folded", "-trace"), expected);
     assert_contains(
-        &report("summary", "-trace"),
-        "40.0 ms  &mm->mmap_lock, \"t1\" 1 in do_brk_[k]\n",
+        &unwrapped(&report("summary", "-trace")),
+        "40.0 ms &mm->mmap_lock, \"t1\" 1 in do_brk_[k] ",
     );
     for options in [&[][..], &["--clock-date"]] {
         fs::write(
@@ -83,7 +83,7 @@ fn a_folder_gives_waits_holds_and_holders(sandbox: &Sandbox) {
 
 fn any_other_folder_is_explained(sandbox: &Sandbox) {
     fs::create_dir(sandbox.path("empty")).unwrap();
-    sandbox.xprof(&["report", "empty"]).expect_refusal(1, "must hold a CTF trace");
+    sandbox.xprof(&["report", "empty"]).expect_refusal(1, "or a CTF trace with its metadata");
     sandbox
         .wrapped(&["env", "PATH=/none"], &["report", "empty"])
         .finish()

@@ -70,3 +70,8 @@ pub fn assert_share(what: &str, part: f64, whole: f64, percent: f64) {
 pub fn assert_contains(text: &str, wanted: &str) {
     assert!(text.contains(wanted), "expected {wanted:?} in:\n{text}");
 }
+
+/// A summary's text with one space for each run of white space, so that it does not matter where lines wrap.
+pub fn unwrapped(text: &str) -> String {
+    Vec::from_iter(text.split_whitespace()).join(" ")
+}

@@ -121,7 +121,7 @@ impl Sandbox {
     pub fn start_wrapped(&self, wrapper: &[&str], arguments: &[&str]) -> Trace<'_> {
         let stem = self.unique_name();
         let (folded, json) = (format!("{stem}.folded"), format!("{stem}.json"));
-        let outputs = ["--unit", "ns", "-o", &folded, "-o", &json];
+        let outputs = ["-v", "--unit", "ns", "-o", &folded, "-o", &json];
         let process = self.wrapped(wrapper, &[&arguments[..1], &outputs, &arguments[1..]].concat());
         process.await_stderr("tracing ");
         Trace { process, sandbox: self, stem }
@@ -252,9 +252,11 @@ impl Report {
         assert_eq!(broken.total(), lost, "{losses:?}\n{broken:?}");
     }
 
-    /// The same trace in a format that is not folded text.
+    /// The same trace in a format that is not folded text. A summary has all its details, on one line.
     pub fn text(&self, sandbox: &Sandbox, format: &str) -> String {
-        sandbox.xprof(&["report", &self.recording_file, "--format", format]).expect_status(0).stdout
+        let words = ["report", &self.recording_file, "--format", format, "-v"];
+        let text = sandbox.xprof(&words).expect_status(0).stdout;
+        if format == "summary" { crate::unwrapped(&text) } else { text }
     }
 
     /// The members of each deadlock, or else of each queue behind a holder.

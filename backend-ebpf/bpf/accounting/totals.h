@@ -150,7 +150,7 @@ INLINE bool leave_out_short(u64 ns)
 
 INLINE bool is_seam(u64 time)
 {
-	struct control *shared = config.has_seams && config.min_ns ? get_control() : NULL;
+	struct control *shared = config.has_seams ? get_control() : NULL;
 
 	return shared && (time == shared->seams[0] || time == shared->seams[1]);
 }
@@ -188,7 +188,7 @@ INLINE void commit_wait(struct scratch *s, u64 asleep, u64 woken_at, u64 runnabl
 {
 	struct key *key = &s->waits.key;
 
-	if (watches(WATCH_TIMELINE) && key->user_stack != STACK_SKIPPED) {
+	if ((watches(WATCH_TIMELINE) || is_seam(woken_at - asleep)) && key->user_stack != STACK_SKIPPED) {
 		s->single.kind = RECORD_SINGLE_WAIT;
 		s->single.key = *key;
 		s->single.start = woken_at - asleep;

@@ -128,8 +128,17 @@ GLOBAL long settle_cpu_time(struct thread *thread, u64 until)
 	return ns ? add_count(&key, ns) : 0;
 }
 
+GLOBAL long note_end(u64 thread, u64 time)
+{
+	struct key key = { .thread = thread, .state = STATE_ENDED };
+
+	return add_count(&key, time);
+}
+
 INLINE void untrack(struct task_struct *task, struct thread *thread, u64 until)
 {
+	if (watches(WATCH_TIMELINE))
+		note_end(thread->key.thread, until);
 	settle_cpu_time(thread, until);
 	delete_by_address(&threads, task);
 }

@@ -197,17 +197,18 @@ pub const STATE_STOPPED: state = 5;
 pub const STATE_LOCK: state = 6;
 pub const STATE_UNKNOWN: state = 7;
 pub const STATE_CPU_TIME: state = 8;
-pub const STATE_ACCEPTED: state = 9;
-pub const STATE_UNACCEPTED: state = 10;
-pub const STATE_ACCEPTED_OLD: state = 11;
-pub const STATE_UNACCEPTED_OLD: state = 12;
-pub const STATE_ARRIVED_UNSEEN: state = 13;
-pub const STATE_LEFT_UNSEEN: state = 14;
-pub const STATE_CHARGE_WAITING: state = 15;
-pub const STATE_CHARGE_RUNNING: state = 16;
-pub const STATE_CHARGE_SAMPLE: state = 17;
-pub const STATE_CHARGE_FROM: state = 18;
-pub const STATE_COUNT: state = 19;
+pub const STATE_ENDED: state = 9;
+pub const STATE_ACCEPTED: state = 10;
+pub const STATE_UNACCEPTED: state = 11;
+pub const STATE_ACCEPTED_OLD: state = 12;
+pub const STATE_UNACCEPTED_OLD: state = 13;
+pub const STATE_ARRIVED_UNSEEN: state = 14;
+pub const STATE_LEFT_UNSEEN: state = 15;
+pub const STATE_CHARGE_WAITING: state = 16;
+pub const STATE_CHARGE_RUNNING: state = 17;
+pub const STATE_CHARGE_SAMPLE: state = 18;
+pub const STATE_CHARGE_FROM: state = 19;
+pub const STATE_COUNT: state = 20;
 pub type state = ::std::os::raw::c_uint;
 #[repr(C)]
 #[derive(bytemuck::Pod, bytemuck::Zeroable, Debug, Copy, Clone, Hash, PartialEq, Eq)]
@@ -434,8 +435,8 @@ pub struct counters {
     pub totals_added: u64,
     pub short_waits: u64,
     pub short_ns: u64,
-    pub lost_events: [u64; 19usize],
-    pub lost_amount: [u64; 19usize],
+    pub lost_events: [u64; 20usize],
+    pub lost_amount: [u64; 20usize],
 }
 pub const AWAITS_NOTHING: awaited = 0;
 pub const AWAITS_FUTEX: awaited = 1;

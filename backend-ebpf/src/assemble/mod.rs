@@ -84,21 +84,28 @@ impl Assembler {
             Queues { blames: self.blames, listeners: &listeners, threads, frames, all }.add(queued);
         for (account, tally) in accounts {
             let thread = threads.intern(account.thread, &mut all.profile);
-            if account.state == abi::STATE_CPU_TIME {
-                all.add_cpu_time(thread, tally.total_ns);
-                continue;
-            }
-            match judge.subject(&account, thread, &mut all.profile) {
-                Ok(subject) if account.state == abi::STATE_ON_CPU => {
-                    all.add_samples(subject, tally.count)
+            let sample = match account.state {
+                abi::STATE_CPU_TIME => {
+                    all.add_cpu_time(thread, tally.total_ns);
+                    continue;
                 }
-                Ok(subject) => {
-                    let sample = all.add_waits(subject, &tally);
-                    samples.extend((!ledger.waits.is_empty()).then_some((account, sample)));
+                abi::STATE_ENDED => {
+                    thread.into_iter().for_each(|id| all.profile.end_thread(id, tally.total_ns));
+                    continue;
                 }
-                Err(Omitted::Idle) => all.profile.lose(LossKind::Idle, tally.count, tally.total_ns),
-                Err(Omitted::NotAsked) => {}
-            }
+                state => match judge.subject(&account, thread, &mut all.profile) {
+                    Ok(subject) if state == abi::STATE_ON_CPU => {
+                        all.add_samples(subject, tally.count)
+                    }
+                    Ok(subject) => all.add_waits(subject, &tally),
+                    Err(Omitted::Idle) => {
+                        all.profile.lose(LossKind::Idle, tally.count, tally.total_ns);
+                        continue;
+                    }
+                    Err(Omitted::NotAsked) => continue,
+                },
+            };
+            samples.extend((!ledger.waits.is_empty()).then_some((account, sample)));
         }
         all.profile.lose(LossKind::BelowMinimum, ledger.too_short.count, ledger.too_short.total_ns);
         for Wait { length, start, account } in ledger.waits {

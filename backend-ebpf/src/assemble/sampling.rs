@@ -15,7 +15,8 @@ pub fn describe(accounts: &Accounts, budget_ppm: Budget) -> Sampling {
         let tallies = accounts.iter().filter(|(account, _)| wanted(account));
         tallies.fold((0, Nanos::ZERO), |sum, (_, it)| (sum.0 + it.count, sum.1 + it.total_ns))
     };
-    let (waits, total_ns) = sum(|it| !matches!(it.state, abi::STATE_ON_CPU | abi::STATE_CPU_TIME));
+    let (waits, total_ns) =
+        sum(|it| !matches!(it.state, abi::STATE_ON_CPU | abi::STATE_CPU_TIME | abi::STATE_ENDED));
     let (skipped, skipped_ns) = sum(Account::is_skipped);
     Sampling { budget_ppm, waits, total_ns, skipped, skipped_ns }
 }

@@ -75,7 +75,11 @@ impl EbpfCapture {
         let (stacks_ns, start_unix_us) =
             (Nanos(news.stacks.ns), machine::unix_time(span.start).0 / 1000);
         let run = Run {
-            window: Window { start_unix_us, length_ns: span.end - span.start },
+            window: Window {
+                start_unix_us,
+                start_ns: span.start,
+                length_ns: span.end - span.start,
+            },
             walks: Walks { in_kernel: news.walked, copied: news.copied, hopped: news.hopped },
             cost: Some(Cost {
                 probes: Some(ProbeCost { stacks_ns, timing_ns: Nanos(news.work.ns) - stacks_ns }),

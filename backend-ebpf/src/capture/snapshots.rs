@@ -153,6 +153,10 @@ impl EbpfCapture {
         let is_unfinished = |(id, _): &(u64, _)| !is_last || held.contains(id);
         let unfinished =
             threads.announced.iter().filter(is_unfinished).map(|(_, it)| it.0.identity()).collect();
+        log::debug!(
+            "a snapshot of {} totals and single waits is to be named",
+            snapshot.ledger.len()
+        );
         self.namer.send(Job { snapshot, unfinished, closing });
         inbox.unwinder.renew(&inbox.glossary);
         inbox.servers.renew();

@@ -19,7 +19,7 @@ use crate::assemble::{kernel_locks, sampling};
 use crate::causes::Lock;
 use crate::control::Span;
 use crate::glossary::{Account, SKIPPED};
-use crate::ledger::Ledger;
+use crate::ledger::{Accounts, Ledger};
 
 /// A count and a time for each name.
 pub type Rows = BTreeMap<String, (u64, u64)>;
@@ -39,6 +39,8 @@ pub struct Report {
     pub drawn: Vec<(String, u16, Tally)>,
     /// Each wait's name, start and length, in the order of their starts.
     pub timeline: Vec<(String, u64, u64)>,
+    /// When threads ended.
+    pub ends: Vec<u64>,
 }
 
 impl Report {
@@ -50,11 +52,14 @@ impl Report {
         machine: &Machine,
     ) -> Self {
         let names = Names { reader, machine };
-        let accounts = ledger.accounts.iter();
+        let accounts = ledger.accounts.iter().filter(|it| it.0.state != abi::STATE_ENDED);
         let drawn =
             accounts.map(|(it, tally)| (names.row(it), it.halvings, tally.clone())).collect();
         let mut tallies = BTreeMap::<String, Tally>::new();
-        for (account, tally) in sampling::fill_in(ledger.accounts) {
+        let (ends, accounts): (Accounts, _) =
+            ledger.accounts.into_iter().partition(|it| it.0.state == abi::STATE_ENDED);
+        let ends = ends.values().map(|it| it.total_ns.0).collect();
+        for (account, tally) in sampling::fill_in(accounts) {
             tallies.entry(names.row(&account)).or_default().merge(&tally);
         }
         let mut rows = Rows::new();
@@ -68,7 +73,7 @@ impl Report {
         let mut timeline =
             Vec::from_iter(waits.map(|it| (names.row(&it.account), it.start.0, it.length.0)));
         timeline.sort_by_key(|&(_, start, _)| start);
-        Self { span: span.start.0..span.end.0, rows, tallies, drawn, timeline }
+        Self { span: span.start.0..span.end.0, rows, tallies, drawn, timeline, ends }
     }
 
     /// The report has exactly these rows, each given as its name, count and time.

@@ -29,6 +29,17 @@ fn a_wait_is_divided_whether_it_ends_before_the_cut_or_after() {
 }
 
 #[test]
+fn the_parts_of_a_cut_wait_keep_their_times_without_a_timeline() {
+    let (mut trace, [a]) = with_seam(offcpu(), ["a"]);
+    trace.at(1700).sleep(a, "read");
+    trace.cut_at(2100).assert_timeline(&[("a;read;sleep", 1700, 300)]);
+    trace.at(2200).resume(a);
+    trace.at(2300).sleep(a, "read");
+    trace.at(2400).resume(a);
+    trace.end_at(3000).assert_timeline(&[("a;read;sleep", 2000, 200)]);
+}
+
+#[test]
 fn a_seam_between_the_wakeup_and_the_switch_divides_the_runnable_part() {
     let (mut trace, [a]) = with_seam(offcpu(), ["a"]);
     trace.at(1700).sleep(a, "read");

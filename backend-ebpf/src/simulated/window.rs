@@ -148,6 +148,17 @@ fn the_timeline_has_the_clipped_times() {
 }
 
 #[test]
+fn the_timeline_has_the_times_of_samples_and_of_exits() {
+    let (mut trace, [a, b]) = Trace::opened(wall().timeline(), ["a", "b"]);
+    trace.at(1100).sample(a, "parse");
+    trace.at(1200).sample(a, "print");
+    trace.at(1300).leave(b, Reason::Exit).free(b);
+    let report = trace.end_at(2000);
+    report.assert_timeline(&[("a;parse;sample", 1100, 0), ("a;print;sample", 1200, 0)]);
+    assert_eq!(report.ends, [1300]);
+}
+
+#[test]
 fn a_child_that_is_forked_while_the_probes_are_frozen_joins_the_tree() {
     let mut machine = Machine::default();
     let [root, _stranger] = ["root", "stranger"].map(|name| machine.spawn(name));

@@ -32,6 +32,7 @@ pub const ACCEPT_LATENCY: &str = "Examples:
 
 pub const REPORT: &str = "Examples:
   xprof report xprof.json -o report.html                  a page to share
+  xprof report /var/lib/xprof --from 09:15 --to 09:20     a part of a folder of intervals
   perf script | xprof report - -o cpu.pb.gz               another tool's capture, for pprof
   xprof report a.json b.json --frame '^XLog' --invert     merged, filtered, leaves first
   xprof report xprof.json --debug-dir build -o named.json      names that the server lacked
@@ -40,7 +41,7 @@ pub const REPORT: &str = "Examples:
 pub const DIFF: &str = "Examples:
   xprof diff before.json after.json                       what changed most
   xprof diff before.json after.json -o diff.html          with a differential flame graph
-  xprof diff a.json b.json --normalize none --fail-above 10      two runs of a command, in CI";
+  xprof diff a.json b.json --fail-above 10                two runs of a command, in CI";
 
 pub const SCRIPT: &str = "Example:
   xprof script offcpu --exec find --backend dtrace --os freebsd > offcpu.d

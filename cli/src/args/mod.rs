@@ -1,15 +1,18 @@
 //! The command line.
 
 mod examples;
+mod pids;
 mod reading;
 mod tracing;
 mod values;
 
 use std::path::PathBuf;
 
-use clap::{Args, Parser, Subcommand};
+use clap::{ArgAction, Args, Parser, Subcommand};
+pub use pids::with_joined_pids;
 pub use reading::{Diff, Filter, Reading, Report};
 pub use tracing::{Locks, Queues, Selection, Traced, Tracing, Waits};
+pub use values::Moment;
 use values::{one_of, tag};
 use xprof_dtrace::Os;
 use xprof_formats::{Format, GroupBy, Unit};
@@ -73,6 +76,16 @@ pub enum Task {
     },
 }
 
+impl Task {
+    pub fn output(&self) -> Option<&Output> {
+        match self {
+            Self::Trace(traced) => Some(&traced.options().output),
+            Self::Report(Report { output, .. }) | Self::Diff(Diff { output, .. }) => Some(output),
+            _ => None,
+        }
+    }
+}
+
 #[derive(Args, Default)]
 pub struct Tags {
     /// Put this on the recording, and on each sample of a pprof file. Repeatable
@@ -112,6 +125,13 @@ pub struct Output {
     /// Start stacks at their leaves
     #[arg(long)]
     pub invert: bool,
+    /// Rows in each of the summary's tables [default: 5]
+    #[arg(long, value_name = "N", value_parser = clap::value_parser!(u32).range(1..))]
+    pub top: Option<u32>,
+    /// Also show the largest stacks, all statistics, and the details of cost and unwinding. Twice, also
+    /// write a debug log to stderr
+    #[arg(short, long, action = ArgAction::Count)]
+    pub verbose: u8,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]

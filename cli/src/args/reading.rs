@@ -5,16 +5,16 @@ use std::path::PathBuf;
 use clap::Args;
 use clap::builder::NonEmptyStringValueParser;
 use regex_lite::Regex;
-use xprof_core::Nanos;
+use xprof_core::{Nanos, State};
 use xprof_formats::Normalise;
 use xprof_import::InputUnit;
 
-use super::values::{duration, input_unit, one_of, percentage};
+use super::values::{Moment, duration, input_unit, moment, one_of, percentage};
 use super::{Names, Output, Tags};
 
 #[derive(Args)]
 pub struct Report {
-    /// Recordings, scripts' output, other tools' captures or CTF folders; - is standard input
+    /// Recordings, a folder of them, scripts' output, other tools' captures or CTF folders; - is standard input
     #[arg(default_value = "-", value_name = "FILE")]
     pub files: Vec<PathBuf>,
     #[command(flatten)]
@@ -34,11 +34,12 @@ pub struct Diff {
     pub before: PathBuf,
     /// The same quantity, from the later run
     pub after: PathBuf,
-    /// Scale BEFORE to the length of AFTER's window, to its total, or not at all
-    #[arg(long, alias = "normalise", value_name = "BY", default_value = "window", value_parser = one_of([
+    /// Scale BEFORE to the length of AFTER's window, to its total, or not at all [default: none
+    /// for launched commands, and otherwise window]
+    #[arg(long, alias = "normalise", value_name = "BY", value_parser = one_of([
         ("window", Normalise::Window), ("total", Normalise::Total), ("none", Normalise::None),
     ]))]
-    pub normalize: Normalise,
+    pub normalize: Option<Normalise>,
     /// Exit with 3 if the total, or one function, stack, process, lock, listener or state, grew by
     /// more than this share of BEFORE's total
     #[arg(long, value_name = "PERCENT", value_parser = percentage)]
@@ -82,7 +83,7 @@ pub struct Filter {
     /// Only processes of this name. Repeatable
     #[arg(long, value_name = "NAME")]
     pub process: Vec<String>,
-    /// Only these processes
+    /// Only these processes, separated by commas or as pgrep prints them
     #[arg(short, long, value_delimiter = ',')]
     pub pid: Vec<u32>,
     /// Only stacks with a frame or label that this regular expression matches. Repeatable
@@ -94,10 +95,18 @@ pub struct Filter {
     /// No waiting for work, as in accept or an idle pool. Its sum is reported
     #[arg(long)]
     pub no_idle: bool,
-    /// Only from this long after the start, such as 1.5s
-    #[arg(long, value_name = "TIME", value_parser = duration)]
-    pub from: Option<Nanos>,
-    /// Only until this long after the start
-    #[arg(long, value_name = "TIME", value_parser = duration)]
-    pub to: Option<Nanos>,
+    /// Only the time in these states
+    #[arg(long, value_delimiter = ',', value_parser = one_of(
+        State::ALL.map(|state| (state.name(), state.name())).into_iter().chain([("on-cpu", "on-cpu")])
+    ))]
+    pub state: Vec<&'static str>,
+    /// No waits shorter than this, such as 10ms. It needs a timeline
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    pub min: Option<Nanos>,
+    /// Only from this time on: after the start, such as 1.5s, or on the clock, such as 09:15:30
+    #[arg(long, value_name = "TIME", value_parser = moment)]
+    pub from: Option<Moment>,
+    /// Only until this time
+    #[arg(long, value_name = "TIME", value_parser = moment)]
+    pub to: Option<Moment>,
 }

@@ -150,7 +150,7 @@ pub struct Waits {
     /// Add who caused each wait: the holders of a lock, the waker of a sleep, those who had the CPU
     #[arg(long)]
     pub blame: bool,
-    /// Keep single waits, for the recording, the page and Perfetto: the longest 200,000
+    /// Keep single waits and samples, for the recording, the page and Perfetto: the longest 200,000
     #[arg(long)]
     pub timeline: bool,
 }
@@ -192,7 +192,7 @@ pub struct Tracing {
 #[derive(Args)]
 #[command(next_help_heading = "Target (several narrow each other; with none, the whole machine)")]
 pub struct Selection {
-    /// These processes and their descendants, until all have exited
+    /// These processes and their descendants, until all have exited. It takes what pgrep prints
     #[arg(short, long, value_delimiter = ',', conflicts_with = "command")]
     #[arg(value_parser = clap::value_parser!(u32).range(1..=i64::from(i32::MAX)))]
     pub pid: Vec<u32>,

@@ -1,6 +1,9 @@
 //! The values that options take.
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
+use jiff::Timestamp;
+use jiff::civil::{DateTime, Time};
+use jiff::tz::TimeZone;
 use xprof_core::{Budget, Nanos};
 use xprof_import::InputUnit;
 
@@ -21,6 +24,36 @@ pub fn duration(text: &str) -> Result<Nanos, String> {
     parsed
         .map(Nanos::from)
         .ok_or_else(|| "write a duration such as 10s, 500ms, 100us, 2m, or 1.5 for seconds".into())
+}
+
+/// A value of `--from` or `--to`.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Moment {
+    /// From the start.
+    After(Nanos),
+    /// On whichever day the recording has. It is this machine's time, unless it is marked as UTC.
+    OfDay { time: Time, is_utc: bool },
+    /// Since 1970.
+    At(Nanos),
+}
+
+pub fn moment(text: &str) -> Result<Moment, String> {
+    let with_date = || {
+        let local =
+            || text.parse::<DateTime>()?.to_zoned(TimeZone::system()).map(|it| it.timestamp());
+        let time = text.parse::<Timestamp>().or_else(|_| local()).ok()?;
+        Some(Moment::At(Nanos(time.as_nanosecond().try_into().ok()?)))
+    };
+    let of_day = || {
+        let (time, is_utc) = text.strip_suffix('Z').map_or((text, false), |time| (time, true));
+        let time =
+            ["%H:%M", "%T%.f"].into_iter().find_map(|format| Time::strptime(format, time).ok())?;
+        Some(Moment::OfDay { time, is_utc })
+    };
+    duration(text).ok().map(Moment::After).or_else(of_day).or_else(with_date).ok_or_else(|| {
+        "write a time after the start such as 1.5s, or a clock time such as 09:15, 09:15:30Z or 2026-12-26T09:15"
+            .into()
+    })
 }
 
 pub fn positive_duration(text: &str) -> Result<Nanos, String> {
@@ -95,6 +128,19 @@ mod tests {
         assert_eq!(tag("k8s.pod=a=b c"), Ok(("k8s.pod".into(), "a=b c".into())));
         for text in ["", "key", "=value", "key=", "a b=c", "pid=1", "process=x"] {
             assert!(tag(text).is_err(), "{text}");
+        }
+    }
+
+    #[test]
+    fn moments() {
+        let time = jiff::civil::time(9, 15, 30, 250_000_000);
+        assert_eq!(moment("9:15:30.25Z"), Ok(Moment::OfDay { time, is_utc: true }));
+        assert_eq!(moment("1.5"), Ok(Moment::After(Nanos(1_500_000_000))));
+        for text in ["1970-01-01T00:00:02Z", "19700101T000002.000Z", "1970-01-01 01:00:02+01:00"] {
+            assert_eq!(moment(text), Ok(Moment::At(Nanos(2_000_000_000))), "{text}");
+        }
+        for text in ["", "25:00", "9:15pm", "09:15+02:00", "1969-01-01T00:00Z", "soon"] {
+            assert!(moment(text).is_err(), "{text}");
         }
     }
 

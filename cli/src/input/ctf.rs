@@ -36,7 +36,7 @@ pub fn through_babeltrace(folder: &Path, read: impl FnOnce(&mut dyn Read) -> Out
     let cannot_run = |error: io::Error| {
         Failure::new(
             format!(
-                "{name} is a folder, and {PROGRAM}, which reads CTF traces, cannot be run: {error}"
+                "{name} is a folder without recordings, and {PROGRAM}, which reads CTF traces, cannot be run: {error}"
             ),
             "install babeltrace2, or give the text that it prints elsewhere; for other files, name them",
         )
@@ -63,7 +63,7 @@ pub fn through_babeltrace(folder: &Path, read: impl FnOnce(&mut dyn Read) -> Out
     let last = said(&errors, MOST_QUOTED_BYTES).into_iter().rfind(|line| !line.trim().is_empty());
     let failure = Failure::new(
         format!("{PROGRAM} cannot read {name}: {}", last.unwrap_or_default().trim()),
-        "a folder must hold a CTF trace, with its metadata file; for other files, name them",
+        "a folder must hold recordings named *.json, or a CTF trace with its metadata file; for other files, name them",
     );
     outcome.map(|(profile, _)| (profile, Some(failure.clone()))).map_err(|_| failure)
 }

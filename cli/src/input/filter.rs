@@ -1,8 +1,8 @@
-//! The filters by process and by frame.
+//! The filters by process, by frame and by state.
 
 use regex_lite::Regex;
 use xprof_analysis::{Candidate, filtered};
-use xprof_core::{Label, Profile};
+use xprof_core::{Failure, Label, Nanos, Profile};
 use xprof_formats::frame_name;
 
 use crate::args::Filter;
@@ -26,7 +26,10 @@ impl<'a> Pattern<'a> {
     }
 
     fn is_in(&self, profile: &Profile, it: &Candidate) -> bool {
-        profile.stacks[it.stack.0 as usize].iter().any(|id| self.matches[id.0 as usize])
+        let stacks = [it.stack].into_iter().chain(it.handler);
+        stacks
+            .flat_map(|stack| &profile.stacks[stack.0 as usize])
+            .any(|id| self.matches[id.0 as usize])
             || *it.label != Label::Absent && self.regex.is_match(&it.label.to_string())
     }
 }
@@ -45,25 +48,56 @@ fn is_of_process(filter: &Filter, profile: &Profile, it: &Candidate) -> bool {
         && (filter.pid.is_empty() || id.is_some_and(|id| filter.pid.contains(&id)))
 }
 
-pub fn apply(profile: Profile, name: &str, filter: &Filter) -> Profile {
-    if filter.process.len() + filter.pid.len() + filter.frame.len() + filter.not_frame.len() == 0 {
-        return profile;
+/// Refuses `--state` for a profile whose lines have no such labels.
+fn check_states(profile: &Profile, name: &str, states: &[&str]) -> Result<(), Failure> {
+    let has_state = |label: &Label| matches!(label, Label::OnCpu | Label::OffCpu(_));
+    if states.is_empty()
+        || profile.samples.is_empty()
+        || profile.samples.iter().any(|it| has_state(&it.label))
+    {
+        return Ok(());
     }
+    let cause = format!("{name} does not say in which state its threads were, which --state needs");
+    Err(Failure::new(cause, "trace with xprof offcpu or wall"))
+}
+
+impl Filter {
+    fn cuts_threads(&self) -> bool {
+        self.frame.len() + self.not_frame.len() + self.state.len() > 0
+    }
+
+    fn selects_stacks(&self) -> bool {
+        self.cuts_threads() || self.process.len() + self.pid.len() > 0
+    }
+}
+
+pub fn apply(profile: Profile, name: &str, filter: &Filter) -> Result<Profile, Failure> {
+    if !filter.selects_stacks() {
+        return Ok(profile);
+    }
+    let profile = &profile;
+    check_states(profile, name, &filter.state)?;
     let [wanted, unwanted] = [&filter.frame, &filter.not_frame].map(|regexes| {
-        regexes.iter().map(|regex| Pattern::new(regex, &profile)).collect::<Vec<_>>()
+        regexes.iter().map(|regex| Pattern::new(regex, profile)).collect::<Vec<_>>()
     });
-    let mut part = filtered(&profile, |it| {
-        is_of_process(filter, &profile, &it)
-            && wanted.iter().all(|pattern| pattern.is_in(&profile, &it))
-            && !unwanted.iter().any(|pattern| pattern.is_in(&profile, &it))
+    let mut part = filtered(profile, |it| {
+        is_of_process(filter, profile, &it)
+            && (filter.state.is_empty() || filter.state.contains(&it.label.kind()))
+            && wanted.iter().all(|pattern| pattern.is_in(profile, &it))
+            && !unwanted.iter().any(|pattern| pattern.is_in(profile, &it))
     });
+    part.run.is_filtered |= filter.cuts_threads();
+    Ok(part)
+}
+
+/// On how much the filters have left of `whole`, if any is set.
+pub fn notice(part: &Profile, whole: Nanos, name: &str, filter: &Filter) -> Option<String> {
     let kept = match part.samples.is_empty() {
         true => "nothing".into(),
-        false => format!("{:.1}%", part.total().percent_of(profile.total())),
+        false => format!("{:.1}%", part.total().percent_of(whole)),
     };
     let has_others = !part.losses.is_empty() || !part.listeners.is_empty();
     let others =
         if has_others { " Losses and listeners' figures are those of all of it." } else { "" };
-    part.notices.push(format!("The filters keep {kept} of {name}.{others}"));
-    part
+    filter.selects_stacks().then(|| format!("The filters keep {kept} of {name}.{others}"))
 }

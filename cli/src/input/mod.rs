@@ -1,171 +1,135 @@
-//! From a file that the user names to a profile, by whichever reader knows its content.
+//! From the files and folders that the user names to one profile: read, narrowed, merged and filtered.
 
 mod ctf;
+mod file;
 mod filter;
+mod period;
 
-use std::fs::File;
-use std::io::{self, BufReader, IsTerminal, Read};
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
-use xprof_core::{Failure, Nanos, Profile, TimeRange};
-use xprof_formats::{Input, recording};
-use xprof_import::{KNOWN, Kind, Options};
-use xprof_names::KernelSymbols;
+use period::Period;
+use xprof_analysis::Merger;
+use xprof_core::{Failure, Nanos, Profile};
+use xprof_formats::Interval;
+use xprof_host::memory;
+use xprof_import::Options;
 
-use crate::args::{Reading, Tags};
+use crate::Error;
+use crate::args::{Filter, Reading, Tags};
 use crate::naming::Finisher;
-use crate::{Error, message};
-
-/// More than any kernel's list takes.
-const LARGEST_KALLSYMS: u64 = 256 << 20;
-/// The first bytes of files that are near misses, what they are, and the fix.
-const UNREAD: [(&[u8], &str, &str); 6] = [
-    (b"PERFILE2", "is perf's binary data", "perf script -i FILE | xprof report -"),
-    (
-        b"\x17\x08\x44tracing",
-        "is trace-cmd's binary data",
-        "trace-cmd report -i FILE | xprof report -",
-    ),
-    (b"\xc1\x1f\xfc\xc1", "is one stream of a CTF trace", "name the trace's folder"),
-    (b"\x28\xb5\x2f\xfd", "is compressed with zstd", "zstdcat FILE | xprof report -"),
-    (b"\xfd7zXZ", "is compressed with xz", "xzcat FILE | xprof report -"),
-    (b"BZh9", "is compressed with bzip2", "bzcat FILE | xprof report -"),
-];
 
 pub struct Loaded {
     /// For messages.
     pub name: String,
     pub profile: Profile,
-    /// Why it is not whole, if it is not. The command then writes its report, and fails.
-    pub flaw: Option<Failure>,
+    /// Why it is not whole. The command then writes its report, and fails.
+    pub flaws: Vec<Failure>,
+    /// One for each file, if there are several and all have clock times.
+    pub intervals: Vec<Interval>,
 }
 
-fn open(path: &Path) -> Result<File, Failure> {
-    File::open(path).map_err(|error| {
-        let cause = format!("cannot open {}: {error}", path.display());
-        Failure::new(cause, "check the path and its permissions")
-    })
+pub struct Reader<'a> {
+    options: Options,
+    filter: &'a Filter,
+    finisher: Finisher,
 }
 
-fn kallsyms(path: &Path) -> Result<KernelSymbols, Failure> {
-    let name = path.display().to_string();
-    let text = Input::open(open(path)?, &name)?.into_text().take(LARGEST_KALLSYMS);
-    Some(KernelSymbols::parse(BufReader::new(text))).filter(|it| !it.is_empty()).ok_or_else(|| {
-        let fix = "copy /proc/kallsyms as root, during the boot that was traced: others read zeros";
-        Failure::new(format!("{name} has no kernel symbol with an address"), fix)
-    })
+/// The recordings in a folder, in the order of their names, which for intervals is that of their times.
+/// None for anything else, such as a CTF trace.
+fn recordings_in(folder: &Path) -> Option<Vec<PathBuf>> {
+    let is_recording = |path: &PathBuf| crate::output::is_recording(path) && path.is_file();
+    let entries = folder.read_dir().ok().filter(|_| !folder.join("metadata").exists())?;
+    let mut files =
+        Vec::from_iter(entries.flatten().map(|entry| entry.path()).filter(is_recording));
+    files.sort();
+    (!files.is_empty()).then_some(files)
 }
 
-fn options(Reading { import, filter, .. }: &Reading) -> Result<Options, Error> {
-    let range =
-        TimeRange { from: filter.from.unwrap_or_default(), to: filter.to.unwrap_or(Nanos::MAX) };
-    if range.from >= range.to {
-        return Err(Error::usage(
-            "--to is not after --from",
-            "both count from the capture's start",
-        ));
-    }
-    Ok(Options {
-        event: import.event.clone(),
-        unit: import.input_unit,
-        range: filter.from.or(filter.to).map(|_| range),
-        kallsyms: import.kallsyms.as_deref().map(kallsyms).transpose()?,
-        blame: import.blame,
-    })
-}
-
-fn unknown(start: &[u8], name: &str) -> Failure {
-    let (what, fix) = match UNREAD.iter().find(|it| start.starts_with(it.0)) {
-        Some(&(_, what, fix)) => (what, fix.into()),
-        None if start.trim_ascii().is_empty() => ("is empty", format!("give one of {KNOWN}")),
-        None => ("is in no format that xprof reads", format!("give one of {KNOWN}")),
-    };
-    Failure::new(format!("{name} {what}"), fix)
-}
-
-/// Of xprof's own, where the options for other tools' captures have no part.
-fn narrowed(profile: Profile, name: &str, options: &Options) -> Result<Profile, Failure> {
-    let given = [
-        ("--event", options.event.is_some()),
-        ("--input-unit", options.unit.is_some()),
-        ("--kallsyms", options.kallsyms.is_some()),
-    ];
-    for (option, _) in given.into_iter().filter(|option| option.1) {
-        message::line(&format!("note: {option} does not apply to {name}, which is xprof's own."));
-    }
-    match options.range {
-        Some(range) => {
-            xprof_analysis::during(&profile, range).map_err(|failure| failure.about(name))
+impl<'a> Reader<'a> {
+    /// `paths` are all that it will be given.
+    pub fn new(
+        paths: &[&Path],
+        Reading { names, import, filter }: &'a Reading,
+        tags: &Tags,
+    ) -> Result<Self, Error> {
+        if paths.iter().filter(|&&path| path == "-").count() > 1 {
+            return Err(Error::usage(
+                "standard input can be read only once",
+                "name the other files",
+            ));
         }
-        None => Ok(profile),
-    }
-}
-
-fn read(
-    input: impl Read,
-    name: &str,
-    options: &Options,
-) -> Result<(Profile, Option<Failure>), Failure> {
-    let input = Input::open(input, name)?;
-    let start = input.start().to_owned();
-    let (profile, flaw) = if xprof_dtrace::recognises(&start) {
-        xprof_dtrace::read(input.into_text(), name)?
-    } else if xprof_systemtap::recognises(&start) {
-        xprof_systemtap::read(input.into_text(), name)?
-    } else if recording::recognises(&start) {
-        let foreign = || Failure {
-            cause: format!("{name} is JSON, but not an xprof recording"),
-            ..unknown(&start, name)
+        let options = Options {
+            event: import.event.clone(),
+            unit: import.input_unit,
+            range: period::within_each_file(filter)?,
+            kallsyms: import.kallsyms.as_deref().map(file::kallsyms).transpose()?,
+            blame: import.blame,
         };
-        (recording::read(input, name)?.ok_or_else(foreign)?, None)
-    } else if let Some(kind) = Kind::of(&start) {
-        return xprof_import::read(kind, &start, input.into_text(), name, options);
-    } else if xprof_dtrace::recognises_refusal(&start) {
-        xprof_dtrace::read(input.into_text(), name)?
-    } else if xprof_systemtap::recognises_refusal(&start) {
-        xprof_systemtap::read(input.into_text(), name)?
-    } else {
-        return Err(unknown(&start, name));
-    };
-    Ok((narrowed(profile, name, options)?, flaw))
-}
+        Ok(Self { options, filter, finisher: Finisher::new(names, tags, filter.no_idle)? })
+    }
 
-fn load_one(path: &Path, options: &Options) -> Result<Loaded, Failure> {
-    let name = if path == "-" { "standard input".into() } else { path.display().to_string() };
-    let (profile, flaw) = match path == "-" {
-        true if io::stdin().is_terminal() => {
-            let fix = "pipe a capture in, or name its file";
-            return Err(Failure::new("standard input is a terminal", fix));
+    /// A file is read only when its turn comes, apart from the last where a clock time needs its date.
+    pub fn load(&mut self, paths: &[&Path]) -> Result<Loaded, Failure> {
+        let listed = Vec::from_iter(paths.iter().map(|&path| recordings_in(path).ok_or(path)));
+        let has_folder = listed.iter().any(Result::is_ok);
+        let files = Vec::from_iter(
+            listed.into_iter().flat_map(|it| it.unwrap_or_else(|path| vec![path.into()])),
+        );
+        let is_on_clock = self.filter.from.or(self.filter.to).is_some()
+            && (has_folder || self.options.range.is_none());
+        let range = self.options.range.take_if(|_| is_on_clock);
+        let loaded = self.merge(paths, &files, is_on_clock);
+        self.options.range = self.options.range.or(range);
+        loaded
+    }
+
+    fn merge(
+        &mut self,
+        paths: &[&Path],
+        files: &[PathBuf],
+        is_on_clock: bool,
+    ) -> Result<Loaded, Failure> {
+        let read = |path: &PathBuf| file::load(path, &self.options);
+        let (mut first, mut last, mut period) = (Some(read(&files[0])?), None, None);
+        let name = match paths {
+            [folder] if *folder != files[0] => folder.display().to_string(),
+            [_] => first.as_ref().map(|it| it.name.clone()).unwrap_or_default(),
+            _ => format!("{} files", files.len()),
+        };
+        if let Some(first) = first.as_ref().filter(|_| is_on_clock) {
+            last = files[1..].last().map(read).transpose()?;
+            period = Some(Period::new(self.filter, first, last.as_ref().unwrap_or(first))?);
         }
-        true => read(io::stdin(), &name, options)?,
-        false if path.is_dir() => ctf::through_babeltrace(path, |text| read(text, &name, options))?,
-        false => read(open(path)?, &name, options)?,
-    };
-    if options.blame && !profile.run.detail.blame {
-        message::line(&format!(
-            "note: {name} does not say who ended its waits, which --blame needs."
-        ));
+        let (mut merger, mut flaws, mut intervals) = (None::<Merger>, Vec::new(), Vec::new());
+        let mut whole = Nanos::ZERO;
+        for (at, path) in files.iter().enumerate() {
+            let ready = first.take().or_else(|| last.take_if(|_| at + 1 == files.len()));
+            let file::Capture { name, profile, flaw } = ready.map_or_else(|| read(path), Ok)?;
+            let part = match &period {
+                Some(period) => period.part_of(profile).map_err(|failure| failure.about(&name))?,
+                None => Some(profile),
+            };
+            let Some(profile) = part.map(|it| self.finisher.finish(it)) else { continue };
+            flaws.extend(flaw);
+            whole += profile.total();
+            let profile = filter::apply(profile, &name, self.filter)?;
+            intervals.extend((files.len() > 1).then(|| Interval::of(&profile)));
+            match &mut merger {
+                Some(merger) => merger.add(&name, profile)?,
+                None => merger = Some(Merger::new(&name, profile, memory::budget().profile())),
+            }
+        }
+        let nothing = || {
+            period.as_ref().map(|it| it.is_empty_in(&name)).expect("only a period leaves files out")
+        };
+        let mut profile = merger.ok_or_else(nothing)?.finish();
+        profile.notices.extend(filter::notice(&profile, whole, &name, self.filter));
+        if let Some(min) = self.filter.min {
+            profile =
+                xprof_analysis::at_least(profile, min).map_err(|failure| failure.about(&name))?;
+        }
+        let intervals =
+            Option::<Vec<_>>::from_iter(intervals).filter(|it| it.len() > 1).unwrap_or_default();
+        Ok(Loaded { name, profile, flaws, intervals })
     }
-    Ok(Loaded { name, profile, flaw })
-}
-
-/// Each file's profile, filtered. A file is read only when its turn comes.
-pub fn load<'a>(
-    paths: &'a [&'a Path],
-    reading: &'a Reading,
-    tags: &Tags,
-) -> Result<impl Iterator<Item = Result<Loaded, Failure>> + use<'a>, Error> {
-    if paths.iter().filter(|&&path| path == "-").count() > 1 {
-        return Err(Error::usage("standard input can be read only once", "name the other files"));
-    }
-    let options = options(reading)?;
-    let mut finisher = Finisher::new(&reading.names, tags, reading.filter.no_idle)?;
-    let load = move |path: &&Path| {
-        let loaded = load_one(path, &options)?;
-        Ok(Loaded {
-            profile: filter::apply(finisher.finish(loaded.profile), &loaded.name, &reading.filter),
-            ..loaded
-        })
-    };
-    Ok(paths.iter().map(load))
 }

@@ -118,7 +118,7 @@ impl Intervals {
             Some(merger) => {
                 profile.notices.push(MERGED.into());
                 // Intervals of one trace can always be added.
-                let _ = merger.add("", &profile);
+                let _ = merger.add("", profile);
             }
             None if has_room => self.send(profile),
             None => self.held_back = Some(Merger::new("", profile, most_bytes)),

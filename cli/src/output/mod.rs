@@ -29,6 +29,16 @@ enum Place {
     DefaultRecording,
 }
 
+impl Place {
+    fn path(&self) -> Option<&Path> {
+        match self {
+            Self::Stdout => None,
+            Self::File(path) => Some(path),
+            Self::DefaultRecording => Some(DEFAULT_RECORDING.as_ref()),
+        }
+    }
+}
+
 pub struct Outputs {
     list: Vec<(Place, Format)>,
     pub view: View,
@@ -42,6 +52,11 @@ fn ending_of(path: &Path) -> Option<(Format, usize)> {
     Format::ALL
         .iter()
         .find_map(|it| Some((it.0, it.2.iter().find(|ending| name.ends_with(**ending))?.len())))
+}
+
+/// Whether its name is that of a recording.
+pub fn is_recording(path: &Path) -> bool {
+    ending_of(path).is_some_and(|it| it.0 == Format::Recording)
 }
 
 fn format_of(path: &Path) -> Result<Format, Error> {
@@ -72,8 +87,15 @@ impl Outputs {
                 _ => (Place::File(path.clone()), format.map_or_else(|| format_of(path), Ok)?),
             });
         }
-        let (unit, group_by, invert) = (options.unit, options.group_by.clone(), options.invert);
-        Ok(Self { list, view: View { unit, group_by, invert, width: None }, is_trace: false })
+        let view = View {
+            unit: options.unit,
+            group_by: options.group_by.clone(),
+            invert: options.invert,
+            top: options.top.map(|rows| rows as usize),
+            is_verbose: options.verbose > 0,
+            ..View::default()
+        };
+        Ok(Self { list, view, is_trace: false })
     }
 
     /// Without `-o`, standard output in the format `alone`.

@@ -56,11 +56,7 @@ impl Sink for FileSink {
             false => file::write(path, *manner, |out| content(None, out)),
         };
         written.map_err(|error| cannot_write(path, &error))?;
-        Ok(Some(if manner.keeps_old {
-            how_to_draw(path)
-        } else {
-            format!("wrote {}", path.display())
-        }))
+        Ok(Some(format!("{} {}", if manner.keeps_old { "saved" } else { "wrote" }, path.display())))
     }
 }
 

@@ -14,7 +14,8 @@ use crate::message;
 struct Outcome<'a> {
     news: Vec<String>,
     failures: Vec<(&'a Place, Failure)>,
-    has_recording: bool,
+    /// The file that has the recording, as a shell needs it.
+    recording: Option<String>,
 }
 
 impl Outputs {
@@ -52,12 +53,19 @@ impl Outputs {
             let Some(sink) = Some(self.sink(place)).filter(|it| it.may_stall() == may_stall) else {
                 continue;
             };
+            let view = View {
+                saved_as: outcome.recording.clone().or(self.view.saved_as.clone()),
+                ..self.view.clone()
+            };
             match sink.take(
-                &|width, out| render(profile, *format, &View { width, ..self.view.clone() }, out),
+                &|width, out| render(profile, *format, &View { width, ..view.clone() }, out),
                 watch,
             ) {
                 Ok(said) => {
-                    outcome.has_recording |= *format == Format::Recording && said.is_some();
+                    let file = place.path().filter(|_| *format == Format::Recording);
+                    outcome.recording = file
+                        .map(|it| message::quoted(&it.to_string_lossy()))
+                        .or(outcome.recording.take());
                     outcome.news.extend(said);
                 }
                 Err(failure) => outcome.failures.push((place, failure)),
@@ -70,19 +78,23 @@ impl Outputs {
         let (mut outcome, watch) = (Outcome::default(), Watch::default());
         let rescue = || file::rescue(|out| Format::Recording.write(profile, &self.view, out));
         self.write_some(profile, false, &watch, &mut outcome);
-        let is_unsaved = self.is_trace && !outcome.has_recording;
+        let is_unsaved = self.is_trace && outcome.recording.is_none();
+        // The summary's last line says what to do next, so nothing should follow it.
+        if self.shows_summary() {
+            outcome.news.drain(..).for_each(|line| message::line(&line));
+        }
         let save = || is_unsaved.then(rescue)?.ok();
         watch.guard(save, || self.write_some(profile, true, &watch, &mut outcome));
-        let Outcome { mut news, mut failures, has_recording } = outcome;
+        let Outcome { mut news, mut failures, recording } = outcome;
         if !self.shows_summary() {
-            message::raw(&summary::brief(profile, told));
+            message::raw(&summary::brief(profile, &self.view, told));
         }
         let used =
             Format::ALL.iter().filter(|it| self.list.iter().any(|(_, format)| *format == it.0));
         let caveats = used.filter_map(|it| it.0.caveat(profile, &self.view));
         let caveats = caveats.chain(self.view.lacks_objects(profile).map(String::from));
         news.extend(caveats.map(|caveat| format!("note: {caveat}")));
-        if !failures.is_empty() && !has_recording && self.is_trace {
+        if !failures.is_empty() && recording.is_none() && self.is_trace {
             match rescue() {
                 Ok(path) => {
                     news.push(how_to_draw(&path));

@@ -73,6 +73,12 @@ pub fn assert_in_order(text: &str, parts: &[&str]) {
     });
 }
 
+/// The same for text that is wrapped, or laid out in columns: any run of white space is one space.
+#[track_caller]
+pub fn assert_reads(text: &str, parts: &[&str]) {
+    assert_in_order(&Vec::from_iter(text.split_whitespace()).join(" "), parts);
+}
+
 /// A script's output gives the same report after what mail does to any text, and as each of `others`.
 pub fn assert_survives_mail(capture: &str, others: &[String]) {
     let expected = report_of(capture, &[]);

@@ -1,6 +1,6 @@
 //! Events that are paired into waits. Times in the made-up traces are milliseconds, as are weights.
 
-use crate::common::{assert_in_order, assert_refused, notes_on, report_of};
+use crate::common::{assert_in_order, assert_reads, assert_refused, notes_on, report_of};
 use crate::recorded::capture;
 
 const MS: [&str; 2] = ["--unit", "ms"];
@@ -168,13 +168,13 @@ fn lttng_gives_wait_time_hold_time_and_holder() {
     assert!(report_of(&text, &["--blame"]).contains("t2;[lock: &mm->mmap_lock];--;t1 36000\n"));
     let rows = [
         "45.0 ms of lock wait in a window of 60.0 ms",
-        "  held lock\n         2   58.0 ms",
-        "&mm->mmap_lock\n         1    4.0 ms",
-        "early, one = 1\n",
-        "  held lock, holder\n         1   40.0 ms",
-        "&mm->mmap_lock, t1 1\n         1   18.0 ms",
+        "held lock 2 58.0 ms",
+        "&mm->mmap_lock 1 4.0 ms",
+        "early, one = 1",
+        "held lock, holder 1 40.0 ms",
+        "&mm->mmap_lock, t1 1 1 18.0 ms",
     ];
-    assert_in_order(&report_of(&text, &["--format", "summary"]), &rows);
+    assert_reads(&report_of(&text, &["--format", "summary"]), &rows);
 }
 
 #[test]

@@ -6,7 +6,7 @@ use proptest::prelude::*;
 use proptest::sample::{Index, select};
 use proptest::test_runner::{Config, RngSeed};
 use xprof_core::{Nanos, Profile, TimeRange};
-use xprof_formats::{Comparison, Format, Input, Normalise, View, recording};
+use xprof_formats::{Comparison, Format, Input, View, recording};
 use xprof_import::{Kind, Options};
 
 use crate::event_traces::lttng;
@@ -109,7 +109,7 @@ proptest! {
             prop_assert_eq!(profile.validate(), Ok(()));
             if detected == Some(kind) {
                 let view = View::default();
-                let comparison = Comparison::new(["a", "b"], [&profile; 2], Normalise::Window, &view).unwrap();
+                let comparison = Comparison::new(["a", "b"], [&profile; 2], None, &view).unwrap();
                 prop_assert_eq!(comparison.growth_above(0.0), None);
                 Format::ALL.iter().for_each(|format| drop(format.0.write(&profile, &view, &mut Vec::new())));
             }
@@ -142,7 +142,7 @@ proptest! {
         prop_assert_eq!(&again, &profile);
 
         let mut merger = xprof_analysis::Merger::new("a", profile, usize::MAX);
-        merger.add("b", &again).unwrap();
+        merger.add("b", again).unwrap();
         let merged = merger.finish();
         let doubled: BTreeMap<_, _> = stacks.iter().map(|(stack, weight)| (stack.clone(), 2 * weight)).collect();
         prop_assert_eq!(&thousandths(&written(Format::Folded, &merged)), &doubled);

@@ -5,7 +5,8 @@ use std::mem::take;
 
 use xprof_core::{
     Context, Flawed, Label, LossKind, Marker, Nanos, Plan, Profile, ProfileBuilder, Run, SampleId,
-    SingleWait, Source, Subject, Tally, Thread, ThreadId, Timeline, Wait, counted, divide,
+    SampleTimes, SingleWait, Source, Subject, Tally, Thread, ThreadId, Timeline, Wait, counted,
+    divide,
 };
 
 use crate::coarsen::{self, Step};
@@ -22,7 +23,10 @@ pub struct Aggregate {
     cpu_time: BTreeMap<Option<ThreadId>, Nanos>,
     /// How many hits of an on-CPU sample had a flaw. Their time is known only at the end.
     cpu_flaws: BTreeMap<(SampleId, LossKind), u64>,
-    timeline: Option<Timeline<SampleId>>,
+    /// Without a timeline, only the waits that a seam has cut are added.
+    has_timeline: bool,
+    timeline: Timeline<SampleId>,
+    sample_times: SampleTimes<SampleId>,
     /// How many waits could be in the timeline.
     waits: u64,
     /// What the last coarsening left, which may be above the budget.
@@ -31,9 +35,19 @@ pub struct Aggregate {
 
 impl Aggregate {
     pub fn new(plan: Plan, has_timeline: bool) -> Self {
-        let (profile, cpu_time, cpu_flaws, waits, least_bytes) = Default::default();
-        let timeline = has_timeline.then(Timeline::default);
-        Self { profile, plan, cpu_time, cpu_flaws, timeline, waits, least_bytes }
+        let (profile, cpu_time, cpu_flaws, timeline, sample_times, waits, least_bytes) =
+            Default::default();
+        Self {
+            profile,
+            plan,
+            cpu_time,
+            cpu_flaws,
+            has_timeline,
+            timeline,
+            sample_times,
+            waits,
+            least_bytes,
+        }
     }
 
     pub fn add_waits(&mut self, subject: Flawed, tally: &Tally) -> SampleId {
@@ -41,20 +55,24 @@ impl Aggregate {
         self.profile.add(subject, tally)
     }
 
-    /// One of the waits that `add_waits` has counted. Its start is on the tracer's clock.
+    /// One of the events that `add_waits` or `add_samples` has counted. Its start is on the tracer's clock.
     pub fn add_to_timeline(&mut self, wait: Wait<SampleId>) {
-        self.timeline.iter_mut().for_each(|timeline| timeline.add(wait));
+        match self.profile.samples()[wait.account.0 as usize].label {
+            Label::OnCpu => self.sample_times.add(wait.start, wait.account),
+            _ => self.timeline.add(wait),
+        }
     }
 
     pub fn add_cpu_time(&mut self, thread: Option<ThreadId>, time: Nanos) {
         *self.cpu_time.entry(thread).or_default() += time;
     }
 
-    pub fn add_samples(&mut self, (subject, flaw): Flawed, count: u64) {
+    pub fn add_samples(&mut self, (subject, flaw): Flawed, count: u64) -> SampleId {
         let flaw = flaw.or(subject.thread.is_none().then_some(LossKind::StackLost));
         let time = self.plan.period().map_or(0, |period| period.0.saturating_mul(count));
         let id = self.profile.keep(subject, &Tally::untimed(count, Nanos(time)));
         flaw.into_iter().for_each(|flaw| self.add_cpu_flaw(id, flaw, count));
+        id
     }
 
     fn add_cpu_flaw(&mut self, id: SampleId, flaw: LossKind, count: u64) {
@@ -75,7 +93,7 @@ impl Aggregate {
         // Rebuilding takes time, so it has to be worth it. A timeline needs each thread's own lane.
         let is_worth_it =
             ended > KEPT_THREADS + (KEPT_THREADS / 2).max(self.profile.samples().len() / 16);
-        if is_worth_it && self.timeline.is_none() {
+        if is_worth_it && !self.has_timeline {
             let step = Step { kept_threads: KEPT_THREADS, by_name: true, leaf_frames: None };
             let old = self.take_profile();
             self.rebuild(step, &old, has_ended, most_bytes, frames);
@@ -125,11 +143,14 @@ impl Aggregate {
                 self.add_cpu_flaw(fate.id, LossKind::Merged, sample.tally.count);
             }
         }
-        for wait in self.timeline.as_mut().map(take).into_iter().flat_map(Timeline::into_waits) {
-            if !fate(wait.account).lost_its_thread {
-                self.add_to_timeline(Wait { account: fate(wait.account).id, ..wait });
-            }
+        let in_lane =
+            |&id: &SampleId| Some(fate(id)).filter(|it| !it.lost_its_thread).map(|it| it.id);
+        for wait in take(&mut self.timeline).into_waits() {
+            in_lane(&wait.account)
+                .into_iter()
+                .for_each(|account| self.timeline.add(Wait { account, ..wait }));
         }
+        self.sample_times.rekey(in_lane);
         self.profile = new.builder;
     }
 
@@ -167,15 +188,28 @@ impl Aggregate {
         }
     }
 
+    /// Each sample's CPU time is divided evenly among those of its hits that have times.
+    fn place_samples(&mut self, opened: Nanos) {
+        let mut times = take(&mut self.sample_times).into_times();
+        times.sort_unstable_by_key(|&(time, id)| (id, time));
+        for hits in times.chunk_by(|a, b| a.1 == b.1) {
+            let total = self.profile.tally_mut(hits[0].1).total_ns;
+            for (&(time, id), part) in hits.iter().zip(divide(total, &vec![1; hits.len()])) {
+                self.profile.add_to_timeline(SingleWait(id, time - opened, part));
+            }
+        }
+    }
+
     /// `opened` is the window's start on the tracer's clock.
     pub fn finish(mut self, run: Run, opened: Nanos) -> Profile {
         self.divide_cpu_time();
-        if let Some(timeline) = self.timeline {
-            let left_out = self.waits.saturating_sub(timeline.len() as u64);
+        self.place_samples(opened);
+        if self.has_timeline {
+            let left_out = self.waits.saturating_sub(self.timeline.len() as u64);
             self.profile.lose(LossKind::NotInTimeline, left_out, Nanos::ZERO);
-            for Wait { length, start, account } in timeline.into_waits() {
-                self.profile.add_to_timeline(SingleWait(account, start - opened, length));
-            }
+        }
+        for Wait { length, start, account } in self.timeline.into_waits() {
+            self.profile.add_to_timeline(SingleWait(account, start - opened, length));
         }
         let mut profile = self.profile.finish(run);
         let merged: u64 = profile.threads.iter().filter_map(|it| Some(it.merged?.threads)).sum();

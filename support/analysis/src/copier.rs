@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 
 use xprof_core::{
-    Context, Frame, FrameId, Hold, LossKind, Nanos, Profile, ProfileBuilder, Sample, SampleId,
-    SingleWait, StackId, Subject, Tally, Thread, ThreadId, Waker,
+    Context, Frame, FrameId, Hold, Label, LossKind, Nanos, Profile, ProfileBuilder, Sample,
+    SampleId, SingleWait, Span, StackId, Subject, Tally, Thread, ThreadId, Waker,
 };
 
 /// What happens to the frames of a profile that is rebuilt.
@@ -119,19 +119,30 @@ impl<'a> Copier<'a> {
         }
     }
 
+    /// One wait or hit of the sample, without the rest of it.
+    pub fn copy_single(&mut self, sample: &Sample, Span(start, length): Span) {
+        let is_hit = sample.label == Label::OnCpu;
+        let tally = if is_hit { Tally::untimed(1, length) } else { Tally::of(length) };
+        let subject = self.subject(sample);
+        let id = self.to.keep(subject, &tally);
+        self.to.add_to_timeline(SingleWait(id, start, length));
+    }
+
     pub fn hold(&mut self, hold: &Hold) -> Hold {
         Hold { thread: self.thread(hold.thread), stack: self.stack(hold.stack), ..hold.clone() }
     }
 
-    /// With weights times `factor`, as if the window began at `start`.
-    pub fn copy_all(mut self, factor: u64, start: Nanos) {
+    /// With weights times `factor`, as if the window began at `start`. Empty samples are left out.
+    pub fn copy_all(&mut self, factor: u64, start: Nanos) {
         let mut ids = Vec::new();
         for sample in &self.from.samples {
             let total_ns = Nanos(sample.tally.total_ns.0.saturating_mul(factor));
-            let subject = self.subject(sample);
-            ids.push(self.to.keep(subject, &Tally { total_ns, ..sample.tally.clone() }));
+            ids.push((sample.tally != Tally::default()).then(|| {
+                let subject = self.subject(sample);
+                self.to.keep(subject, &Tally { total_ns, ..sample.tally.clone() })
+            }));
         }
-        self.copy_rest(|id| Some(ids[id.0 as usize]), start);
+        self.copy_rest(|id| ids[id.0 as usize], start);
     }
 
     /// All but the samples. A single wait is left out if `new_id` gives none for its sample.
@@ -146,7 +157,10 @@ impl<'a> Copier<'a> {
         for &SingleWait(sample, since, length) in &from.timeline {
             match new_id(sample) {
                 Some(id) => self.to.add_to_timeline(SingleWait(id, start + since, length)),
-                None => self.to.lose(LossKind::NotInTimeline, 1, Nanos::ZERO),
+                None if from.run.detail.timeline && from.sample(sample).label != Label::OnCpu => {
+                    self.to.lose(LossKind::NotInTimeline, 1, Nanos::ZERO)
+                }
+                None => {}
             }
         }
         // A merged entry may have only its counts.

@@ -30,8 +30,8 @@ fn seems_idle(profile: &Profile, sample: &Sample, vocabulary: &Vocabulary) -> bo
     .is_idle()
 }
 
-/// Judges by their labels and stacks the waits whose objects are not known.
-pub fn mark_idle(profile: &mut Profile) {
+/// Whether each sample is idle. Waits whose objects are not known are judged by their labels and stacks.
+pub fn idle_samples(profile: &Profile) -> Vec<bool> {
     let (vocabulary, mut verdicts) = (Vocabulary::default(), HashMap::default());
     let is_idle = |sample: &Sample| match &sample.label {
         _ if sample.context.is_idle || sample.context.object.is_some() => sample.context.is_idle,
@@ -41,7 +41,11 @@ pub fn mark_idle(profile: &mut Profile) {
             .or_insert_with(|| seems_idle(profile, sample, &vocabulary)),
         _ => false,
     };
-    let flags = Vec::from_iter(profile.samples.iter().map(is_idle));
+    profile.samples.iter().map(is_idle).collect()
+}
+
+pub fn mark_idle(profile: &mut Profile) {
+    let flags = idle_samples(profile);
     profile.samples.iter_mut().zip(flags).for_each(|(sample, flag)| sample.context.is_idle = flag);
 }
 

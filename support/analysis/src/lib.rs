@@ -12,6 +12,7 @@ mod idle;
 mod merge;
 mod narrow;
 mod rename;
+mod seams;
 #[cfg(test)]
 mod tests;
 
@@ -19,7 +20,7 @@ pub use aggregate::Aggregate;
 pub use chains::{Blocked, Chain, chains};
 pub use coarsen::coarsened;
 pub use copier::FrameIds;
-pub use idle::{mark_idle, without_idle};
+pub use idle::{idle_samples, mark_idle, without_idle};
 pub use merge::Merger;
-pub use narrow::{Candidate, during, filtered};
+pub use narrow::{Candidate, at_least, during, filtered};
 pub use rename::renamed;

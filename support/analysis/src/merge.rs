@@ -6,6 +6,7 @@ use xprof_core::{Failure, Nanos, Profile, ProfileBuilder, Run, SampleId, Samplin
 
 use crate::coarsened;
 use crate::copier::Copier;
+use crate::seams::{self, Seams};
 
 /// Takes profiles one at a time, so that memory follows their different stacks and not their number.
 pub struct Merger {
@@ -15,6 +16,7 @@ pub struct Merger {
     alone: Option<Profile>,
     run: Run,
     builder: ProfileBuilder,
+    seams: Seams,
     count: usize,
     total: u64,
     most_bytes: usize,
@@ -36,6 +38,7 @@ impl Merger {
             first_run: first.run.clone(),
             run: first.run.clone(),
             builder: ProfileBuilder::default(),
+            seams: Seams::default(),
             count: 1,
             total: first.total().0,
             most_bytes,
@@ -47,8 +50,8 @@ impl Merger {
         }
     }
 
-    pub fn add(&mut self, name: &str, profile: &Profile) -> Result<(), Failure> {
-        let run = self.joined_run(name, &profile.run)?;
+    pub fn add(&mut self, name: &str, profile: Profile) -> Result<(), Failure> {
+        let run = self.joined_run(name, &profile)?;
         let [old, new] =
             [&self.run, &profile.run].map(|it| 10u64.pow(decimals(&run) - decimals(it)));
         let parts = self.total.checked_mul(old).zip(profile.total().0.checked_mul(new));
@@ -56,19 +59,27 @@ impl Merger {
             Failure::new(format!("with {name} the total is too large"), "merge fewer files")
         })?;
         if let Some(first) = self.alone.take() {
-            Copier::new(&first, &mut self.builder).copy_all(1, Nanos::ZERO);
+            self.copy(first, 1, Nanos::ZERO);
         }
         for id in (0..self.builder.samples().len() as u32).take_while(|_| old > 1) {
             self.builder.tally_mut(SampleId(id)).total_ns.0 *= old;
         }
-        Copier::new(profile, &mut self.builder).copy_all(new, self.run.window.length_ns);
-        self.compare(profile);
+        self.compare(&profile);
+        self.copy(profile, new, self.run.window.length_ns);
         (self.run, self.count) = (run, self.count + 1);
         if self.builder.bytes() > self.most_bytes {
+            self.seams.close_all(&mut self.builder);
             let so_far = take(&mut self.builder).finish(self.run.clone());
             self.builder = coarsened(&so_far, self.most_bytes / 2);
         }
         Ok(())
+    }
+
+    fn copy(&mut self, mut profile: Profile, factor: u64, offset: Nanos) {
+        let parts = seams::take_parts(&mut profile);
+        let mut copier = Copier::new(&profile, &mut self.builder);
+        copier.copy_all(factor, offset);
+        self.seams.add(parts, &mut copier, offset);
     }
 
     /// Notes what `profile` does not share with those before it.
@@ -92,8 +103,8 @@ impl Merger {
         self.last_plan = plan.cloned().or(self.last_plan.take());
     }
 
-    fn joined_run(&self, name: &str, other: &Run) -> Result<Run, Failure> {
-        let mut run = self.run.clone();
+    fn joined_run(&self, name: &str, profile: &Profile) -> Result<Run, Failure> {
+        let (mut run, other) = (self.run.clone(), &profile.run);
         let quantity = run.source.quantity();
         let scale = run.source.scale().shared_with(&other.source.scale());
         let Some(scale) = scale.filter(|_| quantity == other.source.quantity()) else {
@@ -112,6 +123,14 @@ impl Merger {
         if run.host != other.host {
             run.host = Default::default();
         }
+        if run.selection != other.selection {
+            run.selection.clear();
+        }
+        if run.window.start_ns + run.window.length_ns != other.window.start_ns {
+            run.window.start_ns = Nanos::ZERO;
+        }
+        run.is_whole_command &= other.is_whole_command;
+        run.is_filtered |= other.is_filtered || run.detail.timeline != other.detail.timeline;
         run.detail.blame |= other.detail.blame;
         run.detail.timeline |= other.detail.timeline;
         run.detail.queries |= other.detail.queries;
@@ -126,7 +145,8 @@ impl Merger {
     }
 
     pub fn finish(self) -> Profile {
-        let Self { alone, mut run, mut builder, count, notices, .. } = self;
+        let Self { alone, mut run, mut builder, seams, count, notices, .. } = self;
+        seams.finish(&mut builder);
         if self.has_other_targets {
             run.target = format!("{count} files");
         }

@@ -159,7 +159,7 @@ fn merging_stays_within_its_budget() {
         finish(all)
     };
     let mut merger = Merger::new("first", part(0), 200_000);
-    (1..50).for_each(|at| merger.add("next", &part(at * 200)).unwrap());
+    (1..50).for_each(|at| merger.add("next", part(at * 200)).unwrap());
     let profile = merger.finish();
     assert!(profile.bytes() <= 200_000);
     assert_eq!(profile.total(), Nanos(30_000));

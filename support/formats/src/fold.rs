@@ -3,7 +3,7 @@
 use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
-use xprof_core::{Frame, Label, Marker, Profile, Sample, Sequences, StackId, Tally};
+use xprof_core::{Frame, Label, Marker, Profile, Sample, SampleId, Sequences, StackId, Tally};
 
 use crate::measure::Measure;
 use crate::{GroupBy, View, text};
@@ -16,6 +16,7 @@ pub struct Line<'a> {
     pub frames: String,
     /// The first of the samples that it merges.
     pub sample: &'a Sample,
+    pub members: Vec<SampleId>,
     pub tally: Tally,
 }
 
@@ -67,7 +68,7 @@ impl Pieces<'_> {
             line.remove(stack_at);
         }
         line.extend(labels(sample).into_iter().map(|it| self.piece(it)));
-        if let Some(waker) = &sample.context.waker {
+        if let Some(waker) = sample.context.waker.as_ref().filter(|_| !view.hides_wakers) {
             line.push(self.piece(BLAME.into()));
             let waker_at = line.len();
             self.push_stack(waker.stack, line);
@@ -137,12 +138,13 @@ pub fn fold<'a>(profile: &'a Profile, view: &View) -> impl Iterator<Item = Line<
     std::iter::from_fn(move || {
         let first = order.next()?;
         let sample = &profile.samples[first as usize];
-        let mut tally = Tally::default();
+        let (mut tally, mut members) = (Tally::default(), vec![SampleId(first)]);
         tally.merge(&sample.tally);
         while let Some(next) = order.next_if(|&next| keys.key(next) == keys.key(first)) {
             tally.merge(&profile.samples[next as usize].tally);
+            members.push(SampleId(next));
         }
-        Some(Line { frames: keys.text(first), sample, tally })
+        Some(Line { frames: keys.text(first), sample, members, tally })
     })
 }
 

@@ -3,7 +3,7 @@
 use std::cmp::Reverse;
 
 use indexmap::IndexMap;
-use xprof_core::{Frame, FrameId, FrameKind, Profile, Sample};
+use xprof_core::{Frame, FrameId, FrameKind, Profile, Sample, StackId};
 
 use crate::measure::Measure;
 use crate::text;
@@ -23,14 +23,20 @@ pub fn is_scheduler(frame: &Frame) -> bool {
     frame.kind == FrameKind::Kernel && SCHEDULER.contains(&&*frame.name)
 }
 
-/// Where in its stack a sample's own function is: the leaf. For a wait it is the lock's caller, or
+/// The stack that a sample's time counts for. That of a connection is its handler's, where that is known.
+pub fn counted_stack(sample: &Sample) -> StackId {
+    sample.handler().map_or(sample.stack, |handler| handler.stack)
+}
+
+/// Where in that stack a sample's own function is: the leaf. For a wait it is the lock's caller, or
 /// else the innermost user function, or else the scheduler's caller.
 pub fn own_position(profile: &Profile, sample: &Sample) -> Option<usize> {
-    let ids = &profile.stacks[sample.stack.0 as usize];
+    let stack = counted_stack(sample);
+    let ids = &profile.stacks[stack.0 as usize];
     if let Some(at) = sample.context.caller.and_then(|it| ids.iter().rposition(|&id| id == it)) {
         return Some(at);
     }
-    let frames: Vec<&Frame> = profile.frames_of(sample.stack).collect();
+    let frames: Vec<&Frame> = profile.frames_of(stack).collect();
     let leaf = frames.len().checked_sub(1)?;
     if !sample.label.is_wait() && !is_scheduler(frames[leaf]) {
         return Some(leaf);
@@ -61,7 +67,7 @@ pub fn functions(profile: &Profile, measure: &Measure) -> Vec<Function> {
     let positions: Vec<usize> = profile.frames.iter().map(position).collect();
     for (number, sample) in profile.samples.iter().enumerate() {
         let (weight, own) = (measure.exact(&sample.tally), own_position(profile, sample));
-        for (at, id) in profile.stacks[sample.stack.0 as usize].iter().enumerate() {
+        for (at, id) in profile.stacks[counted_stack(sample).0 as usize].iter().enumerate() {
             let sum = &mut sums[positions[id.0 as usize]];
             if own == Some(at) {
                 sum.0 = sum.0.saturating_add(weight);

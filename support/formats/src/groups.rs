@@ -3,8 +3,9 @@
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
-use xprof_core::{Hold, Label, Nanos, Profile, Sample, State, Tally, Waker, percentile};
+use xprof_core::{Hold, Label, Nanos, Profile, Sample, SampleId, State, Tally, Waker, percentile};
 
+use crate::findings::Places;
 use crate::measure::Measure;
 use crate::view::object_of;
 use crate::{GroupBy, View, culprits, functions, text};
@@ -19,9 +20,11 @@ pub const QUEUE: [&str; 4] = ["peak depth", "backlog", "overflows", "never accep
 
 pub struct Group<'a> {
     pub name: String,
-    /// Of its process, in a table by pid.
+    /// Its process's title in a table by pid, or what its waits were for.
     pub title: Option<String>,
     pub sum: Tally,
+    /// Empty for holds, which are no samples.
+    pub members: Vec<SampleId>,
     parts: Vec<&'a Tally>,
 }
 
@@ -29,18 +32,25 @@ impl<'a> Group<'a> {
     fn new(name: String, parts: Vec<&'a Tally>) -> Self {
         let mut sum = Tally::default();
         parts.iter().for_each(|tally| sum.merge(tally));
-        Self { name, title: None, sum, parts }
+        Self { name, title: None, sum, members: Vec::new(), parts }
+    }
+
+    pub fn of_samples(name: String, profile: &'a Profile, members: Vec<SampleId>) -> Self {
+        let parts = members.iter().map(|&id| &profile.sample(id).tally).collect();
+        Self { members, ..Self::new(name, parts) }
     }
 
     /// Its name, and its title after that.
     pub fn caption(&self) -> String {
-        self.title
-            .as_ref()
-            .map_or_else(|| self.name.clone(), |title| format!("{} {title}", self.name))
+        match &self.title {
+            Some(reason) if reason.starts_with("for ") => format!("{}, {reason}", self.name),
+            Some(title) => format!("{} {title}", self.name),
+            None => self.name.clone(),
+        }
     }
 
-    pub fn of_all(name: String, groups: Vec<Self>) -> Self {
-        Self::new(name, groups.into_iter().flat_map(|group| group.parts).collect())
+    pub fn of_all(name: String, groups: &[Self]) -> Self {
+        Self::new(name, groups.iter().flat_map(|group| &group.parts).copied().collect())
     }
 
     /// In the order of `TIMES`.
@@ -58,8 +68,13 @@ impl<'a> Group<'a> {
 }
 
 /// What a table's rows are.
-#[derive(PartialEq, Eq)]
+#[derive(Clone, PartialEq, Eq)]
 pub enum Topic {
+    /// The findings: waits and CPU time by their places.
+    Waiting,
+    Running,
+    /// Both, in a comparison.
+    Place,
     State,
     Process,
     Lock,
@@ -79,6 +94,9 @@ pub enum Topic {
 impl Topic {
     pub fn title(&self) -> &str {
         match self {
+            Self::Waiting => "waiting",
+            Self::Running => "running",
+            Self::Place => "where",
             Self::State => "state",
             Self::Process => "process",
             Self::Lock => "lock",
@@ -111,6 +129,10 @@ pub struct Table<'a> {
 }
 
 impl Table<'_> {
+    pub fn empty(topic: Topic) -> Self {
+        Self { topic, groups: Vec::new() }
+    }
+
     /// In the order of `QUEUE`, if the group is a listener.
     pub fn queue(&self, profile: &Profile, group: &Group) -> [Option<u64>; 4] {
         let mut listeners = profile.listeners.iter().filter(|_| self.topic == Topic::Listener);
@@ -131,15 +153,26 @@ impl<'a> Tables<'a, '_> {
     fn ranked(&self, items: impl Iterator<Item = (String, &'a Tally)>) -> Vec<Group<'a>> {
         let mut parts = BTreeMap::<String, Vec<&Tally>>::new();
         items.for_each(|(name, tally)| parts.entry(name).or_default().push(tally));
-        let mut groups: Vec<Group> =
-            parts.into_iter().map(|(name, it)| Group::new(name, it)).collect();
+        self.sorted(parts.into_iter().map(|(name, it)| Group::new(name, it)).collect())
+    }
+
+    fn sorted(&self, mut groups: Vec<Group<'a>>) -> Vec<Group<'a>> {
         groups.sort_by_key(|group| Reverse(self.measure.exact(&group.sum)));
         groups
     }
 
     /// Of the samples that are in one.
     pub fn groups(&self, group_of: impl Fn(&Sample) -> Option<String>) -> Vec<Group<'a>> {
-        self.ranked(self.profile.samples.iter().filter_map(|it| Some((group_of(it)?, &it.tally))))
+        let mut members = BTreeMap::<String, Vec<SampleId>>::new();
+        for (id, sample) in (0..).map(SampleId).zip(&self.profile.samples) {
+            group_of(sample).into_iter().for_each(|name| members.entry(name).or_default().push(id));
+        }
+        self.sorted(
+            members
+                .into_iter()
+                .map(|(name, it)| Group::of_samples(name, self.profile, it))
+                .collect(),
+        )
     }
 
     fn of(&self, topic: Topic, group_of: impl Fn(&Sample) -> Option<String>) -> Table<'a> {
@@ -202,11 +235,12 @@ impl<'a> Tables<'a, '_> {
 
     /// Whom the waits that were not idle are blamed on, timers and interrupts aside.
     pub fn culprits(&self) -> Table<'a> {
+        let places = Places::of(self.profile);
         self.of(Topic::Culprit, |sample| {
             let waker = sample.context.waker.as_ref().filter(|_| !sample.context.is_idle)?;
             let is_named = waker.pid.is_some()
                 || [Waker::THROTTLED, Waker::UNKNOWN].contains(&&*waker.process);
-            is_named.then(|| culprits::culprit(self.profile, waker))
+            is_named.then(|| culprits::culprit(&places, waker))
         })
     }
 
@@ -243,7 +277,12 @@ impl<'a> Tables<'a, '_> {
             return self.of(Topic::Listener, |sample| name(&sample.label));
         }
         let items = self.profile.listeners.iter().map(|it| (it.name.clone(), &it.tally));
-        Table { topic: Topic::Listener, groups: self.ranked(items) }
+        let mut groups = self.ranked(items);
+        for (id, sample) in (0..).map(SampleId).zip(&self.profile.samples) {
+            let is_its = |it: &&mut Group| matches!(&sample.label, Label::Listener(name) if *name == it.name);
+            groups.iter_mut().find(is_its).into_iter().for_each(|group| group.members.push(id));
+        }
+        Table { topic: Topic::Listener, groups }
     }
 
     pub fn holds(&self) -> [Table<'a>; 2] {

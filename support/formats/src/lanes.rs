@@ -2,20 +2,28 @@
 
 use std::cmp::Reverse;
 
+use foldhash::HashMap;
 use indexmap::IndexMap;
-use xprof_core::{FrameKind, Label, Nanos, Profile, Sample, SingleWait, Span, StackId, Waker};
+use xprof_core::{Label, Nanos, Profile, Sample, SingleWait, Span, State, Thread, TimeRange};
 
-use crate::{culprits, functions, groups, text};
+use crate::findings::Places;
+use crate::{culprits, groups, text};
 
-const SHOWN_FRAMES: usize = 6;
-const RELEASER_FRAMES: usize = 4;
+const SHOWN_CALLERS: usize = 5;
 
+#[derive(Default)]
 pub struct ThreadLane {
     pub name: String,
     pub process: String,
+    /// That of its process, or empty.
+    pub title: String,
     pub pid: u32,
     pub tid: u32,
     pub waits: Vec<SingleWait>,
+    /// Its on-CPU samples.
+    pub hits: Vec<SingleWait>,
+    /// The part of the window in which it existed, if that is known.
+    pub life: Option<TimeRange>,
 }
 
 #[derive(Default)]
@@ -37,27 +45,14 @@ fn waited(waits: &[SingleWait]) -> Reverse<Nanos> {
     Reverse(waits.iter().map(|wait| wait.2).sum())
 }
 
-pub fn sample_of(profile: &Profile, wait: SingleWait) -> &Sample {
-    &profile.samples[wait.0.0 as usize]
-}
-
-/// The frames that say most of where a wait was.
-pub fn place(profile: &Profile, sample: &Sample) -> String {
-    let stack = &profile.stacks[sample.stack.0 as usize];
-    let own = functions::own_position(profile, sample);
-    own.map(|at| functions::callers(profile, stack, at, SHOWN_FRAMES)).unwrap_or_default()
-}
-
-fn user_place(profile: &Profile, stack: StackId) -> String {
-    let user = profile.frames_of(stack).take_while(|frame| frame.kind != FrameKind::Kernel).count();
-    let stack = &profile.stacks[stack.0 as usize];
-    functions::callers(profile, stack, user.checked_sub(1).unwrap_or(stack.len()), RELEASER_FRAMES)
-}
-
-pub fn releaser(profile: &Profile, waker: &Waker) -> String {
-    let place = user_place(profile, waker.stack);
-    let place = if place.is_empty() { place } else { format!(" in {place}") };
-    text::printable(&format!("{}{place}", culprits::who(waker)))
+/// The frames that say most of where a wait or a hit was, innermost first.
+pub fn place(places: &Places, sample: &Sample) -> String {
+    let place = match sample.label {
+        Label::OnCpu => places.of_running(sample.stack),
+        _ => places.of_wait(sample.stack, sample.context.caller),
+    };
+    let callees = [place.operation, place.library].into_iter().flatten().map(text::short_name);
+    Vec::from_iter(callees.chain(places.callers(sample.stack, place, SHOWN_CALLERS))).join(" < ")
 }
 
 /// Readers and writers of a lock share a lane.
@@ -66,34 +61,60 @@ pub fn lock_of(label: &Label) -> Option<&str> {
     Some([" (read)", " (write)"].iter().find_map(|mode| name.strip_suffix(mode)).unwrap_or(name))
 }
 
-/// Those that waited longest come first.
+/// The same in any plan. Those that label waits by their states have the lock as an object.
+pub fn awaited_lock<'a>(profile: &'a Profile, sample: &'a Sample) -> Option<&'a str> {
+    let is_wait = !sample.context.is_idle && sample.label != Label::OffCpu(State::Runnable);
+    let object =
+        sample.context.object.filter(|_| is_wait).map(|id| &profile.objects[id.0 as usize]);
+    lock_of(&sample.label).or(object.and_then(|it| it.strip_prefix("lock ")))
+}
+
+/// None without `--timeline`, where the profile has only the waits that seams have cut.
+fn single_waits(profile: &Profile) -> &[SingleWait] {
+    if profile.run.detail.timeline { &profile.timeline } else { &[] }
+}
+
+/// Those with the most time that was not idle come first.
 pub fn threads(profile: &Profile) -> Vec<ThreadLane> {
-    let mut lanes = IndexMap::new();
-    for &wait in &profile.timeline {
-        let thread = profile.thread_of(sample_of(profile, wait)).cloned().unwrap_or_default();
-        let (pid, tid) = (thread.pid.0, thread.tid.0);
-        let [name, process] = [thread.name, thread.process].map(|name| text::frame(&name));
-        let key = (tid, thread.start, if tid == 0 { name.clone() } else { String::new() });
-        let lane = lanes.entry(key).or_insert_with(|| ThreadLane {
-            name: String::new(),
-            process: String::new(),
-            pid,
-            tid,
-            waits: Vec::new(),
-        });
-        (lane.name, lane.process, lane.pid) = (name, process, lane.pid.max(pid));
-        lane.waits.push(wait);
+    let mut ends = HashMap::default();
+    for thread in &profile.threads {
+        let end: &mut Nanos = ends.entry((thread.tid, thread.start)).or_default();
+        *end = thread.end.max(*end);
     }
-    let mut lanes: Vec<ThreadLane> = lanes.into_values().collect();
-    lanes.sort_by_cached_key(|lane| waited(&lane.waits));
+    let (window, nobody, mut lanes) = (profile.run.window, Thread::default(), IndexMap::new());
+    for &wait in single_waits(profile) {
+        let sample = profile.sample(wait.0);
+        let thread = profile.thread_of(sample).unwrap_or(&nobody);
+        let key =
+            (thread.tid, thread.start, if thread.tid.0 == 0 { thread.name.as_str() } else { "" });
+        let (lane, latest): &mut (ThreadLane, _) =
+            lanes.entry(key).or_insert((Default::default(), thread));
+        (lane.pid, *latest) = (lane.pid.max(thread.pid.0), thread);
+        if sample.label == Label::OnCpu { &mut lane.hits } else { &mut lane.waits }.push(wait);
+    }
+    let finish = |(lane, thread): (ThreadLane, &Thread)| {
+        let end = ends.get(&(thread.tid, thread.start)).filter(|&&end| end > Nanos::ZERO);
+        let to = end.map_or(Nanos::MAX, |&end| end - window.start_ns).min(window.length_ns);
+        let is_known = window.start_ns > Nanos::ZERO && thread.start > Nanos::ZERO;
+        let life = is_known.then_some(TimeRange { from: thread.start - window.start_ns, to });
+        let [name, process] = [&thread.name, &thread.process].map(|name| text::frame(name));
+        let title = text::printable(&thread.title);
+        ThreadLane { name, process, title, tid: thread.tid.0, life, ..lane }
+    };
+    let mut lanes = Vec::from_iter(lanes.into_values().map(finish));
+    lanes.sort_by_cached_key(|lane| {
+        let active =
+            lane.waits.iter().chain(&lane.hits).filter(|it| !profile.sample(it.0).context.is_idle);
+        Reverse(active.map(|it| it.2).sum::<Nanos>())
+    });
     lanes
 }
 
 /// Those that were waited for longest come first.
-pub fn locks(profile: &Profile) -> Vec<LockLane> {
-    let mut lanes = IndexMap::<&str, LockLane>::new();
-    for &wait in &profile.timeline {
-        if let Some(lock) = lock_of(&sample_of(profile, wait).label) {
+pub fn locks(places: &Places) -> Vec<LockLane> {
+    let (profile, mut lanes) = (places.profile, IndexMap::<&str, LockLane>::new());
+    for &wait in single_waits(profile) {
+        if let Some(lock) = awaited_lock(profile, profile.sample(wait.0)) {
             lanes.entry(lock).or_default().waits.push(wait);
         }
     }
@@ -106,7 +127,7 @@ pub fn locks(profile: &Profile) -> Vec<LockLane> {
         lane.name = text::printable(name);
         lane.holders.sort_unstable();
         if profile.holds.is_empty() {
-            lane.infer_holders(profile);
+            lane.infer_holders(places);
         }
         lane
     };
@@ -117,14 +138,15 @@ pub fn locks(profile: &Profile) -> Vec<LockLane> {
 
 impl LockLane {
     /// Whoever a wait is blamed on is taken to have held the lock since the wait before it ended.
-    fn infer_holders(&mut self, profile: &Profile) {
+    fn infer_holders(&mut self, places: &Places) {
         let mut waits = self.waits.clone();
         waits.sort_by_key(|&SingleWait(_, start, length)| start + length);
         let mut released = Nanos::ZERO;
         for wait @ SingleWait(_, start, length) in waits {
             let (from, to) = (start.max(released), start + length);
-            let waker = sample_of(profile, wait).context.waker.as_ref().filter(|_| to > from);
-            self.holders.extend(waker.map(|it| (Span(from, to - from), releaser(profile, it))));
+            let waker = places.profile.sample(wait.0).context.waker.as_ref().filter(|_| to > from);
+            self.holders
+                .extend(waker.map(|it| (Span(from, to - from), culprits::culprit(places, it))));
             released = to;
         }
         self.holders_are_inferred = true;

@@ -3,14 +3,16 @@
 //! This crate is internal to xprof; its interface may change in any version.
 
 mod colours;
-mod cost;
 mod culprits;
 mod diff;
+mod findings;
 mod fold;
 mod folded;
 mod functions;
+mod grid;
 mod groups;
 mod input;
+mod intervals;
 mod lanes;
 mod listeners;
 mod measure;
@@ -21,16 +23,15 @@ mod speedscope;
 mod spreadsheet;
 pub mod summary;
 mod svg;
-mod table;
 mod text;
 mod trace_events;
-mod unnamed;
 mod view;
 
 use std::io::{self, Write};
 
 pub use diff::{Comparison, Normalise};
 pub use input::Input;
+pub use intervals::{Interval, local_time};
 pub use listeners::event_line;
 pub use pprof::is_reserved_tag;
 pub use text::{frame_name, printable};
@@ -82,8 +83,9 @@ impl Format {
     pub fn working_bytes(self, profile: &Profile) -> usize {
         let (each_sample, each_frame) = match self {
             Self::Recording => (0, 0),
-            Self::Csv => (64, 0),
-            Self::Folded | Self::Summary => (32, 3),
+            Self::Csv => (96, 0),
+            Self::Folded => (32, 3),
+            Self::Summary => (96, 3),
             Self::Pprof => (512, 16),
             Self::Svg | Self::Html | Self::Speedscope | Self::TraceEvents => (512, 128),
         };

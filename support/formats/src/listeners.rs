@@ -7,20 +7,20 @@ use xprof_core::{Accept, Host, Listener, Nanos, Profile, Tally, percentile};
 use crate::groups::doublings;
 use crate::text;
 
-/// Those with the most time get a paragraph.
-const MOST_SHOWN: usize = 10;
+const MOST_NAMED: usize = 10;
 const BAR_WIDTH: f64 = 40.0;
 
-pub(crate) fn paragraphs(profile: &Profile) -> Vec<Vec<String>> {
+/// The `most` with the most time get a paragraph.
+pub(crate) fn paragraphs(profile: &Profile, most: usize) -> Vec<Vec<String>> {
     let (mut busy, idle): (Vec<&Listener>, Vec<_>) = profile
         .listeners
         .iter()
         .partition(|listener| listener.tally.count > 0 || listener.overflows > Some(0));
     busy.sort_by_key(|listener| Reverse(listener.tally.total_ns));
-    let rest = busy.split_off(busy.len().min(MOST_SHOWN));
+    let rest = busy.split_off(busy.len().min(most));
     let names = |title: &str, listeners: &[&Listener]| {
         let names: Vec<&str> =
-            listeners.iter().take(MOST_SHOWN).map(|listener| &*listener.name).collect();
+            listeners.iter().take(MOST_NAMED).map(|listener| &*listener.name).collect();
         let more = listeners.len() - names.len();
         let more = if more > 0 { format!(", and {more} more") } else { String::new() };
         (!names.is_empty()).then(|| vec![format!("{title}: {}{more}", names.join(", "))])

@@ -5,6 +5,7 @@ use xprof_core::{Nanos, Profile, Scale, Source, Tally};
 
 use crate::{Unit, View};
 
+#[derive(Clone)]
 pub struct Measure {
     pub scale: Scale,
     /// Whether weights are counts of events, and not their totals.

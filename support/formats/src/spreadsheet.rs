@@ -4,6 +4,7 @@ use std::io::{self, Write};
 
 use xprof_core::{Nanos, Profile};
 
+use crate::findings::Findings;
 use crate::functions::functions;
 use crate::groups::{QUEUE, TIMES, Tables, Topic};
 use crate::measure::Measure;
@@ -46,10 +47,17 @@ pub fn write(profile: &Profile, view: &View, out: &mut dyn Write) -> io::Result<
         head.chain(QUEUE.map(|it| it.replace(' ', "_"))).collect(),
         start("all", "", all.0, true),
     ];
-    for table in (Tables { profile, measure }).all(view) {
+    let findings = Findings::of(profile, measure);
+    for table in
+        (Tables { profile, measure }).all(view).iter().chain([&findings.waiting, &findings.running])
+    {
         let topic = &table.topic;
         for group in &table.groups {
-            let name = if *topic == Topic::Titled { group.caption() } else { group.name.clone() };
+            let name = if matches!(topic, Topic::Titled | Topic::Waiting) {
+                group.caption()
+            } else {
+                group.name.clone()
+            };
             let mut row =
                 start(topic.title(), &name, measure.exact(&group.sum), topic.has_shares());
             row.extend([String::new(), number(Some(group.sum.count).filter(|&it| it > 0))]);
@@ -60,7 +68,7 @@ pub fn write(profile: &Profile, view: &View, out: &mut dyn Write) -> io::Result<
     }
     for it in &profile.standstills {
         let (table, none) = (if it.is_deadlock { "deadlock" } else { "held up" }, String::new);
-        let sentence = cell(&culprits::standstill(profile, it, str::to_owned));
+        let sentence = cell(&culprits::standstill(&findings.places, it, str::to_owned));
         rows.push(vec![
             table.into(),
             sentence,

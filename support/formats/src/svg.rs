@@ -88,7 +88,7 @@ pub fn write(profile: &Profile, view: &View, out: &mut dyn Write) -> io::Result<
 
 /// Widths are those of AFTER. A box is red if its own weight grew, and blue if it shrank.
 pub fn write_differential(comparison: &Comparison, out: &mut dyn Write) -> io::Result<()> {
-    let lines = || comparison.stacks.iter().map(|stack| &stack.0);
+    let lines = || comparison.stacks.iter().map(|stack| &stack.change);
     check_total(lines().flat_map(|line| [line.before, line.after]))?;
     if comparison.total.after == 0 {
         return write_empty(&summary::title(comparison.profiles[1]), out);

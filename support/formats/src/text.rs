@@ -3,6 +3,9 @@
 use xprof_core::{Frame, FrameKind};
 
 pub const KERNEL_SUFFIX: &str = "_[k]";
+const UNITS: [&str; 4] = ["ns", "µs", "ms", "s"];
+/// A no-break space, which keeps a time on one line with its unit.
+const GLUE: &str = "\u{a0}";
 
 /// Besides control characters: those that break lines, reorder text, or are not allowed in XML.
 fn is_unsafe(c: char) -> bool {
@@ -58,9 +61,50 @@ pub fn shortened(text: &str, width: Option<usize>) -> String {
     }
 }
 
-/// What a table's row leaves for its name. On a narrow terminal the line wraps rather than lose it.
-pub fn room_after(cells: &str, width: Option<usize>) -> Option<usize> {
-    width.map(|width| width.saturating_sub(cells.chars().count() + 2).max(40))
+/// A function's name for a sentence or a table. A long one loses its generic arguments, and then its start.
+pub fn short_name(name: &str) -> String {
+    const LONGEST: usize = 56;
+    let name = frame(name);
+    if name.chars().count() <= LONGEST {
+        return name;
+    }
+    let (mut short, mut depth) = (String::new(), 0u32);
+    for (at, c) in name.char_indices() {
+        // A `<` at the start opens Rust's `<Type as Trait>`.
+        let opens = c == '<' && at > 0 && !name[..at].ends_with("operator");
+        let closes = c == '>' && depth > 0 && !name[..at].ends_with('-');
+        if depth == 0 {
+            short.push(c);
+            short.extend(opens.then_some("…>"));
+        }
+        depth = depth + u32::from(opens) - u32::from(closes);
+    }
+    let end = ending(&short, Some(LONGEST));
+    match end.find("::").filter(|_| end != short) {
+        Some(at) => format!("…{}", &end[at..]),
+        None => end,
+    }
+}
+
+/// `text` after `start`, in lines of `width` columns. Those after the first begin with `indent`.
+pub fn wrapped(start: &str, text: &str, indent: &str, width: usize) -> Vec<String> {
+    let options = textwrap::Options::new(width).initial_indent(start).subsequent_indent(indent);
+    let options = options.word_splitter(textwrap::WordSplitter::NoHyphenation);
+    let is_unit = |word: &str| UNITS.contains(&word.trim_end_matches([',', '.', ':', ')']));
+    let glued = |(at, word)| {
+        [
+            if at == 0 {
+                ""
+            } else if is_unit(word) {
+                GLUE
+            } else {
+                " "
+            },
+            word,
+        ]
+    };
+    let text = String::from_iter(text.split(' ').enumerate().flat_map(glued));
+    textwrap::wrap(&text, options).iter().map(|line| line.trim_end().replace(GLUE, " ")).collect()
 }
 
 /// The last `width` characters at most.
@@ -72,6 +116,22 @@ pub fn ending(text: &str, width: Option<usize>) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn long_names_keep_their_ends() {
+        let many = "Argument, ".repeat(6);
+        assert_eq!(short_name("take<[u8; 2]>"), "take<[u8: 2]>");
+        assert_eq!(
+            short_name(&format!("shop::Map<{many}fn() -> X<Y>>::find")),
+            "shop::Map<…>::find"
+        );
+        assert_eq!(short_name(&format!("{}::Map::find", "a".repeat(99))), "…::Map::find");
+    }
+
+    #[test]
+    fn a_time_is_not_parted_from_its_unit() {
+        assert_eq!(wrapped("", "waited 1.5 ms, twice", " ", 11), ["waited", " 1.5 ms,", " twice"]);
+    }
 
     #[test]
     fn a_name_stays_one_frame_of_plain_text() {

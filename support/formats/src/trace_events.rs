@@ -1,4 +1,4 @@
-//! Trace-event JSON, for Perfetto: a track of waits for each thread, and for each lock a counter of
+//! Trace-event JSON, for Perfetto: a track of waits and samples for each thread, and for each lock a counter of
 //! its waiters and a track of its holders.
 
 use std::io::{self, Write};
@@ -6,9 +6,10 @@ use std::io::{self, Write};
 use serde_json::{Value, json};
 use xprof_core::{Label, Nanos, Profile, SingleWait, Span};
 
+use crate::findings::Places;
 use crate::fold::weighed;
 use crate::measure::Measure;
-use crate::{View, lanes, summary, text};
+use crate::{View, culprits, lanes, summary, text};
 
 /// Above any real pid. It owns the tracks that are no thread's.
 const OWN_PID: u32 = i32::MAX as u32;
@@ -62,18 +63,26 @@ impl Events<'_> {
     }
 
     fn timeline(&mut self, profile: &Profile) -> io::Result<()> {
+        let places = &Places::of(profile);
         for (lane, spare) in lanes::threads(profile).iter().zip((0..OWN_PID).rev()) {
             let tid = if lane.tid == 0 { spare } else { lane.tid };
             let track = (if lane.pid == 0 { tid } else { lane.pid }, tid);
             self.name("process_name", track, &lane.process)?;
             self.name("thread_name", track, &lane.name)?;
+            for &SingleWait(id, time, _) in &lane.hits {
+                let ((pid, tid), ts) = (track, microseconds(time));
+                let name = lanes::place(places, profile.sample(id));
+                self.add(
+                    json!({ "ph": "i", "s": "t", "name": name, "pid": pid, "tid": tid, "ts": ts }),
+                )?;
+            }
             let mut free_from = Nanos::ZERO;
-            for &wait @ SingleWait(_, start, length) in &lane.waits {
-                let (sample, span) = (lanes::sample_of(profile, wait), Span(start, length));
+            for &SingleWait(id, start, length) in &lane.waits {
+                let (sample, span) = (profile.sample(id), Span(start, length));
                 let name = text::printable(&sample.label.to_string());
-                let mut args = json!({ "stack": lanes::place(profile, sample) });
+                let mut args = json!({ "stack": lanes::place(places, sample) });
                 if let Some(waker) = &sample.context.waker {
-                    args["ended by"] = lanes::releaser(profile, waker).into();
+                    args["ended by"] = culprits::culprit(places, waker).into();
                 }
                 if matches!(sample.label, Label::Listener(_)) {
                     self.overlapping(&name, span, &args)?;
@@ -86,7 +95,7 @@ impl Events<'_> {
                 }
             }
         }
-        for lane in lanes::locks(profile) {
+        for lane in lanes::locks(places) {
             let name = format!("waiters for {}", lane.name);
             for (time, waiters) in lane.waiters() {
                 let (ts, args) = (microseconds(time), json!({ "threads": waiters }));

@@ -2,7 +2,7 @@
 
 use xprof_core::{Detail, Failure, Label, Profile, Quantity, Sample, State};
 
-use crate::text;
+use crate::{Interval, text};
 
 #[derive(Clone, Debug, Default)]
 pub struct View {
@@ -12,8 +12,18 @@ pub struct View {
     pub group_by: Vec<GroupBy>,
     /// Whether stacks start at their leaves.
     pub invert: bool,
+    /// Whether lines end at their labels, as if nothing were blamed.
+    pub hides_wakers: bool,
     /// The columns that a summary may use, if it is for a terminal.
     pub width: Option<usize>,
+    /// The rows in each of a summary's tables.
+    pub top: Option<usize>,
+    /// Whether a summary has the largest stacks, all statistics, and the details of cost and unwinding.
+    pub is_verbose: bool,
+    /// The files from which `xprof report` can read the profile, as a shell needs them.
+    pub saved_as: Option<String>,
+    /// The recordings that were merged into the profile.
+    pub intervals: Vec<Interval>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -108,6 +118,22 @@ pub(crate) fn object_of(profile: &Profile, sample: &Sample) -> Option<String> {
 }
 
 impl View {
+    pub(crate) fn columns(&self) -> usize {
+        const USUAL: usize = 80;
+        const FEWEST: usize = 60;
+        self.width.unwrap_or(USUAL).max(FEWEST)
+    }
+
+    /// Whether rows with a slight share are shown.
+    pub(crate) fn shows_small(&self) -> bool {
+        self.is_verbose || self.top.is_some()
+    }
+
+    pub(crate) fn rows(&self) -> usize {
+        const USUAL: usize = 5;
+        self.top.unwrap_or(USUAL)
+    }
+
     /// For a profile that has waits, and does not tell what they were for.
     pub fn lacks_objects(&self, profile: &Profile) -> Option<&'static str> {
         let is_lacking = self.group_by.contains(&GroupBy::Object)

@@ -211,7 +211,7 @@ impl<'a> Collector<'a> {
         let profile = self.profile.finish(Run {
             target: name.into(),
             backend: kind.name().into(),
-            window: Window { start_unix_us: 0, length_ns },
+            window: Window { length_ns, ..Window::default() },
             ..Run::new(source, detail)
         });
         Ok(if has_others { xprof_analysis::filtered(&profile, |_| true) } else { profile })

@@ -114,6 +114,7 @@ impl Books {
             } else if length < self.plan().min() {
                 self.too_short(&reason, &stacks, &tally);
             } else if let Some(account) = self.waits(Some(&thread), &reason, &stacks, &tally, waker)
+                && self.judge.header.detail.timeline
             {
                 self.all.add_to_timeline(Wait { length, start, account });
             }

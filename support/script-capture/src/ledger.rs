@@ -298,7 +298,11 @@ impl Ledger {
             target,
             backend: backend.into(),
             host: Host { os: format!("{os:?}"), ..Host::default() },
-            window: Window { start_unix_us: self.opened_unix.0 / 1000, length_ns },
+            window: Window {
+                start_unix_us: self.opened_unix.0 / 1000,
+                length_ns,
+                ..Window::default()
+            },
             ..Run::new(Source::Plan(plan), detail)
         };
         self.books.close(run, self.opened)

@@ -17,8 +17,21 @@ const EVENTS: [&str; 9] = [
 ];
 /// A runtime's own housekeeping, whatever it sleeps in.
 const RUNTIMES: [&str; 3] = ["runtime.sysmon$", "runtime.netpoll$", "runtime.stopm$"];
-/// System calls, as the C library names them.
-const CALLS: [&str; 8] = [
+/// PostgreSQL waits for locks, replicas and slow clients in the calls in which it waits for work.
+const SERVER_WAITS: [&str; 9] = [
+    "ProcSleep$",
+    "ProcWaitForSignal$",
+    "LWLock",
+    "ProcArrayEndTransaction$",
+    "TransactionIdSetPageStatus$",
+    "SyncRepWaitForLSN$",
+    "ConditionVariableTimedSleep$",
+    "secure_write$",
+    "pg_sleep$",
+];
+/// System calls, as the C library names them, and the loop in which PostgreSQL accepts.
+const CALLS: [&str; 9] = [
+    "ServerLoop$",
     "accept$",
     "accept4$",
     "epoll_wait$",
@@ -77,6 +90,7 @@ impl Sleep<'_> {
         }
         match (self.lock, self.expected) {
             _ if has_any(self.user, &RUNTIMES) => true,
+            _ if has_any(self.user, &SERVER_WAITS) => false,
             (Some(kind), _) => kind.is_idle() || kind == Kind::Semaphore,
             (None, Some(Expected::OwnWord)) => has_any(self.kernel, &POLLS),
             (None, Some(expected)) => expected == Expected::Work,
@@ -106,6 +120,8 @@ mod tests {
             (Sleep { event: Some("Lock:tuple"), ..in_epoll() }, false),
             (Sleep { event: Some("Client:ClientRead"), ..Sleep::default() }, true),
             (Sleep { event: Some("kqread"), ..Sleep::default() }, true),
+            (Sleep { user: &["epoll_wait", "WaitLatch", "ProcSleep"], ..in_epoll() }, false),
+            (Sleep { event: Some("usem"), user: &["LWLockAcquire"], ..Sleep::default() }, false),
             (Sleep { lock: Some(Kind::Mutex), event: Some("ucond"), ..Sleep::default() }, false),
             (Sleep { lock: Some(Kind::Semaphore), ..Sleep::default() }, true),
             (Sleep { user: &["nanosleep", "accept_order"], ..Sleep::default() }, false),

@@ -1,11 +1,12 @@
 //! The one place that says what a wait was, from the names on its stacks: which kind of lock, whether it
-//! is idle or for I/O, whether a timer ended it, and which frames are a tracer's own.
+//! is idle or for I/O, whether a timer ended it, and which frames are a tracer's or a runtime's.
 //!
 //! This crate is internal to xprof; its interface may change in any version.
 
 pub mod idle;
 pub mod interrupts;
 pub mod io;
+pub mod layers;
 pub mod locks;
 pub mod tracers;
 

@@ -1,12 +1,13 @@
 //! Two profiles side by side.
 
+mod places;
 mod text;
 
 use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
-use xprof_core::{Failure, Label, Nanos, Profile, Quantity, Source};
+use xprof_core::{Failure, Nanos, Profile, Quantity, Sample, Source};
 
 use crate::fold::fold;
 use crate::functions::functions;
@@ -42,15 +43,25 @@ pub struct Changes {
     pub rows: Vec<Change>,
 }
 
+/// A line of folded text.
+pub struct StackChange<'a> {
+    pub change: Change,
+    /// One of the samples that it merges, and that sample's side.
+    pub sample: &'a Sample,
+    side: usize,
+}
+
 pub struct Comparison<'a> {
     pub(crate) names: [&'a str; 2],
     pub(crate) profiles: [&'a Profile; 2],
     pub(crate) measure: Measure,
     pub(crate) total: Change,
     pub(crate) tables: Vec<Changes>,
-    /// In the order of their frames, with their labels.
-    pub(crate) stacks: Vec<(Change, &'a Label)>,
-    /// What was done to BEFORE, and what else bears on the result.
+    /// In the order of their frames.
+    pub(crate) stacks: Vec<StackChange<'a>>,
+    /// How BEFORE has been scaled.
+    normalised: Normalise,
+    /// What else bears on the result.
     pub(crate) notes: Vec<String>,
     pub(crate) view: View,
     /// By which each side's weights are multiplied and then divided.
@@ -80,10 +91,11 @@ impl<'a> Comparison<'a> {
     pub const FORMATS: [Format; 5] =
         [Format::Summary, Format::Folded, Format::Svg, Format::Html, Format::Csv];
 
+    /// Without `normalise`, totals are compared if a side is a whole command, and otherwise rates.
     pub fn new(
         names: [&'a str; 2],
         profiles: [&'a Profile; 2],
-        normalise: Normalise,
+        normalise: Option<Normalise>,
         view: &View,
     ) -> Result<Self, Failure> {
         let source = shared_source(names, profiles)?;
@@ -95,9 +107,32 @@ impl<'a> Comparison<'a> {
         };
         let factors = profiles.map(|profile| (10u128.pow(decimals(profile)), 1));
         let (total, tables, stacks, notes) = Default::default();
-        let view = view.clone();
-        let mut it = Self { names, profiles, measure, total, tables, stacks, notes, view, factors };
-        it.normalise(normalise);
+        let [before, after] =
+            profiles.map(|it| it.samples.iter().any(|sample| sample.context.waker.is_some()));
+        let (view, normalised) =
+            (View { hides_wakers: before != after, ..view.clone() }, Normalise::None);
+        let mut it = Self {
+            names,
+            profiles,
+            measure,
+            total,
+            tables,
+            stacks,
+            normalised,
+            notes,
+            view,
+            factors,
+        };
+        if before != after {
+            let side = if before { "BEFORE" } else { "AFTER" };
+            it.notes.push(format!("Only {side} has culprits, so they are left out of the stacks."));
+        }
+        let has_command = profiles.iter().any(|it| it.run.is_whole_command);
+        it.normalise(normalise.unwrap_or(if has_command {
+            Normalise::None
+        } else {
+            Normalise::Window
+        }));
         it.total = it.totals();
         it.tables = it.tables();
         it.stacks = it.stacks(&it.view);
@@ -118,30 +153,20 @@ impl<'a> Comparison<'a> {
         Change { name: "the total".into(), before, after }
     }
 
+    /// Where that cannot be done, totals are compared.
     fn normalise(&mut self, normalise: Normalise) {
         let totals = self.totals();
-        let (ratio, note) = match (normalise, self.profiles.map(Profile::window)) {
-            (Normalise::Window, [Some(before), Some(after)]) if before == after => {
-                ((1, 1), format!("Both windows are {after}."))
-            }
+        let (times, by) = match (normalise, self.profiles.map(Profile::window)) {
             (Normalise::Window, [Some(before @ Nanos(1..)), Some(after @ Nanos(1..))]) => {
-                let note = format!(
-                    "BEFORE is scaled from its window of {before} to AFTER's of {after}. To compare \
-                     two whole runs of a command, use --normalize none."
-                );
-                ((after.0, before.0), note)
+                (after.0, before.0)
             }
-            (Normalise::Window, _) => (
-                (1, 1),
-                "The windows' lengths are not both known, so the weights are not scaled.".into(),
-            ),
             (Normalise::Total, _) if totals.before > 0 && totals.after > 0 => {
-                ((totals.after, totals.before), "BEFORE is scaled to AFTER's total.".into())
+                (totals.after, totals.before)
             }
-            _ => ((1, 1), "The weights are not scaled.".into()),
+            _ => return,
         };
-        self.factors[0] = (self.factors[0].0 * u128::from(ratio.0), ratio.1.into());
-        self.notes.push(note);
+        (self.factors[0], self.normalised) =
+            ((self.factors[0].0 * u128::from(times), by.into()), normalise);
     }
 
     fn paired(&self, topic: Topic, sides: [Vec<(String, u64)>; 2]) -> Changes {
@@ -173,24 +198,28 @@ impl<'a> Comparison<'a> {
         // One state or process alone would repeat the total.
         tables.retain(|table| table.rows.len() > usize::from(table.topic.is_general()));
         tables.dedup_by(|a, b| a.topic == b.topic);
+        tables.insert(usize::from(!self.view.group_by.is_empty()).min(tables.len()), self.places());
         let own =
             |profile| functions(profile, measure).into_iter().map(|it| (it.name, it.own)).collect();
         tables.push(self.paired(Topic::Function, self.profiles.map(own)));
         tables
     }
 
-    pub(crate) fn stacks(&self, view: &View) -> Vec<(Change, &'a Label)> {
+    pub(crate) fn stacks(&self, view: &View) -> Vec<StackChange<'a>> {
         let mut pairs = BTreeMap::new();
         for side in [0, 1] {
             for line in fold(self.profiles[side], view) {
-                let pair = pairs.entry(line.frames).or_insert(([0; 2], &line.sample.label));
+                let pair = pairs.entry(line.frames).or_insert(([0; 2], line.sample, side));
                 pair.0[side] = self.scaled(side, self.measure.exact(&line.tally));
             }
         }
         let pairs = pairs.into_iter().filter(|(_, pair)| pair.0 != [0, 0]);
-        pairs
-            .map(|(name, ([before, after], label))| (Change { name, before, after }, label))
-            .collect()
+        let stack = |(name, ([before, after], sample, side)): (_, ([u64; 2], _, _))| StackChange {
+            change: Change { name, before, after },
+            sample,
+            side,
+        };
+        pairs.map(stack).collect()
     }
 
     /// A change as a percentage of BEFORE's total. Any growth of nothing is infinite.
@@ -208,9 +237,10 @@ impl<'a> Comparison<'a> {
         let rows = self
             .tables
             .iter()
+            .filter(|table| table.topic != Topic::Place)
             .flat_map(|table| table.rows.iter().map(|row| (table.topic.title(), row)));
         let is_above = |(_, change): &(&str, &Change)| self.percent(change) > percent;
-        let stacks = self.stacks.iter().map(|stack| ("stack", &stack.0));
+        let stacks = self.stacks.iter().map(|stack| ("stack", &stack.change));
         let worst = stacks.chain(rows).max_by_key(|(_, row)| row.growth());
         let (title, change) = Some(("", &self.total)).filter(is_above).or(worst.filter(is_above))?;
         Some(self.growth_in_words(title, change))
@@ -224,14 +254,17 @@ impl<'a> Comparison<'a> {
         out: &mut dyn Write,
     ) -> io::Result<()> {
         match format {
-            Format::Folded => self.stacks.iter().try_for_each(|(line, _)| {
-                let [before, after] = [line.before, line.after].map(|it| self.measure.weight(it));
-                writeln!(out, "{} {before} {after}", line.name)
-            }),
+            Format::Folded => {
+                self.stacks.iter().try_for_each(|StackChange { change: line, .. }| {
+                    let [before, after] =
+                        [line.before, line.after].map(|it| self.measure.weight(it));
+                    writeln!(out, "{} {before} {after}", line.name)
+                })
+            }
             Format::Svg => svg::write_differential(self, out),
             Format::Html => page::write_comparison(self, out),
             Format::Csv => spreadsheet::write_rows(self.rows(), out),
-            _ => out.write_all(self.summary(width).as_bytes()),
+            _ => out.write_all(self.summary(&View { width, ..self.view.clone() }).as_bytes()),
         }
     }
 }

@@ -1,15 +1,16 @@
 //! A comparison in words and tables.
 
-use std::cmp::Reverse;
-
 use xprof_core::counted;
 
-use super::{Change, Comparison};
+use super::{Change, Comparison, Normalise};
+use crate::findings::name;
+use crate::grid::Grid;
+use crate::groups::Topic;
 use crate::spreadsheet::cell;
-use crate::{summary, text};
+use crate::{View, summary, text};
 
-const ROWS: usize = 12;
-const SHOWN_STACKS: usize = 8;
+/// A smaller change, as a percentage of BEFORE's total, is not worth a sentence.
+const NOTABLE_PERCENT: f64 = 1.0;
 
 fn sign(change: &Change) -> &'static str {
     ["-", "", "+"][(change.growth().signum() + 1) as usize]
@@ -34,10 +35,35 @@ impl Comparison<'_> {
             .map_or("new".into(), |it| format!("{it:+.1}%"))
     }
 
+    /// Says what was compared: totals, rates or shares.
     pub(crate) fn headline(&self) -> String {
         let [before, after] =
             [self.total.before, self.total.after].map(|it| self.measure.shown(it));
-        format!("The total went from {before} to {after}: {}.", self.shown_percent(&self.total))
+        let (percent, [_, later]) = (self.shown_percent(&self.total), self.profiles);
+        match self.normalised {
+            Normalise::None => format!("The total went from {before} to {after}: {percent}."),
+            Normalise::Window => {
+                let window = later.run.window.length_ns;
+                format!("The rate went from {before} to {after} in each {window}: {percent}.")
+            }
+            Normalise::Total => format!("Shares are compared: both totals are scaled to {after}."),
+        }
+    }
+
+    /// On the place that grew most, and the one that shrank most.
+    pub(crate) fn sentences(&self) -> Vec<String> {
+        let most = self.view.rows();
+        let (stacks, has_caller) = self.named_stacks(most);
+        let places =
+            self.tables.iter().find(|it| it.topic == Topic::Place).map_or(&[][..], |it| &it.rows);
+        let is_notable = |row: &&Change| self.percent(row).abs() >= NOTABLE_PERCENT;
+        let is_within_places = has_caller && !places.iter().any(|row| is_notable(&row));
+        let rows = if is_within_places { &stacks[..] } else { places };
+        let first = |sign| rows.iter().filter(is_notable).find(|row| row.growth().signum() == sign);
+        let sentence = |row: &Change| {
+            self.growth_in_words("", &Change { name: name(&row.name), ..row.clone() }) + "."
+        };
+        [first(1), first(-1)].into_iter().flatten().map(sentence).collect()
     }
 
     pub(crate) fn growth_in_words(&self, title: &str, change: &Change) -> String {
@@ -54,7 +80,7 @@ impl Comparison<'_> {
             ["BEFORE", "AFTER"].into_iter().zip(self.profiles).flat_map(|(side, profile)| {
                 let losses = profile.losses.iter().map(ToString::to_string);
                 losses
-                    .chain(crate::cost::sampling(profile))
+                    .chain(summary::cost::sampling(profile))
                     .chain(profile.notices.iter().cloned())
                     .map(move |note| format!("{side}: {note}"))
             });
@@ -64,46 +90,41 @@ impl Comparison<'_> {
     /// What is said on stderr beside another format.
     pub fn brief(&self) -> String {
         let notes = self.all_notes().into_iter().map(|note| format!("note: {note}"));
-        summary::finish([self.headline()].into_iter().chain(notes).collect())
+        let lines = [self.headline()].into_iter().chain(self.sentences()).chain(notes);
+        summary::finish(vec![lines.collect()], None)
     }
 
-    pub(super) fn summary(&self, width: Option<usize>) -> String {
-        let line = |cells: [&str; 4], name: &str, keeps_end: bool| {
-            let cells: String = cells.iter().map(|cell| format!(" {cell:>11}")).collect();
-            let room = text::room_after(&cells, width);
-            let name =
-                if keeps_end { text::ending(name, room) } else { text::shortened(name, room) };
-            format!("{cells}  {name}")
-        };
-        let mut lines = vec![text::shortened(&self.title(), width), self.headline()];
-        let mut stacks: Vec<&Change> = self.stacks.iter().map(|stack| &stack.0).collect();
-        stacks.sort_by_key(|stack| Reverse(stack.growth().abs()));
-        let tables =
-            self.tables.iter().map(|it| (it.topic.title(), it.rows.iter().collect(), ROWS));
-        for (title, mut rows, most) in tables.chain([("stack", stacks, SHOWN_STACKS)]) {
-            rows.retain(|row: &&Change| row.growth() != 0);
-            if !rows.is_empty() {
-                lines.extend([
-                    String::new(),
-                    line(["change", "of total", "before", "after"], title, false),
-                ]);
-            }
-            for row in rows.iter().take(most) {
-                let [before, after] = [row.before, row.after].map(|it| self.measure.shown(it));
-                let cells = [&*self.shown_growth(row), &self.shown_percent(row), &before, &after];
-                lines.push(line(cells, &row.name, title == "stack"));
-            }
-            lines.extend((rows.len() > most).then(|| {
-                line(
-                    [""; 4],
-                    &format!("({})", counted((rows.len() - most) as u64, "other", "others")),
-                    false,
-                )
-            }));
+    /// The rows that changed, as many as the view has room for.
+    fn table(&self, title: &str, rows: &[Change], view: &View) -> Vec<String> {
+        let mut grid = Grid::new(&["change", "of total", "before", "after"], title);
+        let changed = Vec::from_iter(rows.iter().filter(|row| row.growth() != 0));
+        let (shown, rest) = changed.split_at(changed.len().min(view.rows()));
+        for row in shown {
+            let [before, after] = [row.before, row.after].map(|it| self.measure.shown(it));
+            grid.add([self.shown_growth(row), self.shown_percent(row), before, after], &row.name);
         }
-        lines.push(String::new());
-        lines.extend(self.all_notes().into_iter().map(|note| format!("note: {note}")));
-        summary::finish(lines)
+        if !rest.is_empty() {
+            grid.add(
+                [const { String::new() }; 4],
+                &format!("({})", counted(rest.len() as u64, "other", "others")),
+            );
+        }
+        grid.lines(view.columns())
+    }
+
+    pub(super) fn summary(&self, view: &View) -> String {
+        let title = text::shortened(&self.title(), Some(view.columns()));
+        let mut paragraphs = vec![vec![title, self.headline()], self.sentences()];
+        let (stacks, has_caller) = self.named_stacks(view.rows());
+        for table in self.tables.iter().filter(|it| it.topic != Topic::Function || view.is_verbose)
+        {
+            paragraphs.push(self.table(table.topic.title(), &table.rows, view));
+            if table.topic == Topic::Place && (has_caller || view.is_verbose) {
+                paragraphs.push(self.table("stack", &stacks, view));
+            }
+        }
+        paragraphs.push(self.all_notes().into_iter().map(|note| format!("note: {note}")).collect());
+        summary::finish(paragraphs, Some(view.columns()))
     }
 
     pub(super) fn rows(&self) -> Vec<Vec<String>> {

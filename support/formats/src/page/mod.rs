@@ -1,32 +1,36 @@
 //! One HTML file that needs nothing else. `assets/types.js` describes the data that it is given.
 
-mod findings;
 mod palette;
+mod stacks;
 mod tables;
 mod timeline;
 
 use std::io::{self, Write};
 use std::time::{Duration, UNIX_EPOCH};
 
-use findings::Findings;
-use foldhash::fast::RandomState;
-use indexmap::IndexSet;
 use palette::Palette;
 use serde::Serialize;
 use serde_json::{Value, json};
+use stacks::{Samples, Stacks};
 use xprof_core::{Loss, Profile, counted};
 
+use crate::findings::{Findings, name};
 use crate::fold::weighed;
 use crate::functions::functions;
-use crate::lanes;
 use crate::measure::Measure;
-use crate::{Comparison, View, cost, summary, text};
+use crate::summary::{bookkeeping, cost, unnamed};
+use crate::{Comparison, View, lanes, summary, text};
+
+/// For the lines on the time that is set aside.
+const LONGEST_LINE: usize = 140;
 
 const TEMPLATE: &str = include_str!("assets/page.html");
 const STYLE: &str = include_str!("assets/page.css");
 /// Each may import from those before it.
-const SCRIPTS: [&str; 9] = [
+const SCRIPTS: [&str; 11] = [
     include_str!("assets/common.js"),
+    include_str!("assets/address.js"),
+    include_str!("assets/selection.js"),
     include_str!("assets/tree.js"),
     include_str!("assets/flame-paint.js"),
     include_str!("assets/flame.js"),
@@ -37,40 +41,17 @@ const SCRIPTS: [&str; 9] = [
     include_str!("assets/main.js"),
 ];
 
-#[derive(Default, Serialize)]
-struct Stacks<'a> {
-    names: IndexSet<&'a str, RandomState>,
-    /// For each stack: how many frames it shares with the one before, how many more it has, and those.
-    frames: Vec<usize>,
-    kinds: Vec<usize>,
-    weights: Vec<u64>,
-    /// Of a comparison.
-    before: Vec<u64>,
-    #[serde(skip)]
-    previous: Vec<&'a str>,
-}
-
-impl<'a> Stacks<'a> {
-    fn add(&mut self, frames: &'a str, kind: usize, weight: u64) {
-        let names: Vec<&str> = frames.split(';').collect();
-        let shared = names.iter().zip(&self.previous).take_while(|(a, b)| a == b).count();
-        self.frames.extend([shared, names.len() - shared]);
-        self.frames.extend(names[shared..].iter().map(|name| self.names.insert_full(name).0));
-        self.kinds.push(kind);
-        self.weights.push(weight);
-        self.previous = names;
-    }
-}
-
 #[derive(Serialize)]
 struct Data<'a> {
     title: String,
     facts: Vec<String>,
     findings: Vec<String>,
+    asides: Vec<String>,
     unit: Value,
     invert: bool,
     kinds: Value,
     stacks: Stacks<'a>,
+    samples: Samples,
     tables: Vec<Value>,
     histograms: Vec<Value>,
     timeline: Option<Value>,
@@ -89,7 +70,8 @@ impl<'a> Data<'a> {
         let (is_time, size, name) =
             (measure.is_time(), measure.size, text::printable(&measure.unit));
         let one = text::printable(measure.unit_of_one());
-        let (facts, findings, tables, histograms, timeline, losses, notes) = Default::default();
+        let (facts, findings, asides, samples, tables, histograms, timeline, losses, notes) =
+            Default::default();
         Self {
             title: text::printable(title),
             unit: json!({ "isTime": is_time, "size": size, "name": name, "nameOfOne": one }),
@@ -98,6 +80,8 @@ impl<'a> Data<'a> {
             stacks,
             facts,
             findings,
+            asides,
+            samples,
             tables,
             histograms,
             timeline,
@@ -145,48 +129,65 @@ fn facts(profile: &Profile) -> Vec<String> {
 pub fn write(profile: &Profile, view: &View, out: &mut dyn Write) -> io::Result<()> {
     let measure = &Measure::of(profile, view);
     let lines = weighed(profile, &View { invert: false, ..view.clone() }, measure);
-    let (mut stacks, palette) = (Stacks::default(), &Palette::of(profile, measure));
-    for line in &lines {
-        stacks.add(&line.frames, palette.kind(&line.sample.label), measure.exact(&line.tally));
-    }
-    let total = measure.sum(lines.iter().map(|line| &line.tally));
-    let (functions, threads, locks) =
-        (functions(profile, measure), lanes::threads(profile), lanes::locks(profile));
+    let (findings, palette) = (&Findings::of(profile, measure), &Palette::of(profile, measure));
+    let (threads, locks) = (lanes::threads(profile), lanes::locks(&findings.places));
     let loss = |loss: &Loss| {
         let (_, advice) = loss.kind.explain();
         json!({ "size": loss.size(), "what": loss.what(), "advice": advice })
     };
-    let notes = [summary::wholeness, cost::sampling, cost::statement].map(|note| note(profile));
-    let unnamed = crate::unnamed::lines(profile).into_iter().map(|line| line.trim().into());
+    let notes =
+        [bookkeeping::wholeness(profile, true), cost::sampling(profile), cost::statement(profile)];
+    let unnamed = unnamed::lines(profile).into_iter().map(|line| line.trim().into());
     let notes = notes.into_iter().flatten().chain(unnamed).chain(profile.notices.iter().cloned());
-    let (tables, histograms) = tables::of_profile(profile, palette, measure, view, &functions);
+    let (tables, histograms) =
+        tables::of_profile(findings, palette, view, &functions(profile, measure));
+    let (mut sentences, mut total) =
+        (summary::opening(findings, view), Some(text::printable(&summary::headline(profile))));
+    sentences.extend(total.take_if(|_| sentences.is_empty()));
+    let next =
+        findings.next_trace().map(|it| format!("To see {}, run {}", it.purpose, name(&it.command)));
+    let asides = summary::set_aside(findings, LONGEST_LINE).map(|line| text::printable(&line));
     Data {
         facts: facts(profile),
-        findings: Findings { profile, measure, total }.sentences(&functions, &locks, threads.len()),
+        findings: sentences,
+        asides: total
+            .into_iter()
+            .chain(timeline::pile_up(&locks, threads.len()))
+            .chain(asides)
+            .chain(next)
+            .collect(),
+        samples: Samples::of(findings, &lines),
         tables,
         histograms,
         timeline: (threads.len() + locks.len() > 0)
-            .then(|| timeline::of(profile, palette, &threads, &locks)),
+            .then(|| timeline::of(findings, palette, &threads, &locks)),
         losses: profile.losses.iter().map(loss).collect(),
         notes: notes.map(|note| text::printable(&note)).collect(),
-        ..Data::new(&summary::title(profile), stacks, palette, measure, view)
+        ..Data::new(
+            &summary::title(profile),
+            Stacks::of(profile, view, &lines, palette, measure),
+            palette,
+            measure,
+            view,
+        )
     }
     .write(out)
 }
 
 pub fn write_comparison(comparison: &Comparison, out: &mut dyn Write) -> io::Result<()> {
-    let view = &comparison.view;
+    let (view, palette) = (&comparison.view, &Palette::default());
     let lines = comparison.stacks(&View { invert: false, ..view.clone() });
-    let (mut stacks, palette) = (Stacks::default(), &Palette::default());
-    for (line, label) in &lines {
-        stacks.add(&line.name, palette.kind(label), line.after);
-        stacks.before.push(line.before);
-    }
     Data {
-        findings: findings::of_comparison(comparison),
+        findings: [comparison.headline()].into_iter().chain(comparison.sentences()).collect(),
         tables: tables::of_comparison(comparison),
         notes: comparison.all_notes(),
-        ..Data::new(&comparison.title(), stacks, palette, &comparison.measure, view)
+        ..Data::new(
+            &comparison.title(),
+            Stacks::of_changes(view, &lines, palette),
+            palette,
+            &comparison.measure,
+            view,
+        )
     }
     .write(out)
 }

@@ -5,7 +5,7 @@ use xprof_core::{Label, Profile};
 
 use crate::colours::{COLOURS, colour_of};
 use crate::groups::{Tables, Topic};
-use crate::lanes::lock_of;
+use crate::lanes::{awaited_lock, lock_of};
 use crate::measure::Measure;
 use crate::text;
 
@@ -28,7 +28,8 @@ pub struct Palette {
 
 impl Palette {
     pub fn of(profile: &Profile, measure: &Measure) -> Self {
-        let locks = Tables { profile, measure }.groups(|it| lock_of(&it.label).map(Into::into));
+        let locks =
+            Tables { profile, measure }.groups(|it| awaited_lock(profile, it).map(Into::into));
         let all = measure.sum(locks.iter().map(|lock| &lock.sum));
         let main = locks
             .into_iter()

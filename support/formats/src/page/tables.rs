@@ -6,10 +6,11 @@ use serde_json::{Value, json};
 use xprof_core::Profile;
 
 use super::palette::Palette;
+use crate::findings::Findings;
 use crate::functions::Function;
 use crate::groups::{Group, QUEUE, TIMES, Table, Tables, Topic, doublings};
 use crate::measure::Measure;
-use crate::{Comparison, View, text};
+use crate::{Comparison, Interval, View, intervals, text};
 
 const MOST_ROWS: usize = 2000;
 const MOST_HISTOGRAMS: usize = 6;
@@ -46,7 +47,34 @@ fn of_groups(profile: &Profile, measure: &Measure, all @ Table { topic, groups }
     let captions = Vec::from_iter(groups.iter().take(MOST_ROWS).map(Group::caption));
     let rows =
         captions.iter().zip(groups).map(|(caption, group)| (caption.as_str(), values(group)));
-    table(topic, &columns, rows.collect(), groups.len())
+    let mut table = table(topic, &columns, rows.collect(), groups.len());
+    if topic.has_shares() {
+        let mut row_of_sample = vec![-1; profile.samples.len()];
+        for (row, group) in (0..).zip(groups.iter().take(MOST_ROWS)) {
+            group.members.iter().for_each(|id| row_of_sample[id.0 as usize] = row);
+        }
+        table["rowOfSample"] = row_of_sample.into();
+    }
+    table
+}
+
+fn of_intervals(all: &[Interval]) -> Value {
+    let zone = intervals::local_time(all[0].span.from, "%Z");
+    let names = intervals::starts(all)
+        .into_iter()
+        .zip(all)
+        .map(|(start, it)| format!("{start} {zone}  {}", it.place));
+    let names = Vec::from_iter(names.take(MOST_ROWS));
+    let rows = names
+        .iter()
+        .zip(all)
+        .map(|(name, it)| (name.as_str(), vec![it.waiting.0.into(), it.running.0.into()]));
+    table(
+        &Topic::Keys("interval".into()),
+        &[("waiting", "bar"), ("running", "bar")],
+        rows.collect(),
+        all.len(),
+    )
 }
 
 /// Half of the rows are those with the most of their own, and half those with the most in all.
@@ -60,9 +88,8 @@ fn of_functions(functions: &[Function]) -> Value {
 }
 
 pub fn of_profile(
-    profile: &Profile,
+    Findings { profile, measure, waiting, running, .. }: &Findings,
     palette: &Palette,
-    measure: &Measure,
     view: &View,
     functions: &[Function],
 ) -> (Vec<Value>, Vec<Value>) {
@@ -80,7 +107,8 @@ pub fn of_profile(
         main.take(MOST_HISTOGRAMS).map(|(group, kind)| {
             let held = if table.topic == Topic::HeldLock { "held: " } else { "" };
             let name = text::printable(&format!("{held}{}", group.name));
-            json!({ "name": name, "kind": kind, "rows": doublings(&group.sum) })
+            let [.., p50, p99] = group.times(measure);
+            json!({ "name": name, "kind": kind, "rows": doublings(&group.sum), "p50": p50, "p99": p99 })
         })
     });
     let mut tables: Vec<Value> = all.iter().map(|it| of_groups(profile, measure, it)).collect();
@@ -88,7 +116,14 @@ pub fn of_profile(
         let general = all.iter().position(|it| it.topic.is_general());
         tables.insert(general.unwrap_or(all.len()), of_functions(functions));
     }
-    (tables, histograms.collect())
+    let mut places = [waiting, running];
+    places.sort_by_key(|table| Reverse(measure.sum(table.groups.iter().map(|it| &it.sum))));
+    let places = places
+        .into_iter()
+        .filter(|it| !it.groups.is_empty())
+        .map(|it| of_groups(profile, measure, it));
+    let intervals = (!view.intervals.is_empty()).then(|| of_intervals(&view.intervals));
+    (intervals.into_iter().chain(places).chain(tables).collect(), histograms.collect())
 }
 
 pub fn of_comparison(comparison: &Comparison) -> Vec<Value> {

@@ -1,16 +1,48 @@
 //! The page's timeline, in which each sample and each holder is described once.
 
+use std::cmp::Reverse;
+
 use indexmap::IndexSet;
 use serde_json::{Value, json};
-use xprof_core::{Profile, SampleId, SingleWait};
+use xprof_core::{LossKind, Profile, SampleId, SingleWait, Source, State};
 
 use super::palette::Palette;
+use crate::colours::colour_of;
+use crate::findings::{Findings, name};
 use crate::groups::Topic;
 use crate::lanes::{self, LockLane, ThreadLane};
-use crate::text;
+use crate::{culprits, text};
+
+/// A sentence on the moment at which the most threads waited for one lock.
+pub fn pile_up(locks: &[LockLane], threads: usize) -> Option<String> {
+    let peaks = locks.iter().filter_map(|lock| Some((lock.peak()?, &lock.name)));
+    let (peak, lock) = peaks.min_by_key(|(peak, _)| Reverse((peak.waiters, peak.span.1)))?;
+    let who = match peak.waiters {
+        ..=1 => return None,
+        all if all >= threads => format!("all {all}"),
+        some => format!("{some} of the {threads}"),
+    };
+    let (start, length, lock) = (peak.span.0, peak.span.1, name(lock));
+    Some(format!(
+        "At {start}, {who} threads in the timeline waited for {lock} at once, for {length}."
+    ))
+}
+
+/// Then a living thread ran whenever the timeline shows no wait.
+fn has_every_wait(Profile { run, losses, .. }: &Profile) -> bool {
+    let lacks_some = |kind| {
+        matches!(
+            kind,
+            LossKind::NotInTimeline | LossKind::BelowMinimum | LossKind::Idle | LossKind::Untracked
+        )
+    };
+    matches!(&run.source, Source::Plan(plan) if plan.states() == State::ALL)
+        && !run.is_filtered
+        && !losses.iter().any(|loss| lacks_some(loss.kind))
+}
 
 pub fn of(
-    profile: &Profile,
+    Findings { profile, places, .. }: &Findings,
     palette: &Palette,
     threads: &[ThreadLane],
     locks: &[LockLane],
@@ -20,9 +52,15 @@ pub fn of(
         [start.0, length.0, samples.insert_full(sample).0 as u64]
     };
     let thread = |lane: &ThreadLane| {
-        let name =
-            if lane.tid == 0 { lane.name.clone() } else { format!("{} {}", lane.name, lane.tid) };
-        json!({ "name": name, "tid": lane.tid, "spans": lane.waits.iter().flat_map(&mut flat).collect::<Value>() })
+        let name = match lane.tid {
+            0 => lane.name.clone(),
+            tid if tid == lane.pid && !lane.title.is_empty() => format!("{tid} {}", lane.title),
+            tid => format!("{tid} {}", lane.name),
+        };
+        let [spans, hits] =
+            [&lane.waits, &lane.hits].map(|it| Value::from_iter(it.iter().flat_map(&mut flat)));
+        let life = lane.life.map(|it| [it.from, it.to]);
+        json!({ "name": name, "tid": lane.tid, "spans": spans, "hits": hits, "life": life })
     };
     let threads: Value = threads.iter().map(thread).collect();
     let mut lock_rows = Vec::new();
@@ -38,13 +76,19 @@ pub fn of(
             "waiters": steps.collect::<Value>(), "spans": held.collect::<Value>(),
         }));
     }
-    let wait = |id: &SampleId| {
-        let sample = &profile.samples[id.0 as usize];
+    let wait = |&id: &SampleId| {
+        let sample = profile.sample(id);
+        let lock = lanes::awaited_lock(profile, sample);
         json!({
+            "sample": id.0,
             "label": text::printable(&sample.label.to_string()),
-            "kind": palette.kind(&sample.label),
-            "place": lanes::place(profile, sample),
-            "waker": sample.context.waker.as_ref().map(|waker| lanes::releaser(profile, waker)),
+            "kind": lock.map_or(palette.kind(&sample.label), |it| palette.kind_in(&Topic::Lock, it)),
+            "lock": lock.map(text::printable),
+            "object": sample.context.object.map(|id| text::printable(&profile.objects[id.0 as usize])),
+            "place": lanes::place(places, sample),
+            "culprit": sample.context.waker.as_ref().map(|waker| {
+                format!("{} {}", culprits::link(sample, waker), culprits::culprit(places, waker))
+            }),
         })
     };
     json!({
@@ -53,6 +97,8 @@ pub fn of(
         "locks": lock_rows,
         "waits": samples.iter().map(wait).collect::<Value>(),
         "holders": holders,
+        "hasEveryWait": has_every_wait(profile),
+        "runningKind": colour_of("on-cpu"),
         "holdersAreInferred": profile.holds.is_empty(),
     })
 }

@@ -115,7 +115,8 @@ pub fn write(profile: &Profile, view: &View, out: &mut dyn Write) -> io::Result<
         let (filename, build_id) = (tables.string(filename), tables.string(build_id));
         file.mapping.push(proto::Mapping { id, filename, build_id, has_functions: true });
     }
-    let comments = [summary::title(profile)].into_iter().chain(summary::gaps(profile));
+    let comments =
+        [summary::title(profile)].into_iter().chain(summary::bookkeeping::lines(profile, true));
     file.comment = comments.chain(profile.notices.clone()).map(|it| tables.string(&it)).collect();
     let window = profile.run.window;
     file.time_nanos = signed(window.start_unix_us.saturating_mul(1000)).unwrap_or(0);

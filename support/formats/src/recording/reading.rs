@@ -27,8 +27,18 @@ impl From<Frame> for model::Frame {
 
 impl From<Thread> for model::Thread {
     fn from(thread: Thread) -> Self {
-        let Thread { pid, tid, process, name, title, cgroup, process_start_ns, start_ns, merged } =
-            thread;
+        let Thread {
+            pid,
+            tid,
+            process,
+            name,
+            title,
+            cgroup,
+            process_start_ns,
+            start_ns,
+            end_ns,
+            merged,
+        } = thread;
         let merged =
             merged.map(|Merged { threads, processes }| model::Merged { threads, processes });
         Self {
@@ -40,6 +50,7 @@ impl From<Thread> for model::Thread {
             cgroup,
             process_start: process_start_ns,
             start: start_ns,
+            end: end_ns,
             merged,
         }
     }
@@ -117,7 +128,8 @@ impl From<Recording> for Profile {
             queries,
             objects,
             samples,
-            timeline,
+            mut timeline,
+            cpu_timeline,
             listeners,
             holds,
             standstills,
@@ -134,6 +146,8 @@ impl From<Recording> for Profile {
             model::Loss { kind, count, total_ns }
         };
         let module = |Module { path, build_id }| model::Module { path, build_id };
+        timeline.extend(cpu_timeline);
+        timeline.sort_by_key(|&(sample, start, _)| (start, sample));
         let wait = |(sample, start, length)| model::SingleWait(SampleId(sample), start, length);
         Self {
             run: run.into(),

@@ -31,7 +31,12 @@ macro_rules! twin {
 }
 
 twin!(Host { name: String, os: String, kernel: String, arch: String, cpus: u32 });
-twin!(Window { start_unix_us: u64, length_ns: Nanos });
+twin!(Window {
+    start_unix_us: u64,
+    #[serde(default, skip_serializing_if = "is_default")]
+    start_ns: Nanos,
+    length_ns: Nanos,
+});
 twin!(Walks {
     in_kernel: u64,
     copied: u64,
@@ -93,6 +98,12 @@ pub struct Run {
     #[serde(default)]
     detail: Detail,
     target: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    selection: String,
+    #[serde(default, skip_serializing_if = "is_default")]
+    whole_command: bool,
+    #[serde(default, skip_serializing_if = "is_default")]
+    filtered: bool,
     backend: String,
     host: Host,
     window: Window,
@@ -107,42 +118,50 @@ pub struct Run {
 
 impl From<model::Run> for Run {
     fn from(run: model::Run) -> Self {
-        let model::Run {
-            source,
-            detail,
-            target,
-            backend,
-            host,
-            window,
-            walks,
-            cost,
-            sampling,
-            tags,
-        } = run;
-        let cost = cost.map(|model::Cost { probes, own_ns, setup_ns, target_ns }| Cost {
-            probes: probes.map(Into::into),
-            own_ns,
-            setup_ns,
-            target_ns,
-        });
-        let (host, window, walks) = (host.into(), window.into(), walks.into());
-        let sampling = sampling.map(Into::into);
-        Self { source, detail, target, backend, host, window, walks, cost, sampling, tags }
+        Self {
+            source: run.source,
+            detail: run.detail,
+            target: run.target,
+            selection: run.selection,
+            whole_command: run.is_whole_command,
+            filtered: run.is_filtered,
+            backend: run.backend,
+            host: run.host.into(),
+            window: run.window.into(),
+            walks: run.walks.into(),
+            cost: run.cost.map(|model::Cost { probes, own_ns, setup_ns, target_ns }| Cost {
+                probes: probes.map(Into::into),
+                own_ns,
+                setup_ns,
+                target_ns,
+            }),
+            sampling: run.sampling.map(Into::into),
+            tags: run.tags,
+        }
     }
 }
 
 impl From<Run> for model::Run {
     fn from(run: Run) -> Self {
-        let Run { source, detail, target, backend, host, window, walks, cost, sampling, tags } =
-            run;
-        let cost = cost.map(|Cost { probes, own_ns, setup_ns, target_ns }| model::Cost {
-            probes: probes.map(Into::into),
-            own_ns,
-            setup_ns,
-            target_ns,
-        });
-        let (host, window, walks) = (host.into(), window.into(), walks.into());
-        let sampling = sampling.map(Into::into);
-        Self { source, detail, target, backend, host, window, walks, cost, sampling, tags }
+        Self {
+            source: run.source,
+            detail: run.detail,
+            target: run.target,
+            selection: run.selection,
+            is_whole_command: run.whole_command,
+            is_filtered: run.filtered,
+            backend: run.backend,
+            host: run.host.into(),
+            window: run.window.into(),
+            walks: run.walks.into(),
+            cost: run.cost.map(|Cost { probes, own_ns, setup_ns, target_ns }| model::Cost {
+                probes: probes.map(Into::into),
+                own_ns,
+                setup_ns,
+                target_ns,
+            }),
+            sampling: run.sampling.map(Into::into),
+            tags: run.tags,
+        }
     }
 }

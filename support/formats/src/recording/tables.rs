@@ -26,6 +26,8 @@ pub struct Recording {
     #[serde(default)]
     pub timeline: Vec<(u32, Nanos, Nanos)>,
     #[serde(default)]
+    pub cpu_timeline: Vec<(u32, Nanos, Nanos)>,
+    #[serde(default)]
     pub listeners: Vec<Listener>,
     #[serde(default)]
     pub holds: Vec<Hold>,
@@ -72,6 +74,8 @@ pub struct Thread {
     pub process_start_ns: Nanos,
     #[serde(default, skip_serializing_if = "is_default")]
     pub start_ns: Nanos,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub end_ns: Nanos,
     #[serde(default, skip_serializing_if = "is_default")]
     pub merged: Option<Merged>,
 }

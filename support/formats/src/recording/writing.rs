@@ -2,7 +2,7 @@
 
 use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
-use xprof_core::{self as model, Profile};
+use xprof_core::{self as model, Label, Profile, SingleWait};
 
 use super::kinds;
 use super::run::Run;
@@ -28,8 +28,18 @@ impl From<&model::Frame> for Frame {
 
 impl From<&model::Thread> for Thread {
     fn from(thread: &model::Thread) -> Self {
-        let model::Thread { pid, tid, process, name, title, cgroup, process_start, start, merged } =
-            thread.clone();
+        let model::Thread {
+            pid,
+            tid,
+            process,
+            name,
+            title,
+            cgroup,
+            process_start,
+            start,
+            end,
+            merged,
+        } = thread.clone();
         let merged =
             merged.map(|model::Merged { threads, processes }| Merged { threads, processes });
         Self {
@@ -41,6 +51,7 @@ impl From<&model::Thread> for Thread {
             cgroup,
             process_start_ns: process_start,
             start_ns: start,
+            end_ns: end,
             merged,
         }
     }
@@ -174,8 +185,13 @@ impl Serialize for Written<'_> {
             map.serialize_entry("objects", objects)?;
         }
         map.serialize_entry("samples", &Rows(samples.iter().map(Sample::from)))?;
-        if !timeline.is_empty() {
-            map.serialize_entry("timeline", &Rows(timeline.iter().map(|it| (it.0.0, it.1, it.2))))?;
+        for (name, is_on_cpu) in [("timeline", false), ("cpu_timeline", true)] {
+            let belongs =
+                |it: &&SingleWait| (self.profile.sample(it.0).label == Label::OnCpu) == is_on_cpu;
+            let rows = timeline.iter().filter(belongs).map(|it| (it.0.0, it.1, it.2));
+            if rows.clone().next().is_some() {
+                map.serialize_entry(name, &Rows(rows))?;
+            }
         }
         if !listeners.is_empty() {
             map.serialize_entry("listeners", &Rows(listeners.iter().map(Listener::from)))?;

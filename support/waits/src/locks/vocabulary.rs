@@ -126,8 +126,13 @@ impl Vocabulary {
         any(&self.libraries, file)
     }
 
+    /// Whether the function is one of those in which PostgreSQL waits.
+    pub fn is_server_internal(&self, name: &str) -> bool {
+        any(&self.server_internals, name)
+    }
+
     fn is_in_server(&self, call: &Call<'_>) -> bool {
-        call.name.is_some_and(|name| any(&self.server_internals, name))
+        call.name.is_some_and(|name| self.is_server_internal(name))
     }
 
     /// The caller of a PostgreSQL lock. A backend that waits may be running a signal handler.

@@ -19,9 +19,6 @@ export function sum(numbers) {
   return numbers.reduce((total, number) => total + number, 0);
 }
 
-/** What shares are of. */
-export const whole = sum(isComparison ? data.stacks.before : data.stacks.weights);
-
 /**
  * @param {string} tag
  * @param {Record<string, string>} attributes
@@ -68,8 +65,11 @@ export function showChange(change) {
   return ['−', '', '+'][Math.sign(change) + 1] + showWeight(Math.abs(change));
 }
 
-/** @param {number} part */
-export function showPercent(part, all = whole) {
+/**
+ * @param {number} part
+ * @param {number} all
+ */
+export function showPercent(part, all) {
   return all > 0 ? `${((100 * part) / all).toFixed(1)}%` : '';
 }
 

@@ -1,9 +1,9 @@
 // Places and paints the boxes of the flame graph, the root on top.
 
 import { css, data, fitted, isComparison, prepare, themed } from './common.js';
-import { Tree } from './tree.js';
 
 /** @typedef {import('./tree.js').Box} Box */
+/** @typedef {import('./tree.js').Tree} Tree */
 /** @typedef {{box: Box, x: number, y: number, width: number}} Placed */
 
 export const BOX_HEIGHT = 18;
@@ -13,6 +13,9 @@ const MOST_ANCESTORS = 40;
 const MOST_ROWS = 400;
 const MATCH_COLOUR = [240, 110, 225];
 const NEUTRAL_COLOUR = [214, 214, 210];
+/** Boxes fade towards a light colour in both themes, since their labels are always dark. */
+const FADED_COLOUR = [226, 226, 223];
+const DARK_FADED_COLOUR = [150, 154, 160];
 const GREW_COLOUR = [245, 105, 80];
 const SHRANK_COLOUR = [95, 155, 245];
 
@@ -49,6 +52,15 @@ export function placeBoxes(tree, zoomed, sizeOf, width) {
 }
 
 /**
+ * @param {number[]} from
+ * @param {number[]} to
+ * @param {number} share
+ */
+function mixed(from, to, share) {
+  return from.map((part, at) => part + (to[at] - part) * share);
+}
+
+/**
  * A colour is strong if the change is much of its box, and much of the largest in sight.
  * @param {Box} box
  * @param {number} largest
@@ -57,27 +69,20 @@ function changeColour({ weight, before }, largest) {
   const change = Math.abs(weight - before);
   const strength = Math.sqrt(change / Math.max(weight, before, 1)) * (0.4 + (0.6 * change) / largest);
   const strong = weight > before ? GREW_COLOUR : SHRANK_COLOUR;
-  return css(NEUTRAL_COLOUR.map((part, at) => part + (strong[at] - part) * strength));
-}
-
-/** @param {Box} box */
-function isWakers(box) {
-  let above = box.parent;
-  while (above && boxName(above) !== '--') above = above.parent;
-  return above !== null;
+  return mixed(NEUTRAL_COLOUR, strong, strength);
 }
 
 /**
- * Neighbours differ a little, and kernel frames are darker.
+ * Neighbours differ a little, kernel frames are darker, and a culprit's frames are paler.
  * @param {Box} box
- * @param {boolean} isInverted
+ * @param {Tree} tree
  */
-function boxColour(box, isInverted) {
+function boxColour(box, tree) {
   const name = boxName(box);
-  if (box.name < 0 || ['[truncated]', '[lost]', '--'].includes(name)) return css(NEUTRAL_COLOUR);
-  const jitter = ((box.name * 7919) % 13) / 200;
-  const { rgb } = data.kinds[Tree.kind(box)];
-  return css(!isInverted && isWakers(box) ? rgb.map((part) => (part + 2 * 235) / 3) : rgb, (name.endsWith('_[k]') ? 0.84 : 1) + jitter);
+  if (box.name < 0 || ['[truncated]', '[lost]', '--'].includes(name)) return NEUTRAL_COLOUR;
+  const brightness = (name.endsWith('_[k]') ? 0.86 : 1) + ((box.name * 7919) % 13) / 200;
+  const { rgb } = data.kinds[tree.kind(box)];
+  return mixed(rgb, FADED_COLOUR, box.isCulprits ? 0.6 : 0).map((part) => part * brightness);
 }
 
 /**
@@ -90,15 +95,16 @@ export function paintBoxes(canvas, placed, { tree, zoomed, selected, matches }) 
   const characterWidth = context.measureText('m').width;
   const largest = placed.reduce((most, { box }) => Math.max(most, Math.abs(box.weight - box.before)), 1);
   /** @param {Box} box */
-  const colourOf = (box) => (isComparison ? changeColour(box, largest) : boxColour(box, tree.isInverted));
+  const colourOf = (box) => (isComparison ? changeColour(box, largest) : boxColour(box, tree));
+  const faded = document.documentElement.classList.contains('dark') ? DARK_FADED_COLOUR : FADED_COLOUR;
   for (const { box, x, y, width } of placed) {
     const isMatch = matches?.[box.name] ?? false;
-    context.globalAlpha = box.depth < zoomed.depth || (matches && !isMatch) ? 0.6 : 1;
-    context.fillStyle = isMatch ? css(MATCH_COLOUR) : colourOf(box);
+    const isFaded = !isMatch && (box.depth < zoomed.depth || matches !== null);
+    const colour = isMatch ? mixed(MATCH_COLOUR, FADED_COLOUR, box.isCulprits ? 0.55 : 0) : colourOf(box);
+    context.fillStyle = css(mixed(colour, faded, isFaded ? 0.55 : 0));
     context.beginPath();
     context.roundRect(x, y, width > 3 ? width - 1 : width - 0.5, BOX_HEIGHT - 1, width > 8 ? 2 : 0);
     context.fill();
-    context.globalAlpha = 1;
     context.fillStyle = '#16181c';
     const text = fitted(boxName(box).replace(/_\[k\]$/, ''), (width - 7) / characterWidth);
     context.fillText(text, x + 4, y + BOX_HEIGHT / 2);

@@ -1,46 +1,67 @@
-// The flame graph's controls: zoom, search, invert and the filter of states.
+// The flame graph's controls: zoom, search, invert, and the filters of states and of idle time.
 
+import { bindButton, choose, follow, numbersOf, setting } from './address.js';
 import { buttonById, byId, css, data, element, isComparison, keepPainted, onKeys } from './common.js';
 import { showChange, showPercent, showWeight, sum, swatch } from './common.js';
 import { BOX_HEIGHT, boxName, paintBoxes, placeBoxes } from './flame-paint.js';
+import { hasIdle, selection } from './selection.js';
 import { Tree } from './tree.js';
 
 /** @typedef {import('./tree.js').Box} Box */
 
 /**
- * Text matches any part of a name, in either case; `/text/` is a regular expression.
+ * Text matches any part of a name, in either case; `/text/` is a regular expression. A kernel frame
+ * matches as it is drawn, and also with the `_[k]` of folded text.
  * @param {string} query
  * @returns {(name: string) => boolean}
  */
 function matcher(query) {
   if (/^\/.+\/$/.test(query)) {
     const expression = new RegExp(query.slice(1, -1));
-    return (name) => expression.test(name);
+    return (name) => expression.test(name) || expression.test(name.replace(/_\[k\]$/, ''));
   }
   const lower = query.toLowerCase();
   return (name) => name.toLowerCase().includes(lower);
 }
 
-/**
- * @param {HTMLElement} button
- * @param {boolean} isPressed
- * @param {(isPressed: boolean) => void} changed
- */
-export function toggle(button, isPressed, changed) {
-  button.setAttribute('aria-pressed', String(isPressed));
-  button.addEventListener('click', () => {
-    const next = button.getAttribute('aria-pressed') !== 'true';
-    button.setAttribute('aria-pressed', String(next));
-    changed(next);
-  });
+/** @param {Box} box */
+function pathTo(box) {
+  const names = [];
+  for (let at = box; at.parent; at = at.parent) names.push(at.name);
+  return names.reverse().join('.');
+}
+
+function chosenTree() {
+  const { stackWeights, stackBefores } = selection();
+  return new Tree(data.invert !== Boolean(setting('invert')), stackWeights, stackBefores);
+}
+
+/** A button for each kind of time, which hides it. */
+function addStates() {
+  const used = [...new Set(data.stacks.kinds)];
+  const sums = data.kinds.map(() => 0);
+  data.stacks.kinds.forEach((kind, stack) => (sums[kind] += data.stacks.weights[stack]));
+  for (const kind of used.length > 1 ? used.sort((a, b) => sums[b] - sums[a]) : []) {
+    const [{ name, rgb }, label] = [data.kinds[kind], element('span')];
+    const chip = element('button', { type: 'button' }, isComparison ? '' : swatch(css(rgb)), label);
+    chip.addEventListener('click', () => {
+      const hidden = new Set(selection().hiddenKinds);
+      if (!hidden.delete(kind)) hidden.add(kind);
+      choose({ hide: [...hidden].join('.') });
+    });
+    follow(() => {
+      const { hiddenKinds, kindWeights } = selection();
+      chip.setAttribute('aria-pressed', String(!hiddenKinds.has(kind)));
+      label.textContent = `${name} ${showPercent(kindWeights[kind], sum(kindWeights))}`;
+    });
+    byId('states').append(chip);
+  }
 }
 
 export class Flame {
   canvas = /** @type {HTMLCanvasElement} */ (byId('flame'));
   field = /** @type {HTMLInputElement} */ (byId('search'));
-  /** @type {Set<number>} */
-  hiddenKinds = new Set();
-  tree = new Tree(data.invert, this.hiddenKinds);
+  tree = chosenTree();
   zoomed = this.tree.root;
   /** @type {Box | null} */
   selected = null;
@@ -51,37 +72,34 @@ export class Flame {
   showsBefore = false;
 
   constructor() {
-    this.addStates();
-    toggle(byId('invert'), data.invert, (isInverted) => this.rebuild(isInverted));
-    toggle(byId('widths'), false, (showsBefore) => {
-      this.showsBefore = showsBefore;
-      this.rebuild();
-    });
+    addStates();
+    bindButton(byId('invert'), 'invert', data.invert, { zoom: '' });
+    bindButton(byId('widths'), 'before', false);
+    bindButton(byId('idle'), 'idle', true);
     byId('widths').hidden = !isComparison;
-    const blame = data.stacks.names.includes('--') ? ' Beyond -- is the stack that ended the wait.' : '';
+    byId('idle').hidden = !hasIdle;
+    const culprit = data.stacks.countsCulprits ? 'what the server did meanwhile' : 'the stack of whoever is to blame';
+    const blame = data.stacks.names.includes('--') ? ` The other side of -- is ${culprit}.` : '';
     byId('flame-note').textContent = (isComparison ? 'Red grew and blue shrank.' : 'Kernel frames are darker.') + blame;
     byId('reset').addEventListener('click', () => this.zoom(this.tree.root));
-    this.field.addEventListener('input', () => this.search());
+    this.field.addEventListener('input', () => choose({ search: this.field.value }, !setting('search')));
+    this.field.addEventListener('keydown', ({ key, shiftKey }) => key === 'Enter' && this.step(shiftKey ? -1 : 1));
     this.listen();
+    follow(() => this.update());
     keepPainted(() => this.paint());
-    this.describe(this.zoomed);
   }
 
-  addStates() {
-    const { kinds, weights } = data.stacks;
-    const sums = data.kinds.map(() => 0);
-    kinds.forEach((kind, stack) => (sums[kind] += weights[stack]));
-    const used = [...new Set(kinds)].sort((a, b) => sums[b] - sums[a]);
-    for (const kind of used.length > 1 ? used : []) {
-      const { name, rgb } = data.kinds[kind];
-      const text = `${name} ${showPercent(sums[kind], sum(sums))}`;
-      const chip = element('button', { type: 'button' }, isComparison ? '' : swatch(css(rgb)), text);
-      toggle(chip, true, (isShown) => {
-        this.hiddenKinds[isShown ? 'delete' : 'add'](kind);
-        this.rebuild();
-      });
-      byId('states').append(chip);
-    }
+  /** Shows what the address says. */
+  update() {
+    const isInverted = data.invert !== Boolean(setting('invert'));
+    if (this.tree.weights !== selection().stackWeights || this.tree.isInverted !== isInverted) this.tree = chosenTree();
+    this.showsBefore = isComparison && Boolean(setting('before'));
+    this.zoomed = this.tree.find(numbersOf('zoom'));
+    this.selected = this.zoomed.parent && this.zoomed;
+    this.field.value = setting('search');
+    this.search();
+    this.paint();
+    this.describe(this.zoomed);
   }
 
   listen() {
@@ -121,8 +139,8 @@ export class Flame {
   describe(box) {
     const amounts = isComparison
       ? `${showWeight(box.before)} → ${showWeight(box.weight)} (${showChange(box.weight - box.before)})`
-      : `${showWeight(box.weight)}  ${showPercent(box.weight)}`;
-    byId('flame-detail').replaceChildren(element('b', {}, amounts), ` ${boxName(box)}`);
+      : `${showWeight(box.weight)}  ${showPercent(box.weight, selection().whole)}`;
+    byId('flame-detail').replaceChildren(element('b', {}, amounts), ` ${boxName(box)}${box.isCulprits ? ', in a culprit' : ''}`);
   }
 
   /** @param {Box | undefined} box */
@@ -137,27 +155,30 @@ export class Flame {
 
   /** @param {Box} box */
   zoom(box) {
-    this.zoomed = box;
-    this.selected = box.parent && box;
+    choose({ zoom: pathTo(box) });
+    this.selected = this.zoomed.parent && this.zoomed;
     this.paint();
-    this.describe(box);
+    this.describe(this.zoomed);
   }
 
-  rebuild(isInverted = this.tree.isInverted) {
-    this.tree = new Tree(isInverted, this.hiddenKinds);
-    this.zoom(this.tree.root);
-    if (this.matches) this.search();
+  /** @param {number} direction Zooms to the next match, or to the one before. */
+  step(direction) {
+    const paths = this.matches ? this.tree.matchingPaths(this.matches) : [];
+    if (paths.length === 0) return;
+    const present = paths.indexOf(setting('zoom'));
+    const next = (Math.max(present, direction < 0 ? 0 : -1) + direction + paths.length) % paths.length;
+    choose({ zoom: paths[next] }, present < 0);
+    this.search(`${next + 1} of ${paths.length}: `);
   }
 
   /** @param {string} name Of a frame, which alone is to match. */
   find(name) {
-    this.field.value = `/^${name.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&')}$/`;
-    this.search();
+    choose({ search: `/^${name.replace(/[\\^$.*+?()[\]{}|]/g, '\\$&')}$/`, zoom: '' });
     byId('flame-section').scrollIntoView();
     this.canvas.focus({ preventScroll: true });
   }
 
-  search() {
+  search(position = '') {
     let said = '';
     this.matches = null;
     try {
@@ -166,11 +187,12 @@ export class Flame {
       said = 'not a regular expression';
     }
     if (this.matches) {
-      const weights = this.showsBefore ? data.stacks.before : data.stacks.weights;
-      said = `${showPercent(this.tree.matched(this.matches, weights), sum(weights))} matches`;
+      const [{ befores, weights }, { whole, kindWeights }] = [this.tree, selection()];
+      const all = this.showsBefore ? whole : sum(kindWeights);
+      const { own, culprits } = this.tree.matched(this.matches, this.showsBefore ? befores : weights);
+      said = `${showPercent(own, all)} matches${culprits > 0 ? `, and ${showPercent(culprits, all)} is blamed on it` : ''}`;
     }
-    byId('matched').textContent = said;
-    this.paint();
+    byId('matched').textContent = position + said;
   }
 
   paint() {

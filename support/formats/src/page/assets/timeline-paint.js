@@ -10,7 +10,8 @@ import { css, data, fitted, prepare, showTime, themed } from './common.js';
 const AXIS_HEIGHT = 22;
 const LOCK_HEIGHT = 44;
 const HOLDER_HEIGHT = 8;
-const THREAD_HEIGHT = 16;
+/** A finger needs more than a mouse. */
+const THREAD_HEIGHT = matchMedia('(pointer: coarse)').matches ? 26 : 16;
 const HOLDER_COLOURS = ['#4a6fa5', '#8fb4e3', '#56707c', '#9f93c9', '#6aa58c', '#b0b7c3'];
 
 /** @param {HTMLCanvasElement} canvas */
@@ -134,13 +135,34 @@ function paintAxis(context, ruler, height) {
 }
 
 /**
+ * A thread's life, its samples, and over those its waits. Where it did not exist there is only a line.
+ * @param {CanvasRenderingContext2D} context
+ * @param {Ruler} ruler
+ * @param {TimelineData} timeline
+ * @param {Row} row
+ */
+function paintThread(context, ruler, timeline, { lane, y, height }) {
+  const colours = data.kinds.map((kind) => css(kind.rgb));
+  const [from, to] = (lane.life ?? [0, timeline.length]).map((time) => ruler.x(time));
+  context.fillStyle = themed('--line');
+  context.fillRect(ruler.left, y + height / 2, ruler.right - ruler.left, 1);
+  const ranInGaps = timeline.hasEveryWait && lane.life;
+  context.fillStyle = ranInGaps ? colours[timeline.runningKind] : themed('--track');
+  context.fillRect(from, y + 1, to - from, height - 2);
+  for (const spans of ranInGaps ? [lane.spans] : [lane.hits ?? [], lane.spans]) {
+    paintSpans(context, ruler, spans, (wait) => colours[timeline.waits[wait].kind], y + 1, height - 2);
+  }
+}
+
+/**
  * @param {HTMLCanvasElement} canvas
  * @param {TimelineData} timeline
  * @param {Row[]} rows
  * @param {Range} range
  * @param {(Range & {row?: Row}) | null} mark A selected span, or the range that is being dragged.
+ * @param {Lane | null} chosen
  */
-export function paintRows(canvas, timeline, rows, range, mark) {
+export function paintRows(canvas, timeline, rows, range, mark, chosen) {
   const last = rows[rows.length - 1];
   const [context, ruler] = [prepare(canvas, last.y + last.height), new Ruler(canvas, range)];
   const characters = (ruler.left - 10) / context.measureText('m').width;
@@ -148,15 +170,18 @@ export function paintRows(canvas, timeline, rows, range, mark) {
   const mostWaiters = Math.max(1, ...rows.map((row) => peakOf(row.lane)));
   const [text, faint, track] = ['--text', '--faint', '--track'].map(themed);
   paintAxis(context, ruler, AXIS_HEIGHT - 4);
-  for (const { lane, isLock, y, height } of rows) {
-    context.fillStyle = track;
-    context.fillRect(ruler.left, y + 1, ruler.right - ruler.left, height - 2);
-    context.fillStyle = text;
+  for (const row of rows) {
+    const { lane, isLock, y, height } = row;
+    context.fillStyle = lane === chosen ? themed('--chosen') : 'transparent';
+    context.fillRect(0, y, ruler.left - 4, height);
+    context.fillStyle = chosen && lane !== chosen ? faint : text;
     context.fillText(fitted(lane.name, characters), 0, y + (isLock ? 14 : height / 2));
     if (!isLock) {
-      paintSpans(context, ruler, lane.spans, (wait) => colours[timeline.waits[wait].kind], y + 1, height - 2);
+      paintThread(context, ruler, timeline, row);
       continue;
     }
+    context.fillStyle = track;
+    context.fillRect(ruler.left, y + 1, ruler.right - ruler.left, height - 2);
     context.fillStyle = faint;
     context.fillText(fitted(`up to ${peakOf(lane)} waiting`, characters), 0, y + 29);
     const bottom = y + height - 1 - (timeline.holders.length > 0 ? HOLDER_HEIGHT + 1 : 0);

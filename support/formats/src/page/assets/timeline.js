@@ -1,6 +1,8 @@
-// The timeline's controls: pointing, dragging and keys.
+// The timeline's controls: pointing, dragging and keys. Its range and its chosen row narrow the rest of the page.
 
+import { choose, follow } from './address.js';
 import { buttonById, byId, css, data, element, fitted, keepPainted, onKeys, showTime, swatch } from './common.js';
+import { allLanes, chosenLane, chosenRange } from './selection.js';
 import { labelWidth, paintRows, placeRows } from './timeline-paint.js';
 
 /** @typedef {import('./timeline-paint.js').Row} Row */
@@ -19,8 +21,8 @@ export class Timeline {
   rows = [];
   /** @type {{from: number, to: number, row?: Row} | null} */
   mark = null;
-  /** The row and the span that the keys have picked. */
-  picked = { row: -1, span: 0 };
+  /** The row and the moment that the keys have picked. */
+  picked = { row: -1, time: 0 };
 
   /** @param {import('./types.js').Timeline} timeline */
   constructor(timeline) {
@@ -34,14 +36,19 @@ export class Timeline {
       buttonById('timeline-more').disabled = true;
       this.paint();
     });
-    byId('timeline-reset').addEventListener('click', () => this.zoom(0, timeline.length));
+    byId('timeline-reset').addEventListener('click', () => choose({ range: '', row: '' }));
     this.listenToPointer();
     this.listenToKeys();
+    follow(() => {
+      this.range = chosenRange() ?? { from: 0, to: timeline.length };
+      this.paint();
+    });
     keepPainted(() => this.paint());
     const [lock] = this.rows;
     const stretches = lock.isLock ? Timeline.stretches(lock) : [];
     const longest = stretches.reduce((a, b) => (b.to - b.from > a.to - a.from ? b : a), stretches[0]);
-    if (longest) this.describe(lock, (longest.from + longest.to) / 2, 0);
+    this.picked.time = longest ? (longest.from + longest.to) / 2 : this.range.from;
+    if (longest) this.describe(lock, this.picked.time, 0);
     else byId('timeline-detail').textContent = 'Point at a row to see who waited, for what, and where.';
   }
 
@@ -52,21 +59,27 @@ export class Timeline {
    */
   showRows(mostLocks, mostThreads) {
     const { locks, threads } = this.timeline;
-    const shown = threads.slice(0, mostThreads).sort((a, b) => (a.tid ?? 0) - (b.tid ?? 0));
-    this.rows = placeRows(locks.slice(0, mostLocks), shown);
+    const shown = threads.filter((lane, at) => at < mostThreads || lane === chosenLane()).sort((a, b) => (a.tid ?? 0) - (b.tid ?? 0));
+    this.rows = placeRows(locks.filter((lane, at) => at < mostLocks || lane === chosenLane()), shown);
     const left = locks.length + threads.length - this.rows.length;
     byId('timeline-more').hidden = left === 0;
     byId('timeline-more').textContent = `${left} more ${left === 1 ? 'row' : 'rows'}`;
   }
 
   addLegend() {
-    const { waits, holders, holdersAreInferred } = this.timeline;
-    const kinds = data.kinds.filter((_, at) => waits.some((wait) => wait.kind === at));
+    const { waits, holders, holdersAreInferred, hasEveryWait, runningKind, threads } = this.timeline;
+    const knowsLives = threads.some((lane) => lane.life);
+    const showsRunning = hasEveryWait && knowsLives;
+    const kinds = data.kinds.filter((_, at) => (showsRunning && at === runningKind) || waits.some((wait) => wait.kind === at));
     kinds.sort((a, b) => Number(a.name === 'other locks') - Number(b.name === 'other locks'));
     byId('timeline-legend').append(...kinds.map(({ name, rgb }) => element('li', {}, swatch(css(rgb)), fitted(name, 32))));
-    const holder = holdersAreInferred ? 'who ended each wait, and so held it last' : 'who held it';
+    const holder = holdersAreInferred ? 'the main culprit of each wait' : 'who held it';
     const strip = holders.length > 0 ? `The strip under a lock’s waiters is ${holder}.` : '';
-    byId('timeline-note').textContent = `In a gap the thread ran, or its wait was not kept. ${strip}`;
+    byId('timeline-note').textContent = [
+      showsRunning ? '' : 'In a grey gap the thread ran, or its wait was not kept.',
+      knowsLives ? 'A thin line is a thread that had not started or had exited.' : '',
+      strip,
+    ].join(' ');
   }
 
   /** @param {number} x */
@@ -74,6 +87,27 @@ export class Timeline {
     const left = labelWidth(this.canvas);
     const part = Math.min(1, Math.max(0, (x - left) / (this.canvas.clientWidth - left)));
     return this.range.from + part * (this.range.to - this.range.from);
+  }
+
+  /** @param {number} y */
+  rowAt(y) {
+    return this.rows.find((it) => y >= it.y && y < it.y + it.height);
+  }
+
+  /**
+   * @param {number} x
+   * @param {number} y
+   */
+  point(x, y) {
+    const row = this.rowAt(y);
+    if (!row) return;
+    this.picked = { row: this.rows.indexOf(row), time: this.timeAt(x) };
+    this.describe(row, this.picked.time, this.timeAt(x + 1) - this.picked.time);
+  }
+
+  /** @param {Row | undefined} row Choosing it again lets it go. */
+  chooseRow(row) {
+    if (row) choose({ row: row.lane === chosenLane() ? '' : String(allLanes.indexOf(row.lane)) });
   }
 
   listenToPointer() {
@@ -91,16 +125,18 @@ export class Timeline {
         this.mark = { from, to };
         return this.paint();
       }
-      const row = this.rows.find((it) => y >= it.y && y < it.y + it.height);
-      if (row) this.describe(row, this.timeAt(x), this.timeAt(x + 1) - this.timeAt(x));
+      this.point(x, y);
     });
     /** @param {PointerEvent} event */
-    const release = ({ offsetX: x, type }) => {
+    const release = ({ offsetX: x, offsetY: y, type }) => {
       const [from, to] = between(x);
-      const isDrag = type === 'pointerup' && dragged !== null && Math.abs(x - dragged) >= SHORTEST_DRAG && to > from;
+      const isOver = type === 'pointerup' && dragged !== null;
+      const isDrag = Math.abs(x - (dragged ?? x)) >= SHORTEST_DRAG && to > from;
       [dragged, this.mark] = [null, null];
-      if (isDrag) this.zoom(from, to);
-      else this.paint();
+      if (isOver && isDrag) this.zoom(from, to);
+      else if (isOver && x < labelWidth(this.canvas)) this.chooseRow(this.rowAt(y));
+      else if (isOver) this.point(x, y);
+      this.paint();
     };
     this.canvas.addEventListener('pointerup', release);
     this.canvas.addEventListener('pointercancel', release);
@@ -109,19 +145,20 @@ export class Timeline {
   listenToKeys() {
     /** @param {number} factor */
     const scale = (factor) => {
-      const { from, to } = this.mark ?? this.range;
+      const middle = this.picked.row < 0 ? (this.range.from + this.range.to) / 2 : this.picked.time;
       const half = ((this.range.to - this.range.from) * factor) / 2;
-      this.zoom((from + to) / 2 - half, (from + to) / 2 + half);
+      this.zoom(middle - half, middle + half);
     };
     onKeys(this.canvas, {
-      ArrowUp: () => this.pickRow(this.picked.row - 1),
-      ArrowDown: () => this.pickRow(this.picked.row + 1),
-      ArrowLeft: () => this.pick(this.picked.row, this.picked.span - 1),
-      ArrowRight: () => this.pick(this.picked.row, this.picked.span + 1),
+      ArrowUp: () => this.pick(this.picked.row - 1, this.picked.time),
+      ArrowDown: () => this.pick(this.picked.row + 1, this.picked.time),
+      ArrowLeft: () => this.pickSpan(-1),
+      ArrowRight: () => this.pickSpan(1),
+      Enter: () => this.chooseRow(this.rows[this.picked.row]),
       '+': () => scale(0.5),
       '=': () => scale(0.5),
       '-': () => scale(2),
-      Escape: () => this.zoom(0, this.timeline.length),
+      Escape: () => choose({ range: '', row: '' }),
     });
   }
 
@@ -140,28 +177,41 @@ export class Timeline {
     return found;
   }
 
-  /** @param {number} wanted It keeps to the same moment. */
-  pickRow(wanted) {
-    const row = Math.min(this.rows.length - 1, Math.max(0, wanted));
-    const time = this.mark?.from ?? this.range.from;
-    const span = Timeline.stretches(this.rows[row]).findIndex((it) => it.to > time);
-    this.pick(row, span < 0 ? Infinity : span);
+  /** @param {number} direction Goes to the next span of the row, or to the one before. */
+  pickSpan(direction) {
+    const [row, { time }] = [Math.max(0, this.picked.row), this.picked];
+    const stretches = Timeline.stretches(this.rows[row]);
+    const span = direction > 0 ? stretches.find((it) => it.from > time) : stretches.findLast((it) => it.to <= time);
+    this.pick(row, span ? (span.from + span.to) / 2 : time);
   }
 
   /**
    * @param {number} rowAt
-   * @param {number} spanAt
+   * @param {number} time
    */
-  pick(rowAt, spanAt) {
-    const row = this.rows[Math.max(0, rowAt)];
-    const stretches = Timeline.stretches(row);
-    this.picked = { row: Math.max(0, rowAt), span: Math.max(0, Math.min(stretches.length - 1, spanAt)) };
-    const { from, to } = stretches[this.picked.span] ?? this.range;
-    this.mark = { from, to, row };
-    this.describe(row, (from + to) / 2, 0);
+  pick(rowAt, time) {
+    this.picked = { row: Math.min(this.rows.length - 1, Math.max(0, rowAt)), time };
+    const row = this.rows[this.picked.row];
+    const span = Timeline.stretches(row).find((it) => it.from <= time && time < it.to);
+    this.mark = { from: time, to: time, ...span, row };
+    this.describe(row, time, 0);
     const half = (this.range.to - this.range.from) / 2;
-    if (to < this.range.from || from > this.range.to) this.zoom(from - half, from + half);
-    else this.paint();
+    if (time < this.range.from || time > this.range.to) this.zoom(time - half, time + half);
+    this.paint();
+  }
+
+  /**
+   * What a thread did while none of its waits went on.
+   * @param {import('./types.js').Lane} lane
+   * @param {number} time
+   */
+  gapLines({ name, life, hits = [] }, time) {
+    const moment = `${name} at ${showTime(time)}`;
+    if (life && time < life[0]) return [`${moment}: not yet started`];
+    if (life && time > life[1]) return [`${moment}: exited`];
+    const hit = hits.findIndex((start, at) => at % 3 === 0 && Math.abs(start - time) <= hits[at + 1]);
+    const isRunning = hit >= 0 || (life && this.timeline.hasEveryWait);
+    return [isRunning ? `${moment}: running` : moment, hit >= 0 ? this.timeline.waits[hits[hit + 2]].place : ''];
   }
 
   /**
@@ -169,22 +219,23 @@ export class Timeline {
    * @param {number} time
    * @param {number} slack How far off a span may be.
    */
-  describe({ lane: { name, spans, waiters = [] }, isLock }, time, slack) {
+  describe({ lane, isLock }, time, slack) {
+    const { name, spans, waiters = [] } = lane;
     /** @param {number} reach */
     const near = (reach) => spans.findIndex((start, at) => at % 3 === 0 && start <= time + reach && start + spans[at + 1] >= time - reach);
     const at = near(0) >= 0 ? near(0) : near(slack);
-    const lines = [`${name} at ${showTime(time)}`, ''];
+    let lines = this.gapLines(lane, time);
     if (isLock) {
       const step = waiters.findLastIndex((start, index) => index % 2 === 0 && start <= time);
-      lines[0] += `: ${step < 0 ? 0 : waiters[step + 1]} waiting`;
-      const role = this.timeline.holdersAreInferred ? 'released by' : 'held by';
-      if (at >= 0) lines[1] = `${role} ${this.timeline.holders[spans[at + 2]]}`;
+      const role = this.timeline.holdersAreInferred ? 'blamed on' : 'held by';
+      lines = [`${lines[0]}: ${step < 0 ? 0 : waiters[step + 1]} waiting`, at >= 0 ? `${role} ${this.timeline.holders[spans[at + 2]]}` : ''];
     } else if (at >= 0) {
-      const { label, place, waker } = this.timeline.waits[spans[at + 2]];
-      lines[0] = `${name}: ${label} for ${showTime(spans[at + 1])} from ${showTime(spans[at])}${waker ? `, ended by ${waker}` : ''}`;
-      lines[1] = place;
+      const { label, object, place, culprit } = this.timeline.waits[spans[at + 2]];
+      const wait = `${label} for ${showTime(spans[at + 1])} from ${showTime(spans[at])}${object ? `, on ${object}` : ''}`;
+      lines = [`${name} at ${showTime(time)}: ${wait}`, culprit ?? '', place];
     }
-    byId('timeline-detail').replaceChildren(element('b', {}, lines[0]), `\n${lines[1]}`);
+    const [first, ...rest] = lines.filter(Boolean);
+    byId('timeline-detail').replaceChildren(element('b', {}, first), ...rest.map((line) => `\n${line}`));
   }
 
   /**
@@ -192,14 +243,13 @@ export class Timeline {
    * @param {number} to
    */
   zoom(from, to) {
-    const length = Math.min(this.timeline.length, Math.max(SHORTEST_RANGE, to - from));
-    const start = Math.max(0, Math.min(from, this.timeline.length - length));
-    this.range = { from: start, to: start + length };
-    this.paint();
+    const length = Math.round(Math.min(this.timeline.length, Math.max(SHORTEST_RANGE, to - from)));
+    const start = Math.round(Math.max(0, Math.min(from, this.timeline.length - length)));
+    choose({ range: length < this.timeline.length ? `${start}.${start + length}` : '' });
   }
 
   paint() {
-    paintRows(this.canvas, this.timeline, this.rows, this.range, this.mark);
-    buttonById('timeline-reset').disabled = this.range.to - this.range.from >= this.timeline.length;
+    paintRows(this.canvas, this.timeline, this.rows, this.range, this.mark, chosenLane());
+    buttonById('timeline-reset').disabled = !chosenRange() && !chosenLane();
   }
 }

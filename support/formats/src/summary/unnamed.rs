@@ -28,6 +28,22 @@ fn shares(profile: &Profile) -> Vec<(Option<ModuleId>, f64)> {
     shares.filter(|&(_, share)| share >= LEAST_PERCENT).collect()
 }
 
+/// For the files whose names are missing on a large share of the time.
+pub(crate) fn in_one_line(profile: &Profile) -> Option<String> {
+    const NOTABLE_PERCENT: f64 = 10.0;
+    let shares = if profile.run.source.is_import() { Vec::new() } else { shares(profile) };
+    let notable = shares.iter().take_while(|it| it.1 >= NOTABLE_PERCENT);
+    let mut files =
+        notable.map(|(id, _)| match id.map(|id| &profile.modules[id.0 as usize].path) {
+            Some(path) => path.rsplit('/').next().unwrap_or(path),
+            None => "generated code",
+        });
+    let (first, others) = (files.next()?, files.count() as u64);
+    let others =
+        (others > 0).then(|| format!(" and {}", counted(others, "other file", "other files")));
+    Some(format!("Names are missing in {first}{}. See -v for the fix.", others.unwrap_or_default()))
+}
+
 /// Nothing for an import, which has no build ids to go by.
 pub(crate) fn lines(profile: &Profile) -> Vec<String> {
     if profile.run.source.is_import() {
@@ -63,8 +79,7 @@ pub(crate) fn lines(profile: &Profile) -> Vec<String> {
             "Names are missing in generated code, on stacks with {share:.0}% of the time."
         ));
         let is_from_map = |frame: &Frame| frame.kind == FrameKind::User && frame.module.is_none();
-        let advice = match !profile.run.source.is_import() && profile.frames.iter().any(is_from_map)
-        {
+        let advice = match profile.frames.iter().any(is_from_map) {
             true => {
                 "a perf map names only a part of it. If another process has none, switch that on too. For Java, \
                      run jcmd PID Compiler.perfmap again just before the trace ends"

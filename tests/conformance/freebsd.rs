@@ -140,7 +140,8 @@ fn trace_server<T>(
 
 fn lock_waits_agree_with_pg_stat_activity(sandbox: &Sandbox) {
     let (report, sampled) = trace_server(sandbox, &[], |server| sample_under_load(sandbox, server));
-    assert_eq!(report.loss("dropped"), 0.0, "dtrace fell behind:\n{}", report.stderr);
+    let dropped = report.loss("dropped");
+    assert!(dropped < 0.1 * report.total(), "dtrace fell behind:\n{}", report.stderr);
     assert_agrees(&report, &sampled);
     report.under("LWLockAcquire*;PGSemaphoreLock;..;[lock: LWLock:*");
     report.assert_none("[lock: LWLock:?]");

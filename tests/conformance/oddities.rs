@@ -108,13 +108,17 @@ fn moved_code_keeps_its_names(sandbox: &Sandbox) {
     assert_whole_under(&trace.finish(), "_start;..;main;..;moved;doze");
 }
 
+/// A stub is one jump, on which a processor takes so few interrupts that a trace may have no sample there.
 fn stubs_are_named_after_their_functions(sandbox: &Sandbox) {
-    let report = trace(sandbox, "oncpu", "stubs");
+    const MOST_TRACES: usize = 30;
+    let in_stubs = |report: &Report| {
+        let stubs = ["stubs;*@plt", "stubs;[plt]", "stubs;*+0x*"];
+        report.select(|line| stubs.iter().any(|stub| line.has(stub))).total()
+    };
+    let mut traces = (0..MOST_TRACES).map(|_| trace(sandbox, "oncpu", "stubs"));
+    let report = traces.find(|it| in_stubs(it) > 0.0).expect("no sample hit a stub");
     let named = report.under("_start;..;main;stubs;labs@plt");
-    let in_stubs = report.select(|line| {
-        line.has("stubs;*@plt") || line.has("stubs;[plt]") || line.has("stubs;*+0x*")
-    });
-    assert_share("in the stub of labs", named, in_stubs.total(), 80.0);
+    assert_share("in the stub of labs", named, in_stubs(&report), 80.0);
 }
 
 fn folded_functions_keep_both_names(sandbox: &Sandbox) {

@@ -26,6 +26,10 @@ typedef long long s64;
 #define MAX_LANDMARKS 12
 #define MAX_HIDDEN_CALLS 32
 #define MAX_SERVERS 64
+#define MAX_RUNTIMES 4096
+#define MAX_PYTHON_FRAMES 512
+#define MAX_CODE_HEAPS 3
+#define MAX_GOROUTINES 65536
 #define MAX_RETAKES 4096
 #define FILE_NAME_BYTES 48
 #define QUERY_BYTES 1024
@@ -126,8 +130,93 @@ struct server {
 #define EVENT_CLASS_LOCK 3
 #define EVENT_CLASS_TIMEOUT 9
 
+enum runtime_kind {
+	RUNTIME_NONE,
+	RUNTIME_PYTHON,
+	RUNTIME_HOTSPOT,
+};
+
+/* The Layout types of support/runtimes explain the fields of the next three. */
+struct python_layout {
+	u64 interpreters;
+	u64 code_type;
+	u64 gil;
+	u32 minor;
+	u32 next_interpreter;
+	u32 first_thread;
+	u32 interpreter_gil;
+	u32 next_thread;
+	u32 thread_interpreter;
+	u32 thread_id;
+	u32 thread_frame;
+	u32 thread_cframe;
+	u32 previous_cframe;
+	u32 previous_frame;
+	u32 frame_code;
+	u32 frame_instruction;
+	u32 frame_mark;
+	u32 code_name;
+	u32 code_file;
+	u32 code_lines;
+	u32 ascii_text;
+};
+
+struct code_heap {
+	u64 start;
+	u64 end;
+	u64 segment_map;
+};
+
+struct hotspot_layout {
+	struct code_heap heaps[MAX_CODE_HEAPS];
+	u64 interpreter_start;
+	u64 interpreter_end;
+	u64 threads;
+	u64 object_base;
+	u64 class_base;
+	u32 major;
+	u32 segment_shift;
+	u32 block_header;
+	u32 compile_id;
+	u32 bytecode_slot;
+	u32 const_method;
+	u32 constants;
+	u32 pool_holder;
+	u32 class_name;
+	u32 symbol_hash;
+	u32 next_thread;
+	u32 thread_count;
+	u32 thread_array;
+	u32 stack_base;
+	u32 stack_size;
+	u32 pending_monitor;
+	u32 thread_object;
+	u32 monitor_object;
+	u32 park_blocker;
+	u32 object_shift;
+	u32 class_shift;
+	u32 has_narrow_objects;
+	u32 has_narrow_classes;
+	u32 header_class_shift;
+	u32 has_coloured_pointers;
+	u32 unused;
+};
+
+/* The runtime of one process. Only the layout of its kind is filled in. */
+struct runtime {
+	u32 kind;
+	u32 instance; /* user space's number for it. A forked child keeps its parent's */
+	struct python_layout python;
+	struct hotspot_layout hotspot;
+};
+
 /* In the cookie of a function's entry probe, beside its number. */
 #define COOKIE_JUMPED_TO_BIT 32 /* a timed function, perhaps itself, can end by jumping there */
+/* In a Go program, these stand in place of a timed function's number. */
+#define COOKIE_SEMAPHORE 0x10000
+#define COOKIE_PARK 0x10001
+/* Set in the key of a goroutine's entry in `threads`, whose top bit is clear. */
+#define GOROUTINE_BIT 62
 
 /* The inside of a huge frame, which an earlier walk of a thread's stack did not read. Copies leave it
  * out for as long as the last word that was read below it stays the same. */
@@ -181,10 +270,12 @@ struct control {
 	u64 revisit_after; /* the age at which xprof_revisit gives a wait stacks */
 	u64 seams[2];	  /* the start of the latest even interval, and of the latest odd one */
 	u64 trail_epoch;  /* user space counts it up to void all trails */
-	/* Every CPU writes these two, so they have a cache line to themselves. */
+	/* Every CPU writes these three, so they have a cache line to themselves. */
 	u64 last_id;
 	u64 joined; /* how many processes have joined the tree */
-	u64 gap_after[4];
+	u64 goroutines; /* how many have entries */
+	u64 gap_after[3];
+	u64 runtimes_known;
 	u64 freezer_since; /* the time that the next run of xprof_freezer stands for */
 	u64 freezer_until;
 	struct landmark landmarks[MAX_LANDMARKS];
@@ -307,11 +398,12 @@ struct span {
 	u32 flags; /* of a kernel lock */
 };
 
-/* The part of a user lock's wait before a signal. Both times are zero if there is none. */
+/* The part of a user lock's wait before a signal or a timeout. Both times are zero if there is none. */
 struct interrupted {
 	struct key key;
 	u64 since;
 	u64 ended_at;
+	u64 history;
 };
 
 /* Stacks that were taken after all, for the wait that began at `since`. */
@@ -409,6 +501,7 @@ struct thread {
 	u32 ran_after_window;
 	u64 lock_hash; /* of the user lock that it waits for */
 	u64 goes_on;   /* that wait is not over when the thread next runs */
+	u64 deadline;  /* it polls for its lock, and will wait again if it wakes from then on. Else zero */
 	struct debts debts;
 	u64 resumed_at; /* its wait ended then, and is left for xprof_resume */
 	struct late_stacks late;
@@ -421,6 +514,9 @@ struct thread {
 	u64 polled; /* the address of its poll_wqueues, or of its epoll file with the lowest bit set */
 	u64 events; /* switches and samples */
 };
+
+/* The deadline of a wait that is only a step on the way to a lock, and ends without a release. */
+#define DEADLINE_PASSED 1
 
 struct crossing {
 	u64 task;
@@ -508,6 +604,8 @@ struct sighting {
 	u64 pid_namespace; /* its innermost */
 	u64 process_start_time;
 	u64 thread_pointer;
+	u64 sp;
+	u64 instance; /* of its runtime, or zero */
 	u64 exit_futex; /* which the kernel wakes as it ends */
 	u64 server;	/* key into `servers`, or zero */
 	u64 code_start;
@@ -612,6 +710,7 @@ enum record_kind {
 	RECORD_FULL_QUEUE,
 	RECORD_OBJECT,
 	RECORD_TITLE,
+	RECORD_CODE,
 };
 
 struct thread_record {
@@ -654,8 +753,16 @@ enum walk_end {
 	END_FOREIGN, /* a 32-bit program */
 };
 
-/* Followed by the frames, leaf first. Each is an address inside the instruction that
- * was running, which for a caller is its return address less one. */
+/* One call of a Python function. */
+struct python_frame {
+	u64 code; /* the id of a code_record */
+	u64 instruction;
+	u64 anchor; /* for the first call that a native frame has made, an address in that frame. Else zero */
+};
+
+/* Followed by the Python frames and then by the native ones, both leaf first. A native frame begins with an
+ * address inside the instruction that was running, which for a caller is its return address less one. In a
+ * Python process its stack pointer follows. In a Java process two words do: see hotspot.h. */
 struct user_stack_record {
 	u32 kind;
 	u32 pid;
@@ -665,6 +772,25 @@ struct user_stack_record {
 	u64 id;
 	u64 time;
 	u64 code_version; /* see struct space */
+	u64 program;	  /* key into `runtimes` */
+	u32 instance;
+	u16 python_count;
+	u8 python_end; /* END_MISS if the Python frames were not looked for */
+	u8 frame_words;
+};
+
+/* A Python code object, and the objects that it points to, as they lie in memory. It ends where `lines` does. */
+struct code_record {
+	u32 kind;
+	u32 instance;
+	u64 id;
+	u64 address;
+	u32 name_bytes;
+	u32 file_bytes;
+	u64 header[18];
+	u64 name[32];
+	u64 file[64];
+	u64 lines[512];
 };
 
 /* A return address that another tool's return probe has taken off the stack. */
@@ -730,8 +856,13 @@ struct program_record {
 	u64 kind;
 	u64 inode; /* its address, the key into `servers` */
 	u64 stamp; /* tells it from a later inode at that address */
+	u64 program; /* key into `runtimes` */
+	u64 time;
+	u64 process_start_time;
+	u64 code_start;
 	u32 inode_number;
-	u32 tid;
+	u32 pid;
+	u64 tid;
 };
 
 enum lock {
@@ -748,6 +879,10 @@ enum lock {
 	LOCK_FLOCK,
 	LOCK_FCNTL,
 	LOCK_NAP, /* a server's short sleep, which only its stack can show to be for a spinlock */
+	LOCK_GIL,
+	LOCK_MONITOR,	/* `object` is the address of the Java class */
+	LOCK_BLOCKER,	/* likewise, of what a Java thread has parked for */
+	LOCK_GOROUTINE, /* `object` is the address of its semaphore, or zero */
 };
 
 /* Kernel locks that are known by where they lie. */
@@ -781,18 +916,22 @@ struct cause_record {
 	u64 tid;
 	u64 id;
 	u64 time;
-	u64 task; /* from a sweep: key into `threads`, for user space to read the server's state */
+	u64 task; /* from a sweep: key into `threads`, for user space to read the thread's memory */
+	u64 thread_pointer; /* these two lead to the thread's state in its runtime */
+	u64 sp;
+	u64 site; /* tells two waits for the GIL apart */
 	/* The id is a hash of the rest. */
 	u64 scope;  /* the process, where `object` or `wait_event` means something only there */
 	u64 server; /* key into `servers` */
 	u64 code_start;
 	u64 object;	/* an address, a semaphore set, a function's number, or a database and a relation */
-	u64 parked_for; /* if the futex is parking_lot's, the lock's address */
+	u64 parked_for; /* if the futex is a parking lot's, the lock's address */
 	u8 lock;
 	u8 name;
 	u16 flags; /* of a kernel lock; for a futex its value */
 	u32 wait_event;
-	u64 query_bytes;
+	u32 query_bytes;
+	u32 instance;
 	u8 file[FILE_NAME_BYTES];
 };
 

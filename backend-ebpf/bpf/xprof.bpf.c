@@ -3,6 +3,7 @@
 #include "locks/contention.h"
 #include "locks/functions.h"
 #include "queues/queue_hooks.h"
+#include "runtimes/goroutines.h"
 #include "scheduling/sweep.h"
 #include "scheduling/switches.h"
 
@@ -77,6 +78,7 @@ INLINE int follow_fork(struct task_struct *parent, struct task_struct *child)
 			join_tree(child);
 		if (watches(WATCH_ACCEPTORS))
 			inherit_posts(parent, child);
+		inherit_runtime(parent, child);
 	}
 	if (is_frozen(now))
 		return 0;

@@ -1,7 +1,7 @@
 //! What a thread waited for or worked on, taken in while its process is still there to ask.
 
 use xprof_core::{Nanos, Pid, Tid};
-use xprof_runtimes::WaitEvent;
+use xprof_runtimes::{Instance, Memory, WaitEvent, Waiter};
 use xprof_symbols::{Moment, Static};
 
 use crate::abi::{self, cause_record, thread};
@@ -39,6 +39,10 @@ pub enum Lock {
     Named(String),
     /// A server's short sleep, which may be for a spinlock.
     Nap,
+    /// The GIL, or one of Java's.
+    OfRuntime(xprof_runtimes::Lock),
+    /// With its semaphore, if it waits on one. Only its stack tells for what.
+    Goroutine(Option<Place>),
 }
 
 /// As in `cause_record`.
@@ -83,6 +87,11 @@ impl Lock {
             abi::LOCK_FLOCK => Some(Self::File("flock", file())),
             abi::LOCK_FCNTL => Some(Self::File("fcntl", file())),
             abi::LOCK_NAP => Some(Self::Nap),
+            abi::LOCK_GOROUTINE => Some(Self::Goroutine(place(record.object))),
+            // Until its class has a name.
+            abi::LOCK_BLOCKER => None,
+            abi::LOCK_MONITOR => Some(Self::OfRuntime(xprof_runtimes::Lock::Monitor(None))),
+            abi::LOCK_GIL => Some(Self::OfRuntime(xprof_runtimes::Lock::Gil)),
             form => Some(Self::Futex(Futex {
                 form,
                 value: flags,
@@ -95,6 +104,18 @@ impl Lock {
 
 pub fn moment_of(record: &cause_record) -> Moment {
     Moment { pid: Pid(record.pid), tid: Tid(record.tid as u32), time: Nanos(record.time) }
+}
+
+/// What the probes have left for user space to read: the name of a Java class, or all of a wait that a sweep has found.
+fn runtime_lock(record: &cause_record, instance: Instance, process: &ProcessMemory) -> Option<xprof_runtimes::Lock> {
+    let cause_record { thread_pointer, sp, object, task, lock, .. } = *record;
+    let read = move |memory: &Memory<'_>| match (&instance, lock.into()) {
+        (Instance::HotSpot(vm), abi::LOCK_MONITOR) => Some(vm.monitor(object, memory)),
+        (Instance::HotSpot(vm), abi::LOCK_BLOCKER) => vm.blocker(object, memory),
+        _ => Some(instance.awaited(Waiter { thread_pointer, sp, futex: object }, memory)?.lock),
+    };
+    let is_left = task != 0 || matches!(lock.into(), abi::LOCK_MONITOR | abi::LOCK_BLOCKER);
+    is_left.then(|| process.answer([object, 0], read))??
 }
 
 impl Cause {
@@ -110,16 +131,21 @@ impl Cause {
         let memory = |address, length| process.read(address, length).ok();
         let (mut event, mut query) = servers.state(record, query, process);
         let locked = event.as_ref().and_then(|event| servers.locked(record, event, process));
+        let instance = unwinder.runtimes.instance(record.instance);
+        let mut of_runtime = instance.and_then(|it| runtime_lock(record, it, process));
         let mut parked_for = record.parked_for;
         if record.task != 0 {
             let key = (record.flags == 1)
                 .then(|| memory(record.object.wrapping_sub(PARKED_KEY_DISTANCE), 8));
             parked_for = key.flatten().and_then(|bytes| abi::take(&mut &bytes[..])).unwrap_or(0);
-            if !threads
-                .get(&record.task)
-                .is_some_and(|now| now.key.cause == record.id && now.is_still_waiting())
-            {
+            if let Some(xprof_runtimes::Lock::Parked(lock)) = of_runtime {
+                (parked_for, of_runtime) = (lock, None);
+            }
+            let is_same = |now: thread| now.key.cause == record.id && now.is_still_waiting();
+            if record.task != abi::TASK_PORTRAYED.into() && !threads.get(&record.task).is_some_and(is_same) {
                 (event, query, parked_for) = (None, None, 0);
+                // The futex's address alone has told the GIL.
+                of_runtime.take_if(|it| *it != xprof_runtimes::Lock::Gil);
             }
         }
         let place = |address| {
@@ -130,7 +156,7 @@ impl Cause {
             })
         };
         Self {
-            lock: Lock::of(record, parked_for, place),
+            lock: of_runtime.map(Lock::OfRuntime).or_else(|| Lock::of(record, parked_for, place)),
             locked: locked.filter(|_| event.is_some()),
             event,
             query,
@@ -141,6 +167,7 @@ impl Cause {
     pub fn statics(&self) -> impl Iterator<Item = Static> {
         let places = match &self.lock {
             Some(Lock::Futex(futex)) => [futex.word, futex.parked_for],
+            Some(Lock::Goroutine(semaphore)) => [*semaphore, None],
             _ => [None; 2],
         };
         places.into_iter().filter_map(|place| place?.in_module)

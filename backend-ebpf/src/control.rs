@@ -65,6 +65,15 @@ impl Control {
         self.0.word(offset_of!(control, servers_known)).store(1, SeqCst);
     }
 
+    pub fn expect_runtimes(&self) {
+        self.0.word(offset_of!(control, runtimes_known)).store(1, SeqCst);
+    }
+
+    /// Adds to the count of goroutines that have entries, and gives the count from before.
+    pub fn count_goroutines(&self, change: i64) -> u64 {
+        self.0.word(offset_of!(control, goroutines)).fetch_add(change as u64, SeqCst)
+    }
+
     pub fn set_timeline_min(&self, length: Nanos) {
         self.0.word(offset_of!(control, timeline_min)).store(length.0, SeqCst);
     }

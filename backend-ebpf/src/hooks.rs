@@ -1,5 +1,7 @@
 //! Which probes a request needs, and where they go.
 
+use std::fs::File;
+
 use xprof_core::{Failure, Plan, Request};
 use xprof_symbols::functions::{self, Function};
 
@@ -63,6 +65,12 @@ pub fn tracepoints(request: &Request, watch: u32) -> Vec<(&'static str, &'static
     hooks
 }
 
+/// The returns come first, so that no call is seen to begin and not to end.
+pub fn place_in_go(probes: &mut Probes, file: &File, (entry, returns): (u64, &[u64]), cookie: u64, name: &str) -> Result<(), Failure> {
+    returns.iter().try_for_each(|&offset| probes.place("xprof_go_return", file, offset, cookie, name))?;
+    probes.place("xprof_go_call", file, entry, cookie, name)
+}
+
 pub fn attach(
     probes: &mut Probes,
     request: &Request,
@@ -87,6 +95,10 @@ pub fn attach(
     }
     for (number, function) in (0..).zip(functions) {
         let file = &target.programs[function.program].file;
+        if function.go_address.is_some() {
+            place_in_go(probes, file, (function.entry, &function.returns), number, &function.name)?;
+            continue;
+        }
         let is_jumped_to = functions.iter().any(|other| {
             other.program == function.program && other.jumps_to.contains(&function.entry)
         });

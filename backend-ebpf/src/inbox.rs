@@ -5,11 +5,12 @@ use std::time::Duration;
 use xprof_core::{Nanos, Pid, Tid};
 use xprof_host::loaders::{Lane, Loaders};
 use xprof_host::machine;
+use xprof_runtimes::Instance;
 use xprof_symbols::Moment;
 use xprof_symbols::unwind::End;
 
 use crate::Ids;
-use crate::abi::{self, Record, thread};
+use crate::abi::{self, Record, program_record, thread};
 use crate::causes::{self, Cause};
 use crate::drainer::Drained;
 use crate::glossary::Glossary;
@@ -42,6 +43,8 @@ pub struct Inbox {
     pub interval: Interval,
     pub unwinder: Unwinder,
     pub servers: Servers,
+    /// The processes that have come since these were last taken. None unless Go programs are to be probed.
+    pub newcomers: Option<Vec<program_record>>,
     pub listeners: Listeners,
     pub glossary: Glossary,
     pub ledger: Ledger,
@@ -147,7 +150,9 @@ impl Inbox {
                 (id, moment.time, unwinder.take_awaited().or_else(|| memory.ask(moment, loaders)))
             }
             (None, Record::Program(program)) => {
-                (0, self.handled, servers.on_program(program, &unwinder.control, loaders))
+                unwinder.on_program(program);
+                let of_server = servers.on_program(program, &unwinder.control, loaders);
+                (0, Nanos(program.time), unwinder.take_awaited().or(of_server))
             }
             (None, _) => return,
         };
@@ -173,7 +178,7 @@ impl Inbox {
         }
     }
 
-    fn take(&mut self, bytes: &[u8], entries: &Entries) {
+    pub fn take(&mut self, bytes: &[u8], entries: &Entries) {
         let Self { interval, unwinder, listeners, glossary, ledger, .. } = self;
         let Some(record) = Record::decode(bytes).filter(|it| !interval.puts_aside(it, bytes))
         else {
@@ -194,7 +199,16 @@ impl Inbox {
                     }
                 }
             }
-            Record::Program(_) | Record::UserStack(..) | Record::Copy(..) | Record::Cause(..) => {
+            Record::Program(program) => {
+                self.newcomers.iter_mut().for_each(|all| all.push(program));
+                self.try_to_define(&record, bytes, ProcessMemory::default(), entries)
+            }
+            Record::Code(code, line_bytes) => {
+                if let Some(Instance::Python(python)) = unwinder.runtimes.instance(code.instance) {
+                    unwinder.runtimes.codes.add(&python.layout, &code, line_bytes);
+                }
+            }
+            Record::UserStack(..) | Record::Copy(..) | Record::Cause(..) => {
                 let joined = self.pieces.join(&record, bytes);
                 let whole = (joined.len() > bytes.len()).then(|| Record::decode(&joined)).flatten();
                 let record = whole.as_ref().unwrap_or(&record);
@@ -249,9 +263,9 @@ impl Meaning {
         entries: &Entries,
     ) -> Self {
         match record {
-            Record::UserStack(stack, pcs) => Self::Stack(unwinder.on_stack(stack, pcs)),
-            Record::Copy(copy, stack, pcs, parts) => {
-                Self::Stack(unwinder.on_copy((copy, stack), pcs, parts, memory, entries))
+            Record::UserStack(stack, frames) => Self::Stack(unwinder.on_stack(stack, frames, memory)),
+            Record::Copy(copy, stack, frames, parts) => {
+                Self::Stack(unwinder.on_copy((copy, stack), frames, parts, memory, entries))
             }
             Record::Cause(record, query) => {
                 Self::Cause(Cause::read(record, query, memory, unwinder, servers, entries))

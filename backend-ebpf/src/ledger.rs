@@ -206,6 +206,9 @@ impl Ledger {
                     && entry.key.state != abi::STATE_LOCK;
                 *(if is_in_span { &mut entry.span.key.waker } else { &mut entry.key.waker }) =
                     holder;
+                if entry.deadline != 0 {
+                    entry.interrupted.key.waker = holder;
+                }
             }
             self.close(&entry, span, plan, glossary, culprits);
         }
@@ -237,7 +240,7 @@ impl Ledger {
                 key { thread: thread.key.thread, state: abi::STATE_CPU_TIME, ..key::zeroed() };
             self.add_count(glossary.peek(&key), (Nanos(thread.cpu_ns) + last).0);
         }
-        let [of_lock, of_span, of_cpu] = thread.histories().map(|key| culprits.histories.get(&key));
+        let [of_lock, of_span, of_cpu, of_part] = thread.histories().map(|key| culprits.histories.get(&key));
         let mut close = |key: key, from: Nanos, to: Nanos, history: Option<&abi::history>| {
             let account = glossary.peek(&key);
             let wanted = match abi::label(account.state) {
@@ -276,7 +279,7 @@ impl Ledger {
         let part = &thread.interrupted;
         let earlier = [
             span_end.map(|end| (span.key, span.since, end.0, of_span)),
-            (part.ended_at != 0).then_some((part.key, part.since, part.ended_at, None)),
+            (part.ended_at != 0).then_some((part.key, part.since, part.ended_at, of_part)),
         ];
         for (key, since, end, history) in earlier.into_iter().flatten() {
             close(thread.settled(key, since, end), Nanos(since), Nanos(end), history);

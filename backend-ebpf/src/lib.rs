@@ -31,6 +31,7 @@ mod probes;
 mod process_memory;
 mod queue_hooks;
 mod requirements;
+mod runtimes;
 mod servers;
 mod settings;
 mod shares;

@@ -26,6 +26,7 @@ pub struct Maps {
     pub ring: RingBuf<MapData>,
     pub teacher: Teacher,
     pub servers: Table<u64, server>,
+    pub runtimes: Table<u64, abi::runtime>,
     pub wanted: Table<abi::wanted, u64>,
     pub tables: Tables,
 }
@@ -77,6 +78,7 @@ impl Maps {
             ring: take(ebpf, "ring")?.try_into().map_err(io::Error::other)?,
             teacher: Teacher::new(array(ebpf, "rules")?)?,
             servers: table(ebpf, "servers")?,
+            runtimes: table(ebpf, "runtimes")?,
             wanted: table(ebpf, "wanted")?,
             tables: Tables {
                 threads: table(ebpf, "threads")?,

@@ -43,7 +43,7 @@ pub struct Servers {
     wants_queries: bool,
     examined: HashSet<Identity>,
     /// Each with the thread that it is read from.
-    examining: HashMap<Identity, (u32, Load<Examined>)>,
+    examining: HashMap<Identity, (u64, Load<Examined>)>,
     /// By the address of the inode, oldest first.
     known: IndexMap<u64, Server>,
     /// By pid and number: extensions' numbers differ between clusters.
@@ -51,15 +51,16 @@ pub struct Servers {
     notices: Vec<String>,
 }
 
+/// None if the process has gone, or runs another program. It may block.
+pub fn open_program(record: &program_record) -> Option<Binary> {
+    let is_same = |it: &Binary| it.file.metadata().is_ok_and(|it| it.ino() as u32 == record.inode_number);
+    binary::open_running(record.tid as u32).filter(is_same)
+}
+
 fn examine(record: program_record) -> Examined {
-    let is_same =
-        |it: &Binary| it.file.metadata().is_ok_and(|it| it.ino() as u32 == record.inode_number);
-    match binary::open_running(record.tid).filter(is_same) {
-        Some(Binary { name, file }) => {
-            runtime_with_state(&file).map_or(Examined::Other, |it| Examined::Server(it, name))
-        }
-        None => Examined::Missed,
-    }
+    open_program(&record).map_or(Examined::Missed, |Binary { name, file }| {
+        runtime_with_state(&file).map_or(Examined::Other, |it| Examined::Server(it, name))
+    })
 }
 
 impl Servers {

@@ -63,6 +63,8 @@ pub struct Sideband {
     caught_up: Nanos,
     pub lost: u64,
     pub had_gap: bool,
+    /// When processes have exited or run another program, in order. None until that is of interest.
+    pub ends: Option<Vec<(Pid, Nanos)>>,
 }
 
 impl Sideband {
@@ -82,6 +84,9 @@ impl Sideband {
         self.pending.sort_by_key(|(time, _)| *time);
         let due = self.pending.partition_point(|(time, _)| *time <= now);
         for (time, change) in self.pending.drain(..due) {
+            if let (Some(ends), Change::Exec(pid) | Change::MainThreadExit(pid)) = (&mut self.ends, &change) {
+                ends.push((*pid, time));
+            }
             match change {
                 Change::Map(pid, mapping) => {
                     if mappings.map(pid, mapping) {

@@ -95,9 +95,10 @@ impl<K: Pod, V: Pod> Table<K, V> {
         (checked(result).map(drop), attr)
     }
 
-    fn call_on(&self, command: bpf_cmd, key: &K, value: &mut V) -> io::Result<()> {
+    fn call_on(&self, command: bpf_cmd, flags: u32, key: &K, value: &mut V) -> io::Result<()> {
         let fill = |attr: &mut bpf_attr, fd| {
             attr.__bindgen_anon_2.map_fd = fd;
+            attr.__bindgen_anon_2.flags = flags.into();
             attr.__bindgen_anon_2.key = std::ptr::from_ref(key) as u64;
             attr.__bindgen_anon_2.__bindgen_anon_1.value = std::ptr::from_mut(value) as u64;
         };
@@ -106,16 +107,22 @@ impl<K: Pod, V: Pod> Table<K, V> {
 
     pub fn get(&self, key: &K) -> Option<V> {
         let mut value = V::zeroed();
-        self.call_on(bpf_cmd::BPF_MAP_LOOKUP_ELEM, key, &mut value).ok().map(|()| value)
+        self.call_on(bpf_cmd::BPF_MAP_LOOKUP_ELEM, 0, key, &mut value).ok().map(|()| value)
     }
 
     pub fn remove(&self, key: &K) -> Option<V> {
         let mut value = V::zeroed();
-        self.call_on(bpf_cmd::BPF_MAP_LOOKUP_AND_DELETE_ELEM, key, &mut value).ok().map(|()| value)
+        self.call_on(bpf_cmd::BPF_MAP_LOOKUP_AND_DELETE_ELEM, 0, key, &mut value).ok().map(|()| value)
     }
 
     pub fn insert(&self, key: &K, mut value: V) -> io::Result<()> {
-        self.call_on(bpf_cmd::BPF_MAP_UPDATE_ELEM, key, &mut value)
+        self.call_on(bpf_cmd::BPF_MAP_UPDATE_ELEM, 0, key, &mut value)
+    }
+
+    /// It fails if the key is there.
+    pub fn insert_new(&self, key: &K, mut value: V) -> io::Result<()> {
+        const NOEXIST: u32 = 1;
+        self.call_on(bpf_cmd::BPF_MAP_UPDATE_ELEM, NOEXIST, key, &mut value)
     }
 
     pub fn for_each(&self, mut visit: impl FnMut(&K, &V)) -> io::Result<()> {

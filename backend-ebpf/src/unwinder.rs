@@ -3,25 +3,28 @@
 //! It never waits. Where it lacks a file, a process's mappings or its memory, it has that loaded and gives
 //! the stack as far as it got. `awaited` then tells the caller when to try again.
 
+use std::cell::Cell;
 use std::collections::HashMap;
 use std::io;
 
 use xprof_core::{LossKind, Nanos, Pid, Tid};
 use xprof_host::loaders::{Lane, Load, LoadId, Loaders};
 use xprof_host::{machine, process};
+use xprof_runtimes::Instance;
 use xprof_runtimes::go::Stacks;
 use xprof_symbols::unwind::{
     Arrival, Copied, Cursor, End, Gap, Registers, ReturnProbes, Rule, StackMemory, Thread, Visit,
-    Walker,
+    Walker, arch,
 };
 use xprof_symbols::{Code, Location, Moment};
 
-use crate::abi::{self, copy_record, hollow, thread, user_stack_record};
+use crate::abi::{self, Frames, copy_record, hollow, program_record, thread, user_stack_record};
 use crate::causes::Cause;
 use crate::control::Control;
 use crate::drainer::Drained;
 use crate::glossary::Glossary;
 use crate::process_memory::ProcessMemory;
+use crate::runtimes::{RawFrame, Runtimes, hotspot, python};
 use crate::sideband::Sideband;
 use crate::sys::{PAGE_BYTES, Table};
 use crate::teacher::Teacher;
@@ -45,6 +48,7 @@ pub struct Unwinder {
     pub control: Control,
     pub sideband: Sideband,
     pub code: Code,
+    pub runtimes: Runtimes,
     drained: Drained,
     teacher: Teacher,
     loaders: Loaders,
@@ -58,19 +62,24 @@ pub fn moment_of(stack: &user_stack_record) -> Moment {
     Moment { pid: Pid(stack.pid), tid: Tid(stack.tid), time: Nanos(stack.time) }
 }
 
+pub fn moment_of_program(record: &program_record) -> Moment {
+    Moment { pid: Pid(record.pid), tid: Tid(record.tid as u32), time: Nanos(record.time) }
+}
+
 fn read_maps(moment: Moment) -> io::Result<Vec<u8>> {
     let of_thread = process::maps(moment.tid).ok().filter(|maps| !maps.is_empty());
     of_thread.map_or_else(|| process::maps(Tid(moment.pid.0)), Ok)
 }
 
 impl Unwinder {
-    pub fn new(control: Control, drained: Drained, teacher: Teacher, loaders: Loaders) -> Self {
+    pub fn new(control: Control, drained: Drained, teacher: Teacher, runtimes: Runtimes, loaders: Loaders) -> Self {
         let (sideband, snapshots, out_of_files_until, awaited) = Default::default();
         let code = Code::new(loaders.clone());
         Self {
             control,
             sideband,
             code,
+            runtimes,
             drained,
             teacher,
             loaders,
@@ -84,6 +93,7 @@ impl Unwinder {
     pub fn renew(&mut self, glossary: &Glossary) {
         let statics = glossary.causes.values().flat_map(Cause::statics);
         self.code.retain(glossary.stacks.locations.iter().copied(), statics);
+        self.runtimes.renew();
     }
 
     pub fn catch_up(&mut self, time: Nanos) {
@@ -101,8 +111,8 @@ impl Unwinder {
 
     /// A load that the work since the last call was short of.
     pub fn take_awaited(&mut self) -> Option<LoadId> {
-        let file = self.code.take_awaited();
-        self.awaited.take().or(file)
+        let (file, runtime) = (self.code.take_awaited(), self.runtimes.awaited.take());
+        self.awaited.take().or(file).or(runtime)
     }
 
     /// Learns the process's mappings, from /proc if it is older than the trace.
@@ -150,79 +160,152 @@ impl Unwinder {
         }
     }
 
-    fn locate_all(&mut self, stack: &user_stack_record, pcs: &[u64]) -> Vec<Location> {
+    /// Looks for a runtime in a process that is new to the trace, so that even its first stack has all frames.
+    pub fn on_program(&mut self, record: &program_record) {
+        let moment = moment_of_program(record);
+        self.prepare(moment);
+        self.await_mappings(moment.pid);
+        if self.runtimes.instance_of(0, record.program).is_none()
+            && let Some(mapped) = self.code.runtime_of(moment)
+        {
+            self.runtimes.recognise((record.program, moment), mapped, &self.control, &self.loaders);
+        }
+    }
+
+    /// A stack in generated code need not lead to its runtime's own.
+    fn instance(&mut self, stack: &user_stack_record, frames: &[RawFrame]) -> Option<Instance> {
+        self.runtimes.instance_of(stack.instance, stack.program).or_else(|| {
+            let has_generated = frames.iter().any(|it| matches!(it.location, Location::Jit { .. }));
+            let on_stack = frames.iter().find_map(|it| self.code.runtime_at(it.pc, it.location));
+            let mapped = on_stack.or_else(|| has_generated.then(|| self.code.runtime_of(moment_of(stack)))?)?;
+            self.runtimes.recognise((stack.program, moment_of(stack)), mapped, &self.control, &self.loaders)
+        })
+    }
+
+    fn locate_all(&mut self, stack: &user_stack_record, sent: &[[u64; 3]]) -> Vec<RawFrame> {
         let moment = moment_of(stack);
         self.prepare(moment);
-        self.code.mappings.confirm(moment.pid, moment.time, stack.code_version);
-        pcs.iter().map(|&pc| self.code.locate(moment, pc)).collect()
+        if stack.code_version != 0 {
+            self.code.mappings.confirm(moment.pid, moment.time, stack.code_version);
+        }
+        let frame = |&[pc, words @ ..]: &[u64; 3]| RawFrame { pc, location: self.code.locate(moment, pc), words, is_from_copy: false };
+        sent.iter().map(frame).collect()
     }
 
-    fn checked(&mut self, pid: Pid, (frames, end): Walked) -> Walked {
-        let why = frames.contains(&Location::Unknown).then(|| self.await_mappings(pid));
-        let why = why.filter(|_| end == End::Truncated(LossKind::UnreadableProcess));
-        (frames, why.map_or(end, End::Truncated))
+    /// Adds the frames of the process's runtime. `waiting` is the thread pointer of a thread that is still in this stack.
+    fn complete(
+        &mut self,
+        (stack, sent): (&user_stack_record, &Frames),
+        (mut frames, end): (Vec<RawFrame>, End),
+        waiting: &dyn Fn() -> Option<u64>,
+        process: &ProcessMemory,
+    ) -> Walked {
+        let why = frames.iter().any(|it| it.location == Location::Unknown).then(|| self.await_mappings(Pid(stack.pid)));
+        let end = why.filter(|_| end == End::Truncated(LossKind::UnreadableProcess)).map_or(end, End::Truncated);
+        // A walk that went astray ends in a word that is no code address.
+        if frames.len() > 1 {
+            frames.pop_if(|last| last.location == Location::Unmapped);
+        }
+        match self.instance(stack, &frames) {
+            None => (frames.iter().map(|it| it.location).collect(), end),
+            Some(Instance::HotSpot(vm)) => (hotspot::named(&vm, &frames, process, &mut self.code), end),
+            Some(Instance::Python(interpreter)) => {
+                let calls = match u32::from(stack.python_end) {
+                    abi::END_MISS => waiting().map(|it| python::present_calls(&interpreter, it, process)).unwrap_or_default(),
+                    end => self.runtimes.sent_calls(&interpreter, (&sent.python, end), process),
+                };
+                python::merged(&interpreter, (&frames, end), calls, &mut self.code)
+            }
+        }
     }
 
-    pub fn on_stack(&mut self, stack: &user_stack_record, pcs: &[u64]) -> Walked {
-        let frames = self.locate_all(stack, pcs);
+    pub fn on_stack(&mut self, stack: &user_stack_record, sent: &Frames, process: &ProcessMemory) -> Walked {
+        let frames = self.locate_all(stack, &sent.native);
         let end = match u32::from(stack.end) {
             abi::END_WHOLE => End::Whole,
             abi::END_TOO_DEEP => End::Truncated(LossKind::TooDeep),
             abi::END_COPY_SKIPPED => End::Truncated(LossKind::CopySkipped),
             abi::END_FOREIGN => End::Truncated(LossKind::ForeignProgram),
-            _ => {
-                End::Truncated(match frames.last().map(|&last| self.code.row(last).rule.clone()) {
-                    Some(Rule::Broken(why)) => why,
-                    _ => LossKind::NoUnwindRule,
-                })
-            }
+            _ => End::Truncated(match frames.last().map(|last| self.code.row(last.location).rule.clone()) {
+                Some(Rule::Broken(why)) => why,
+                _ => LossKind::NoUnwindRule,
+            }),
         };
-        self.checked(Pid(stack.pid), (frames, end))
+        self.complete((stack, sent), (frames, end), &|| None, process)
+    }
+
+    /// Walks on from the last of the frames that the kernel has sent, and teaches it the rules that it lacked.
+    fn walk(
+        &mut self,
+        (copy, stack): (&copy_record, &user_stack_record),
+        (walked, pc): (usize, u64),
+        memory: &mut StackMemory,
+        process: &ProcessMemory,
+    ) -> (Vec<RawFrame>, End) {
+        let arrival = match copy.after_frame_pointer {
+            _ if walked == 0 => Arrival::Start,
+            0 => Arrival::ByRule,
+            _ => Arrival::ByFramePointer,
+        };
+        let cursor = Cursor { pc, registers: Registers::new(&copy.registers, copy.known_registers), arrival };
+        let vm = match self.runtimes.instance_of(stack.instance, stack.program) {
+            Some(Instance::HotSpot(vm)) => Some(vm),
+            _ => None,
+        };
+        let last_stamp = Cell::new(0);
+        let walker = Walker {
+            code: &mut self.code,
+            moment: moment_of(stack),
+            thread: thread_of(copy),
+            process: &|address, length| process.read(address, length),
+            runtime: &|cursor| {
+                let (row, stamp) = hotspot::row(vm.as_ref()?, cursor, process)?;
+                last_stamp.set(stamp);
+                Some(row)
+            },
+        };
+        let mut visited = Vec::new();
+        let end = walker.walk(cursor, memory, (abi::MAX_USER_FRAMES as usize).saturating_sub(walked), |visit| {
+            let (stamp, is_leaf) = (last_stamp.take(), walked + visited.len() == 0);
+            if is_lasting(&visit) {
+                let space = copy.space.wrapping_add(stamp.wrapping_mul(abi::MIX_FACTOR));
+                self.teacher.teach(space, visit.pc, visit.row, copy.task == 0 && is_leaf);
+            }
+            let registers = [arch::SP, arch::FP].map(|it| visit.registers.get(it).unwrap_or(0));
+            visited.push((visit.pc, visit.location, registers, stamp, is_leaf));
+        });
+        let frame = |(pc, location, registers, stamp, is_leaf): (_, _, [u64; 2], _, _)| {
+            let words = match &vm {
+                Some(vm) if vm.layout.interpreter.contains(&pc) => hotspot::interpreted_words(vm, registers, is_leaf, memory),
+                Some(_) => [stamp, 0],
+                None => [registers[0], 0],
+            };
+            RawFrame { pc, location, words, is_from_copy: true }
+        };
+        (visited.into_iter().map(frame).collect(), end)
     }
 
     /// Walks the copy. If that is not enough and the thread is still in the same wait, its stack
     /// has not changed, so the walk is repeated with its live memory.
     pub fn on_copy(
         &mut self,
-        (copy, stack): (&copy_record, &user_stack_record),
-        pcs: &[u64],
+        records @ (copy, stack): (&copy_record, &user_stack_record),
+        sent: &Frames,
         parts: &[Copied],
         process: &ProcessMemory,
         threads: &Table<u64, thread>,
     ) -> Walked {
-        let Some((&pc, walked)) = pcs.split_last() else {
+        let Some((&[pc, ..], walked)) = sent.native.split_last() else {
             return (Vec::new(), End::Truncated(LossKind::StackLost));
         };
-        let (moment, mut frames) = (moment_of(stack), self.locate_all(stack, walked));
-        let read = |address, length| process.read(address, length);
-        let mut walk = |memory: &mut StackMemory| {
-            let registers = Registers::new(&copy.registers, copy.known_registers);
-            let arrival = match copy.after_frame_pointer {
-                _ if walked.is_empty() => Arrival::Start,
-                0 => Arrival::ByRule,
-                _ => Arrival::ByFramePointer,
-            };
-            let cursor = Cursor { pc, registers, arrival };
-            let limit = (abi::MAX_USER_FRAMES as usize).saturating_sub(walked.len());
-            let (mut rest, teacher) = (Vec::new(), &mut self.teacher);
-            let walker =
-                Walker { code: &mut self.code, moment, thread: thread_of(copy), process: &read };
-            let end = walker.walk(cursor, memory, limit, |visit| {
-                if is_lasting(&visit) {
-                    let is_sampled = copy.task == 0 && walked.is_empty() && rest.is_empty();
-                    teacher.teach(copy.space, visit.pc, visit.row, is_sampled);
-                }
-                rest.push(visit.location);
-            });
-            (rest, end)
-        };
+        let mut frames = self.locate_all(stack, walked);
         let mut copied = StackMemory::new(parts, None);
-        let (mut rest, mut end) = walk(&mut copied);
+        let (mut rest, mut end) = self.walk(records, (walked.len(), pc), &mut copied, process);
         let beyond_copy = End::Truncated(LossKind::BeyondCopy);
         // In Go a gap lies between two stacks.
         let gap = copied.first_gap(SMALLEST_HOLLOW).filter(|_| copy.go.system_sp == 0);
         if gap.is_some() || end == beyond_copy {
-            self.control.set_hollow(hollow_in(gap.unwrap_or_default(), moment.tid));
+            self.control.set_hollow(hollow_in(gap.unwrap_or_default(), Tid(stack.tid)));
         }
         // All that `process` has was read before this look at the thread.
         let is_unchanged = || {
@@ -230,14 +313,19 @@ impl Unwinder {
                 || threads.get(&copy.task).is_some_and(|it| is_still_in(&it, stack))
         };
         if end == beyond_copy && is_unchanged() {
+            let read = |address, length| process.read(address, length);
             let mut live = StackMemory::new(parts, Some(&read));
-            (rest, end) = walk(&mut live);
+            (rest, end) = self.walk(records, (walked.len(), pc), &mut live, process);
             if end == beyond_copy {
                 end = End::Truncated(live.refusal.unwrap_or(LossKind::NoUnwindRule));
             }
         }
         frames.append(&mut rest);
-        self.checked(moment.pid, (frames, end))
+        let was_known = self.runtimes.instance_of(stack.instance, stack.program).is_some();
+        if !was_known && matches!(self.instance(stack, &frames), Some(Instance::HotSpot(_))) {
+            return self.on_copy(records, sent, parts, process, threads);
+        }
+        self.complete((stack, sent), (frames, end), &|| is_unchanged().then_some(copy.thread_pointer), process)
     }
 }
 

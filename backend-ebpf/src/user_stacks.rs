@@ -33,11 +33,7 @@ pub struct UserStacks {
 }
 
 impl UserStacks {
-    pub fn insert(&mut self, id: u64, (mut frames, end): Walked) {
-        // A walk that went astray ends in a word that is no code address.
-        if frames.len() > 1 && frames.last() == Some(&Location::Unmapped) {
-            frames.pop();
-        }
+    pub fn insert(&mut self, id: u64, (frames, end): Walked) {
         self.announced.insert(id, UserStack::at(frames, end, &mut self.locations));
     }
 

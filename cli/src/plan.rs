@@ -2,7 +2,7 @@
 
 use xprof_core::{Detail, LockScope, Plan, Request, SocketFamily, State, Target};
 use xprof_formats::GroupBy;
-use xprof_host::machine;
+use xprof_host::{binary, machine};
 
 use crate::args::{Locks, Queues, Traced, Waits};
 use crate::{Error, naming, target};
@@ -22,6 +22,9 @@ pub fn request(traced: &Traced) -> Result<Request, Error> {
     let (plan, detail) = of(traced, &target)?;
     if !plan.functions().is_empty() {
         target.programs = target::programs(&options.target)?;
+    }
+    if plan.locks().has_user() || !plan.functions().is_empty() {
+        target.launched = options.target.command.first().map(|it| binary::of_command(it)).unwrap_or_default();
     }
     Ok(Request {
         duration: options.duration,

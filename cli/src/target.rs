@@ -22,6 +22,7 @@ pub fn resolve(selection: &Selection) -> Result<Target, Error> {
         binaries: selection.binary.as_deref().map(binary::find).transpose()?.unwrap_or_default(),
         cgroup: selection.cgroup.clone(),
         programs: Vec::new(),
+        launched: Vec::new(),
     })
 }
 

@@ -20,6 +20,8 @@ pub struct Target {
     pub cgroup: Option<PathBuf>,
     /// The executables in which a plan's functions are looked for. They select no process.
     pub programs: Vec<Binary>,
+    /// For a trace of locks, the executable of a launched command.
+    pub launched: Vec<Binary>,
 }
 
 /// An executable. It is opened at once, since it may have been deleted or be in a container.

@@ -9,6 +9,9 @@
 /* Both are powers of two. */
 #define KERNEL_WORDS 512
 #define FRAME_SLOTS (MAX_KERNEL_FRAMES + 1)
+#define PYTHON_FRAME_WORDS 3
+/* The most that a stack's frames take, which is in a Python process. */
+#define STACK_WORDS (MAX_PYTHON_FRAMES * PYTHON_FRAME_WORDS + MAX_USER_FRAMES * 2)
 
 /* A callee-saved register. It is read from the stack only if a rule needs it. */
 struct saved_register {
@@ -130,6 +133,33 @@ struct poll_scan {
 	u64 last_sends;
 };
 
+/* The state of a search for the running thread in its runtime's list. */
+struct thread_search {
+	u64 thread_pointer;
+	u64 sp;
+	u64 list; /* the interpreter, or the array */
+	u64 next;
+	u64 found;
+};
+
+struct python_walk {
+	u64 frame;
+	u64 cframe;
+	u64 hash;
+	u32 count;
+	u32 end;
+	u64 words[16];
+};
+
+/* The top of a frame of HotSpot's interpreter. */
+struct interpreted_frame {
+	u64 method;
+	u64 last_sp;
+	u64 callers_sp;
+	u64 callers_fp; /* the frame pointer leads here */
+	u64 return_address;
+};
+
 struct scratch {
 	struct walk walk;
 	struct hollow hollow;
@@ -151,6 +181,12 @@ struct scratch {
 	struct poll_scan polls;
 	struct path_walk path;
 
+	struct runtime runtime; /* see find_runtime */
+	struct thread_search search;
+	struct python_walk python;
+	struct code_record code;
+	struct interpreted_frame interpreted;
+
 	struct object_record object;
 	/* A name may begin at the last byte of PATH_BYTES. */
 	u64 object_text[(PATH_BYTES + FILE_NAME_LIMIT) / 8];
@@ -167,7 +203,7 @@ struct scratch {
 	/* A copy is sent from `copy` on, a finished stack from `user` on. */
 	struct copy_record copy;
 	struct user_stack_record user;
-	u64 user_words[MAX_USER_FRAMES + MAX_COPY_PAGES * PAGE_BYTES / 8];
+	u64 user_words[STACK_WORDS + MAX_COPY_PAGES * PAGE_BYTES / 8];
 };
 
 /* One for each CPU, shared by the probes that run with interrupts off; one for the
@@ -213,13 +249,33 @@ INLINE void release_scratch(struct scratch *s)
 	s->claimed = 0;
 }
 
+/* Of the frames that follow `user`. */
+INLINE u64 frame_bytes(struct scratch *s)
+{
+	return (s->user.python_count * PYTHON_FRAME_WORDS + s->user.frame_count * s->user.frame_words) * 8ULL;
+}
+
+/* The words of the native frame at `depth`. */
+INLINE u64 *frame_at(struct scratch *s, u64 depth)
+{
+	u64 at = s->user.python_count * PYTHON_FRAME_WORDS + depth * s->user.frame_words;
+
+	PIN(at);
+	return at < STACK_WORDS ? &s->user_words[at] : NULL;
+}
+
+INLINE void drop_trail(struct scratch *s)
+{
+	s->trail.length = TRAIL_WORDS + 1;
+}
+
 INLINE void extend_trail(struct scratch *s, u64 address, u64 word)
 {
 	u64 place = (address - s->start.floor) / 8, length = s->trail.length;
 
 	PIN(length);
 	if (length >= TRAIL_WORDS || place != (u16)place) {
-		s->trail.length = TRAIL_WORDS + 1;
+		drop_trail(s);
 		return;
 	}
 	s->trail.places[length] = place;

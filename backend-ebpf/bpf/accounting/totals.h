@@ -281,6 +281,12 @@ GLOBAL u64 book_frozen(struct scratch *s, struct thread *thread, u64 end)
 	return end - (asleep - frozen);
 }
 
+/* Whether a thread that polls for its lock is about to wait again. */
+INLINE bool has_timed_out(struct thread *thread, u64 now)
+{
+	return thread->deadline && (thread->woken_at ?: now) >= thread->deadline;
+}
+
 INLINE void end_wait(struct scratch *s, struct thread *thread, u64 now)
 {
 	bool is_lock = thread->key.state == STATE_LOCK;
@@ -296,6 +302,13 @@ INLINE void end_wait(struct scratch *s, struct thread *thread, u64 now)
 	s->division.throttled = thread->woken_at ? thread->queue.throttled_ns : 0;
 	s->division.cpu = follows_cpus() ? history_of_cpu(thread->queue.cpu) : 0;
 	s->division.history = watches(WATCH_WAKERS) && thread->history != HISTORY_UNREAD ? thread->history : 0;
+	/* Only the wait for the CPU is over: see interrupted.h. */
+	if (thread->key.state == STATE_SLEEP && has_timed_out(thread, now) && !thread->frozen_ns) {
+		thread->interrupted = (struct interrupted){ thread->key, thread->since, woken_at, s->division.history };
+		if (reportable(STATE_RUNNABLE, woken_at, now))
+			book_runnable(s, now - within_window(woken_at, now), now);
+		return;
+	}
 	book_wait(s, thread->frozen_ns ? book_frozen(s, thread, woken_at) : thread->since, woken_at, now);
 	if (s->division.history & HISTORY_OF_SERVER && s->waits.key.waker)
 		thread->blockage = (struct blockage){ thread->since, woken_at, s->waits.key.waker };

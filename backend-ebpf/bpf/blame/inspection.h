@@ -51,6 +51,9 @@ INLINE enum awaited read_awaited(struct task_struct *task, struct sighting *seen
 	/* A futex that inherits priority is a kernel lock too. */
 	if (seen->owner_tid && !(entry.call == CALL_FUTEX && flags == FLAG_RT))
 		return AWAITS_KERNEL_LOCK;
+	/* Any futex may stand for a runtime's lock. A waiter for the GIL is often between two sleeps. */
+	if (seen->instance && entry.call == CALL_FUTEX && futex_lock(second))
+		return AWAITS_FUTEX;
 	if (!has_user_stack(task) || observed_state(task) != STATE_SLEEP)
 		return AWAITS_NOTHING;
 	if (entry.call == CALL_FUTEX)
@@ -87,12 +90,17 @@ int xprof_sight(struct bpf_iter__task *context)
 
 	if (!pid || !(is_asked_for || is_target(task)))
 		return 0;
+
+	struct runtime *runtime = has_user_stack(task) ? runtime_of(task) : NULL;
+
 	*seen = (struct sighting){
 		.task = (u64)task,
 		.switches = task->nvcsw + task->nivcsw,
 		.pid_namespace = pid_namespace,
 		.process_start_time = leader->start_time,
 		.thread_pointer = arch_thread_block(task),
+		.sp = arch_entry(task).sp,
+		.instance = runtime ? runtime->instance : 0,
 		.exit_futex = (u64)task->clear_child_tid,
 		.server = server_of(task) ? (u64)program_inode(task) : 0,
 		.code_start = FOLLOW(task->mm, start_code),
@@ -102,7 +110,7 @@ int xprof_sight(struct bpf_iter__task *context)
 		.parent = parent,
 		.is_asleep = observed_state(task) > STATE_RUNNABLE,
 	};
-	if (seen->is_asleep)
+	if (seen->is_asleep || (runtime && observed_state(task) == STATE_RUNNABLE))
 		seen->awaited = read_awaited(task, seen);
 	read_kernel(seen->name, NAME_BYTES, task->comm);
 	read_kernel(seen->process, NAME_BYTES, leader->comm);
@@ -165,6 +173,7 @@ int xprof_portray(struct bpf_iter__task *context)
 		note_kernel_lock(s, as_number(task), lock, 0);
 	}
 	s->cause.task = 0;
+	note_runtime_futex(s, task, thread, TASK_PORTRAYED);
 	key->cause = identify_cause(s);
 	if (has_descriptor(class_of(arch_entry(task).call)) && has_user_stack(task))
 		key->object = name_file(s, open_file(task, arch_entry(task).arguments[0]), USE_IS_SLOW);

@@ -148,7 +148,7 @@ INLINE void note_waker(u64 *args, struct thread *thread)
 	if (note && note->seen_at > thread->since)
 		s->waker.doing = note->doing;
 	thread->pending_waker = announce_waker(&s->waker);
-	if (is_release && thread->key.state != STATE_ON_CPU)
+	if (is_release && thread->key.state != STATE_ON_CPU && thread->deadline != DEADLINE_PASSED)
 		note_release(thread, thread->pending_waker, now);
 }
 

@@ -13,8 +13,15 @@ enum { SIGNAL_REGISTERS = 312 };
 /* Where Go keeps the running goroutine: in a register, and this far from the thread pointer. */
 #define ARCH_GO_REGISTER 28
 #define ARCH_GO_SLOT 16
+#define ARCH_GO_ARGUMENT X0
 /* The bits above these may hold a pointer's signature. */
 #define ADDRESS_BITS ((1ULL << 48) - 1)
+
+/* The address in a pointer of HotSpot's ZGC. */
+INLINE u64 arch_uncolour(u64 pointer)
+{
+	return pointer >> 16;
+}
 
 /* Starts a walk at the thread's user registers. False for a 32-bit program. */
 INLINE bool arch_begin_walk(struct scratch *s, u64 *raw)

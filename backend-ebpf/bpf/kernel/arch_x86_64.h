@@ -14,6 +14,14 @@ enum { SIGNAL_RBP = 120, SIGNAL_RBX = 128, SIGNAL_RSP = 160, SIGNAL_RIP = 168 };
 /* Where Go keeps the running goroutine: in a register, and this far from the thread pointer. */
 #define ARCH_GO_REGISTER R14
 #define ARCH_GO_SLOT -8
+#define ARCH_GO_ARGUMENT RAX
+#define ADDRESS_BITS -1ULL
+
+/* The address in a pointer of HotSpot's ZGC. One of four bits says how far it is shifted. */
+INLINE u64 arch_uncolour(u64 pointer)
+{
+	return pointer >> (pointer & 1 << 12 ? 13 : pointer & 1 << 13 ? 14 : pointer & 1 << 14 ? 15 : 16);
+}
 
 /* Starts a walk at the thread's user registers. False for a 32-bit program. */
 INLINE bool arch_begin_walk(struct scratch *s, u64 *raw)

@@ -1,10 +1,16 @@
 /* A signal, such as that of PostgreSQL's deadlock timer, wakes a waiter without giving it its user
  * lock. Then the wait so far is set aside, in case the thread's next sleep is for the same lock.
  *
+ * The waiters for Python's GIL and for Java's monitors wake by timeouts to look at their lock. Their
+ * waits are joined in the same way, in every plan: see end_wait.
+ *
  * On its way there the thread may well block: merely delivering the signal can fault, and wait for
  * mmap_lock. So that part is kept apart from the span, and outlasts all but a sleep. */
 #pragma once
 #include "accounting/totals.h"
+
+/* A thread that has run this long since a timeout has had its lock. It is half of the GIL's usual interval. */
+#define HAS_HAD_LOCK_NS 2500000
 
 /* Asked at the wake-up too, where that is hooked. When the thread is next seen the signal may be gone:
  * withdrawn, or already handled if the kernel skipped the switch's probe. */
@@ -19,15 +25,15 @@ INLINE bool note_signal(struct task_struct *task, struct thread *thread)
 
 INLINE bool set_aside(struct task_struct *task, struct thread *thread, u64 now)
 {
-	if (!note_signal(task, thread))
+	if (!note_signal(task, thread) && !(thread->key.state == STATE_LOCK && has_timed_out(thread, now)))
 		return false;
-	thread->interrupted = (struct interrupted){ thread->key, thread->since, now };
+	thread->interrupted = (struct interrupted){ thread->key, thread->since, now, thread->deadline ? thread->history : 0 };
 	return true;
 }
 
 INLINE bool is_interrupted(struct thread *thread)
 {
-	return watches(WATCH_USER_LOCKS) && thread->interrupted.ended_at;
+	return config.wanted_states && thread->interrupted.ended_at;
 }
 
 /* For a wait that begins. The time in between, in the signal's handler, is not part of it.
@@ -36,7 +42,7 @@ INLINE bool is_interrupted(struct thread *thread)
 INLINE void join_interrupted(struct scratch *s, struct thread *thread, u64 site)
 {
 	struct interrupted *part = &thread->interrupted;
-	u64 hash = mix(mix(s->cause.object, s->cause.scope), s->cause.wait_event);
+	u64 hash = mix(mix(s->cause.object, s->cause.scope), s->cause.wait_event ^ s->cause.site);
 	bool is_same = is_interrupted(thread) && (thread->lock_hash == hash || thread->lock_hash == site);
 
 	thread->lock_hash = s->cause.server && s->cause.task ? site : hash;
@@ -58,5 +64,5 @@ INLINE void book_interrupted(struct scratch *s, struct thread *thread)
 
 	part->since = part->ended_at = 0;
 	s->waits.key = part->key;
-	book_ended(s, thread, since, end, 0);
+	book_ended(s, thread, since, end, part->history);
 }

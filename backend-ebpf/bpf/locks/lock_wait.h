@@ -5,6 +5,7 @@
 #include "locks/user_lock.h"
 #include "objects/objects.h"
 #include "queues/acceptors.h"
+#include "runtimes/runtime_lock.h"
 #include "stacks/kernel_stack.h"
 #include "stacks/user_stack.h"
 
@@ -33,13 +34,17 @@ INLINE bool is_server_nap(struct scratch *s, struct task_struct *task)
 	return true;
 }
 
-INLINE bool read_lock_and_history(struct scratch *s, struct task_struct *task, struct thread *thread)
+/* `entry` is zero for the running thread, and otherwise its key into `threads`. */
+INLINE bool read_lock_and_history(struct scratch *s, struct task_struct *task, struct thread *thread, u64 entry)
 {
 	if (!read_user_lock(s, task, thread->key.state))
 		return false;
+
+	u64 of_runtime = note_runtime_futex(s, task, thread, entry);
+
 	/* Outside lockwait a stop is a wait of its own, which is blamed on whoever ends it. */
 	if (watches(WATCH_WAKERS) && (thread->key.state != STATE_STOPPED || wants_state(STATE_LOCK)))
-		thread->history = history_of_user_lock(s, task);
+		thread->history = of_runtime ?: history_of_user_lock(s, task);
 	return true;
 }
 
@@ -54,7 +59,7 @@ INLINE bool is_own_user_lock(struct scratch *s, struct task_struct *task, struct
 		if (waits_for_server_lock(s) || (thread->key.state == STATE_SLEEP && is_server_nap(s, task)))
 			return true;
 	}
-	return read_lock_and_history(s, task, thread);
+	return read_lock_and_history(s, task, thread, 0);
 }
 
 /* A file lock's label has only the file's name. Its object has the path. */
@@ -76,7 +81,7 @@ GLOBAL u64 own_cause(struct scratch *s, struct thread *thread, u64 now)
 	if (server)
 		return own_server_state(s, task, thread, server, now);
 	begin_cause(s, thread, now);
-	return read_lock_and_history(s, task, thread) ? identify_lock_object(s) : 0;
+	return read_lock_and_history(s, task, thread, 0) ? identify_lock_object(s) : 0;
 }
 
 INLINE bool may_have_cause(u64 *registers)
@@ -101,6 +106,10 @@ INLINE struct key *describe_own_wait(struct scratch *s, u64 *args, struct thread
 
 		if (may_have_cause(registers))
 			thread->key.cause = own_cause(s, thread, now);
+		if (thread->deadline)
+			join_interrupted(s, thread, 0);
+		if (thread->key.state == STATE_SLEEP)
+			book_interrupted(s, thread);
 		thread->key.object = describe_object(s, task, thread, registers, args, true);
 		return &thread->key;
 	}
@@ -140,14 +149,14 @@ INLINE struct key *describe_found_wait(struct scratch *s, struct task_struct *ta
 	if (wants_state(STATE_LOCK)) {
 		bool may_be_latch = is_server && thread->key.state == STATE_SLEEP;
 
-		if (!watches(WATCH_USER_LOCKS) || !(read_lock_and_history(s, task, thread) || may_be_latch))
+		if (!watches(WATCH_USER_LOCKS) || !(read_lock_and_history(s, task, thread, (u64)task) || may_be_latch))
 			return watches(WATCH_SPANS) ? open_unseen(s, task, thread, now) : NULL;
 		join_interrupted(s, thread, entry_witness(task));
 		thread->key.state = STATE_LOCK;
 		thread->key.object = locked_file(s, task);
 		thread->key.cause = identify_cause(s);
 	} else if (needs_stacks(thread->key.state)) {
-		bool is_lock = !is_server && read_lock_and_history(s, task, thread);
+		bool is_lock = !is_server && read_lock_and_history(s, task, thread, (u64)task);
 
 		thread->key.cause = is_lock ? identify_lock_object(s) : identify_cause(s);
 		thread->key.object = describe_object(s, task, thread, task_user_registers(task), (void *)arch_saved_kernel_sp(task), false);

@@ -140,6 +140,9 @@ GLOBAL u64 identify_lock_object(struct scratch *s)
 
 	u64 id = hashed_id(HASH_FROM(&s->cause, scope));
 
+	/* The locks of a runtime are few, and the waits that a sweep finds there have yet to be told apart. */
+	if (s->cause.lock >= LOCK_GIL || (s->cause.instance && s->cause.task))
+		return identify_cause(s);
 	if (was_seen(id))
 		return id;
 	if (!admit(id, OBJECT_LOCK, s->cause.pid, false))

@@ -6,7 +6,7 @@
 #include "kernel/arch.h"
 
 /* Offsets in a goroutine's struct. A thread's struct begins with a pointer to that of its system stack. */
-enum { G_STACK_LOW = 0, G_STACK_HIGH = 8, G_THREAD = 48, G_SAVED_SP = 56, G_SAVED_PC = 64 };
+enum { G_STACK_LOW = 0, G_STACK_HIGH = 8, G_THREAD = 48, G_SAVED_SP = 56, G_SAVED_PC = 64, G_SAVED_SELF = 72 };
 /* Of a thread's goroutine and of a goroutine's saved link register. Before Go 1.25 both are a word larger. */
 enum { M_GOROUTINE = 184, G_SAVED_LINK = 88 };
 

@@ -8,18 +8,6 @@ INLINE u64 inode_stamp(struct inode *inode)
 	return mix(FOLLOW(inode, i_ino), FOLLOW(inode, i_size) << 32);
 }
 
-INLINE void announce_program(struct task_struct *task, u32 tid)
-{
-	if (!has_user_stack(task))
-		return;
-
-	struct inode *inode = program_inode(task);
-	struct program_record record = { RECORD_PROGRAM, (u64)inode, inode_stamp(inode), FOLLOW(inode, i_ino), tid };
-
-	/* Once for each executable and process: the process may be gone before it can be asked. */
-	announce(hashed_id(mix(mix(task->tgid, FOLLOW(inode, i_ino)), task->self_exec_id)), &record, sizeof(record));
-}
-
 INLINE struct server *server_of(struct task_struct *task)
 {
 	struct control *shared = get_control();

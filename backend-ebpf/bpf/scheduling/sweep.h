@@ -81,14 +81,15 @@ int xprof_enlist(struct bpf_iter__task *context)
 	return 0;
 }
 
-/* Tells which executables the target runs, so that a server is known before it is traced. */
+/* Tells which executables the target runs, so that a server or a runtime is known before it is traced. */
 SEC("iter/task")
 int xprof_survey(struct bpf_iter__task *context)
 {
 	struct task_struct *task = context->task;
+	struct program_record record;
 
 	if (task && is_target(task) && visible_tid(task))
-		announce_program(task, visible_tid(task));
+		announce_program(task, &record, visible_pid(task), visible_tid(task), monotonic_ns());
 	return 0;
 }
 

@@ -48,6 +48,8 @@ INLINE void switch_out(u64 *args, struct thread *thread, u64 now)
 	COUNT(target_ns, ran);
 	if (config.budget_ppm)
 		pay_off(thread, ran);
+	if (thread->deadline && ran >= HAS_HAD_LOCK_NS)
+		thread->lock_hash = 0;
 	if (watches(WATCH_SPANS))
 		review_span(s, thread, now, dead);
 	if (thread->span.phase != SPAN_BUSY)

@@ -5,6 +5,7 @@
 #include "accounting/totals.h"
 #include "locks/interrupted.h"
 #include "runtimes/postgres.h"
+#include "runtimes/runtime.h"
 #include "scheduling/target.h"
 
 INLINE u64 fingerprint(struct task_struct *task)
@@ -16,10 +17,34 @@ INLINE u64 fingerprint(struct task_struct *task)
 	return own ^ mix(mix(cgroup_id(task) << 8, name_word(leader, 0)), name_word(leader, 1)) * 3;
 }
 
-/* Inlined, its record would take more of the stack than Linux 6.1 has left. */
+/* Once for each executable and process: the process may be gone before it can be asked. */
+INLINE void announce_program(struct task_struct *task, struct program_record *record, u32 pid, u32 tid, u64 now)
+{
+	if (!has_user_stack(task))
+		return;
+
+	struct inode *inode = program_inode(task);
+
+	record->kind = RECORD_PROGRAM;
+	record->inode = (u64)inode;
+	record->stamp = inode_stamp(inode);
+	record->program = program_key(task);
+	record->time = now;
+	record->process_start_time = task->group_leader->start_time;
+	record->code_start = FOLLOW(task->mm, start_code);
+	record->inode_number = FOLLOW(inode, i_ino);
+	record->pid = pid;
+	record->tid = tid;
+	announce(hashed_id(mix(record->program, record->inode_number)), record, sizeof(*record));
+}
+
+/* Inlined, its records would take more of the stack than Linux 6.1 has left. So would two of them. */
 RARE void announce_thread(struct task_struct *task, struct thread *thread, u64 now)
 {
-	struct thread_record record = {
+	union {
+		struct thread_record thread;
+		struct program_record program;
+	} record = { .thread = {
 		.kind = RECORD_THREAD,
 		.pid = thread->pid,
 		.tid = thread->tid,
@@ -29,12 +54,12 @@ RARE void announce_thread(struct task_struct *task, struct thread *thread, u64 n
 		.cgroup_id = cgroup_id(task),
 		.start_time = task->start_time,
 		.process_start_time = task->group_leader->start_time,
-	};
+	} };
 
-	read_kernel(record.name, NAME_BYTES, task->comm);
-	read_kernel(record.process, NAME_BYTES, task->group_leader->comm);
-	thread->announced = send(&record, sizeof(record), ROOM_THREAD, false);
-	announce_program(task, thread->tid);
+	read_kernel(record.thread.name, NAME_BYTES, task->comm);
+	read_kernel(record.thread.process, NAME_BYTES, task->group_leader->comm);
+	thread->announced = send(&record, sizeof(record.thread), ROOM_THREAD, false);
+	announce_program(task, &record.program, thread->pid, thread->tid, now);
 }
 
 INLINE void identify(struct task_struct *task, struct thread *thread)
@@ -219,7 +244,7 @@ INLINE void begin_wait(struct task_struct *task, struct thread *thread, enum sta
 	thread->since = now;
 	thread->frozen_ns = 0;
 	thread->woken_at = state == STATE_RUNNABLE ? now : 0;
-	thread->history = thread->polled = 0;
+	thread->history = thread->polled = thread->deadline = 0;
 	if (state == STATE_RUNNABLE)
 		join_run_queue(task, thread);
 }

@@ -12,7 +12,7 @@
 INLINE long copy_next_page(struct scratch *s)
 {
 	u64 from = s->copy.stack_address + s->walk.copied_bytes;
-	u64 to = s->user.frame_count * 8 + s->walk.copied_bytes;
+	u64 to = frame_bytes(s) + s->walk.copied_bytes;
 	u64 size = PAGE_BYTES - from % PAGE_BYTES;
 
 	if (from >= s->walk.stack_top)
@@ -36,7 +36,7 @@ static long copy_page(u32 index, struct scratch **context)
 
 INLINE bool send_copied_bytes(struct scratch *s, enum room room, bool urgent)
 {
-	u64 size = s->user.frame_count * 8 + s->walk.readable_bytes;
+	u64 size = frame_bytes(s) + s->walk.readable_bytes;
 
 	s->copy.stack_bytes = s->walk.readable_bytes;
 	PIN(size);

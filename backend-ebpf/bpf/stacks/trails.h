@@ -33,7 +33,7 @@ INLINE void begin_trail(struct scratch *s)
 	struct control *shared = get_control();
 
 	s->start = (struct walk_start){
-		.key = mix(mix(s->copy.space + (shared ? shared->trail_epoch : 0), s->walk.pc), s->walk.sp),
+		.key = mix(mix(s->copy.space + (shared ? shared->trail_epoch : 0), s->walk.pc), s->walk.sp + s->runtime.kind),
 		.floor = s->walk.sp - ARCH_RED_ZONE,
 		.fp = s->walk.fp.word,
 		.base = s->walk.base.word,

@@ -1,6 +1,8 @@
 /* User stacks. The walk follows rules that user space has taught. At an address with no
  * rule it sends a copy of the rest; user space finishes the walk and teaches what it used. */
 #pragma once
+#include "runtimes/hotspot.h"
+#include "runtimes/python.h"
 #include "stacks/space.h"
 #include "stacks/stack_copy.h"
 #include "stacks/trails.h"
@@ -49,19 +51,30 @@ INLINE bool chain_ends(struct scratch *s)
 static long walk_frame(u64 index, struct scratch **context)
 {
 	struct scratch *s = *context;
-	u64 depth = (u32)index;
+	u64 depth = (u32)index, space = s->copy.space, *frame = frame_at(s, depth);
 
-	PIN(depth);
-	if (depth >= MAX_USER_FRAMES)
+	if (!frame)
 		return LOOP_STOP;
-	s->user_words[depth] = s->walk.pc;
+	frame[0] = s->walk.pc;
+	frame[1] = s->walk.sp;
 	s->user.frame_count = depth + 1;
 	s->walk.hash = mix(s->walk.hash, s->walk.pc);
+	if (s->runtime.kind == RUNTIME_HOTSPOT) {
+		if (is_interpreted(s)) {
+			drop_trail(s);
+			return step_interpreted(s, depth) ? LOOP_GO_ON : end_walk(s, END_BROKEN);
+		}
+		frame[1] = code_stamp(s);
+		if (frame[1])
+			drop_trail(s);
+		space += frame[1] * MIX_FACTOR;
+		s->walk.hash = mix(s->walk.hash, frame[1]);
+	}
 
 	union {
 		u64 bits;
 		struct rule rule;
-	} found = { rule_for(s->copy.space, s->walk.pc) };
+	} found = { rule_for(space, s->walk.pc) };
 	struct rule rule = found.rule;
 	bool by_frame_pointer = rule.kind == RULE_FRAME_POINTER;
 
@@ -81,6 +94,12 @@ static long walk_frame(u64 index, struct scratch **context)
 		return end_walk(s, by_frame_pointer || !depth ? END_BROKEN : END_WHOLE);
 	s->walk.after_frame_pointer = by_frame_pointer;
 	return LOOP_GO_ON;
+}
+
+/* A trail leads to the id of the native frames alone. */
+INLINE u64 whole_id(struct scratch *s, u64 native_id)
+{
+	return s->runtime.kind ? hashed_id(mix(native_id + s->runtime.instance, s->python.hash)) : native_id;
 }
 
 /* Takes the walk that begin_record set up to its end, and gives the stack's id. */
@@ -103,14 +122,14 @@ GLOBAL u64 finish_user_stack(struct scratch *s, u32 may_recur)
 		COUNT(walked, 1);
 	}
 
-	u64 frames = s->user.frame_count;
+	u64 bytes = frame_bytes(s), native_id = hashed_id(mix(s->walk.hash, s->user.end));
 
-	PIN(frames);
-	if (frames > MAX_USER_FRAMES)
+	PIN(bytes);
+	if (bytes > STACK_WORDS * 8)
 		return STACK_LOST;
-	s->user.id = hashed_id(mix(s->walk.hash, s->user.end));
-	if (announce(s->user.id, &s->user, sizeof(s->user) + frames * 8) && may_recur && s->user.end == END_WHOLE)
-		keep_trail(s, s->user.id);
+	s->user.id = whole_id(s, native_id);
+	if (announce(s->user.id, &s->user, sizeof(s->user) + bytes) && may_recur && s->user.end == END_WHOLE)
+		keep_trail(s, native_id);
 	return s->user.id;
 }
 
@@ -127,6 +146,8 @@ INLINE bool begin_walk(struct scratch *s, struct task_struct *task, u64 *registe
 
 	s->walk.registers = (u64)registers;
 	s->copy.space = current_space(task, pid, &s->walk.code_version);
+	s->python.hash = s->python.count = s->python.end = 0;
+	find_runtime(s, task);
 	begin_trail(s);
 	return native;
 }
@@ -153,8 +174,17 @@ INLINE void begin_record(struct scratch *s, struct task_struct *task, u32 pid, u
 		.end = end,
 		.time = now,
 		.code_version = s->walk.code_version,
+		.program = program_key(task),
+		.instance = s->runtime.instance,
+		.python_count = s->python.count,
+		.python_end = s->python.end,
+		.frame_words = s->runtime.kind == RUNTIME_HOTSPOT ? 3 : s->runtime.kind == RUNTIME_PYTHON ? 2 : 1,
 	};
-	s->user_words[0] = s->walk.pc;
+
+	u64 *leaf = frame_at(s, 0);
+
+	if (leaf)
+		leaf[0] = s->walk.pc;
 	s->walk.hash = end == END_TOO_DEEP ? s->copy.space : mix(s->copy.space, s->walk.pc);
 	s->walk.stack_top = thread_block > s->walk.sp ? thread_block : FOLLOW(task->mm, start_stack);
 	s->walk.block_address = 0;
@@ -179,11 +209,15 @@ INLINE u64 running_user_stack(struct scratch *s, struct task_struct *task, struc
 		return STACK_NONE;
 
 	bool native = begin_walk(s, task, registers, pid);
+
+	if (s->runtime.kind == RUNTIME_PYTHON)
+		walk_python(s, own_thread_state(s));
+
 	u64 known = native && use != STACK_OF_SAMPLE ? recognise_stack(s) : 0;
 
-	if (known) {
+	if (known && (!s->runtime.kind || was_seen(whole_id(s, known)))) {
 		COUNT(walked, 1);
-		return known;
+		return whole_id(s, known);
 	}
 	begin_record(s, task, pid, tid, now, !native ? END_FOREIGN : is_still_in_clone(s, thread) ? END_WHOLE : END_TOO_DEEP, use);
 	return finish_user_stack(s, use != STACK_OF_SAMPLE);

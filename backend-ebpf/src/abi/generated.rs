@@ -16,6 +16,10 @@ pub const CODE_EPOCHS: u32 = 4096;
 pub const MAX_LANDMARKS: u32 = 12;
 pub const MAX_HIDDEN_CALLS: u32 = 32;
 pub const MAX_SERVERS: u32 = 64;
+pub const MAX_RUNTIMES: u32 = 4096;
+pub const MAX_PYTHON_FRAMES: u32 = 512;
+pub const MAX_CODE_HEAPS: u32 = 3;
+pub const MAX_GOROUTINES: u32 = 65536;
 pub const MAX_RETAKES: u32 = 4096;
 pub const FILE_NAME_BYTES: u32 = 48;
 pub const QUERY_BYTES: u32 = 1024;
@@ -37,6 +41,9 @@ pub const EVENT_CLASS_LWLOCK: u32 = 1;
 pub const EVENT_CLASS_LOCK: u32 = 3;
 pub const EVENT_CLASS_TIMEOUT: u32 = 9;
 pub const COOKIE_JUMPED_TO_BIT: u32 = 32;
+pub const COOKIE_SEMAPHORE: u32 = 65536;
+pub const COOKIE_PARK: u32 = 65537;
+pub const GOROUTINE_BIT: u32 = 62;
 pub const STATE_PART: u32 = 256;
 pub const STACK_NONE: u32 = 0;
 pub const STACK_LOST: u32 = 1;
@@ -55,6 +62,7 @@ pub const HISTOGRAM_SHIFT: u32 = 10;
 pub const HOT_SLOTS: u32 = 2048;
 pub const HISTORY_OF_SERVER: u32 = 1;
 pub const HISTORY_UNREAD: u32 = 1;
+pub const DEADLINE_PASSED: u32 = 1;
 pub const MODE_READS: u32 = 1;
 pub const MODE_WRITES: u32 = 2;
 pub const TASK_PORTRAYED: u32 = 1;
@@ -130,6 +138,86 @@ pub struct server {
     pub awaited_lock: u64,
     pub stamp: u64,
 }
+pub const RUNTIME_NONE: runtime_kind = 0;
+pub const RUNTIME_PYTHON: runtime_kind = 1;
+pub const RUNTIME_HOTSPOT: runtime_kind = 2;
+pub type runtime_kind = ::std::os::raw::c_uint;
+#[repr(C)]
+#[derive(bytemuck::Pod, bytemuck::Zeroable, Debug, Copy, Clone, Hash, PartialEq, Eq)]
+pub struct python_layout {
+    pub interpreters: u64,
+    pub code_type: u64,
+    pub gil: u64,
+    pub minor: u32,
+    pub next_interpreter: u32,
+    pub first_thread: u32,
+    pub interpreter_gil: u32,
+    pub next_thread: u32,
+    pub thread_interpreter: u32,
+    pub thread_id: u32,
+    pub thread_frame: u32,
+    pub thread_cframe: u32,
+    pub previous_cframe: u32,
+    pub previous_frame: u32,
+    pub frame_code: u32,
+    pub frame_instruction: u32,
+    pub frame_mark: u32,
+    pub code_name: u32,
+    pub code_file: u32,
+    pub code_lines: u32,
+    pub ascii_text: u32,
+}
+#[repr(C)]
+#[derive(bytemuck::Pod, bytemuck::Zeroable, Debug, Copy, Clone, Hash, PartialEq, Eq)]
+pub struct code_heap {
+    pub start: u64,
+    pub end: u64,
+    pub segment_map: u64,
+}
+#[repr(C)]
+#[derive(bytemuck::Pod, bytemuck::Zeroable, Debug, Copy, Clone, Hash, PartialEq, Eq)]
+pub struct hotspot_layout {
+    pub heaps: [code_heap; 3usize],
+    pub interpreter_start: u64,
+    pub interpreter_end: u64,
+    pub threads: u64,
+    pub object_base: u64,
+    pub class_base: u64,
+    pub major: u32,
+    pub segment_shift: u32,
+    pub block_header: u32,
+    pub compile_id: u32,
+    pub bytecode_slot: u32,
+    pub const_method: u32,
+    pub constants: u32,
+    pub pool_holder: u32,
+    pub class_name: u32,
+    pub symbol_hash: u32,
+    pub next_thread: u32,
+    pub thread_count: u32,
+    pub thread_array: u32,
+    pub stack_base: u32,
+    pub stack_size: u32,
+    pub pending_monitor: u32,
+    pub thread_object: u32,
+    pub monitor_object: u32,
+    pub park_blocker: u32,
+    pub object_shift: u32,
+    pub class_shift: u32,
+    pub has_narrow_objects: u32,
+    pub has_narrow_classes: u32,
+    pub header_class_shift: u32,
+    pub has_coloured_pointers: u32,
+    pub unused: u32,
+}
+#[repr(C)]
+#[derive(bytemuck::Pod, bytemuck::Zeroable, Debug, Copy, Clone, Hash, PartialEq, Eq)]
+pub struct runtime {
+    pub kind: u32,
+    pub instance: u32,
+    pub python: python_layout,
+    pub hotspot: hotspot_layout,
+}
 #[repr(C)]
 #[derive(bytemuck::Pod, bytemuck::Zeroable, Debug, Copy, Clone, Hash, PartialEq, Eq)]
 pub struct hollow {
@@ -179,7 +267,9 @@ pub struct control {
     pub trail_epoch: u64,
     pub last_id: u64,
     pub joined: u64,
-    pub gap_after: [u64; 4usize],
+    pub goroutines: u64,
+    pub gap_after: [u64; 3usize],
+    pub runtimes_known: u64,
     pub freezer_since: u64,
     pub freezer_until: u64,
     pub landmarks: [landmark; 12usize],
@@ -270,6 +360,7 @@ pub struct interrupted {
     pub key: key,
     pub since: u64,
     pub ended_at: u64,
+    pub history: u64,
 }
 #[repr(C)]
 #[derive(bytemuck::Pod, bytemuck::Zeroable, Debug, Copy, Clone, Hash, PartialEq, Eq)]
@@ -363,6 +454,7 @@ pub struct thread {
     pub ran_after_window: u32,
     pub lock_hash: u64,
     pub goes_on: u64,
+    pub deadline: u64,
     pub debts: debts,
     pub resumed_at: u64,
     pub late: late_stacks,
@@ -462,6 +554,8 @@ pub struct sighting {
     pub pid_namespace: u64,
     pub process_start_time: u64,
     pub thread_pointer: u64,
+    pub sp: u64,
+    pub instance: u64,
     pub exit_futex: u64,
     pub server: u64,
     pub code_start: u64,
@@ -543,6 +637,7 @@ pub const RECORD_ACCEPT: record_kind = 13;
 pub const RECORD_FULL_QUEUE: record_kind = 14;
 pub const RECORD_OBJECT: record_kind = 15;
 pub const RECORD_TITLE: record_kind = 16;
+pub const RECORD_CODE: record_kind = 17;
 pub type record_kind = ::std::os::raw::c_uint;
 #[repr(C)]
 #[derive(bytemuck::Pod, bytemuck::Zeroable, Debug, Copy, Clone, Hash, PartialEq, Eq)]
@@ -582,6 +677,13 @@ pub const END_FOREIGN: walk_end = 6;
 pub type walk_end = ::std::os::raw::c_uint;
 #[repr(C)]
 #[derive(bytemuck::Pod, bytemuck::Zeroable, Debug, Copy, Clone, Hash, PartialEq, Eq)]
+pub struct python_frame {
+    pub code: u64,
+    pub instruction: u64,
+    pub anchor: u64,
+}
+#[repr(C)]
+#[derive(bytemuck::Pod, bytemuck::Zeroable, Debug, Copy, Clone, Hash, PartialEq, Eq)]
 pub struct user_stack_record {
     pub kind: u32,
     pub pid: u32,
@@ -591,6 +693,25 @@ pub struct user_stack_record {
     pub id: u64,
     pub time: u64,
     pub code_version: u64,
+    pub program: u64,
+    pub instance: u32,
+    pub python_count: u16,
+    pub python_end: u8,
+    pub frame_words: u8,
+}
+#[repr(C)]
+#[derive(bytemuck::Pod, bytemuck::Zeroable, Debug, Copy, Clone, Hash, PartialEq, Eq)]
+pub struct code_record {
+    pub kind: u32,
+    pub instance: u32,
+    pub id: u64,
+    pub address: u64,
+    pub name_bytes: u32,
+    pub file_bytes: u32,
+    pub header: [u64; 18usize],
+    pub name: [u64; 32usize],
+    pub file: [u64; 64usize],
+    pub lines: [u64; 512usize],
 }
 #[repr(C)]
 #[derive(bytemuck::Pod, bytemuck::Zeroable, Debug, Copy, Clone, Hash, PartialEq, Eq)]
@@ -656,8 +777,13 @@ pub struct program_record {
     pub kind: u64,
     pub inode: u64,
     pub stamp: u64,
+    pub program: u64,
+    pub time: u64,
+    pub process_start_time: u64,
+    pub code_start: u64,
     pub inode_number: u32,
-    pub tid: u32,
+    pub pid: u32,
+    pub tid: u64,
 }
 pub const LOCK_NONE: lock = 0;
 pub const LOCK_KERNEL: lock = 1;
@@ -672,6 +798,10 @@ pub const LOCK_SYSV: lock = 9;
 pub const LOCK_FLOCK: lock = 10;
 pub const LOCK_FCNTL: lock = 11;
 pub const LOCK_NAP: lock = 12;
+pub const LOCK_GIL: lock = 13;
+pub const LOCK_MONITOR: lock = 14;
+pub const LOCK_BLOCKER: lock = 15;
+pub const LOCK_GOROUTINE: lock = 16;
 pub type lock = ::std::os::raw::c_uint;
 pub const NAMED_NOT: lock_name = 0;
 pub const NAMED_MMAP_LOCK: lock_name = 1;
@@ -696,6 +826,9 @@ pub struct cause_record {
     pub id: u64,
     pub time: u64,
     pub task: u64,
+    pub thread_pointer: u64,
+    pub sp: u64,
+    pub site: u64,
     pub scope: u64,
     pub server: u64,
     pub code_start: u64,
@@ -705,7 +838,8 @@ pub struct cause_record {
     pub name: u8,
     pub flags: u16,
     pub wait_event: u32,
-    pub query_bytes: u64,
+    pub query_bytes: u32,
+    pub instance: u32,
     pub file: [u8; 48usize],
 }
 #[repr(C)]

@@ -3,7 +3,9 @@
 #[allow(non_camel_case_types, dead_code)]
 mod generated;
 
-use bytemuck::Pod;
+use std::mem::offset_of;
+
+use bytemuck::{Pod, Zeroable};
 pub use generated::*;
 use xprof_core::{Label, State};
 use xprof_symbols::unwind::Copied;
@@ -12,9 +14,9 @@ use xprof_symbols::unwind::Copied;
 pub enum Record<'a> {
     Thread(thread_record),
     KernelStack(kernel_stack_record, Vec<u64>),
-    UserStack(user_stack_record, Vec<u64>),
+    UserStack(user_stack_record, Frames),
     /// With its frames, and with its own bytes and those of the pieces that follow it.
-    Copy(copy_record, user_stack_record, Vec<u64>, Vec<Copied<'a>>),
+    Copy(copy_record, user_stack_record, Frames, Vec<Copied<'a>>),
     Piece(user_stack_record),
     Waits(waits_record),
     Count(count_record),
@@ -30,6 +32,15 @@ pub enum Record<'a> {
     Object(object_record, &'a [u8]),
     /// With its command line.
     Title(title_record, &'a [u8]),
+    /// With how many bytes of `lines` it has.
+    Code(Box<code_record>, usize),
+}
+
+/// Both lists are leaf first.
+pub struct Frames {
+    pub python: Vec<python_frame>,
+    /// Each frame's pc, and the words that its runtime adds or else zeros.
+    pub native: Vec<[u64; 3]>,
 }
 
 /// Takes a `T` off the front of `bytes`.
@@ -41,16 +52,29 @@ fn take_words(bytes: &mut &[u8], count: usize) -> Option<Vec<u64>> {
     (0..count).map(|_| take(bytes)).collect()
 }
 
-type Frames = (user_stack_record, Vec<u64>);
+type Stack = (user_stack_record, Frames);
 
-fn take_stack(bytes: &mut &[u8]) -> Option<Frames> {
+fn take_stack(bytes: &mut &[u8]) -> Option<Stack> {
     let stack: user_stack_record = take(bytes)?;
-    Some((stack, take_words(bytes, stack.frame_count.into())?))
+    let python = (0..stack.python_count).map(|_| take(bytes)).collect::<Option<_>>()?;
+    let frame = |_| {
+        let mut words = [0; 3];
+        let sent = words.get_mut(..stack.frame_words.into())?;
+        sent.iter_mut().try_for_each(|word| take(bytes).map(|it| *word = it))?;
+        Some(words)
+    };
+    Some((stack, Frames { python, native: (0..stack.frame_count).map(frame).collect::<Option<_>>()? }))
 }
 
-fn take_copy<'a>(bytes: &mut &'a [u8]) -> Option<(copy_record, Frames, Copied<'a>)> {
-    let (copy, frames): (copy_record, _) = (take(bytes)?, take_stack(bytes)?);
-    Some((copy, frames, (copy.stack_address, bytes.split_off(..copy.stack_bytes as usize)?)))
+fn take_copy<'a>(bytes: &mut &'a [u8]) -> Option<(copy_record, Stack, Copied<'a>)> {
+    let (copy, stack): (copy_record, _) = (take(bytes)?, take_stack(bytes)?);
+    Some((copy, stack, (copy.stack_address, bytes.split_off(..copy.stack_bytes as usize)?)))
+}
+
+fn take_code(bytes: &[u8]) -> Option<Record<'static>> {
+    let mut code = Box::new(code_record::zeroed());
+    bytemuck::bytes_of_mut(&mut *code).get_mut(..bytes.len())?.copy_from_slice(bytes);
+    Some(Record::Code(code, bytes.len().checked_sub(offset_of!(code_record, lines))?))
 }
 
 impl<'a> Record<'a> {
@@ -64,12 +88,12 @@ impl<'a> Record<'a> {
                 Self::KernelStack(take(bytes)?, take_words(bytes, bytes.len() / 8)?)
             }
             RECORD_USER_STACK => {
-                take_stack(bytes).map(|(stack, pcs)| Self::UserStack(stack, pcs))?
+                take_stack(bytes).map(|(stack, frames)| Self::UserStack(stack, frames))?
             }
             RECORD_COPY => {
-                let (copy, (stack, pcs), first) = take_copy(bytes)?;
+                let (copy, (stack, frames), first) = take_copy(bytes)?;
                 let pieces = std::iter::from_fn(|| Some(take_copy(bytes)?.2));
-                Self::Copy(copy, stack, pcs, [first].into_iter().chain(pieces).collect())
+                Self::Copy(copy, stack, frames, [first].into_iter().chain(pieces).collect())
             }
             RECORD_PIECE => Self::Piece(take_copy(bytes)?.1.0),
             RECORD_WAITS => Self::Waits(take(bytes)?),
@@ -83,6 +107,7 @@ impl<'a> Record<'a> {
             RECORD_FULL_QUEUE => Self::FullQueue(take(bytes)?),
             RECORD_OBJECT => Self::Object(take(bytes)?, bytes),
             RECORD_TITLE => Self::Title(take(bytes)?, bytes),
+            RECORD_CODE => take_code(bytes)?,
             _ => return None,
         })
     }
@@ -132,12 +157,26 @@ impl thread {
         self.keys().into_iter().flat_map(key::ids).chain(others)
     }
 
-    /// The keys of the histories that its wait may be divided by: its user lock's, its span's and its CPU's. Zero for none.
-    pub fn histories(&self) -> [u64; 3] {
+    /// The keys of the histories that its wait may be divided by: its user lock's, its span's, its CPU's and its
+    /// interrupted part's. Zero for none.
+    pub fn histories(&self) -> [u64; 4] {
         let is_kernel_lock =
             u32::from(self.span.phase) != SPAN_NONE && u32::from(self.span.lock) != LOCK_FUNCTION;
         let user = if self.history == HISTORY_UNREAD.into() { 0 } else { self.history };
-        [user, if is_kernel_lock { self.span.address } else { 0 }, self.queue.cpu + 1]
+        [user, if is_kernel_lock { self.span.address } else { 0 }, self.queue.cpu + 1, self.interrupted.history]
+    }
+
+    /// Whether its present wait is the one in which it was seen. One that polls for its lock runs in between.
+    pub fn is_as_seen(&self, seen: &sighting) -> bool {
+        self.switches == seen.switches || self.deadline != 0 && seen.instance != 0
+    }
+
+    /// None if it runs, unless that is between two polls of its lock.
+    pub fn waiting_since(&self) -> Option<u64> {
+        match self.key.state {
+            STATE_ON_CPU => Some(self.interrupted.since).filter(|&since| since != 0 && self.deadline != 0),
+            _ => Some(self.present_wait().1),
+        }
     }
 
     /// It has not run since the wait in its entry began.

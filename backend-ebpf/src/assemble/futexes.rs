@@ -2,7 +2,7 @@
 
 use xprof_symbols::names::Names;
 use xprof_waits::locks::Verdict;
-use xprof_waits::locks::futex::{self, Form, Variable};
+use xprof_waits::locks::futex::{self, Form, Variable, Word};
 
 use crate::abi;
 use crate::causes::{Futex, Place};
@@ -19,12 +19,14 @@ pub fn call(futex: &Futex) -> futex::Futex {
     futex::Futex { form, value }
 }
 
+pub fn word(Place { address, in_module }: Place, names: &Names) -> Word {
+    let around = |at| names.variables.get(&at).map(|found| Variable::around(at.address, found));
+    (address, in_module.and_then(around))
+}
+
 /// Its label, and its name as an object.
 pub fn names(futex: &Futex, verdict: &Verdict, names: &Names) -> [String; 2] {
-    let word = |Place { address, in_module }| {
-        let around = |at| names.variables.get(&at).map(|found| Variable::around(at.address, found));
-        (address, in_module.and_then(around))
-    };
+    let word = |place| word(place, names);
     let name = |way: fn(_, _, _, _) -> String| {
         way(call(futex), verdict, futex.word.map(word), futex.parked_for.map(word))
     };

@@ -102,7 +102,7 @@ impl Assembler {
                         all.profile.lose(LossKind::Idle, tally.count, tally.total_ns);
                         continue;
                     }
-                    Err(Omitted::NotAsked) => continue,
+                    Err(Omitted::NotAsked | Omitted::Nap) => continue,
                 },
             };
             samples.extend((!ledger.waits.is_empty()).then_some((account, sample)));

@@ -6,18 +6,21 @@ use xprof_core::{
     ThreadId,
 };
 use xprof_names::KernelSymbols;
+use xprof_runtimes::Lock as RuntimeLock;
 use xprof_symbols::{Jumps, Modules};
 use xprof_waits::idle::Sleep;
 use xprof_waits::locks::{
     Call, Kind, Vocabulary,
     kernel::{self, LINUX},
+    runtimes::{self, Meaning},
 };
 
 use super::frames::Frames;
 use super::{futexes, kernel_locks, wakers};
 use crate::abi;
-use crate::causes::{Cause, Lock};
+use crate::causes::{Cause, Lock, Place};
 use crate::glossary::{Account, Glossary};
+use crate::objects::Object;
 
 /// PostgreSQL 16 and later call it that themselves.
 const SPIN_DELAY: &str = "Timeout:SpinDelay";
@@ -39,6 +42,8 @@ pub enum Omitted {
     Idle,
     /// No lock wait, or one of the tracer's own.
     NotAsked,
+    /// A runtime sleeps on a futex.
+    Nap,
 }
 
 struct LockWait {
@@ -56,6 +61,10 @@ impl LockWait {
     fn new(name: String, caller: Option<FrameId>) -> Self {
         Self { name, caller, leaf: None, object: None, kind: Some(Kind::Mutex) }
     }
+
+    fn of_kind(kind: Kind, [name, object]: [String; 2], caller: Option<FrameId>) -> Self {
+        Self { object: Some(object).filter(|it| *it != name), kind: Some(kind), ..Self::new(name, caller) }
+    }
 }
 
 impl Judge<'_> {
@@ -68,6 +77,7 @@ impl Judge<'_> {
     ) -> Result<(Subject, Option<LossKind>), Omitted> {
         let cause = self.glossary.causes.get(account.cause);
         let is_lock = account.state == abi::STATE_LOCK;
+        let mut is_nap = false;
         let lock = match self.plan {
             Plan::LockWait { scope, idle, .. } if is_lock => {
                 let lock = self.lock(account, cause, *scope, profile)?;
@@ -77,7 +87,10 @@ impl Judge<'_> {
                 Some(lock)
             }
             _ if is_lock => return Err(Omitted::NotAsked),
-            _ => cause.and_then(|_| self.lock(account, cause, LockScope::User, profile).ok()),
+            _ => cause.and_then(|_| {
+                let lock = self.lock(account, cause, LockScope::User, profile);
+                lock.inspect_err(|why| is_nap = matches!(why, Omitted::Nap)).ok()
+            }),
         };
         let mut stack = self.frames.join(account.user_stack, account.kernel_stack, profile);
         if let Some(leaf) =
@@ -96,6 +109,7 @@ impl Judge<'_> {
         let labelled = lock.as_ref().filter(|_| is_lock);
         let object = self
             .object(account, lock.as_ref())
+            .or(is_nap.then(|| Object::of_id(abi::OBJECT_TIMER.into()).to_string()))
             .filter(|_| labelled.is_none_or(|it| it.object.is_some()));
         let context = Context {
             caller: labelled.and_then(|lock| lock.caller),
@@ -195,7 +209,26 @@ impl Judge<'_> {
         }
         let verdict = self.vocabulary.classify(&calls);
         let caller = verdict.caller.map(|at| user[at].0);
+        let runtimes_caller = || runtimes::caller(&calls).map(|at| user[at].0).or(caller);
+        let of_runtime = |wait: runtimes::Wait, place: Option<Place>, caller| {
+            let names = wait.names(place.map(|it| futexes::word(it, &self.frames.names)));
+            LockWait::of_kind(wait.kind, names, caller)
+        };
         match lock.as_ref().ok_or(Omitted::NotAsked)? {
+            Lock::OfRuntime(lock) => {
+                let (name, kind) = match lock {
+                    RuntimeLock::Gil => ("GIL".into(), Kind::Mutex),
+                    RuntimeLock::Monitor(class) => (format!("monitor {}", class.as_deref().unwrap_or("?")), Kind::Mutex),
+                    RuntimeLock::Blocker { class, is_lock: true } => (class.clone(), Kind::Mutex),
+                    RuntimeLock::Blocker { class, .. } => (class.clone(), Kind::Park),
+                    RuntimeLock::Parked(_) => return Err(Omitted::NotAsked),
+                };
+                Ok(LockWait { kind: Some(kind), ..LockWait::new(name, runtimes_caller()) })
+            }
+            &Lock::Goroutine(semaphore) => {
+                let (wait, caller) = runtimes::of_goroutine(&calls).ok_or(Omitted::NotAsked)?;
+                Ok(of_runtime(wait, semaphore, caller.map(|at| user[at].0)))
+            }
             Lock::Named(name) => Ok(LockWait::new(name.clone(), caller)),
             Lock::File(call, name) => {
                 let file = self.glossary.object(account.object);
@@ -226,12 +259,14 @@ impl Judge<'_> {
                 {
                     return Err(Omitted::NotAsked);
                 }
-                let [name, object] = futexes::names(futex, &verdict, &self.frames.names);
-                let (object, kind) = (
-                    Some(object).filter(|it| *it != name),
-                    Some(futexes::call(futex).kind(&verdict)),
-                );
-                Ok(LockWait { object, kind, ..LockWait::new(name, caller) })
+                match runtimes::of_futex(&calls, &verdict) {
+                    Some(Meaning::Nap) => Err(Omitted::Nap),
+                    Some(Meaning::Wait(wait)) => Ok(of_runtime(wait, futex.parked_for.or(futex.word), runtimes_caller())),
+                    None => {
+                        let names = futexes::names(futex, &verdict, &self.frames.names);
+                        Ok(LockWait::of_kind(futexes::call(futex).kind(&verdict), names, caller))
+                    }
+                }
             }
             &Lock::Kernel { flags, lock } => {
                 if let Some(call) =

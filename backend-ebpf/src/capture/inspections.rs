@@ -57,7 +57,8 @@ impl EbpfCapture {
         let is_eager = self.request.detail.blame && !servers.is_empty();
         self.inspections.due =
             machine::now() + if is_eager { LOOK_AT_SERVERS_EVERY } else { LOOK_EVERY };
-        self.inspections.inspector.order(Order { examines_all, servers, wants_statements });
+        let instances = self.inbox.unwinder.runtimes.instances();
+        self.inspections.inspector.order(Order { examines_all, servers, instances, wants_statements });
     }
 
     fn receive_look(&mut self, timeout: Duration) -> Option<Look> {
@@ -122,8 +123,8 @@ impl EbpfCapture {
             .tables
             .threads
             .get(&seen.task)
-            .filter(|it| it.switches == seen.switches && it.key.state != abi::STATE_ON_CPU);
-        let since = entry.map_or(*first_seen, |entry| Nanos(entry.present_wait().1));
+            .filter(|it| it.is_as_seen(seen));
+        let since = entry.and_then(|entry| entry.waiting_since()).map_or(*first_seen, Nanos);
         now - since.max(self.window.start).max(self.inbox.interval.seam)
     }
 
@@ -209,7 +210,7 @@ impl EbpfCapture {
         for entry in entries {
             let tid = Tid(entry.tid);
             let Some(wait) =
-                look.waits.get(&tid).filter(|_| look.threads[&tid].0.switches == entry.switches)
+                look.waits.get(&tid).filter(|_| entry.is_as_seen(&look.threads[&tid].0))
             else {
                 continue;
             };

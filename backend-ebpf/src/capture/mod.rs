@@ -1,6 +1,7 @@
 //! A running trace: arming it, keeping up with it, and reading it out.
 
 mod budget;
+mod goroutines;
 mod inspections;
 mod machine_changes;
 mod notes;
@@ -37,6 +38,7 @@ use crate::namer::Namer;
 use crate::parking::Parking;
 use crate::probes::{Probes, failure};
 use crate::queue_hooks::Hooks;
+use crate::runtimes::Runtimes;
 use crate::servers::Servers;
 use crate::sys::Bell;
 use crate::unwinder::Unwinder;
@@ -83,6 +85,7 @@ pub struct EbpfCapture {
     revisits: budget::Revisits,
     retakes: retakes::Retakes,
     inspections: inspections::Inspections,
+    goroutines: goroutines::Goroutines,
     /// Those that are sampled, and whose mappings are followed.
     cpus: Vec<u32>,
     next_freezer_sweep: Nanos,
@@ -130,7 +133,7 @@ impl EbpfCapture {
     ) -> Result<Self, Failure> {
         let functions = hooks::find_functions(&request, &mut notices)?;
         let roots = request.target.tree.as_ref().map_or(0, |tree| tree.roots.len());
-        let (mut probes, Maps { control, ring, teacher, servers, wanted, tables }) =
+        let (mut probes, Maps { control, ring, teacher, servers, runtimes, wanted, tables }) =
             Probes::load(config, roots)?;
         let cpus = machine::online_cpus().map_err(failure("list the CPUs"))?;
         let buffers = sideband::Buffer::open_on(&cpus)
@@ -144,8 +147,9 @@ impl EbpfCapture {
         let (drainer, bell) = (drainer.map_err(no_thread())?, news.clone());
         let loaders = Loaders::notifying(move || bell.ring());
         let inspector = Inspector::start(Eyes::new(&mut probes, wanted)?).map_err(no_thread())?;
+        let goroutines = goroutines::Goroutines::new(&request, &functions);
         let inbox = Inbox {
-            unwinder: Unwinder::new(control, drainer.drained.clone(), teacher, loaders.clone()),
+            unwinder: Unwinder::new(control, drainer.drained.clone(), teacher, Runtimes::new(runtimes), loaders.clone()),
             drained: drainer.drained.clone(),
             loaders,
             news,
@@ -153,6 +157,7 @@ impl EbpfCapture {
             pieces: Default::default(),
             interval: Default::default(),
             servers: Servers::new(servers, &request.plan, request.detail),
+            newcomers: goroutines.is_wanted().then(Vec::new),
             listeners: Listeners::new(&request),
             glossary: Default::default(),
             ledger: Ledger::new(request.detail),
@@ -182,6 +187,7 @@ impl EbpfCapture {
             revisits: Default::default(),
             retakes: Default::default(),
             inspections: inspections::Inspections::new(inspector),
+            goroutines,
             cpus,
             next_freezer_sweep: Nanos::ZERO,
             marks: Default::default(),
@@ -221,6 +227,7 @@ impl EbpfCapture {
     fn arm(&mut self, watch: u32, kernel: &KernelNames) -> Result<(), Failure> {
         self.probes.sweep("xprof_introduce", "task")?.run(|| {})?;
         hooks::attach(&mut self.probes, &self.request, watch, &self.functions, &mut self.notices)?;
+        self.probe_command();
         self.sample(&self.cpus.clone())?;
         if watch & (abi::WATCH_KERNEL_LOCKS | abi::WATCH_WAKERS) != 0 {
             let landmarks = landmarks::find(kernel.symbols());
@@ -249,13 +256,13 @@ impl EbpfCapture {
         }
         if matches!(self.request.plan, Plan::AcceptLatency { .. }) {
             self.watch_queues()?;
-        } else {
-            self.sweep("xprof_survey")?;
-            self.settle(&stalled());
         }
+        self.sweep("xprof_survey")?;
+        self.settle(&stalled());
         self.inbox.unwinder.control.thaw();
         self.inbox.began = machine::now();
         self.sweep("xprof_adopt")?;
+        self.settle_goroutines(&stalled());
         self.settle(&stalled());
         self.read_clocks()
     }
@@ -319,6 +326,7 @@ impl EbpfCapture {
             self.inbox.unwinder.control.set_timeline_min(longest.threshold());
         }
         self.follow_cpus();
+        self.follow_goroutines();
         self.follow_freezer(now);
         self.revisit_if_due(now);
         self.inspect_if_due(now);
@@ -332,6 +340,7 @@ impl EbpfCapture {
         self.progress.lost = counters.untracked + counters.lost_events.iter().sum::<u64>();
         if now - self.last_tidy >= TIDY_EVERY {
             self.last_tidy = now;
+            self.end_goroutines(self.inbox.interval.seam)?;
             // Records of different CPUs are only roughly in order.
             let needed = self.inbox.oldest_needed() - TIDY_EVERY;
             self.inbox.unwinder.code.mappings.prune(needed, now, process::is_running);
@@ -418,6 +427,7 @@ impl Capture for EbpfCapture {
 
     fn finish(mut self: Box<Self>, hurry: &dyn Fn() -> bool) -> Profile {
         self.inbox.take_early(&self.tables.threads);
+        self.end_goroutines(Nanos::ZERO).unwrap_or_else(|error| self.note_error(&error));
         let mut entries = Vec::new();
         let read = self.tables.threads.for_each(|_, entry| entries.push(*entry));
         let moved = read.and_then(|()| self.move_totals(|_| true, &mut Ids::default()));

@@ -118,6 +118,7 @@ impl EbpfCapture {
             );
         }
         self.inbox.servers.notices().into_iter().for_each(|notice| self.notice(notice));
+        self.inbox.unwinder.runtimes.notices.clone().into_iter().for_each(|it| self.notice(it));
         let has_listener = self.inbox.listeners.sockets.values().any(|socket| socket.is_wanted);
         if matches!(self.request.plan, Plan::AcceptLatency { .. }) && !has_listener {
             self.notice(

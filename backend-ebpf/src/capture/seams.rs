@@ -61,6 +61,7 @@ impl EbpfCapture {
 
     /// Also brings the ledger up to the seam, apart from what the entries hold.
     fn read_seam(&mut self, seam: Nanos) -> io::Result<AtSeam> {
+        self.end_goroutines(self.inbox.interval.seam)?;
         let mut at_seam = AtSeam::new(seam);
         self.tables.threads.for_each(|&task, entry| at_seam.add_live(task, entry))?;
         for table in &self.tables.crossings {

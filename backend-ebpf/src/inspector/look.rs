@@ -69,6 +69,7 @@ impl Watch {
         let mut pending = Vec::from_iter(starts.iter().rev().map(|it| Tid(it.tid)));
         for _ in 0..MOST_ROUNDS {
             search.sight = self.eyes.threads(&search.processes)?;
+            search.pages.clear();
             let mut put_off = Vec::new();
             while let Some(tid) = pending.pop().filter(|_| machine::now() - now < TIME_LIMIT) {
                 match search.examine(tid) {
@@ -99,7 +100,7 @@ impl Watch {
             let is_unchanged = last
                 .threads
                 .get(tid)
-                .is_some_and(|it| it.is_asleep != 0 && it.switches == examined[tid]);
+                .is_some_and(|it| it.is_asleep != 0 && it.switches == examined[tid] || look.gil_waiters.contains(tid));
             is_unchanged && wait.behind.iter().all(|other| last.threads.contains_key(other))
         });
         look.server_waits.retain(|tid, _| look.waits.contains_key(tid));

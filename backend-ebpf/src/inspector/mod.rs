@@ -8,7 +8,7 @@ mod look;
 mod owners;
 mod sight;
 
-use std::collections::{BTreeMap, HashMap};
+use std::collections::{BTreeMap, HashMap, HashSet};
 use std::io;
 use std::sync::Arc;
 use std::sync::mpsc::{Receiver, Sender, channel};
@@ -18,7 +18,7 @@ pub use sight::Eyes;
 use xprof_analysis::Blocked;
 use xprof_core::{Nanos, Pid, Tid};
 use xprof_host::machine;
-use xprof_runtimes::{Activity, Runtime};
+use xprof_runtimes::{Activity, Instance, Runtime};
 
 use crate::abi::{self, sighting};
 use crate::glossary::Party;
@@ -28,6 +28,8 @@ pub struct Order {
     pub examines_all: bool,
     /// By the address of the executable's inode.
     pub servers: HashMap<u64, Arc<dyn Runtime>>,
+    /// By their numbers.
+    pub instances: HashMap<u32, Instance>,
     pub wants_statements: bool,
 }
 
@@ -45,6 +47,8 @@ pub struct Look {
     /// The waiters and those that they wait for, each with the time since which it has not run.
     pub threads: HashMap<Tid, (sighting, Nanos)>,
     pub server_waits: HashMap<Tid, ServerWait>,
+    /// They run every few milliseconds, and are still in the same wait.
+    pub gil_waiters: HashSet<Tid>,
     /// Of the backends that block others.
     pub activities: HashMap<Tid, Activity>,
     /// The CPU time that it took.

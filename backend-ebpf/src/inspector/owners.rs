@@ -8,12 +8,14 @@ use xprof_analysis::Blocked;
 use xprof_core::Tid;
 use xprof_host::file_locks::{self, FileLock};
 use xprof_host::process;
-use xprof_waits::locks::futex::Futex;
+use xprof_runtimes::{Awaited, Lock, Waiter};
+use xprof_waits::locks::futex::{Form, Futex};
 use xprof_waits::locks::owners::{self, Owner};
 
 use super::sight::{self, Sight};
 use super::{Look, Order, ServerWait};
 use crate::abi::{self, opener, sighting, wanted};
+use crate::process_memory::Pages;
 use crate::servers::LONGEST_QUERY;
 use crate::teacher::mix;
 
@@ -36,6 +38,8 @@ pub struct Search<'a> {
     /// Each with its switches at that time.
     pub examined: HashMap<Tid, u64>,
     pub look: Look,
+    /// By pid, what has been read of runtimes since `sight` was taken.
+    pub pages: HashMap<u32, Pages>,
     /// Processes whose memory has not answered.
     stuck: RefCell<HashSet<u32>>,
     /// What has been read of each server's shared memory.
@@ -53,8 +57,8 @@ fn history_key(code_start: u64, lock: u64) -> u64 {
 
 impl<'a> Search<'a> {
     pub fn new(order: &'a Order) -> Self {
-        let (sight, openers, processes, inodes, examined, look, stuck, shared) = Default::default();
-        Self { order, sight, openers, processes, inodes, examined, look, stuck, shared }
+        let (sight, openers, processes, inodes, examined, look, pages, stuck, shared) = Default::default();
+        Self { order, sight, openers, processes, inodes, examined, look, pages, stuck, shared }
     }
 
     /// Gives the threads that its wait leads to. None if it has to be tried again in the next round.
@@ -115,9 +119,37 @@ impl<'a> Search<'a> {
         Some(words)
     }
 
+    /// What the thread's futex stands for in its runtime.
+    fn in_runtime(&mut self, it: &sighting) -> Option<Awaited> {
+        let instance = self.order.instances.get(&(it.instance as u32))?;
+        let waiter = Waiter { thread_pointer: it.thread_pointer, sp: it.sp, futex: it.arguments[0] };
+        let pages = self.pages.remove(&it.pid).unwrap_or_default();
+        let fetch = |address, length| self.read(it, address, length);
+        let awaited = instance.awaited(waiter, &|address, length| pages.read(address, length, &fetch));
+        self.pages.insert(it.pid, pages);
+        awaited
+    }
+
+    /// The waiters for the GIL and for monitors have timeouts only to look at their lock.
+    fn runtime_lock(&mut self, it: &sighting, Awaited { lock, holder }: Awaited) -> Option<Blocked> {
+        let mut threads = self.sight.by_process.get(&it.pid)?.iter().map(|tid| &self.sight.threads[tid]);
+        let holder = threads.find(|other| holder.is_some_and(|it| it.is(other.inner_tid, other.thread_pointer)))?;
+        // The lock may just have been handed to the waiter.
+        (holder.tid != it.tid).then_some(())?;
+        self.look.gil_waiters.extend((lock == Lock::Gil).then_some(Tid(it.tid)));
+        let may_end = it.arguments[3] != 0 && matches!(lock, Lock::Blocker { .. });
+        Some(Blocked { behind: vec![Tid(holder.tid)], is_lock: true, may_end })
+    }
+
     fn futex(&mut self, it: &sighting) -> Found {
         const PRIVATE: u64 = libc::FUTEX_PRIVATE_FLAG as u64;
         let [address, operation, value, timeout] = it.arguments;
+        if let Some(awaited) = self.in_runtime(it) {
+            return Ok(self.runtime_lock(it, awaited));
+        }
+        if it.is_asleep == 0 || value as u32 == 0 && Futex::of_call(operation, value).form != Form::Inheriting {
+            return Ok(None);
+        }
         let behind =
             |tid, is_lock| Blocked { behind: vec![Tid(tid)], is_lock, may_end: timeout != 0 };
         // musl's threads all share one such futex, which is a lock and lies elsewhere.

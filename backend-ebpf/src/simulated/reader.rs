@@ -85,12 +85,12 @@ impl Reader {
             }
             Record::Object(record, text) => glossary.add_object(&record, text),
             // Simulated processes are no servers, and have no command lines.
-            Record::Program(_) | Record::Title(..) => {}
+            Record::Program(_) | Record::Title(..) | Record::Code(..) => {}
         }
     }
 
-    fn add_stack(&mut self, stack: &user_stack_record, pcs: &[u64]) {
-        let frames = pcs.iter().map(|&offset| Location::File { module: 0, offset }).collect();
+    fn add_stack(&mut self, stack: &user_stack_record, sent: &abi::Frames) {
+        let frames = sent.native.iter().map(|&[offset, ..]| Location::File { module: 0, offset }).collect();
         let end = match stack.end.into() {
             abi::END_WHOLE => End::Whole,
             _ => End::Truncated(LossKind::CopySkipped),

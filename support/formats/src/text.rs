@@ -1,6 +1,7 @@
 //! Names come from traced processes. Here they are made harmless for terminals, XML and folded text.
 
 use xprof_core::{Frame, FrameKind};
+use xprof_waits::python_frame;
 
 pub const KERNEL_SUFFIX: &str = "_[k]";
 const UNITS: [&str; 4] = ["ns", "µs", "ms", "s"];
@@ -61,10 +62,10 @@ pub fn shortened(text: &str, width: Option<usize>) -> String {
     }
 }
 
-/// A function's name for a sentence or a table. A long one loses its generic arguments, and then its start.
+/// A function's name for a sentence or a table. Python's loses its file. A long one loses its generic arguments, and then its start.
 pub fn short_name(name: &str) -> String {
     const LONGEST: usize = 56;
-    let name = frame(name);
+    let name = frame(python_frame(name).map_or(name, |it| it.0));
     if name.chars().count() <= LONGEST {
         return name;
     }

@@ -14,8 +14,12 @@ pub trait Executable {
     /// Up to `length` bytes: fewer if their segment ends.
     fn read(&self, address: u64, length: u64) -> Option<Vec<u8>>;
 
-    /// The address of a symbol that it exports.
-    fn export(&self, name: &str) -> Option<u64>;
+    /// The addresses of a symbol that it exports.
+    fn extent(&self, name: &str) -> Option<Range<u64>>;
+
+    fn export(&self, name: &str) -> Option<u64> {
+        Some(self.extent(name)?.start)
+    }
 
     /// Its first segment of code.
     fn code(&self) -> Option<Range<u64>>;

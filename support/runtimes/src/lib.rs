@@ -5,17 +5,23 @@
 
 mod executable;
 pub mod go;
+pub mod hotspot;
+mod instance;
 mod postgres;
+pub mod python;
+mod reader;
 mod watched;
 
 use std::ops::Range;
 
 pub use executable::Executable;
+pub use instance::{Awaited, Holder, Instance, Lock, Waiter};
 pub use postgres::without_literals;
-pub use watched::{Activity, Blocked, Memory, WaitEvent, Watched};
+pub use reader::Memory;
+pub use watched::{Activity, Blocked, WaitEvent, Watched};
 
 /// One function at an instruction, which may have been inlined into another.
-#[derive(Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct SourceFrame {
     pub name: Option<String>,
     pub file: Option<String>,
@@ -40,6 +46,16 @@ pub trait Runtime: Send + Sync {
     /// The function at the instruction, and then the calls inlined into it there.
     fn calls(&self, _address: u64) -> Vec<SourceFrame> {
         Vec::new()
+    }
+
+    /// Whether `instance` can give one.
+    fn has_instances(&self) -> bool {
+        false
+    }
+
+    /// The runtime in a process that has the file `bias` above the addresses of the link. None until it has started.
+    fn instance(&self, _bias: u64, _memory: &Memory<'_>) -> Option<Instance> {
+        None
     }
 
     /// The variables that a tracer should read as a thread goes to sleep.
@@ -84,20 +100,38 @@ pub trait Runtime: Send + Sync {
         String::new()
     }
 
-    /// Why its waits cannot be named, in words that follow the executable's name.
+    /// Why its waits or frames cannot be named, in words that follow the executable's name.
     fn shortcoming(&self) -> Option<String> {
         None
     }
 }
 
-/// The runtime whose own tables describe the executable's code, if there is one.
+/// The runtime that knows more of a stack through this file than its symbols tell, if there is one.
 pub fn describing(executable: &dyn Executable) -> Option<Box<dyn Runtime>> {
-    Some(Box::new(go::Program::recognise(executable)?))
+    if let Some(program) = go::Program::recognise(executable) {
+        return Some(Box::new(program));
+    }
+    let names = executable.section(".dynstr")?;
+    if exports(&names, python::MARK) {
+        return Some(Box::new(python::Build::recognise(executable)?));
+    }
+    exports(&names, hotspot::MARK).then_some(())?;
+    Some(Box::new(hotspot::Build::recognise(executable)?))
+}
+
+/// Whether a file of this name is worth reading for a runtime with instances, before any stack leads there.
+pub fn may_have_instances(file_name: &str) -> bool {
+    file_name.starts_with("python") || file_name.starts_with("libpython") || file_name == "libjvm.so"
 }
 
 /// The runtime that has variables to be watched, if there is one.
 pub fn with_state(executable: &dyn Executable) -> Option<Box<dyn Runtime>> {
     Some(Box::new(postgres::Server::recognise(executable)?))
+}
+
+/// Searching the exported names in one piece is far faster than one by one, and rules out most files.
+fn exports(names: &[u8], name: &str) -> bool {
+    memchr::memmem::find(names, format!("{name}\0").as_bytes()).is_some()
 }
 
 fn until_zero(bytes: &[u8]) -> &[u8] {

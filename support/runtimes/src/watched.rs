@@ -2,10 +2,8 @@
 
 use std::ops::Range;
 
-use crate::until_zero;
-
-/// Reads up to a number of bytes of a process's memory, at an address.
-pub type Memory<'a> = dyn Fn(u64, usize) -> Option<Vec<u8>> + 'a;
+use crate::reader::{half_word, word};
+use crate::{Memory, until_zero};
 
 /// The places of variables count from the start of the executable's code.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -46,14 +44,6 @@ pub struct Activity {
     pub state: &'static str,
     /// Its latest, as it may be shown.
     pub statement: Option<String>,
-}
-
-pub(crate) fn word(memory: &Memory<'_>, address: u64) -> Option<u64> {
-    Some(u64::from_ne_bytes(*memory(address, 8)?.first_chunk()?))
-}
-
-pub(crate) fn half_word(memory: &Memory<'_>, address: u64) -> Option<u32> {
-    Some(u32::from_ne_bytes(*memory(address, 4)?.first_chunk()?))
 }
 
 impl Watched {

@@ -4,6 +4,7 @@
 //! would crash xprof or change the names of code that has already run.
 
 use std::ops::Range;
+use std::sync::Arc;
 
 use object::read::elf::{Dyn, ElfFile64, ElfSection64, FileHeader, ProgramHeader};
 use object::{
@@ -68,8 +69,7 @@ pub struct Image {
     pub starts: Vec<u64>,
     /// The sections of code, since a segment of code may hold data too. Empty if the file lists none.
     pub text: Vec<Range<u64>>,
-    /// One whose own tables describe some of the code.
-    pub runtime: Option<Box<dyn Runtime>>,
+    pub runtime: Option<Arc<dyn Runtime>>,
 }
 
 impl Image {
@@ -138,12 +138,13 @@ impl Image {
     fn read_unwind_data<'data, R: ReadRef<'data>>(&mut self, file: &Elf<'data, R>, claim: &Claim) {
         let named = read_section(file, ".eh_frame").filter(|it| !it.bytes.is_empty());
         self.eh_frame = named.or_else(|| self.eh_frame_by_header(file.data())).unwrap_or_default();
-        self.runtime = xprof_runtimes::describing(&Shown(file));
+        self.runtime = xprof_runtimes::describing(&Shown(file)).map(Arc::from);
+        let has_own_tables = self.runtime.as_ref().is_some_and(|it| !it.own_code().is_empty());
         // Unpacking zstd does not stop at the size that a section claims.
         let packing =
             file.section_by_name(".debug_frame").and_then(|it| it.compressed_file_range().ok());
         let packing = packing
-            .filter(|it| it.format != CompressionFormat::Zstandard && self.runtime.is_none());
+            .filter(|it| it.format != CompressionFormat::Zstandard && !has_own_tables);
         if packing.is_some_and(|it| claim.grow(it.uncompressed_size)) {
             self.debug_frame = read_section(file, ".debug_frame").unwrap_or_default().bytes;
         }

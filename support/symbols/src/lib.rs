@@ -26,7 +26,7 @@ mod runtime;
 pub mod unwind;
 
 pub use allowance::bytes_of_files;
-pub use code::{Code, Location, Moment, Static};
+pub use code::{Code, Location, MappedRuntime, Moment, Static};
 pub use jumps::Jumps;
 #[cfg(target_os = "linux")]
 pub use kernel_module::kernel_module_info;

@@ -3,7 +3,7 @@
 
 use std::cell::OnceCell;
 use std::collections::BTreeMap;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::rc::Rc;
 
 use foldhash::HashMap;
@@ -160,6 +160,14 @@ impl Layout {
     pub fn file_below(&self, address: u64) -> Option<&Mapping> {
         let mut below = self.current.range(..address).rev().map(|(_, mapping)| mapping);
         below.find(|mapping| matches!(mapping.source, Source::File(_)))
+    }
+
+    /// The start of each mapping of a file, with the file's path.
+    pub fn files(&self) -> impl Iterator<Item = (u64, &Path)> {
+        self.current.values().filter_map(|mapping| match &mapping.source {
+            Source::File(id) => Some((mapping.start, id.path.as_path())),
+            Source::Vdso | Source::Anonymous => None,
+        })
     }
 
     fn overlapping(&self, new: &Mapping) -> impl Iterator<Item = &Mapping> {

@@ -8,8 +8,9 @@ use std::sync::{Arc, LazyLock};
 
 use foldhash::HashMap;
 use object::{ReadCache, ReadRef};
-use xprof_core::LossKind;
+use xprof_core::{Frame, LossKind};
 use xprof_host::machine;
+use xprof_runtimes::python::Native;
 use xprof_waits::locks::Vocabulary;
 
 use crate::Location;
@@ -170,10 +171,11 @@ impl Module {
 pub struct Modules {
     pub(crate) files: HashMap<u32, Module>,
     pub(crate) perf_maps: HashMap<u32, PerfMapFile>,
+    pub(crate) named_frames: HashMap<u32, Arc<Frame>>,
 }
 
 impl Modules {
-    fn loaded_at(&self, location: Location) -> Option<(&Module, &Loaded, u64)> {
+    pub(crate) fn loaded_at(&self, location: Location) -> Option<(&Module, &Loaded, u64)> {
         let Location::File { module, offset } = location else { return None };
         let module = self.files.get(&module)?;
         Some((module, module.content.loaded()?, offset))
@@ -186,6 +188,22 @@ impl Modules {
             loaded.image.address_of(offset).and_then(|at| loaded.table.gap_around(at)).is_some()
                 && module.row(offset).rule == Rule::FramePointer
         })
+    }
+
+    /// The frame, as far as its location tells what Python's merge asks.
+    pub fn native(&self, location: Location) -> Native<'_> {
+        let in_interpreter = self.loaded_at(location).filter(|(_, Loaded { image, .. }, _)| {
+            image.runtime.as_ref().is_some_and(|it| it.has_instances())
+        });
+        let Some((module, Loaded { image, .. }, offset)) = in_interpreter else {
+            return Native { is_generated: matches!(location, Location::Jit { .. }), ..Native::default() };
+        };
+        let symbol = image.address_of(offset).and_then(|at| image.symbols.covering(at));
+        Native {
+            interpreter: Some(module.path.file_name().and_then(|it| it.to_str()).unwrap_or_default()),
+            symbol: symbol.unwrap_or_default(),
+            ..Native::default()
+        }
     }
 
     /// Whether this is Go's code, which keeps frame pointers although its rules do not use them.

@@ -17,6 +17,15 @@ impl<'data, R: ReadRef<'data>> Shown<'_, 'data, R> {
     fn loads(&self) -> impl Iterator<Item = &elf::ProgramHeader64<Le>> {
         self.0.elf_program_headers().iter().filter(|header| header.p_type(Le) == elf::PT_LOAD)
     }
+
+    /// The offset of an address in the file, and how many bytes of its segment are left there.
+    pub fn place_of(&self, address: u64) -> Option<(u64, u64)> {
+        self.loads().find_map(|load| {
+            let inside = address.checked_sub(load.p_vaddr(Le))?;
+            let left = load.p_filesz(Le).checked_sub(inside).filter(|&left| left > 0)?;
+            Some((load.p_offset(Le).checked_add(inside)?, left))
+        })
+    }
 }
 
 impl<'data, R: ReadRef<'data>> Executable for Shown<'_, 'data, R> {
@@ -45,17 +54,14 @@ impl<'data, R: ReadRef<'data>> Executable for Shown<'_, 'data, R> {
     }
 
     fn read(&self, address: u64, length: u64) -> Option<Vec<u8>> {
-        self.loads().find_map(|load| {
-            let inside = address.checked_sub(load.p_vaddr(Le))?;
-            let left = load.p_filesz(Le).checked_sub(inside).filter(|&left| left > 0)?;
-            let offset = load.p_offset(Le).checked_add(inside)?;
-            Some(self.0.data().read_bytes_at(offset, length.min(left)).ok()?.to_vec())
-        })
+        let (offset, left) = self.place_of(address)?;
+        Some(self.0.data().read_bytes_at(offset, length.min(left)).ok()?.to_vec())
     }
 
-    fn export(&self, name: &str) -> Option<u64> {
+    fn extent(&self, name: &str) -> Option<Range<u64>> {
         let mut symbols = self.0.dynamic_symbols();
-        symbols.find(|it| it.is_definition() && it.name() == Ok(name)).map(|it| it.address())
+        let symbol = symbols.find(|it| it.is_definition() && it.name() == Ok(name))?;
+        Some(symbol.address()..symbol.address().saturating_add(symbol.size()))
     }
 
     fn code(&self) -> Option<Range<u64>> {

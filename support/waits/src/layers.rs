@@ -1,6 +1,7 @@
 //! Tells a program's own code from the libraries and runtimes beneath it.
 
 use crate::locks::Vocabulary;
+use crate::python_frame;
 
 /// From the code that a reader cares about most to that which only carries out an operation.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -34,7 +35,7 @@ const SYSTEM_SOURCES: [&str; 3] = ["/rustc/", "/rust/deps/", "/usr/include/c++/"
 const LIBRARY_FOLDERS: [&str; 3] = ["/lib", "/usr/lib", "/usr/local/lib"];
 
 /// The starts of names: Rust, then Go, then Python and Java.
-const RUNTIME_NAMES: [&str; 37] = [
+const RUNTIME_NAMES: [&str; 40] = [
     "tokio::",
     "mio::",
     "futures",
@@ -67,12 +68,23 @@ const RUNTIME_NAMES: [&str; 37] = [
     "PyEval_",
     "PyObject_",
     "java.",
+    "javax.",
     "jdk.",
+    "jvm::",
+    "com.sun.",
     "sun.",
     "Ljava/",
     "Ljdk/",
     "Lsun/",
 ];
+
+/// Java's frames name no file. These are the packages of widely used libraries.
+const LIBRARY_NAMES: [&str; 14] = [
+    "ch.qos.", "com.fasterxml.", "com.google.", "com.mysql.", "com.zaxxer.", "io.grpc.", "io.netty.", "kotlin.",
+    "org.apache.", "org.eclipse.", "org.hibernate.", "org.postgresql.", "org.springframework.", "scala.",
+];
+/// Python makes functions of these expressions. They belong to the function that they stand in.
+const COMPREHENSIONS: [&str; 4] = ["<genexpr>", "<listcomp>", "<setcomp>", "<dictcomp>"];
 
 const SYSTEM_STARTS: [&str; 8] = [
     "__",
@@ -153,14 +165,39 @@ fn layer_of_source(source: &str) -> Option<Layer> {
     Some(if is_runtime { Layer::Runtime } else { Layer::Library })
 }
 
+/// Of a Python file, or of an extension module. None for one outside Python's folders.
+fn layer_in_python(path: &str) -> Option<Layer> {
+    match path.contains("/site-packages/") || path.contains("/dist-packages/") {
+        true => Some(Layer::Library),
+        false => {
+            let is_standard = ["/lib/python3", "/lib64/python3", "<frozen "].iter().any(|it| path.contains(it));
+            is_standard.then_some(Layer::Runtime)
+        }
+    }
+}
+
+/// Whether the name alone shows a function of a runtime or of its standard library.
+pub fn is_runtimes_name(name: &str) -> bool {
+    match python_frame(name) {
+        Some((function, file)) => {
+            layer_in_python(file) == Some(Layer::Runtime) || COMPREHENSIONS.iter().any(|it| function.ends_with(it))
+        }
+        None => RUNTIME_NAMES.iter().any(|start| name.starts_with(start)),
+    }
+}
+
 /// Of a user frame. `path` is that of its binary and `source` that of its source file. Either may be empty.
 pub fn layer(name: &str, path: &str, source: &str, vocabulary: &Vocabulary) -> Layer {
     let file = path.rsplit('/').next().unwrap_or(path);
     let starts = |text: &str, starts: &[&str]| starts.iter().any(|start| text.starts_with(start));
     // Rust writes a trait's method as `<Type as Trait>::method`.
     let plain = name.trim_start_matches(['<', '&']);
-    if starts(plain, &RUNTIME_NAMES) || vocabulary.is_server_internal(name) {
+    if is_runtimes_name(plain) || vocabulary.is_server_internal(name) {
         Layer::Runtime
+    } else if let Some(layer) = layer_in_python(python_frame(name).map_or(path, |it| it.1)) {
+        layer
+    } else if starts(name, &LIBRARY_NAMES) {
+        Layer::Library
     } else if vocabulary.is_library(file)
         || starts(file, &SYSTEM_FILES)
         || starts(plain, &SYSTEM_STARTS)
@@ -189,6 +226,12 @@ mod tests {
             ("<shop::Cart as core::ops::Drop>::drop", "/srv/shop", Layer::Own),
             ("main.checkout", "/srv/shop", Layer::Own),
             ("py::render:/srv/app.py", "", Layer::Own),
+            ("py::render.<locals>.<genexpr>:/srv/app.py", "", Layer::Runtime),
+            ("py::dumps:/usr/lib/python3.11/json/__init__.py", "", Layer::Runtime),
+            ("py::get:/srv/env/lib/python3.11/site-packages/requests/api.py", "", Layer::Library),
+            ("curs_execute", "/usr/lib/python3/dist-packages/psycopg2/_psycopg.so", Layer::Library),
+            ("org.postgresql.jdbc.PgStatement.execute", "", Layer::Library),
+            ("jvm::call_stub", "", Layer::Runtime),
             ("XLogFlush", "/usr/lib/postgresql/15/bin/postgres", Layer::Own),
             ("plug", "/srv/libplugin.so", Layer::Own),
             ("PQexec", "/usr/lib/x86_64-linux-gnu/libpq.so.5", Layer::Library),

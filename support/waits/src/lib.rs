@@ -17,3 +17,8 @@ pub fn starts_with_any(name: &str, starts: &[&str]) -> bool {
         .iter()
         .any(|start| start.strip_suffix('$').map_or(name.starts_with(start), |w| name == w))
 }
+
+/// The function and the file of a Python frame, which is spelt as in `py::render:/srv/app.py`.
+pub fn python_frame(name: &str) -> Option<(&str, &str)> {
+    name.strip_prefix("py::")?.split_once(':')
+}

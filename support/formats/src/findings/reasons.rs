@@ -35,6 +35,7 @@ fn in_words(kind: &str) -> Option<&'static str> {
     Some(match kind {
         "runnable" => "a CPU",
         "throttled" => "its CPU quota",
+        "GIL" => "the GIL",
         "timer" => "a timer",
         "poll" => "any of several descriptors",
         "pipe" => "a pipe",

@@ -1,10 +1,12 @@
 //! Go 1.18 and later. The runtime needs its own tables of frames and names, so they survive stripping.
 
+mod goroutines;
 mod stacks;
 mod table;
 
 use std::ops::Range;
 
+pub use goroutines::{Call, Parked};
 pub use stacks::{Crossing, Stacks, Switch};
 use table::{Function, Table};
 
@@ -34,7 +36,15 @@ pub enum Role {
     Switches(Switch),
 }
 
-pub(crate) struct Program(Table);
+/// The runtime's functions that a trace of locks probes. A goroutine waits for a mutex or a WaitGroup in the first,
+/// and is let go in the second. Every wait passes through the third.
+pub const ACQUIRE: &str = "runtime.semacquire1";
+pub const RELEASE: &str = "runtime.semrelease1";
+pub const PARK: &str = "runtime.gopark";
+/// These leave functions without a return.
+pub const UNWINDERS: [&str; 2] = ["runtime.gopanic", "runtime.Goexit"];
+
+pub struct Program(Table);
 
 fn is_signal_return(function: &Function<'_>) -> bool {
     function.name().starts_with(b"runtime.sigreturn")
@@ -69,6 +79,16 @@ impl Program {
         let marks = [".go.buildinfo", ".gopclntab", ".note.go.buildid"];
         marks.into_iter().find(|mark| executable.has_section(mark))?;
         Table::find(executable).map(Self)
+    }
+
+    /// Each one's name and addresses. The padding behind it is left out.
+    pub fn functions(&self) -> impl Iterator<Item = (&[u8], Range<u64>)> {
+        self.0.functions().filter_map(|it| Some((it.name(), it.addresses()?)))
+    }
+
+    /// Those of the functions with this name.
+    pub fn addresses_of(&self, name: &str) -> impl Iterator<Item = Range<u64>> {
+        self.0.functions().filter(move |it| it.name() == name.as_bytes()).filter_map(|it| it.addresses())
     }
 
     /// A handler returns to the first instruction of `sigreturn`. One byte less lies in another function.

@@ -5,14 +5,14 @@ use std::ops::Range;
 
 /// Offsets in the runtime's structs for a goroutine (g) and a thread (m). `bpf/runtimes/go.h` has their twins.
 const G_STACK_LOW: u64 = 0;
-const G_STACK_HIGH: u64 = 8;
+pub(super) const G_STACK_HIGH: u64 = 8;
 const G_THREAD: u64 = 48;
-const G_SAVED_SP: u64 = 56;
-const G_SAVED_PC: u64 = 64;
+pub(super) const G_SAVED_SP: u64 = 56;
+pub(super) const G_SAVED_PC: u64 = 64;
 /// The offset of a thread's goroutine, and of a goroutine's saved link register: from Go 1.25 on, and before.
 const LAYOUTS: [(u64, u64); 2] = [(184, 88), (192, 96)];
 
-const IS_ARM64: bool = cfg!(target_arch = "aarch64");
+pub(super) const IS_ARM64: bool = cfg!(target_arch = "aarch64");
 /// Where `asmcgocall` keeps its two words, in the various versions.
 const C_CALL_SLOTS: [u64; 4] = [0, 8, 40, 48];
 const LARGEST_C_CALL: u64 = 96;

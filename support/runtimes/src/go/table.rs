@@ -33,6 +33,8 @@ const INLINED_TREE: usize = 3;
 pub struct Table {
     format: &'static Format,
     pub code: Range<u64>,
+    /// The addresses of the variables that start as zeros and may hold pointers.
+    pub variables: Range<u64>,
     /// Instructions' lengths are multiples of this.
     quantum: u64,
     names: Vec<u8>,
@@ -51,7 +53,7 @@ pub struct Table {
 pub struct Function<'a> {
     table: &'a Table,
     entry: &'a [u8],
-    start: u64,
+    pub start: u64,
 }
 
 fn number(bytes: &[u8], at: usize) -> Option<u32> {
@@ -85,6 +87,7 @@ impl Table {
         let mut table = Self {
             format: FORMATS.iter().find(|format| number(&header, 0) == Some(format.magic))?,
             code: module[22]..module[21],
+            variables: module[28]..module[29],
             quantum: (*header.get(6)?).into(),
             names: slice(1, 1)?,
             units: slice(4, 4)?,
@@ -97,7 +100,7 @@ impl Table {
         // If the code is in several sections, the offsets leave out what lies between those.
         let last = table.start_of(table.count)?;
         (last == table.code.end).then_some(())?;
-        let trees = (0..table.count).filter_map(|at| table.function(at)?.inlined_tree());
+        let trees = table.functions().filter_map(|it| it.inlined_tree());
         let length = trees.max().map_or(0, |last| last as u64 + LARGEST_TREE);
         table.data = executable.read(module[table.format.data_word], length).unwrap_or_default();
         Some(table)
@@ -118,6 +121,10 @@ impl Table {
         Some(Function { table: self, entry, start: self.start_of(index)? })
     }
 
+    pub fn functions(&self) -> impl Iterator<Item = Function<'_>> {
+        (0..self.count).map_while(|at| self.function(at))
+    }
+
     pub fn function_at(&self, address: u64) -> Option<Function<'_>> {
         let offset = self.code.contains(&address).then(|| address - self.code.start)?;
         let index = self.functions.as_chunks::<8>().0.get(..self.count)?;
@@ -126,12 +133,12 @@ impl Table {
     }
 }
 
-impl Function<'_> {
+impl<'a> Function<'a> {
     fn field(&self, at: usize) -> u32 {
         number(self.entry, at).unwrap_or(0)
     }
 
-    pub fn name(&self) -> &[u8] {
+    pub fn name(&self) -> &'a [u8] {
         text(&self.table.names, self.field(4))
     }
 
@@ -148,20 +155,27 @@ impl Function<'_> {
         self.flags() & 2 != 0
     }
 
-    /// The value that the list at `offset` has for an instruction, and the instructions that share it.
-    fn value(&self, offset: u32, address: u64) -> Option<(u32, Range<u64>)> {
-        let mut rest = self.table.values.get(offset as usize..).filter(|_| offset != 0)?;
-        let (mut value, mut start) = (-1i32, self.start);
-        loop {
+    /// The values of the list at `offset`, each with the instructions that have it.
+    fn values(&self, offset: u32) -> impl Iterator<Item = (i32, Range<u64>)> {
+        let rest = self.table.values.get(offset as usize..).filter(|_| offset != 0);
+        let (mut rest, mut value, mut start) = (rest.unwrap_or_default(), -1i32, self.start);
+        std::iter::from_fn(move || {
             let change = take_varint(&mut rest).filter(|&it| it != 0 || start == self.start)?;
             value = value.wrapping_add((change >> 1) as i32 ^ -((change & 1) as i32));
             let length = u64::from(take_varint(&mut rest)?) * self.table.quantum;
             let end = start.checked_add(length).filter(|&end| end > start)?;
-            if address < end {
-                return Some((value.try_into().ok()?, start..end));
-            }
-            start = end;
-        }
+            Some((value, std::mem::replace(&mut start, end)..end))
+        })
+    }
+
+    /// The value that the list at `offset` has for an instruction, and the instructions that share it.
+    fn value(&self, offset: u32, address: u64) -> Option<(u32, Range<u64>)> {
+        let (value, addresses) = self.values(offset).find(|it| address < it.1.end)?;
+        Some((value.try_into().ok()?, addresses))
+    }
+
+    pub fn addresses(&self) -> Option<Range<u64>> {
+        Some(self.start..self.values(self.field(16)).last()?.1.end)
     }
 
     pub fn frame_bytes(&self, address: u64) -> Option<(u64, Range<u64>)> {
@@ -233,6 +247,7 @@ mod tests {
         let table = Table {
             format,
             code,
+            variables: 0..0,
             quantum: 1,
             names,
             units,

@@ -4,7 +4,7 @@
 //! in the expected place, or nothing is read from it. No lock is taken, so the caller checks that the backend
 //! has not run meanwhile.
 
-use crate::watched::{half_word, word};
+use crate::reader::{half_word, word};
 use crate::{Blocked, Memory, until_zero};
 
 /// In PGPROC, which begins with its link in a lock's queue.

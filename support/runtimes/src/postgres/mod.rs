@@ -7,7 +7,7 @@ use locks::Layout;
 use memchr::memmem;
 pub use query::without_literals;
 
-use crate::watched::{half_word, word};
+use crate::reader::{half_word, word};
 use crate::{Activity, Blocked, Executable, Memory, Runtime, WaitEvent, Watched, until_zero};
 
 /// The numbers of wait events change with each major version. `scripts/postgres-events` takes these
@@ -54,8 +54,7 @@ fn events_of(version: &str) -> Option<(u32, &'static str)> {
 impl Server {
     /// By the symbols that it exports for extensions, whatever the file is called.
     pub fn recognise(executable: &dyn Executable) -> Option<Self> {
-        // Reading the names in one piece is far faster than one by one, and rules out most files.
-        memmem::find(&executable.section(".dynstr")?, b"PostmasterMain\0")?;
+        crate::exports(&executable.section(".dynstr")?, "PostmasterMain").then_some(())?;
         let code = executable.code()?;
         let place = |name| Some(executable.export(name)?.wrapping_sub(code.start) as i64);
         let query = place("debug_query_string")?;

@@ -1,13 +1,16 @@
 //! Turns an address in a process into a place that still means something after it has exited.
 
 mod loading;
+mod runtimes;
 
 use std::path::{Path, PathBuf};
 use std::rc::Rc;
+use std::sync::Arc;
 
 use foldhash::{HashMap, HashSet};
 use loading::Loading;
-use xprof_core::{LossKind, Nanos, Pid, Tid};
+pub use runtimes::MappedRuntime;
+use xprof_core::{Frame, LossKind, Nanos, Pid, Tid};
 use xprof_host::loaders::{LoadId, Loaders};
 
 use crate::mappings::{FileId, Mappings, Source};
@@ -39,6 +42,8 @@ pub enum Location {
         address: u64,
         offset: u64,
     },
+    /// A frame that a runtime has named.
+    Named(u32),
     /// In no mapping, of a process whose mappings are all known.
     Unmapped,
     /// In a process whose mappings could not be read.
@@ -56,7 +61,7 @@ pub struct Static {
 pub struct Code {
     pub mappings: Mappings,
     pub modules: Modules,
-    /// The last number of a module or a perf map.
+    /// The last number of a module, a perf map or a named frame.
     last_number: u32,
     /// The modules that have had each path.
     by_path: HashMap<PathBuf, Vec<u32>>,
@@ -64,6 +69,7 @@ pub struct Code {
     named: HashMap<PathBuf, u32>,
     /// The perf maps, by pid and the start of its layout.
     by_process: HashMap<(Pid, Nanos), u32>,
+    frame_numbers: HashMap<Arc<Frame>, u32>,
     rows: HashMap<(u32, u64), Rc<Row>>,
     loaders: Loaders,
     loading: Loading,
@@ -82,7 +88,7 @@ impl Code {
     pub fn new(loaders: Loaders) -> Self {
         let (mappings, modules, last_number, by_path, named, by_process, rows, loading) =
             Default::default();
-        let (waits, awaited) = (false, None);
+        let (frame_numbers, waits, awaited) = (HashMap::default(), false, None);
         Self {
             mappings,
             modules,
@@ -90,6 +96,7 @@ impl Code {
             by_path,
             named,
             by_process,
+            frame_numbers,
             rows,
             loaders,
             loading,
@@ -123,13 +130,15 @@ impl Code {
             self.mappings.modules().chain(self.named.values().copied()).collect();
         used.extend(statics.map(|place| place.module));
         used.extend(code.filter_map(|location| match location {
-            Location::File { module: number, .. } | Location::Jit { process: number, .. } => {
-                Some(number)
-            }
+            Location::File { module: number, .. }
+            | Location::Jit { process: number, .. }
+            | Location::Named(number) => Some(number),
             Location::Unmapped | Location::Unknown => None,
         }));
         self.modules.files.retain(|number, _| used.contains(number));
         self.modules.perf_maps.retain(|number, _| used.contains(number));
+        self.modules.named_frames.retain(|number, _| used.contains(number));
+        self.frame_numbers.retain(|_, number| used.contains(number));
         self.by_path.retain(|_, numbers| {
             numbers.retain(|number| used.contains(number));
             !numbers.is_empty()
@@ -238,7 +247,7 @@ impl Code {
                 self.rows.entry((module, offset)).or_insert_with(find).clone()
             }
             Location::Jit { address, .. } => Rc::new(Row::for_page(Rule::FramePointer, address)),
-            Location::Unmapped => Rc::new(Row::single(Rule::Broken(LossKind::NoUnwindRule))),
+            Location::Unmapped | Location::Named(_) => Rc::new(Row::single(Rule::Broken(LossKind::NoUnwindRule))),
             Location::Unknown => Rc::new(Row::single(Rule::Broken(LossKind::UnreadableProcess))),
         }
     }

@@ -1,6 +1,7 @@
 //! Finds the functions that `--function` means, and where to probe them.
 
 pub(crate) mod ends;
+mod go;
 pub(crate) mod x86_64;
 
 use std::collections::BTreeMap;
@@ -18,6 +19,7 @@ use crate::files::Extent;
 use crate::module::Loaded;
 use crate::names::debug_file::Places;
 use ends::Links;
+pub use go::{GoProgram, Places as GoPlaces};
 use xprof_names::bare_name;
 
 const GO_SECTIONS: [&str; 3] = [".go.buildinfo", ".note.go.buildid", ".gopclntab"];
@@ -37,6 +39,8 @@ pub struct Function {
     pub returns: Vec<u64>,
     /// Jumps that leave the file, where it takes a return probe to see the end.
     pub departures: Vec<u64>,
+    /// In a Go program, its address. Its calls belong to goroutines there, not to threads.
+    pub go_address: Option<u64>,
 }
 
 fn has_any_section<'a>(file: &Elf<'a, &'a ReadCache<&'a File>>, names: &[&str]) -> bool {
@@ -50,15 +54,16 @@ pub fn reads_return_addresses(binary: &Binary) -> bool {
     })
 }
 
-struct Program {
-    loaded: Loaded,
-    links: Links,
+struct Program<'a> {
+    file: &'a File,
+    /// None for a Go program.
+    native: Option<(Loaded, Links)>,
     /// Each function's bare name, symbol and addresses.
     symbols: Vec<(String, String, Range<u64>)>,
 }
 
-impl Program {
-    fn read(binary: &Binary, places: &Places) -> Result<Self, Failure> {
+impl<'a> Program<'a> {
+    fn read(binary: &'a Binary, places: &Places) -> Result<Self, Failure> {
         let name = &binary.name;
         let unreadable = || {
             Failure::new(
@@ -69,12 +74,11 @@ impl Program {
         let cache = ReadCache::new(&binary.file);
         let file = Elf::parse(&cache).map_err(|_| unreadable())?;
         if has_any_section(&file, &GO_SECTIONS) {
-            return Err(Failure::new(
-                format!(
-                    "{name} is a Go program, whose stacks move: probing its returns can crash it"
-                ),
-                "leave --function out, and use Go's own mutex and block profiles",
-            ));
+            let go = GoProgram::read(&binary.file).ok_or_else(|| {
+                Failure::new(format!("{name} is a Go program whose tables xprof cannot read"), "build it with Go 1.18 or later")
+            })?;
+            let named = |(name, range)| (String::from_utf8_lossy(name).into_owned(), String::new(), range);
+            return Ok(Self { file: &binary.file, native: None, symbols: go.program.functions().map(named).collect() });
         }
         let links = Links::read(&file);
         let loaded = Loaded::read(&binary.file, Extent::All).map_err(|why| match why {
@@ -93,7 +97,7 @@ impl Program {
         let symbols = tables.into_iter().flatten().flat_map(|table| table.functions()).map(named);
         // The cold part of a function is jumped to, never called.
         let symbols = symbols.filter(|(_, symbol, _)| !symbol.contains(".cold")).collect();
-        Ok(Self { loaded, links, symbols })
+        Ok(Self { file: &binary.file, native: Some((loaded, links)), symbols })
     }
 
     /// Adds to `notices` what cannot be timed.
@@ -104,22 +108,33 @@ impl Program {
         range: Range<u64>,
         notices: &mut Vec<String>,
     ) -> Option<Function> {
-        let range =
-            if range.is_empty() { ends::extent(&self.loaded, range.start) } else { Some(range) };
-        let found = range
-            .and_then(|range| Some((range.start, ends::find(&self.loaded, &self.links, range)?)));
+        let undecoded = || format!("{name} is not timed: its code could not be decoded safely.");
+        let instant = || format!("{name} is not timed: it returns at once.");
+        let Some((loaded, links)) = &self.native else {
+            match GoProgram::places(self.file, &range) {
+                None => notices.push(undecoded()),
+                Some(places) if places.returns.contains(&places.entry) => notices.push(instant()),
+                Some(GoPlaces { entry, returns }) => {
+                    let (name, go_address, [jumps_to, departures]) = (name.into(), Some(range.start), Default::default());
+                    return Some(Function { name, program, entry, jumps_to, returns, departures, go_address });
+                }
+            }
+            return None;
+        };
+        let range = if range.is_empty() { ends::extent(loaded, range.start) } else { Some(range) };
+        let found = range.and_then(|range| Some((range.start, ends::find(loaded, links, range)?)));
         let Some((start, ends)) = found else {
-            notices.push(format!("{name} is not timed: its code could not be decoded safely."));
+            notices.push(undecoded());
             return None;
         };
         if ends.returns.contains(&start) {
-            notices.push(format!("{name} is not timed: it returns at once."));
+            notices.push(instant());
             return None;
         }
         if ends.escapes {
             notices.push(format!("Calls of {name} may be missing: it can end in a jump that cannot be probed harmlessly."));
         }
-        let offset = |&address: &u64| self.loaded.image.offset_of(address);
+        let offset = |&address: &u64| loaded.image.offset_of(address);
         Some(Function {
             name: name.into(),
             program,
@@ -132,6 +147,7 @@ impl Program {
                 .collect(),
             returns: ends.returns.iter().filter_map(offset).collect(),
             departures: ends.departures.iter().filter_map(offset).collect(),
+            go_address: None,
         })
     }
 }

@@ -97,6 +97,9 @@ impl BatchNamer {
                     let map = modules.perf_maps[&process].read();
                     group.iter().for_each(|at| keep(profile, vec![map.frame(position(at))], at));
                 }
+                at @ Location::Named(number) => {
+                    keep(profile, vec![Frame::clone(&modules.named_frames[&number])], &at)
+                }
                 Location::Unmapped | Location::Unknown => {
                     let unknown = || vec![Frame::new("[unknown]", FrameKind::Unnamed)];
                     group.iter().for_each(|at| keep(profile, unknown(), at));
@@ -110,7 +113,7 @@ impl BatchNamer {
 fn owner(location: &Location) -> Option<(bool, u32)> {
     match *location {
         Location::File { module, .. } => Some((true, module)),
-        Location::Jit { process, .. } => Some((false, process)),
+        Location::Jit { process: number, .. } | Location::Named(number) => Some((false, number)),
         Location::Unmapped | Location::Unknown => None,
     }
 }
@@ -120,6 +123,6 @@ fn position(location: &Location) -> (u64, u64) {
     match *location {
         Location::File { offset, .. } => (0, offset),
         Location::Jit { address, offset, .. } => (address, offset),
-        Location::Unmapped | Location::Unknown => (0, 0),
+        Location::Named(_) | Location::Unmapped | Location::Unknown => (0, 0),
     }
 }

@@ -51,6 +51,7 @@ impl Namer {
                 let (_, map) = self.perf_maps.entry(process).or_insert_with(read);
                 vec![map.frame((address, offset))]
             }
+            Location::Named(number) => vec![Frame::clone(&self.code.modules.named_frames[&number])],
             Location::Unmapped | Location::Unknown => {
                 vec![Frame::new("[unknown]", FrameKind::Unnamed)]
             }

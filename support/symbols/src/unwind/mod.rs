@@ -11,6 +11,7 @@ mod cfi;
 mod derived;
 mod expression;
 mod go;
+pub mod hotspot;
 mod memory;
 mod rule;
 mod table;

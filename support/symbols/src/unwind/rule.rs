@@ -96,7 +96,7 @@ pub struct Row {
 }
 
 impl Row {
-    pub(crate) fn single(rule: Rule) -> Self {
+    pub fn single(rule: Rule) -> Self {
         Self { rule, before: 0, after: 1 }
     }
 

@@ -33,7 +33,7 @@ pub struct Function {
 }
 
 fn gaps(image: &Image, mut described: Vec<Range<u64>>) -> Vec<Range<u64>> {
-    described.extend(image.runtime.iter().map(|it| it.own_code()));
+    described.extend(image.runtime.iter().map(|it| it.own_code()).filter(|it| !it.is_empty()));
     described.extend(image.stubs.iter().map(|it| it.1.clone()));
     described.sort_unstable_by_key(|range| range.start);
     let mut gaps = Vec::new();

@@ -38,6 +38,7 @@ pub enum End {
 pub struct Visit<'a> {
     pub pc: u64,
     pub location: Location,
+    pub registers: &'a Registers,
     pub row: &'a Row,
     /// Something has not been read yet, so this frame or its rule may be wrong.
     pub is_tentative: bool,
@@ -67,6 +68,8 @@ pub struct Walker<'a> {
     pub thread: Thread,
     /// For generated code. A read that times out makes the rest of the walk tentative.
     pub process: &'a ReadProcess<'a>,
+    /// The rule that a runtime has for its generated code at the cursor, if it is that runtime's.
+    pub runtime: &'a dyn Fn(&Cursor) -> Option<Row>,
 }
 
 impl Walker<'_> {
@@ -83,7 +86,7 @@ impl Walker<'_> {
         for _ in 0..limit {
             self.thread.return_probes.restore(&mut cursor);
             let location = self.code.locate(self.moment, cursor.pc);
-            let generated = self.generated_row(location);
+            let generated = self.generated_row(&cursor, location);
             is_tentative |= self.code.is_awaiting()
                 || generated.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::TimedOut);
             let row = generated.ok().flatten().map_or_else(|| self.code.row(location), Rc::new);
@@ -99,7 +102,7 @@ impl Walker<'_> {
                 (Rule::Switch((Switch::LeavesGoroutine, _), _), Err(End::Whole))
             );
             let row = if has_left { Rc::new(Row::single(Rule::Outermost)) } else { row };
-            visit(Visit { pc: cursor.pc, location, row: &row, is_tentative });
+            visit(Visit { pc: cursor.pc, location, registers: &cursor.registers, row: &row, is_tentative });
             match stepped {
                 Ok(caller) => cursor = caller,
                 Err(end) => return end,
@@ -138,10 +141,13 @@ impl Walker<'_> {
         take(step, &cursor, memory)
     }
 
-    /// The rule of generated code that sets up no frame pointer.
-    fn generated_row(&self, location: Location) -> io::Result<Option<Row>> {
+    /// The rule of generated code, unless it is the frame pointer's.
+    fn generated_row(&self, cursor: &Cursor, location: Location) -> io::Result<Option<Row>> {
         const AROUND: u64 = 16;
         let Location::Jit { address, offset, .. } = location else { return Ok(None) };
+        if let Some(row) = (self.runtime)(cursor) {
+            return Ok(Some(row));
+        }
         let before = offset.min(AROUND);
         let code = (self.process)(address.wrapping_sub(before), 2 * AROUND as usize)?;
         Ok(arch::generated_step(&code, before as usize).map(|step| Row::single(Rule::Step(step))))

@@ -9,7 +9,7 @@ const CONTENDED: u32 = 2;
 /// From this value on, the word of one of glibc's rwlocks is its count of readers.
 const MANY: u32 = 4;
 /// A variable up to this size is taken for one lock, with what it guards.
-const ONE_LOCK_BYTES: u64 = 64;
+pub(super) const ONE_LOCK_BYTES: u64 = 64;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Form {
@@ -43,6 +43,18 @@ impl Variable {
 
 /// An address in a process.
 pub type Word = (u64, Option<Variable>);
+
+/// A space, and the name of the lock that has `word` so far `inside` it. A variable of up to `one_lock_bytes` gives
+/// its name alone.
+pub(super) fn lock_name((address, variable): &Word, inside: u64, one_lock_bytes: u64) -> String {
+    let Some(Variable { name, offset, bytes }) = variable else {
+        return format!(" {:#x}", address.saturating_sub(inside));
+    };
+    match offset.saturating_sub(inside) {
+        offset if offset == 0 || *bytes <= one_lock_bytes => format!(" {name}"),
+        offset => format!(" {name}+{offset:#x}"),
+    }
+}
 
 impl Futex {
     pub const CONTENDED: Self = Self { form: Form::Wait, value: CONTENDED };
@@ -99,7 +111,6 @@ impl Futex {
         self.name(verdict, word, parked_for, 0)
     }
 
-    /// A variable of up to `one_lock_bytes` gives its name alone.
     fn name(
         self,
         verdict: &Verdict,
@@ -107,16 +118,7 @@ impl Futex {
         parked_for: Option<Word>,
         one_lock_bytes: u64,
     ) -> String {
-        let name = |(address, variable): Word| {
-            let inside = self.word_offset(verdict, address);
-            let Some(Variable { name, offset, bytes }) = variable else {
-                return format!(" {:#x}", address.saturating_sub(inside));
-            };
-            match offset.saturating_sub(inside) {
-                offset if offset == 0 || bytes <= one_lock_bytes => format!(" {name}"),
-                offset => format!(" {name}+{offset:#x}"),
-            }
-        };
+        let name = |word: Word| lock_name(&word, self.word_offset(verdict, word.0), one_lock_bytes);
         // Each thread has a word of its own to be joined or parked on.
         let (kind, place) =
             (self.kind(verdict), if verdict.by_parking_lot { parked_for } else { word });

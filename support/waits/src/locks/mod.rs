@@ -3,6 +3,7 @@
 pub mod futex;
 pub mod kernel;
 pub mod owners;
+pub mod runtimes;
 mod vocabulary;
 mod words;
 

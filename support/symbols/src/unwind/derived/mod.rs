@@ -3,6 +3,7 @@
 
 #[cfg(any(test, target_arch = "aarch64"))]
 mod aarch64;
+pub mod edges;
 mod frame;
 mod graph;
 mod instruction;

@@ -437,7 +437,8 @@ struct turn {
 struct history {
 	u64 count;
 	u64 grain;   /* turns are merged up to this length */
-	u64 present; /* who has the CPU */
+	u64 present; /* who has the CPU, or has last released a Go semaphore */
+	u64 holder;  /* of the GIL, as a waiter has seen it since the latest turn: a pthread_t, or zero */
 	struct turn turns[HISTORY_TURNS];
 };
 
@@ -919,7 +920,8 @@ struct cause_record {
 	u64 task; /* from a sweep: key into `threads`, for user space to read the thread's memory */
 	u64 thread_pointer; /* these two lead to the thread's state in its runtime */
 	u64 sp;
-	u64 site; /* tells two waits for the GIL apart */
+	u64 site;   /* tells two waits for the GIL apart */
+	u64 holder; /* of the GIL: a pthread_t, or zero */
 	/* The id is a hash of the rest. */
 	u64 scope;  /* the process, where `object` or `wait_event` means something only there */
 	u64 server; /* key into `servers` */

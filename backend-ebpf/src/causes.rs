@@ -107,7 +107,11 @@ pub fn moment_of(record: &cause_record) -> Moment {
 }
 
 /// What the probes have left for user space to read: the name of a Java class, or all of a wait that a sweep has found.
-fn runtime_lock(record: &cause_record, instance: Instance, process: &ProcessMemory) -> Option<xprof_runtimes::Lock> {
+fn runtime_lock(
+    record: &cause_record,
+    instance: Instance,
+    process: &ProcessMemory,
+) -> Option<xprof_runtimes::Lock> {
     let cause_record { thread_pointer, sp, object, task, lock, .. } = *record;
     let read = move |memory: &Memory<'_>| match (&instance, lock.into()) {
         (Instance::HotSpot(vm), abi::LOCK_MONITOR) => Some(vm.monitor(object, memory)),
@@ -142,7 +146,9 @@ impl Cause {
                 (parked_for, of_runtime) = (lock, None);
             }
             let is_same = |now: thread| now.key.cause == record.id && now.is_still_waiting();
-            if record.task != abi::TASK_PORTRAYED.into() && !threads.get(&record.task).is_some_and(is_same) {
+            if record.task != abi::TASK_PORTRAYED.into()
+                && !threads.get(&record.task).is_some_and(is_same)
+            {
                 (event, query, parked_for) = (None, None, 0);
                 // The futex's address alone has told the GIL.
                 of_runtime.take_if(|it| *it != xprof_runtimes::Lock::Gil);

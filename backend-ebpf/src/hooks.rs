@@ -66,8 +66,16 @@ pub fn tracepoints(request: &Request, watch: u32) -> Vec<(&'static str, &'static
 }
 
 /// The returns come first, so that no call is seen to begin and not to end.
-pub fn place_in_go(probes: &mut Probes, file: &File, (entry, returns): (u64, &[u64]), cookie: u64, name: &str) -> Result<(), Failure> {
-    returns.iter().try_for_each(|&offset| probes.place("xprof_go_return", file, offset, cookie, name))?;
+pub fn place_in_go(
+    probes: &mut Probes,
+    file: &File,
+    (entry, returns): (u64, &[u64]),
+    cookie: u64,
+    name: &str,
+) -> Result<(), Failure> {
+    returns
+        .iter()
+        .try_for_each(|&offset| probes.place("xprof_go_return", file, offset, cookie, name))?;
     probes.place("xprof_go_call", file, entry, cookie, name)
 }
 

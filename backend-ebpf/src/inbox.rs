@@ -263,7 +263,9 @@ impl Meaning {
         entries: &Entries,
     ) -> Self {
         match record {
-            Record::UserStack(stack, frames) => Self::Stack(unwinder.on_stack(stack, frames, memory)),
+            Record::UserStack(stack, frames) => {
+                Self::Stack(unwinder.on_stack(stack, frames, memory))
+            }
             Record::Copy(copy, stack, frames, parts) => {
                 Self::Stack(unwinder.on_copy((copy, stack), frames, parts, memory, entries))
             }

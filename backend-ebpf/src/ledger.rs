@@ -240,7 +240,8 @@ impl Ledger {
                 key { thread: thread.key.thread, state: abi::STATE_CPU_TIME, ..key::zeroed() };
             self.add_count(glossary.peek(&key), (Nanos(thread.cpu_ns) + last).0);
         }
-        let [of_lock, of_span, of_cpu, of_part] = thread.histories().map(|key| culprits.histories.get(&key));
+        let [of_lock, of_span, of_cpu, of_part] =
+            thread.histories().map(|key| culprits.histories.get(&key));
         let mut close = |key: key, from: Nanos, to: Nanos, history: Option<&abi::history>| {
             let account = glossary.peek(&key);
             let wanted = match abi::label(account.state) {

@@ -48,7 +48,8 @@ impl Pages {
         if pages.len() >= MOST_PAGES {
             pages.clear();
         }
-        let page = pages.entry(address - start as u64).or_insert_with_key(|&page| fetch(page, PAGE_BYTES));
+        let page =
+            pages.entry(address - start as u64).or_insert_with_key(|&page| fetch(page, PAGE_BYTES));
         page.as_ref()?.get(start..start + length).map(Vec::from)
     }
 }
@@ -56,7 +57,9 @@ impl Pages {
 /// For a loader, which may wait. It reads through the thread, or through the process once that has ended.
 pub fn reading<T>(Moment { pid, tid, .. }: Moment, work: impl FnOnce(&Memory<'_>) -> T) -> T {
     let fetch = |address, length| {
-        [tid, Tid(pid.0)].into_iter().find_map(|it| process::read_memory(it, address, length).ok().filter(|it| !it.is_empty()))
+        [tid, Tid(pid.0)].into_iter().find_map(|it| {
+            process::read_memory(it, address, length).ok().filter(|it| !it.is_empty())
+        })
     };
     let pages = Pages::default();
     work(&|address, length| pages.read(address, length, &fetch))
@@ -98,8 +101,12 @@ impl ProcessMemory {
 
     /// Up to `length` bytes. It fails with `TimedOut` if they have not been read yet.
     pub fn read(&self, address: u64, length: usize) -> io::Result<Vec<u8>> {
-        let read = move |tid, _: &Memory<'_>| process::read_memory(tid, address, length).map_err(|error| error.kind());
-        Ok(self.answer_by([address, length as u64], length, read).unwrap_or(Err(io::ErrorKind::TimedOut))?)
+        let read = move |tid, _: &Memory<'_>| {
+            process::read_memory(tid, address, length).map_err(|error| error.kind())
+        };
+        Ok(self
+            .answer_by([address, length as u64], length, read)
+            .unwrap_or(Err(io::ErrorKind::TimedOut))?)
     }
 
     pub fn is_lacking(&self) -> bool {
@@ -115,7 +122,10 @@ impl ProcessMemory {
         self.load.as_ref().map(|load| load.id).or_else(|| loaders.stuck(lane)).or_else(|| {
             self.bytes += questions.values().map(|it| it.0).sum::<usize>();
             let answer_all = move |memory: &Memory<'_>| {
-                questions.into_iter().map(|(question, (_, work))| (question, work(moment.tid, memory))).collect()
+                questions
+                    .into_iter()
+                    .map(|(question, (_, work))| (question, work(moment.tid, memory)))
+                    .collect()
             };
             Some(self.load.insert(loaders.start(lane, move || reading(moment, answer_all))).id)
         })

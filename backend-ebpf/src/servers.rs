@@ -53,7 +53,8 @@ pub struct Servers {
 
 /// None if the process has gone, or runs another program. It may block.
 pub fn open_program(record: &program_record) -> Option<Binary> {
-    let is_same = |it: &Binary| it.file.metadata().is_ok_and(|it| it.ino() as u32 == record.inode_number);
+    let is_same =
+        |it: &Binary| it.file.metadata().is_ok_and(|it| it.ino() as u32 == record.inode_number);
     binary::open_running(record.tid as u32).filter(is_same)
 }
 

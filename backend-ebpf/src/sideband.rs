@@ -84,7 +84,9 @@ impl Sideband {
         self.pending.sort_by_key(|(time, _)| *time);
         let due = self.pending.partition_point(|(time, _)| *time <= now);
         for (time, change) in self.pending.drain(..due) {
-            if let (Some(ends), Change::Exec(pid) | Change::MainThreadExit(pid)) = (&mut self.ends, &change) {
+            if let (Some(ends), Change::Exec(pid) | Change::MainThreadExit(pid)) =
+                (&mut self.ends, &change)
+            {
                 ends.push((*pid, time));
             }
             match change {

@@ -112,7 +112,9 @@ impl<K: Pod, V: Pod> Table<K, V> {
 
     pub fn remove(&self, key: &K) -> Option<V> {
         let mut value = V::zeroed();
-        self.call_on(bpf_cmd::BPF_MAP_LOOKUP_AND_DELETE_ELEM, 0, key, &mut value).ok().map(|()| value)
+        self.call_on(bpf_cmd::BPF_MAP_LOOKUP_AND_DELETE_ELEM, 0, key, &mut value)
+            .ok()
+            .map(|()| value)
     }
 
     pub fn insert(&self, key: &K, mut value: V) -> io::Result<()> {

@@ -72,7 +72,13 @@ fn read_maps(moment: Moment) -> io::Result<Vec<u8>> {
 }
 
 impl Unwinder {
-    pub fn new(control: Control, drained: Drained, teacher: Teacher, runtimes: Runtimes, loaders: Loaders) -> Self {
+    pub fn new(
+        control: Control,
+        drained: Drained,
+        teacher: Teacher,
+        runtimes: Runtimes,
+        loaders: Loaders,
+    ) -> Self {
         let (sideband, snapshots, out_of_files_until, awaited) = Default::default();
         let code = Code::new(loaders.clone());
         Self {
@@ -177,8 +183,14 @@ impl Unwinder {
         self.runtimes.instance_of(stack.instance, stack.program).or_else(|| {
             let has_generated = frames.iter().any(|it| matches!(it.location, Location::Jit { .. }));
             let on_stack = frames.iter().find_map(|it| self.code.runtime_at(it.pc, it.location));
-            let mapped = on_stack.or_else(|| has_generated.then(|| self.code.runtime_of(moment_of(stack)))?)?;
-            self.runtimes.recognise((stack.program, moment_of(stack)), mapped, &self.control, &self.loaders)
+            let mapped = on_stack
+                .or_else(|| has_generated.then(|| self.code.runtime_of(moment_of(stack)))?)?;
+            self.runtimes.recognise(
+                (stack.program, moment_of(stack)),
+                mapped,
+                &self.control,
+                &self.loaders,
+            )
         })
     }
 
@@ -188,7 +200,12 @@ impl Unwinder {
         if stack.code_version != 0 {
             self.code.mappings.confirm(moment.pid, moment.time, stack.code_version);
         }
-        let frame = |&[pc, words @ ..]: &[u64; 3]| RawFrame { pc, location: self.code.locate(moment, pc), words, is_from_copy: false };
+        let frame = |&[pc, words @ ..]: &[u64; 3]| RawFrame {
+            pc,
+            location: self.code.locate(moment, pc),
+            words,
+            is_from_copy: false,
+        };
         sent.iter().map(frame).collect()
     }
 
@@ -200,18 +217,27 @@ impl Unwinder {
         waiting: &dyn Fn() -> Option<u64>,
         process: &ProcessMemory,
     ) -> Walked {
-        let why = frames.iter().any(|it| it.location == Location::Unknown).then(|| self.await_mappings(Pid(stack.pid)));
-        let end = why.filter(|_| end == End::Truncated(LossKind::UnreadableProcess)).map_or(end, End::Truncated);
+        let why = frames
+            .iter()
+            .any(|it| it.location == Location::Unknown)
+            .then(|| self.await_mappings(Pid(stack.pid)));
+        let end = why
+            .filter(|_| end == End::Truncated(LossKind::UnreadableProcess))
+            .map_or(end, End::Truncated);
         // A walk that went astray ends in a word that is no code address.
         if frames.len() > 1 {
             frames.pop_if(|last| last.location == Location::Unmapped);
         }
         match self.instance(stack, &frames) {
             None => (frames.iter().map(|it| it.location).collect(), end),
-            Some(Instance::HotSpot(vm)) => (hotspot::named(&vm, &frames, process, &mut self.code), end),
+            Some(Instance::HotSpot(vm)) => {
+                (hotspot::named(&vm, &frames, process, &mut self.code), end)
+            }
             Some(Instance::Python(interpreter)) => {
                 let calls = match u32::from(stack.python_end) {
-                    abi::END_MISS => waiting().map(|it| python::present_calls(&interpreter, it, process)).unwrap_or_default(),
+                    abi::END_MISS => waiting()
+                        .map(|it| python::present_calls(&interpreter, it, process))
+                        .unwrap_or_default(),
                     end => self.runtimes.sent_calls(&interpreter, (&sent.python, end), process),
                 };
                 python::merged(&interpreter, (&frames, end), calls, &mut self.code)
@@ -219,17 +245,24 @@ impl Unwinder {
         }
     }
 
-    pub fn on_stack(&mut self, stack: &user_stack_record, sent: &Frames, process: &ProcessMemory) -> Walked {
+    pub fn on_stack(
+        &mut self,
+        stack: &user_stack_record,
+        sent: &Frames,
+        process: &ProcessMemory,
+    ) -> Walked {
         let frames = self.locate_all(stack, &sent.native);
         let end = match u32::from(stack.end) {
             abi::END_WHOLE => End::Whole,
             abi::END_TOO_DEEP => End::Truncated(LossKind::TooDeep),
             abi::END_COPY_SKIPPED => End::Truncated(LossKind::CopySkipped),
             abi::END_FOREIGN => End::Truncated(LossKind::ForeignProgram),
-            _ => End::Truncated(match frames.last().map(|last| self.code.row(last.location).rule.clone()) {
-                Some(Rule::Broken(why)) => why,
-                _ => LossKind::NoUnwindRule,
-            }),
+            _ => End::Truncated(
+                match frames.last().map(|last| self.code.row(last.location).rule.clone()) {
+                    Some(Rule::Broken(why)) => why,
+                    _ => LossKind::NoUnwindRule,
+                },
+            ),
         };
         self.complete((stack, sent), (frames, end), &|| None, process)
     }
@@ -247,7 +280,11 @@ impl Unwinder {
             0 => Arrival::ByRule,
             _ => Arrival::ByFramePointer,
         };
-        let cursor = Cursor { pc, registers: Registers::new(&copy.registers, copy.known_registers), arrival };
+        let cursor = Cursor {
+            pc,
+            registers: Registers::new(&copy.registers, copy.known_registers),
+            arrival,
+        };
         let vm = match self.runtimes.instance_of(stack.instance, stack.program) {
             Some(Instance::HotSpot(vm)) => Some(vm),
             _ => None,
@@ -265,18 +302,25 @@ impl Unwinder {
             },
         };
         let mut visited = Vec::new();
-        let end = walker.walk(cursor, memory, (abi::MAX_USER_FRAMES as usize).saturating_sub(walked), |visit| {
-            let (stamp, is_leaf) = (last_stamp.take(), walked + visited.len() == 0);
-            if is_lasting(&visit) {
-                let space = copy.space.wrapping_add(stamp.wrapping_mul(abi::MIX_FACTOR));
-                self.teacher.teach(space, visit.pc, visit.row, copy.task == 0 && is_leaf);
-            }
-            let registers = [arch::SP, arch::FP].map(|it| visit.registers.get(it).unwrap_or(0));
-            visited.push((visit.pc, visit.location, registers, stamp, is_leaf));
-        });
+        let end = walker.walk(
+            cursor,
+            memory,
+            (abi::MAX_USER_FRAMES as usize).saturating_sub(walked),
+            |visit| {
+                let (stamp, is_leaf) = (last_stamp.take(), walked + visited.len() == 0);
+                if is_lasting(&visit) {
+                    let space = copy.space.wrapping_add(stamp.wrapping_mul(abi::MIX_FACTOR));
+                    self.teacher.teach(space, visit.pc, visit.row, copy.task == 0 && is_leaf);
+                }
+                let registers = [arch::SP, arch::FP].map(|it| visit.registers.get(it).unwrap_or(0));
+                visited.push((visit.pc, visit.location, registers, stamp, is_leaf));
+            },
+        );
         let frame = |(pc, location, registers, stamp, is_leaf): (_, _, [u64; 2], _, _)| {
             let words = match &vm {
-                Some(vm) if vm.layout.interpreter.contains(&pc) => hotspot::interpreted_words(vm, registers, is_leaf, memory),
+                Some(vm) if vm.layout.interpreter.contains(&pc) => {
+                    hotspot::interpreted_words(vm, registers, is_leaf, memory)
+                }
                 Some(_) => [stamp, 0],
                 None => [registers[0], 0],
             };
@@ -325,7 +369,12 @@ impl Unwinder {
         if !was_known && matches!(self.instance(stack, &frames), Some(Instance::HotSpot(_))) {
             return self.on_copy(records, sent, parts, process, threads);
         }
-        self.complete((stack, sent), (frames, end), &|| is_unchanged().then_some(copy.thread_pointer), process)
+        self.complete(
+            (stack, sent),
+            (frames, end),
+            &|| is_unchanged().then_some(copy.thread_pointer),
+            process,
+        )
     }
 }
 

@@ -24,7 +24,8 @@ pub fn request(traced: &Traced) -> Result<Request, Error> {
         target.programs = target::programs(&options.target)?;
     }
     if plan.locks().has_user() || !plan.functions().is_empty() {
-        target.launched = options.target.command.first().map(|it| binary::of_command(it)).unwrap_or_default();
+        target.launched =
+            options.target.command.first().map(|it| binary::of_command(it)).unwrap_or_default();
     }
     Ok(Request {
         duration: options.duration,

@@ -261,7 +261,11 @@ INLINE u64 *frame_at(struct scratch *s, u64 depth)
 	u64 at = s->user.python_count * PYTHON_FRAME_WORDS + depth * s->user.frame_words;
 
 	PIN(at);
-	return at < STACK_WORDS ? &s->user_words[at] : NULL;
+	if (at >= STACK_WORDS)
+		return NULL;
+	/* Or clang adds it to the pointer before the check. */
+	PIN(at);
+	return &s->user_words[at];
 }
 
 INLINE void drop_trail(struct scratch *s)

@@ -111,12 +111,37 @@ GLOBAL long note_release(struct thread *thread, u64 who, u64 now)
 
 	if (!history)
 		return 0;
+	/* The GIL's waiters wake each other too. */
+	if (history->holder ? !is_pthread(arch_thread_block(current_task()), history->holder) : thread->deadline == DEADLINE_PASSED)
+		return 0;
+	history->holder = 0;
 	history->grain = (now - (in_span ? thread->span.since : thread->since)) >> GRAIN_SHIFT;
 	if (releaser && releaser->blockage.who) {
 		end_turn(history, releaser->blockage.from, who);
 		end_turn(history, releaser->blockage.until, releaser->blockage.who);
 	}
 	return end_turn(history, now, who);
+}
+
+/* The running thread has begun to wait for the GIL, with `user_stack`. A holder that is asked to drop the GIL often
+ * finds the asker still awake, and so wakes nobody. Its turn ends here instead, as it waits to have the GIL back. */
+GLOBAL long queue_for_gil(struct scratch *s, u64 history_key, u64 user_stack, u64 now)
+{
+	struct task_struct *task = current_task();
+	struct history *history = history_at(history_key);
+
+	if (!s || !history)
+		return 0;
+	if (is_pthread(arch_thread_block(task), history->holder) && !is_pthread(arch_thread_block(task), s->cause.holder)) {
+		bool can_share = !is_ticket(user_stack) && user_stack != STACK_SKIPPED;
+
+		s->waker = (struct waker_record){ .kind = RECORD_WAKER, .user_stack = can_share ? user_stack : STACK_NONE };
+		identify_waker(s, as_number(task));
+		end_turn(history, now, announce_waker(&s->waker));
+		history->holder = 0;
+	}
+	history->holder = s->cause.holder ?: history->holder;
+	return 0;
 }
 
 INLINE void note_waker(u64 *args, struct thread *thread)
@@ -148,7 +173,7 @@ INLINE void note_waker(u64 *args, struct thread *thread)
 	if (note && note->seen_at > thread->since)
 		s->waker.doing = note->doing;
 	thread->pending_waker = announce_waker(&s->waker);
-	if (is_release && thread->key.state != STATE_ON_CPU && thread->deadline != DEADLINE_PASSED)
+	if (is_release && thread->key.state != STATE_ON_CPU)
 		note_release(thread, thread->pending_waker, now);
 }
 

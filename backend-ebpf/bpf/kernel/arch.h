@@ -66,6 +66,12 @@ INLINE struct entry arch_entry(struct task_struct *task)
 	return entry_from(task_user_registers(task));
 }
 
+/* A pthread_t is the thread pointer, or lies just below it. */
+INLINE bool is_pthread(u64 thread_pointer, u64 pthread)
+{
+	return pthread && thread_pointer - pthread < PAGE_BYTES;
+}
+
 INLINE void export_leaf_registers(struct scratch *s)
 {
 	read_kernel(s->raw_registers, PT_WORDS * 8, (void *)s->walk.registers);

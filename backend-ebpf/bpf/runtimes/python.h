@@ -84,7 +84,10 @@ INLINE u64 identify_code(struct scratch *s)
 INLINE struct python_frame *python_frame_at(struct scratch *s, u64 index)
 {
 	PIN(index);
-	return index < MAX_PYTHON_FRAMES ? (struct python_frame *)s->user_words + index : NULL;
+	if (index >= MAX_PYTHON_FRAMES)
+		return NULL;
+	PIN(index);
+	return (struct python_frame *)s->user_words + index;
 }
 
 INLINE long end_python_walk(struct scratch *s, enum walk_end end)

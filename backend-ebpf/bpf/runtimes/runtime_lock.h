@@ -5,7 +5,7 @@
 #include "runtimes/thread_state.h"
 
 /* Offsets in the GIL's struct. Its waiters sleep on a condition variable, after which lie its other futexes. */
-enum { GIL_CONDITION = 32, GIL_OTHERS = 80, GIL_BYTES = 224 };
+enum { GIL_LAST_HOLDER = 8, GIL_IS_LOCKED = 16, GIL_CONDITION = 32, GIL_OTHERS = 80, GIL_BYTES = 224 };
 /* From 3.13 on a thread parks on a semaphore on its own stack, with the lock's address before it. */
 #define PARKED_ON_STACK_BYTES 4096
 #define OBJECT_CLASS 8
@@ -43,6 +43,8 @@ INLINE u64 read_python_lock(struct scratch *s, struct thread *thread, u64 state,
 
 	thread->deadline = futex < gil + GIL_OTHERS ? futex_deadline(s, timeout) : DEADLINE_PASSED;
 	s->cause.site = mix(frame, (u32)user_word(frame + layout->frame_instruction));
+	if (watches(WATCH_WAKERS) && user_number(gil + GIL_IS_LOCKED, sizeof(u32)))
+		s->cause.holder = user_word(user_word(gil + GIL_LAST_HOLDER) + layout->thread_id);
 	note_runtime_lock(s, LOCK_GIL, gil);
 	return gil;
 }

@@ -24,13 +24,13 @@ INLINE u64 innermost_python_frame(struct python_layout *layout, u64 state)
 	return user_word((is_in_cframe ? user_word(state + layout->thread_cframe) : state) + layout->thread_frame);
 }
 
-/* Python keeps a pthread_t, which is the thread pointer or lies just below it. HotSpot keeps the stack's bounds. */
+/* Python keeps a pthread_t, and HotSpot the stack's bounds. */
 INLINE bool is_own_state(struct scratch *s, u64 state)
 {
 	struct hotspot_layout *java = &s->runtime.hotspot;
 
 	if (s->runtime.kind == RUNTIME_PYTHON)
-		return s->search.thread_pointer - user_word(state + s->runtime.python.thread_id) < PAGE_BYTES;
+		return is_pthread(s->search.thread_pointer, user_word(state + s->runtime.python.thread_id));
 	return user_word(state + java->stack_base) - s->search.sp < user_word(state + java->stack_size);
 }
 

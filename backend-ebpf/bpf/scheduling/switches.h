@@ -75,6 +75,8 @@ INLINE void switch_out(u64 *args, struct thread *thread, u64 now)
 
 	if (key)
 		take_stacks(s, args, thread, key, now);
+	if (watches(WATCH_WAKERS) && thread->deadline && s->cause.lock == LOCK_GIL)
+		queue_for_gil(s, thread->history, thread->key.user_stack, now);
 }
 
 INLINE void switch_in(struct scratch *s, struct task_struct *task, struct thread *thread, u64 now)

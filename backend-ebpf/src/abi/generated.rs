@@ -395,6 +395,7 @@ pub struct history {
     pub count: u64,
     pub grain: u64,
     pub present: u64,
+    pub holder: u64,
     pub turns: [turn; 32usize],
 }
 #[repr(C)]
@@ -829,6 +830,7 @@ pub struct cause_record {
     pub thread_pointer: u64,
     pub sp: u64,
     pub site: u64,
+    pub holder: u64,
     pub scope: u64,
     pub server: u64,
     pub code_start: u64,

@@ -63,7 +63,10 @@ fn take_stack(bytes: &mut &[u8]) -> Option<Stack> {
         sent.iter_mut().try_for_each(|word| take(bytes).map(|it| *word = it))?;
         Some(words)
     };
-    Some((stack, Frames { python, native: (0..stack.frame_count).map(frame).collect::<Option<_>>()? }))
+    Some((
+        stack,
+        Frames { python, native: (0..stack.frame_count).map(frame).collect::<Option<_>>()? },
+    ))
 }
 
 fn take_copy<'a>(bytes: &mut &'a [u8]) -> Option<(copy_record, Stack, Copied<'a>)> {
@@ -163,7 +166,12 @@ impl thread {
         let is_kernel_lock =
             u32::from(self.span.phase) != SPAN_NONE && u32::from(self.span.lock) != LOCK_FUNCTION;
         let user = if self.history == HISTORY_UNREAD.into() { 0 } else { self.history };
-        [user, if is_kernel_lock { self.span.address } else { 0 }, self.queue.cpu + 1, self.interrupted.history]
+        [
+            user,
+            if is_kernel_lock { self.span.address } else { 0 },
+            self.queue.cpu + 1,
+            self.interrupted.history,
+        ]
     }
 
     /// Whether its present wait is the one in which it was seen. One that polls for its lock runs in between.
@@ -174,7 +182,9 @@ impl thread {
     /// None if it runs, unless that is between two polls of its lock.
     pub fn waiting_since(&self) -> Option<u64> {
         match self.key.state {
-            STATE_ON_CPU => Some(self.interrupted.since).filter(|&since| since != 0 && self.deadline != 0),
+            STATE_ON_CPU => {
+                Some(self.interrupted.since).filter(|&since| since != 0 && self.deadline != 0)
+            }
             _ => Some(self.present_wait().1),
         }
     }

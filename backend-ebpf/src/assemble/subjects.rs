@@ -63,7 +63,11 @@ impl LockWait {
     }
 
     fn of_kind(kind: Kind, [name, object]: [String; 2], caller: Option<FrameId>) -> Self {
-        Self { object: Some(object).filter(|it| *it != name), kind: Some(kind), ..Self::new(name, caller) }
+        Self {
+            object: Some(object).filter(|it| *it != name),
+            kind: Some(kind),
+            ..Self::new(name, caller)
+        }
     }
 }
 
@@ -218,7 +222,9 @@ impl Judge<'_> {
             Lock::OfRuntime(lock) => {
                 let (name, kind) = match lock {
                     RuntimeLock::Gil => ("GIL".into(), Kind::Mutex),
-                    RuntimeLock::Monitor(class) => (format!("monitor {}", class.as_deref().unwrap_or("?")), Kind::Mutex),
+                    RuntimeLock::Monitor(class) => {
+                        (format!("monitor {}", class.as_deref().unwrap_or("?")), Kind::Mutex)
+                    }
                     RuntimeLock::Blocker { class, is_lock: true } => (class.clone(), Kind::Mutex),
                     RuntimeLock::Blocker { class, .. } => (class.clone(), Kind::Park),
                     RuntimeLock::Parked(_) => return Err(Omitted::NotAsked),
@@ -261,7 +267,9 @@ impl Judge<'_> {
                 }
                 match runtimes::of_futex(&calls, &verdict) {
                     Some(Meaning::Nap) => Err(Omitted::Nap),
-                    Some(Meaning::Wait(wait)) => Ok(of_runtime(wait, futex.parked_for.or(futex.word), runtimes_caller())),
+                    Some(Meaning::Wait(wait)) => {
+                        Ok(of_runtime(wait, futex.parked_for.or(futex.word), runtimes_caller()))
+                    }
                     None => {
                         let names = futexes::names(futex, &verdict, &self.frames.names);
                         Ok(LockWait::of_kind(futexes::call(futex).kind(&verdict), names, caller))

@@ -58,7 +58,12 @@ impl EbpfCapture {
         self.inspections.due =
             machine::now() + if is_eager { LOOK_AT_SERVERS_EVERY } else { LOOK_EVERY };
         let instances = self.inbox.unwinder.runtimes.instances();
-        self.inspections.inspector.order(Order { examines_all, servers, instances, wants_statements });
+        self.inspections.inspector.order(Order {
+            examines_all,
+            servers,
+            instances,
+            wants_statements,
+        });
     }
 
     fn receive_look(&mut self, timeout: Duration) -> Option<Look> {
@@ -119,11 +124,7 @@ impl EbpfCapture {
     /// How long the thread had been in its wait at `now`, within the window.
     fn waited(&self, look: &Look, tid: Tid, now: Nanos) -> Nanos {
         let (seen, first_seen) = &look.threads[&tid];
-        let entry = self
-            .tables
-            .threads
-            .get(&seen.task)
-            .filter(|it| it.is_as_seen(seen));
+        let entry = self.tables.threads.get(&seen.task).filter(|it| it.is_as_seen(seen));
         let since = entry.and_then(|entry| entry.waiting_since()).map_or(*first_seen, Nanos);
         now - since.max(self.window.start).max(self.inbox.interval.seam)
     }

@@ -149,7 +149,13 @@ impl EbpfCapture {
         let inspector = Inspector::start(Eyes::new(&mut probes, wanted)?).map_err(no_thread())?;
         let goroutines = goroutines::Goroutines::new(&request, &functions);
         let inbox = Inbox {
-            unwinder: Unwinder::new(control, drainer.drained.clone(), teacher, Runtimes::new(runtimes), loaders.clone()),
+            unwinder: Unwinder::new(
+                control,
+                drainer.drained.clone(),
+                teacher,
+                Runtimes::new(runtimes),
+                loaders.clone(),
+            ),
             drained: drainer.drained.clone(),
             loaders,
             news,

@@ -97,10 +97,9 @@ impl Watch {
         now: Nanos,
     ) -> Look {
         look.waits.retain(|tid, wait| {
-            let is_unchanged = last
-                .threads
-                .get(tid)
-                .is_some_and(|it| it.is_asleep != 0 && it.switches == examined[tid] || look.gil_waiters.contains(tid));
+            let is_unchanged = last.threads.get(tid).is_some_and(|it| {
+                it.is_asleep != 0 && it.switches == examined[tid] || look.gil_waiters.contains(tid)
+            });
             is_unchanged && wait.behind.iter().all(|other| last.threads.contains_key(other))
         });
         look.server_waits.retain(|tid, _| look.waits.contains_key(tid));

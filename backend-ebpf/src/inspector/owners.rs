@@ -57,7 +57,8 @@ fn history_key(code_start: u64, lock: u64) -> u64 {
 
 impl<'a> Search<'a> {
     pub fn new(order: &'a Order) -> Self {
-        let (sight, openers, processes, inodes, examined, look, pages, stuck, shared) = Default::default();
+        let (sight, openers, processes, inodes, examined, look, pages, stuck, shared) =
+            Default::default();
         Self { order, sight, openers, processes, inodes, examined, look, pages, stuck, shared }
     }
 
@@ -122,18 +123,26 @@ impl<'a> Search<'a> {
     /// What the thread's futex stands for in its runtime.
     fn in_runtime(&mut self, it: &sighting) -> Option<Awaited> {
         let instance = self.order.instances.get(&(it.instance as u32))?;
-        let waiter = Waiter { thread_pointer: it.thread_pointer, sp: it.sp, futex: it.arguments[0] };
+        let waiter =
+            Waiter { thread_pointer: it.thread_pointer, sp: it.sp, futex: it.arguments[0] };
         let pages = self.pages.remove(&it.pid).unwrap_or_default();
         let fetch = |address, length| self.read(it, address, length);
-        let awaited = instance.awaited(waiter, &|address, length| pages.read(address, length, &fetch));
+        let awaited =
+            instance.awaited(waiter, &|address, length| pages.read(address, length, &fetch));
         self.pages.insert(it.pid, pages);
         awaited
     }
 
     /// The waiters for the GIL and for monitors have timeouts only to look at their lock.
-    fn runtime_lock(&mut self, it: &sighting, Awaited { lock, holder }: Awaited) -> Option<Blocked> {
-        let mut threads = self.sight.by_process.get(&it.pid)?.iter().map(|tid| &self.sight.threads[tid]);
-        let holder = threads.find(|other| holder.is_some_and(|it| it.is(other.inner_tid, other.thread_pointer)))?;
+    fn runtime_lock(
+        &mut self,
+        it: &sighting,
+        Awaited { lock, holder }: Awaited,
+    ) -> Option<Blocked> {
+        let mut threads =
+            self.sight.by_process.get(&it.pid)?.iter().map(|tid| &self.sight.threads[tid]);
+        let holder = threads
+            .find(|other| holder.is_some_and(|it| it.is(other.inner_tid, other.thread_pointer)))?;
         // The lock may just have been handed to the waiter.
         (holder.tid != it.tid).then_some(())?;
         self.look.gil_waiters.extend((lock == Lock::Gil).then_some(Tid(it.tid)));
@@ -147,7 +156,9 @@ impl<'a> Search<'a> {
         if let Some(awaited) = self.in_runtime(it) {
             return Ok(self.runtime_lock(it, awaited));
         }
-        if it.is_asleep == 0 || value as u32 == 0 && Futex::of_call(operation, value).form != Form::Inheriting {
+        if it.is_asleep == 0
+            || value as u32 == 0 && Futex::of_call(operation, value).form != Form::Inheriting
+        {
             return Ok(None);
         }
         let behind =

@@ -32,13 +32,24 @@ pub fn row(vm: &Arc<Vm>, cursor: &Cursor, process: &ProcessMemory) -> Option<(Ro
 }
 
 /// The words of an interpreted frame with these registers. `step_interpreted` in the probes is the twin.
-pub fn interpreted_words(vm: &Vm, [sp, fp]: [u64; 2], is_leaf: bool, stack: &mut dyn unwind::Memory) -> [u64; 2] {
+pub fn interpreted_words(
+    vm: &Vm,
+    [sp, fp]: [u64; 2],
+    is_leaf: bool,
+    stack: &mut dyn unwind::Memory,
+) -> [u64; 2] {
     let mut slot = |below: u64| stack.word(fp.checked_sub(below).filter(|&it| it >= sp)?);
-    [slot(hotspot::METHOD_SLOT), slot(vm.layout.bytecode_slot.into()).filter(|_| !is_leaf)].map(|it| it.unwrap_or(0))
+    [slot(hotspot::METHOD_SLOT), slot(vm.layout.bytecode_slot.into()).filter(|_| !is_leaf)]
+        .map(|it| it.unwrap_or(0))
 }
 
 /// The method at a frame, and then those inlined into it. None if they are not known for certain.
-fn methods(vm: &Vm, frame: &RawFrame, is_leaf: bool, memory: &Memory<'_>) -> Option<Vec<SourceFrame>> {
+fn methods(
+    vm: &Vm,
+    frame: &RawFrame,
+    is_leaf: bool,
+    memory: &Memory<'_>,
+) -> Option<Vec<SourceFrame>> {
     if vm.layout.interpreter.contains(&frame.pc) {
         let [method, bytecode] = frame.words;
         // A call that has yet to make its frame is still its caller's time.
@@ -48,24 +59,39 @@ fn methods(vm: &Vm, frame: &RawFrame, is_leaf: bool, memory: &Memory<'_>) -> Opt
         let stamped = if frame.is_from_copy { vm.stamped(method, memory)? } else { method };
         return Some(vec![vm.interpreted(stamped, bytecode, memory)?]);
     }
-    let known = vm.known_site(frame.pc, is_leaf).filter(|it| it.stamp == frame.words[0] && !frame.is_from_copy);
+    let known = vm
+        .known_site(frame.pc, is_leaf)
+        .filter(|it| it.stamp == frame.words[0] && !frame.is_from_copy);
     let site = known.or_else(|| vm.site(frame.pc, is_leaf, memory))?;
     // The probes may have walked it before they knew of the JVM.
-    (frame.words[0] == 0 || frame.words[0] == site.stamp).then(|| site.frames.clone()).filter(|it| !it.is_empty())
+    (frame.words[0] == 0 || frame.words[0] == site.stamp)
+        .then(|| site.frames.clone())
+        .filter(|it| !it.is_empty())
 }
 
 /// The frames' locations, leaf first. A Java frame that cannot be named stays generated code.
-pub fn named(vm: &Arc<Vm>, frames: &[RawFrame], process: &ProcessMemory, code: &mut Code) -> Vec<Location> {
+pub fn named(
+    vm: &Arc<Vm>,
+    frames: &[RawFrame],
+    process: &ProcessMemory,
+    code: &mut Code,
+) -> Vec<Location> {
     let is_java = |vm: &Vm, frame: &RawFrame| vm.layout.has_code_at(frame.pc);
     let identity = frames.iter().flat_map(|it| [it.pc, it.words[0], it.words[1]]).fold(0, mix);
     let (own_vm, own_frames) = (vm.clone(), frames.to_vec());
     let name_all = move |memory: &Memory<'_>| {
-        let name = |(at, frame)| is_java(&own_vm, frame).then(|| methods(&own_vm, frame, at == 0, memory))?;
+        let name = |(at, frame)| {
+            is_java(&own_vm, frame).then(|| methods(&own_vm, frame, at == 0, memory))?
+        };
         Vec::from_iter(own_frames.iter().enumerate().map(name))
     };
     // A walk that is short of something will be done again.
     let is_due = frames.iter().any(|it| is_java(vm, it)) && !process.is_lacking();
-    let mut names = is_due.then(|| process.answer([identity, 0], name_all)).flatten().unwrap_or_default().into_iter();
+    let mut names = is_due
+        .then(|| process.answer([identity, 0], name_all))
+        .flatten()
+        .unwrap_or_default()
+        .into_iter();
     let mut locations = Vec::new();
     for frame in frames {
         let Some(methods) = names.next().flatten() else {
@@ -73,7 +99,8 @@ pub fn named(vm: &Arc<Vm>, frames: &[RawFrame], process: &ProcessMemory, code: &
             continue;
         };
         let kind = |at| if at == 0 { FrameKind::User } else { FrameKind::Inlined };
-        locations.extend(methods.into_iter().enumerate().rev().map(|(at, it)| code.name(it, kind(at))));
+        locations
+            .extend(methods.into_iter().enumerate().rev().map(|(at, it)| code.name(it, kind(at))));
     }
     locations
 }

@@ -21,7 +21,11 @@ fn of_python(layout: &python::Layout) -> python_layout {
 }
 
 fn of_hotspot(layout: &hotspot::Layout) -> hotspot_layout {
-    let heap = |it: &hotspot::CodeHeap| code_heap { start: it.addresses.start, end: it.addresses.end, segment_map: it.segment_map };
+    let heap = |it: &hotspot::CodeHeap| code_heap {
+        start: it.addresses.start,
+        end: it.addresses.end,
+        segment_map: it.segment_map,
+    };
     let heaps = std::array::from_fn(|at| layout.heaps.get(at).map_or(code_heap::zeroed(), heap));
     copying!(layout, hotspot_layout {
         threads, object_base, class_base, major, segment_shift, block_header, compile_id, bytecode_slot,
@@ -38,7 +42,11 @@ fn of_hotspot(layout: &hotspot::Layout) -> hotspot_layout {
 pub fn of(instance: &Instance, number: u32) -> runtime {
     let blank = runtime { instance: number, ..runtime::zeroed() };
     match instance {
-        Instance::Python(it) => runtime { kind: abi::RUNTIME_PYTHON, python: of_python(&it.layout), ..blank },
-        Instance::HotSpot(it) => runtime { kind: abi::RUNTIME_HOTSPOT, hotspot: of_hotspot(&it.layout), ..blank },
+        Instance::Python(it) => {
+            runtime { kind: abi::RUNTIME_PYTHON, python: of_python(&it.layout), ..blank }
+        }
+        Instance::HotSpot(it) => {
+            runtime { kind: abi::RUNTIME_HOTSPOT, hotspot: of_hotspot(&it.layout), ..blank }
+        }
     }
 }

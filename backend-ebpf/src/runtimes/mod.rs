@@ -114,23 +114,33 @@ impl Runtimes {
         let found = match (at_once, self.programs.remove(&program)) {
             (Some(instance), _) => Ok(instance),
             (None, Some(Recognition::Starting { load, tries })) => match load.take() {
-                Some(found) => found.ok_or(Recognition::Failed { at: machine::now(), tries: tries + 1 }),
+                Some(found) => {
+                    found.ok_or(Recognition::Failed { at: machine::now(), tries: tries + 1 })
+                }
                 None => {
                     self.awaited = Some(load.id);
                     Err(Recognition::Starting { load, tries })
                 }
             },
-            (None, Some(Recognition::Failed { at, tries })) if moment.time >= at + RETRY_AFTER && tries < MOST_TRIES => start(tries),
+            (None, Some(Recognition::Failed { at, tries }))
+                if moment.time >= at + RETRY_AFTER && tries < MOST_TRIES =>
+            {
+                start(tries)
+            }
             (None, Some(failed @ Recognition::Failed { .. })) => Err(failed),
             (None, _) => start(0),
         };
-        let state = found.map(|instance| self.add(instance, moment.pid, control)).map_or_else(|it| it, Recognition::Done);
+        let state = found
+            .map(|instance| self.add(instance, moment.pid, control))
+            .map_or_else(|it| it, Recognition::Done);
         self.programs.insert(program, state);
         self.instance_of(0, program)
     }
 
     fn add(&mut self, instance: Instance, pid: Pid, control: &Control) -> u32 {
-        if self.known.len() >= 2 * abi::MAX_RUNTIMES as usize || matches!(instance, Instance::HotSpot(_)) {
+        if self.known.len() >= 2 * abi::MAX_RUNTIMES as usize
+            || matches!(instance, Instance::HotSpot(_))
+        {
             self.forget_unused();
         }
         self.last_number += 1;
@@ -143,7 +153,8 @@ impl Runtimes {
     fn forget_unused(&mut self) {
         let mut times = Vec::from_iter(self.known.values().map(|it| it.last_used));
         times.sort_unstable();
-        let oldest_kept = times.into_iter().nth_back(abi::MAX_RUNTIMES as usize).unwrap_or_default();
+        let oldest_kept =
+            times.into_iter().nth_back(abi::MAX_RUNTIMES as usize).unwrap_or_default();
         let long_ago = machine::now() - LINGER;
         self.known.retain(|_, it| match it.instance {
             Instance::Python(_) => it.last_used > oldest_kept,

@@ -27,7 +27,8 @@ enum Sent {
 pub struct Codes([HashMap<u64, Sent>; 2]);
 
 fn pointers(layout: &Layout, header: &[u8]) -> [Option<u64>; 3] {
-    [layout.code_name, layout.code_file, layout.code_lines].map(|at| abi::take(&mut header.get(at as usize..)?))
+    [layout.code_name, layout.code_file, layout.code_lines]
+        .map(|at| abi::take(&mut header.get(at as usize..)?))
 }
 
 /// The code object that had this header, if it is still there.
@@ -41,15 +42,22 @@ impl Codes {
         let header = bytes_of(&record.header);
         let lengths = [record.name_bytes as usize, record.file_bytes as usize, line_bytes];
         let copies = [&record.name[..], &record.file, &record.lines].into_iter().zip(lengths);
-        let copies = copies.map(|(words, length)| cast_slice::<_, u8>(words).get(..length).unwrap_or_default());
-        let parts = pointers(layout, header).into_iter().zip(copies).chain([(Some(record.address), header)]);
+        let copies = copies
+            .map(|(words, length)| cast_slice::<_, u8>(words).get(..length).unwrap_or_default());
+        let parts = pointers(layout, header)
+            .into_iter()
+            .zip(copies)
+            .chain([(Some(record.address), header)]);
         let parts = Vec::from_iter(parts);
         let memory = |address: u64, length: usize| {
-            let rests = parts.iter().filter_map(|(start, bytes)| bytes.get(address.checked_sub((*start)?)? as usize..));
+            let rests = parts
+                .iter()
+                .filter_map(|(start, bytes)| bytes.get(address.checked_sub((*start)?)? as usize..));
             rests.max_by_key(|rest| rest.len()).map(|rest| rest[..length.min(rest.len())].to_vec())
         };
         let sent = Code::read(layout, record.address, &memory).map(|it| Sent::Whole(it.into()));
-        self.0[0].insert(record.id, sent.unwrap_or_else(|| Sent::Partly(record.address, header.into())));
+        self.0[0]
+            .insert(record.id, sent.unwrap_or_else(|| Sent::Partly(record.address, header.into())));
     }
 
     pub fn renew(&mut self) {
@@ -60,7 +68,9 @@ impl Codes {
         match self.0.iter().find_map(|codes| codes.get(&id))?.clone() {
             Sent::Whole(code) => Some(code),
             Sent::Partly(address, header) => {
-                let read = move |memory: &Memory<'_>| read_again(&layout, address, &header, memory).map(Arc::new);
+                let read = move |memory: &Memory<'_>| {
+                    read_again(&layout, address, &header, memory).map(Arc::new)
+                };
                 let code = process.answer([id, 0], read)??;
                 self.0[0].insert(id, Sent::Whole(code.clone()));
                 Some(code)
@@ -80,7 +90,10 @@ impl Runtimes {
         let call = |it: &python_frame| {
             let unknown = || Some(SourceFrame { name: None, file: None, line: None });
             let code = self.codes.get(it.code, python.layout, process);
-            Call { frame: code.map_or_else(unknown, |code| code.frame(it.instruction)), anchor: it.anchor }
+            Call {
+                frame: code.map_or_else(unknown, |code| code.frame(it.instruction)),
+                anchor: it.anchor,
+            }
         };
         let flaw = match end {
             abi::END_WHOLE => None,
@@ -93,10 +106,16 @@ impl Runtimes {
 }
 
 /// Likewise, those that a thread is in now.
-pub fn present_calls(python: &Arc<Interpreter>, thread_pointer: u64, process: &ProcessMemory) -> (Vec<Call>, Option<LossKind>) {
+pub fn present_calls(
+    python: &Arc<Interpreter>,
+    thread_pointer: u64,
+    process: &ProcessMemory,
+) -> (Vec<Call>, Option<LossKind>) {
     const MOST: usize = abi::MAX_PYTHON_FRAMES as usize;
     let python = python.clone();
-    match process.answer([thread_pointer, 0], move |memory| python.calls(thread_pointer, MOST, memory)) {
+    match process
+        .answer([thread_pointer, 0], move |memory| python.calls(thread_pointer, MOST, memory))
+    {
         Some((calls, true)) => (calls, None),
         Some((calls, false)) if calls.len() == MOST => (calls, Some(LossKind::TooDeep)),
         Some((calls, false)) => (calls, Some(LossKind::UnreadableProcess)),
@@ -110,12 +129,19 @@ pub fn merged(
     (mut calls, flaw): (Vec<Call>, Option<LossKind>),
     code: &mut xprof_symbols::Code,
 ) -> Walked {
-    let native = |it: &RawFrame| Native { pc: it.pc, sp: it.words[0], ..code.modules.native(it.location) };
-    let (natives, anchors) = (Vec::from_iter(frames.iter().map(native)), Vec::from_iter(calls.iter().map(|it| it.anchor)));
+    let native =
+        |it: &RawFrame| Native { pc: it.pc, sp: it.words[0], ..code.modules.native(it.location) };
+    let (natives, anchors) = (
+        Vec::from_iter(frames.iter().map(native)),
+        Vec::from_iter(calls.iter().map(|it| it.anchor)),
+    );
     let order = merge(python, &natives, &anchors, end == End::Whole);
     let location = |it| match it {
         Merged::Native(at) => Some(frames[at].location),
         Merged::Python(at) => Some(code.name(calls[at].frame.take()?, FrameKind::User)),
     };
-    (order.into_iter().filter_map(location).collect(), flaw.filter(|_| end == End::Whole).map_or(end, End::Truncated))
+    (
+        order.into_iter().filter_map(location).collect(),
+        flaw.filter(|_| end == End::Whole).map_or(end, End::Truncated),
+    )
 }

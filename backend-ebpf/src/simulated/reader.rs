@@ -90,7 +90,8 @@ impl Reader {
     }
 
     fn add_stack(&mut self, stack: &user_stack_record, sent: &abi::Frames) {
-        let frames = sent.native.iter().map(|&[offset, ..]| Location::File { module: 0, offset }).collect();
+        let frames =
+            sent.native.iter().map(|&[offset, ..]| Location::File { module: 0, offset }).collect();
         let end = match stack.end.into() {
             abi::END_WHOLE => End::Whole,
             _ => End::Truncated(LossKind::CopySkipped),

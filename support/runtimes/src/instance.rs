@@ -27,7 +27,10 @@ pub enum Lock {
     /// With its object's class, if that can be read.
     Monitor(Option<String>),
     /// What a Java thread has parked for.
-    Blocker { class: String, is_lock: bool },
+    Blocker {
+        class: String,
+        is_lock: bool,
+    },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

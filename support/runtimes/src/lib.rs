@@ -121,7 +121,9 @@ pub fn describing(executable: &dyn Executable) -> Option<Box<dyn Runtime>> {
 
 /// Whether a file of this name is worth reading for a runtime with instances, before any stack leads there.
 pub fn may_have_instances(file_name: &str) -> bool {
-    file_name.starts_with("python") || file_name.starts_with("libpython") || file_name == "libjvm.so"
+    file_name.starts_with("python")
+        || file_name.starts_with("libpython")
+        || file_name == "libjvm.so"
 }
 
 /// The runtime that has variables to be watched, if there is one.

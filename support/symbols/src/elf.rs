@@ -143,8 +143,8 @@ impl Image {
         // Unpacking zstd does not stop at the size that a section claims.
         let packing =
             file.section_by_name(".debug_frame").and_then(|it| it.compressed_file_range().ok());
-        let packing = packing
-            .filter(|it| it.format != CompressionFormat::Zstandard && !has_own_tables);
+        let packing =
+            packing.filter(|it| it.format != CompressionFormat::Zstandard && !has_own_tables);
         if packing.is_some_and(|it| claim.grow(it.uncompressed_size)) {
             self.debug_frame = read_section(file, ".debug_frame").unwrap_or_default().bytes;
         }

@@ -196,11 +196,16 @@ impl Modules {
             image.runtime.as_ref().is_some_and(|it| it.has_instances())
         });
         let Some((module, Loaded { image, .. }, offset)) = in_interpreter else {
-            return Native { is_generated: matches!(location, Location::Jit { .. }), ..Native::default() };
+            return Native {
+                is_generated: matches!(location, Location::Jit { .. }),
+                ..Native::default()
+            };
         };
         let symbol = image.address_of(offset).and_then(|at| image.symbols.covering(at));
         Native {
-            interpreter: Some(module.path.file_name().and_then(|it| it.to_str()).unwrap_or_default()),
+            interpreter: Some(
+                module.path.file_name().and_then(|it| it.to_str()).unwrap_or_default(),
+            ),
             symbol: symbol.unwrap_or_default(),
             ..Native::default()
         }

@@ -80,10 +80,21 @@ const RUNTIME_NAMES: [&str; 40] = [
 
 /// Java's frames name no file. These are the packages of widely used libraries.
 const LIBRARY_NAMES: [&str; 14] = [
-    "ch.qos.", "com.fasterxml.", "com.google.", "com.mysql.", "com.zaxxer.", "io.grpc.", "io.netty.", "kotlin.",
-    "org.apache.", "org.eclipse.", "org.hibernate.", "org.postgresql.", "org.springframework.", "scala.",
+    "ch.qos.",
+    "com.fasterxml.",
+    "com.google.",
+    "com.mysql.",
+    "com.zaxxer.",
+    "io.grpc.",
+    "io.netty.",
+    "kotlin.",
+    "org.apache.",
+    "org.eclipse.",
+    "org.hibernate.",
+    "org.postgresql.",
+    "org.springframework.",
+    "scala.",
 ];
-/// Python makes functions of these expressions. They belong to the function that they stand in.
 const COMPREHENSIONS: [&str; 4] = ["<genexpr>", "<listcomp>", "<setcomp>", "<dictcomp>"];
 
 const SYSTEM_STARTS: [&str; 8] = [
@@ -170,18 +181,23 @@ fn layer_in_python(path: &str) -> Option<Layer> {
     match path.contains("/site-packages/") || path.contains("/dist-packages/") {
         true => Some(Layer::Library),
         false => {
-            let is_standard = ["/lib/python3", "/lib64/python3", "<frozen "].iter().any(|it| path.contains(it));
+            let is_standard =
+                ["/lib/python3", "/lib64/python3", "<frozen "].iter().any(|it| path.contains(it));
             is_standard.then_some(Layer::Runtime)
         }
     }
 }
 
+/// Python makes functions of these expressions. They belong to the function that they stand in.
+pub fn is_comprehension(name: &str) -> bool {
+    python_frame(name)
+        .is_some_and(|(function, _)| COMPREHENSIONS.iter().any(|it| function.ends_with(it)))
+}
+
 /// Whether the name alone shows a function of a runtime or of its standard library.
 pub fn is_runtimes_name(name: &str) -> bool {
     match python_frame(name) {
-        Some((function, file)) => {
-            layer_in_python(file) == Some(Layer::Runtime) || COMPREHENSIONS.iter().any(|it| function.ends_with(it))
-        }
+        Some((_, file)) => layer_in_python(file) == Some(Layer::Runtime) || is_comprehension(name),
         None => RUNTIME_NAMES.iter().any(|start| name.starts_with(start)),
     }
 }

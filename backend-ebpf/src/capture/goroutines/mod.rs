@@ -51,11 +51,14 @@ impl Goroutines {
     pub fn new(Request { plan, detail, target, .. }: &Request, functions: &[Function]) -> Self {
         let mut timed = HashMap::<_, HashMap<_, _>>::new();
         for (cookie, function) in (0..).zip(functions) {
-            if let Some((file, address)) = file_id(&target.programs[function.program].file).zip(function.go_address) {
+            if let Some((file, address)) =
+                file_id(&target.programs[function.program].file).zip(function.go_address)
+            {
                 timed.entry(file).or_default().insert(address, cookie);
             }
         }
-        let (has_locks, has_idle) = (plan.locks().has_user(), matches!(plan, Plan::LockWait { idle: true, .. }));
+        let (has_locks, has_idle) =
+            (plan.locks().has_user(), matches!(plan, Plan::LockWait { idle: true, .. }));
         let wanted = [
             (go::ACQUIRE, has_locks),
             (go::RELEASE, has_locks && detail.blame),
@@ -73,8 +76,12 @@ impl Goroutines {
 impl EbpfCapture {
     fn place_probes(&mut self, program: &Probed, file: &File) -> Result<(), Failure> {
         program.places.iter().try_for_each(|(name, places)| match program::cookie(name) {
-            Some(cookie) => place_in_go(&mut self.probes, file, (places.entry, &places.returns), cookie, name),
-            None if *name == go::RELEASE => self.probes.place("xprof_go_release", file, places.entry, 0, name),
+            Some(cookie) => {
+                place_in_go(&mut self.probes, file, (places.entry, &places.returns), cookie, name)
+            }
+            None if *name == go::RELEASE => {
+                self.probes.place("xprof_go_release", file, places.entry, 0, name)
+            }
             None => self.probes.place("xprof_go_panic", file, places.entry, 0, name),
         })
     }
@@ -85,14 +92,20 @@ impl EbpfCapture {
             return true;
         }
         if self.goroutines.probed.len() == MOST_PROGRAMS {
-            self.notice(format!("Only the first {MOST_PROGRAMS} Go programs have their goroutines' waits timed."));
+            self.notice(format!(
+                "Only the first {MOST_PROGRAMS} Go programs have their goroutines' waits timed."
+            ));
             return false;
         }
         if let Err(Failure { cause, fix }) = self.place_probes(&program, file) {
-            self.notice(format!("The waits of goroutines are missing: xprof {cause}. To have them, {fix}."));
+            self.notice(format!(
+                "The waits of goroutines are missing: xprof {cause}. To have them, {fix}."
+            ));
             return false;
         }
-        let is_missing = |name: &&str| !go::UNWINDERS.contains(name) && program.places.iter().all(|it| it.0 != *name);
+        let is_missing = |name: &&str| {
+            !go::UNWINDERS.contains(name) && program.places.iter().all(|it| it.0 != *name)
+        };
         if self.goroutines.wanted.iter().any(is_missing) {
             self.notice(format!("Some waits of goroutines are missing: xprof does not know the Go runtime in {name}."));
         }
@@ -104,7 +117,10 @@ impl EbpfCapture {
     /// A command's own program is probed before it starts.
     pub(super) fn probe_command(&mut self) {
         for binary in std::mem::take(&mut self.request.target.launched) {
-            let program = self.goroutines.is_wanted().then(|| Probed::read(&binary.file, &self.goroutines.wanted));
+            let program = self
+                .goroutines
+                .is_wanted()
+                .then(|| Probed::read(&binary.file, &self.goroutines.wanted));
             program.flatten().into_iter().for_each(|program| _ = self.probe(program, &binary));
         }
     }
@@ -112,8 +128,10 @@ impl EbpfCapture {
     /// None while its executable is being examined.
     fn examine(&mut self, record: program_record) -> Option<Option<FileId>> {
         let (identity, wanted) = ((record.inode, record.stamp), self.goroutines.wanted.clone());
-        let read = move || open_program(&record).map(|it| Some((Probed::read(&it.file, &wanted)?, it)));
-        let start = || Examined::Pending(record.tid, self.inbox.loaders.start(Lane::Files(None), read));
+        let read =
+            move || open_program(&record).map(|it| Some((Probed::read(&it.file, &wanted)?, it)));
+        let start =
+            || Examined::Pending(record.tid, self.inbox.loaders.start(Lane::Files(None), read));
         let (tid, found) = match self.goroutines.examined.entry(identity).or_insert_with(start) {
             Examined::Other => return Some(None),
             Examined::Go(file) => return Some(Some(*file)),
@@ -144,7 +162,11 @@ impl EbpfCapture {
                 self.goroutines.waiting.push(record);
                 continue;
             };
-            let Some((program, since)) = file.and_then(|it| self.goroutines.probed.get(&it)).cloned() else { continue };
+            let Some((program, since)) =
+                file.and_then(|it| self.goroutines.probed.get(&it)).cloned()
+            else {
+                continue;
+            };
             let is_older = Nanos(record.process_start_time) < since.max(self.inbox.began);
             if is_older && self.goroutines.seen.insert(record.program, Pid(record.pid)).is_none() {
                 self.start_scan(record, program);
@@ -182,12 +204,16 @@ impl EbpfCapture {
         entries.for_each(|&key, entry| {
             let (span, mut times) = (entry.span, by_process.get(&entry.pid).into_iter().flatten());
             match (parked::is_goroutine(key), span.phase.into()) {
-                (true, abi::SPAN_OPEN) => ended.extend(times.find(|it| it.0 > span.since).map(|&end| (key, *entry, end))),
+                (true, abi::SPAN_OPEN) => {
+                    ended.extend(times.find(|it| it.0 > span.since).map(|&end| (key, *entry, end)))
+                }
                 (true, abi::SPAN_ENDED) if Nanos(span.ended_at) <= booked => over.push(key),
                 _ => {}
             }
         })?;
-        unwinder.control.count_goroutines(-(over.iter().filter_map(|key| entries.remove(key)).count() as i64));
+        unwinder
+            .control
+            .count_goroutines(-(over.iter().filter_map(|key| entries.remove(key)).count() as i64));
         ended.into_iter().try_for_each(|(key, mut entry, end)| {
             (entry.span.phase, entry.span.ended_at) = (abi::SPAN_ENDED as u8, end.0);
             entries.insert(&key, entry)

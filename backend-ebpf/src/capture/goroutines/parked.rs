@@ -66,16 +66,30 @@ impl Process {
     }
 
     fn semaphore_history(&self, found: &Found) -> u64 {
-        let key = hashed_id(mix(self.record.program, found.semaphore)) & !u64::from(abi::HISTORY_OF_SERVER);
+        let key = hashed_id(mix(self.record.program, found.semaphore))
+            & !u64::from(abi::HISTORY_OF_SERVER);
         if found.semaphore == 0 { 0 } else { key }
     }
 
     /// The outermost call that has probes.
-    fn found(&self, Parked { goroutine, stack_top, calls, is_whole }: Parked, memory: &Memory<'_>) -> Option<Found> {
-        let cookie = |at: usize| Some((at, *self.cookies.get(&calls[at].function.wrapping_sub(self.bias()))?));
+    fn found(
+        &self,
+        Parked { goroutine, stack_top, calls, is_whole }: Parked,
+        memory: &Memory<'_>,
+    ) -> Option<Found> {
+        let cookie = |at: usize| {
+            Some((at, *self.cookies.get(&calls[at].function.wrapping_sub(self.bias()))?))
+        };
         let (at, cookie) = (0..calls.len()).rev().find_map(cookie)?;
-        let semaphore = if cookie == abi::COOKIE_SEMAPHORE.into() { calls[at].first_argument(memory)? } else { 0 };
-        let (depth, pcs) = (stack_top.wrapping_sub(calls[at].entry_sp), calls[at..].iter().map(|it| it.pc).collect());
+        let semaphore = if cookie == abi::COOKIE_SEMAPHORE.into() {
+            calls[at].first_argument(memory)?
+        } else {
+            0
+        };
+        let (depth, pcs) = (
+            stack_top.wrapping_sub(calls[at].entry_sp),
+            calls[at..].iter().map(|it| it.pc).collect(),
+        );
         Some(Found { goroutine, cookie, depth, semaphore, pcs, is_whole })
     }
 
@@ -106,8 +120,20 @@ impl Process {
         };
         let object = if lock == abi::LOCK_FUNCTION { found.cookie } else { found.semaphore };
         let id = hashed_id(mix(mix(program, lock.into()), object));
-        let cause = cause_record { kind: abi::RECORD_CAUSE, id, pid, tid, time: now.0, object, lock: lock as u8, ..Zeroable::zeroed() };
-        [(stack.id, [bytes_of(&stack), cast_slice(&found.pcs)].concat()), (id, bytes_of(&cause).into())]
+        let cause = cause_record {
+            kind: abi::RECORD_CAUSE,
+            id,
+            pid,
+            tid,
+            time: now.0,
+            object,
+            lock: lock as u8,
+            ..Zeroable::zeroed()
+        };
+        [
+            (stack.id, [bytes_of(&stack), cast_slice(&found.pcs)].concat()),
+            (id, bytes_of(&cause).into()),
+        ]
     }
 }
 
@@ -115,9 +141,13 @@ impl EbpfCapture {
     pub(super) fn start_scan(&mut self, record: program_record, program: Arc<Probed>) {
         let mut cookies = self.goroutines.timed.get(&program.id).cloned().unwrap_or_default();
         cookies.extend(program.waits.iter().copied());
-        let (process, moment) = (Process { record, program, cookies: cookies.into() }, moment_of_program(&record));
+        let (process, moment) =
+            (Process { record, program, cookies: cookies.into() }, moment_of_program(&record));
         let scanned = process.clone();
-        let load = self.inbox.loaders.start(Lane::Process(moment.pid), move || reading(moment, |it| scanned.find_all(it)));
+        let load = self
+            .inbox
+            .loaders
+            .start(Lane::Process(moment.pid), move || reading(moment, |it| scanned.find_all(it)));
         self.goroutines.scans.push(Scan::Finding(process, load));
     }
 
@@ -128,12 +158,19 @@ impl EbpfCapture {
             host = (!is_goroutine(key) && entry.pid == process.record.pid).then_some(*entry);
             host.is_none()
         });
-        let Some(thread { key: key { thread, .. }, pid, tid, seam, .. }) = host else { return all.clear() };
-        let room = u64::from(abi::MAX_GOROUTINES).saturating_sub(self.inbox.unwinder.control.count_goroutines(0));
+        let Some(thread { key: key { thread, .. }, pid, tid, seam, .. }) = host else {
+            return all.clear();
+        };
+        let room = u64::from(abi::MAX_GOROUTINES)
+            .saturating_sub(self.inbox.unwinder.control.count_goroutines(0));
         let is_too_many = all.len() as u64 > room;
         all.truncate(room as usize);
         all.retain(|found| {
-            let lock = if found.cookie < abi::COOKIE_SEMAPHORE.into() { abi::LOCK_FUNCTION } else { abi::LOCK_GOROUTINE };
+            let lock = if found.cookie < abi::COOKIE_SEMAPHORE.into() {
+                abi::LOCK_FUNCTION
+            } else {
+                abi::LOCK_GOROUTINE
+            };
             let [user_stack, cause] = process.records(found, lock, now).map(|(id, record)| {
                 if sent.insert(id) {
                     self.inbox.take(&record, entries);
@@ -150,12 +187,24 @@ impl EbpfCapture {
                 ..span::zeroed()
             };
             let key = key { thread, ..key::zeroed() };
-            let entry = thread { key, span, pid, tid, seam, since: u64::MAX, switches: u64::MAX, ..Zeroable::zeroed() };
+            let entry = thread {
+                key,
+                span,
+                pid,
+                tid,
+                seam,
+                since: u64::MAX,
+                switches: u64::MAX,
+                ..Zeroable::zeroed()
+            };
             entries.insert_new(&process.goroutine_key(found), entry).is_ok()
         });
         self.inbox.unwinder.control.count_goroutines(all.len() as i64);
         if is_too_many {
-            self.notice(format!("Only {} waiting goroutines are followed at a time.", abi::MAX_GOROUTINES));
+            self.notice(format!(
+                "Only {} waiting goroutines are followed at a time.",
+                abi::MAX_GOROUTINES
+            ));
         }
     }
 
@@ -167,14 +216,25 @@ impl EbpfCapture {
                 let (now, moment) = (machine::now(), moment_of_program(&process.record));
                 self.add_entries(&process, &mut all, now);
                 let check = move |memory: &Memory<'_>| {
-                    all.iter().filter(|it| !process.is_still_there(it, memory)).map(|it| process.goroutine_key(it)).collect()
+                    all.iter()
+                        .filter(|it| !process.is_still_there(it, memory))
+                        .map(|it| process.goroutine_key(it))
+                        .collect()
                 };
-                Some(Scan::Checking(now, self.inbox.loaders.start(Lane::Process(moment.pid), move || reading(moment, check))))
+                Some(Scan::Checking(
+                    now,
+                    self.inbox
+                        .loaders
+                        .start(Lane::Process(moment.pid), move || reading(moment, check)),
+                ))
             }
             Scan::Checking(since, load) => {
                 let Some(mut stale) = load.take() else { return Some(Scan::Checking(since, load)) };
                 let entries = &self.tables.threads;
-                stale.retain(|key| entries.get(key).is_some_and(|it| it.span.since == since.0) && entries.remove(key).is_some());
+                stale.retain(|key| {
+                    entries.get(key).is_some_and(|it| it.span.since == since.0)
+                        && entries.remove(key).is_some()
+                });
                 self.inbox.unwinder.control.count_goroutines(-(stale.len() as i64));
                 None
             }

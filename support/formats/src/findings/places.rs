@@ -2,7 +2,7 @@
 //! it had called. The frames of the C library, the kernel and runtimes fold into that operation.
 
 use xprof_core::{Frame, FrameId, FrameKind, Profile, StackId};
-use xprof_waits::layers::{Layer, layer};
+use xprof_waits::layers::{Layer, is_comprehension, layer};
 use xprof_waits::locks::Vocabulary;
 
 use crate::functions::is_scheduler;
@@ -120,6 +120,7 @@ impl<'a> Places<'a> {
                 wanted(self.layer(id))
                     && self.is_named(id)
                     && frame.kind != FrameKind::Kernel
+                    && !is_comprehension(&frame.name)
                     && counts(frame)
             };
             below.iter().find(is_call).map(|&id| self.frame(id).name.as_str())

@@ -10,6 +10,7 @@ const MAIN_PERCENT: f64 = 50.0;
 /// From this share on, it is not called "mostly".
 pub const ALL_PERCENT: f64 = 95.0;
 const NOTABLE_CULPRIT_PERCENT: f64 = 25.0;
+pub const GIL: &str = "GIL";
 
 /// What the sample's waits were for, if more is known than their state.
 fn object<'a>(profile: &'a Profile, sample: &'a Sample) -> Option<&'a str> {
@@ -35,7 +36,7 @@ fn in_words(kind: &str) -> Option<&'static str> {
     Some(match kind {
         "runnable" => "a CPU",
         "throttled" => "its CPU quota",
-        "GIL" => "the GIL",
+        GIL => "the GIL",
         "timer" => "a timer",
         "poll" => "any of several descriptors",
         "pipe" => "a pipe",

@@ -51,7 +51,10 @@ impl Program {
         let bytes = memory(variables.start.wrapping_add(bias), length as usize)?;
         let words = Vec::from_iter(bytes.as_chunks().0.iter().map(|it| u64::from_ne_bytes(*it)));
         let element = |array, at: u64| {
-            Struct::at(memory, array).after(8 * at).follow(0).filter(|it| it.word(G_SAVED_SELF) == Some(it.address))
+            Struct::at(memory, array)
+                .after(8 * at)
+                .follow(0)
+                .filter(|it| it.word(G_SAVED_SELF) == Some(it.address))
         };
         let is_list = |&&[array, length, room]: &&[u64; 3]| {
             (1..=room).contains(&length)
@@ -88,7 +91,11 @@ impl Program {
     }
 
     /// `bias` is how far above the addresses of the link the process has the program.
-    pub fn all_parked<'a>(&'a self, bias: u64, memory: &'a Memory<'a>) -> impl Iterator<Item = Parked> {
+    pub fn all_parked<'a>(
+        &'a self,
+        bias: u64,
+        memory: &'a Memory<'a>,
+    ) -> impl Iterator<Item = Parked> {
         let all = self.goroutines(bias, memory).unwrap_or_default();
         all.into_iter().filter_map(move |it| self.parked(it.address, bias, memory))
     }

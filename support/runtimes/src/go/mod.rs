@@ -88,7 +88,10 @@ impl Program {
 
     /// Those of the functions with this name.
     pub fn addresses_of(&self, name: &str) -> impl Iterator<Item = Range<u64>> {
-        self.0.functions().filter(move |it| it.name() == name.as_bytes()).filter_map(|it| it.addresses())
+        self.0
+            .functions()
+            .filter(move |it| it.name() == name.as_bytes())
+            .filter_map(|it| it.addresses())
     }
 
     /// A handler returns to the first instruction of `sigreturn`. One byte less lies in another function.

@@ -15,7 +15,9 @@ const FLAGS_WITH_NUMBERS: u32 = 0b10101;
 
 /// None if it cannot be a name, as when a pointer was stale.
 pub fn symbol(symbol: Struct, tables: &Tables) -> Option<String> {
-    let length = symbol.short(tables.offset("Symbol::_length")?).filter(|it| (1..=LONGEST_NAME).contains(it))?;
+    let length = symbol
+        .short(tables.offset("Symbol::_length")?)
+        .filter(|it| (1..=LONGEST_NAME).contains(it))?;
     let bytes = symbol.bytes(tables.offset("Symbol::_body")?, length.into())?;
     Some(String::from_utf8_lossy(&bytes).into_owned()).filter(|it| !it.contains(char::is_control))
 }
@@ -60,7 +62,8 @@ fn fields(class: Struct, tables: &Tables) -> Option<Vec<(u16, u32)>> {
     let (count, _injected) = (numbers.unsigned()?, numbers.unsigned()?);
     let field = |_| {
         let [name, _signature, offset, _access, flags] = [(); 5].map(|()| numbers.unsigned());
-        (0..(flags? & FLAGS_WITH_NUMBERS).count_ones()).try_for_each(|_| numbers.unsigned().map(drop))?;
+        (0..(flags? & FLAGS_WITH_NUMBERS).count_ones())
+            .try_for_each(|_| numbers.unsigned().map(drop))?;
         Some((name?.try_into().ok()?, offset?))
     };
     (0..count).map(field).collect()

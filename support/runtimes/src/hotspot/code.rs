@@ -70,7 +70,10 @@ impl Vm {
         }
         let block = Struct::at(memory, heap.addresses.start).after(segment << layout.segment_shift);
         let blob = block.after(layout.block_header.into());
-        Some((blob, u64::from(blob.int(layout.compile_id)?) << 32 | blob.address & u64::from(u32::MAX)))
+        Some((
+            blob,
+            u64::from(blob.int(layout.compile_id)?) << 32 | blob.address & u64::from(u32::MAX),
+        ))
     }
 
     /// The place that an int field of a blob gives, counting from `base`.
@@ -79,7 +82,10 @@ impl Vm {
     }
 
     fn parts<'a>(&self, blob: Struct<'a>) -> Option<Parts<'a>> {
-        let (part, pointer) = (|field, base| self.part(blob, field, base), |field| blob.follow(self.tables.offset(field)?));
+        let (part, pointer) = (
+            |field, base| self.part(blob, field, base),
+            |field| blob.follow(self.tables.offset(field)?),
+        );
         if self.layout.major < 25 {
             return Some(Parts {
                 places: part("nmethod::_scopes_pcs_offset", blob)?,
@@ -106,11 +112,13 @@ impl Vm {
         let (mut first, mut end) = (0u64, count);
         while first < end {
             let middle = first.midpoint(end);
-            let at = parts.places.after(middle * width).int(tables.offset("PcDesc::_pc_offset")?)? as i32;
+            let at = parts.places.after(middle * width).int(tables.offset("PcDesc::_pc_offset")?)?
+                as i32;
             if i64::from(at) > offset as i64 { end = middle } else { first = middle + 1 }
         }
         let place = Some(parts.places.after(first * width)).filter(|_| first < count)?;
-        let (mut scope, mut frames) = (place.int(tables.offset("PcDesc::_scope_decode_offset")?)?, Vec::new());
+        let (mut scope, mut frames) =
+            (place.int(tables.offset("PcDesc::_scope_decode_offset")?)?, Vec::new());
         while scope != 0 && frames.len() < MOST_INLINED {
             let bytes = (blob.memory)(parts.scopes.after(scope.into()).address, SCOPE_BYTES)?;
             let mut numbers = Numbers::new(&bytes, self.layout.major);
@@ -127,7 +135,8 @@ impl Vm {
 
     fn compiled_frames(&self, blob: Struct, offset: u64) -> Option<Vec<SourceFrame>> {
         self.inlined(blob, offset).or_else(|| {
-            let method = blob.word(self.tables.offset("nmethod::_method|CompiledMethod::_method")?)?;
+            let method =
+                blob.word(self.tables.offset("nmethod::_method|CompiledMethod::_method")?)?;
             Some(vec![self.method(self.stamped(method, blob.memory)?, blob.memory)?.frame(None)])
         })
     }
@@ -141,7 +150,12 @@ impl Vm {
         };
         let prologue = || {
             let start = match is_new {
-                true => code.after(blob.short(tables.offset("nmethod::_verified_entry_offset")?)?.into()).address,
+                true => {
+                    code.after(
+                        blob.short(tables.offset("nmethod::_verified_entry_offset")?)?.into(),
+                    )
+                    .address
+                }
                 false => blob.word(tables.offset("nmethod::_verified_entry_point")?)?,
             };
             // It is an int before Java 25, and -1 if it is not known.
@@ -167,12 +181,20 @@ impl Vm {
             let length = Some(pc.saturating_sub(start)).filter(|&it| it <= LONGEST_PROLOGUE)?;
             Struct::at(memory, start).bytes(0, length as usize)
         });
-        let call_stub = tables.variable("StubRoutines::_call_stub_return_address", memory)?.word(0)?;
+        let call_stub =
+            tables.variable("StubRoutines::_call_stub_return_address", memory)?.word(0)?;
         let name = if call_stub == pc.wrapping_add(1) { "call_stub".into() } else { name };
         let frames = match is_method {
             // What is inlined after a prologue has not begun.
-            true => self.compiled_frames(blob, if prologue.is_some() { u32::MAX.into() } else { pc.checked_sub(code)? }),
-            false => Some(vec![SourceFrame { name: Some(format!("jvm::{name}")), file: None, line: None }]),
+            true => self.compiled_frames(
+                blob,
+                if prologue.is_some() { u32::MAX.into() } else { pc.checked_sub(code)? },
+            ),
+            false => Some(vec![SourceFrame {
+                name: Some(format!("jvm::{name}")),
+                file: None,
+                line: None,
+            }]),
         };
         let ahead = is_leaf.then(|| memory(pc, BYTES_AHEAD)).flatten().unwrap_or_default();
         Some(Site { stamp, frames: frames.unwrap_or_default(), shape, behind, ahead })

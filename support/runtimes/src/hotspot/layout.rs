@@ -69,20 +69,31 @@ fn heaps(tables: &Tables, memory: &Memory<'_>) -> Option<(Vec<CodeHeap>, u32)> {
     let list = tables.variable("CodeCache::_heaps", memory)?.follow(0)?;
     let count = list.int(tables.offset("GrowableArrayBase::_len|GenericGrowableArray::_len")?)?;
     let array = list.follow(tables.offset("GrowableArray<int>::_data")?)?;
-    let [low, high] = ["VirtualSpace::_low_boundary", "VirtualSpace::_high_boundary"].map(|it| tables.offset(it));
+    let [low, high] =
+        ["VirtualSpace::_low_boundary", "VirtualSpace::_high_boundary"].map(|it| tables.offset(it));
     let heap = |at: u32| {
         let heap = array.follow(8 * at)?;
-        let [code, map] = ["CodeHeap::_memory", "CodeHeap::_segmap"].map(|it| Some(heap.after(tables.offset(it)?.into())));
-        Some(CodeHeap { addresses: code?.word(low?)?..code?.word(high?)?, segment_map: map?.word(low?)? })
+        let [code, map] = ["CodeHeap::_memory", "CodeHeap::_segmap"]
+            .map(|it| Some(heap.after(tables.offset(it)?.into())));
+        Some(CodeHeap {
+            addresses: code?.word(low?)?..code?.word(high?)?,
+            segment_map: map?.word(low?)?,
+        })
     };
-    let shift = array.follow(0)?.int(tables.offset("CodeHeap::_log2_segment_size")?).filter(|&it| it < 32)?;
+    let shift = array
+        .follow(0)?
+        .int(tables.offset("CodeHeap::_log2_segment_size")?)
+        .filter(|&it| it < 32)?;
     Some(((0..count.min(MOST_HEAPS)).map(heap).collect::<Option<_>>()?, shift))
 }
 
 fn interpreter(tables: &Tables, memory: &Memory<'_>) -> Option<Range<u64>> {
     let queue = tables.variable("AbstractInterpreter::_code", memory)?.follow(0)?;
     let start = queue.follow(tables.offset("StubQueue::_stub_buffer")?)?;
-    Some(start.address..start.after(queue.int(tables.offset("StubQueue::_buffer_limit")?)?.into()).address)
+    Some(
+        start.address
+            ..start.after(queue.int(tables.offset("StubQueue::_buffer_limit")?)?.into()).address,
+    )
 }
 
 fn thread_class<'a>(tables: &Tables, memory: &'a Memory<'a>) -> Option<Struct<'a>> {
@@ -93,19 +104,30 @@ fn thread_class<'a>(tables: &Tables, memory: &'a Memory<'a>) -> Option<Struct<'a
 
 /// The base and the shift of one kind of narrow pointers.
 fn narrowing(owner: &str, kind: &str, tables: &Tables, memory: &Memory<'_>) -> Option<(u64, u32)> {
-    let variable = |it| tables.variable(&format!("{owner}::{it}|{owner}::{kind}.{it}|Universe::{kind}.{it}"), memory);
+    let variable = |it| {
+        tables
+            .variable(&format!("{owner}::{it}|{owner}::{kind}.{it}|Universe::{kind}.{it}"), memory)
+    };
     Some((variable("_base")?.word(0)?, variable("_shift")?.int(0).filter(|&it| it < 32)?))
 }
 
 impl Layout {
     /// None until the JVM has loaded its first classes, by when all the rest is settled.
     pub(super) fn read(major: u32, tables: &Tables, memory: &Memory<'_>) -> Option<Self> {
-        let park_blocker = classes::field_offset(thread_class(tables, memory)?, "parkBlocker", tables)?;
+        let park_blocker =
+            classes::field_offset(thread_class(tables, memory)?, "parkBlocker", tables)?;
         let (heaps, segment_shift) = heaps(tables, memory)?;
-        let (object_base, object_shift) = narrowing("CompressedOops", "_narrow_oop", tables, memory)?;
-        let (class_base, class_shift) = narrowing("CompressedKlassPointers", "_narrow_klass", tables, memory)?;
-        let switches =
-            ["UseCompressedOops", "UseCompressedClassPointers", "UseCompactObjectHeaders", "UseZGC", "ZGenerational"];
+        let (object_base, object_shift) =
+            narrowing("CompressedOops", "_narrow_oop", tables, memory)?;
+        let (class_base, class_shift) =
+            narrowing("CompressedKlassPointers", "_narrow_klass", tables, memory)?;
+        let switches = [
+            "UseCompressedOops",
+            "UseCompressedClassPointers",
+            "UseCompactObjectHeaders",
+            "UseZGC",
+            "ZGenerational",
+        ];
         let [has_narrow_objects, has_narrow_classes, is_compact, uses_zgc, is_generational] =
             tables.switched_on(switches, memory)?;
         let offset = |names| tables.offset(names);
@@ -124,13 +146,16 @@ impl Layout {
             constants: offset("ConstMethod::_constants")?,
             pool_holder: offset("ConstantPool::_pool_holder")?,
             class_name: offset("Klass::_name")?,
-            symbol_hash: offset("Symbol::_identity_hash").or(offset("Symbol::_hash_and_refcount").and_then(|it| it.checked_add(2)))?,
+            symbol_hash: offset("Symbol::_identity_hash")
+                .or(offset("Symbol::_hash_and_refcount").and_then(|it| it.checked_add(2)))?,
             next_thread: offset("JavaThread::_next").unwrap_or(0),
             thread_count: offset("ThreadsList::_length").unwrap_or(0),
             thread_array: offset("ThreadsList::_threads").unwrap_or(0),
             stack_base: offset("JavaThread::_stack_base")?,
             stack_size: offset("JavaThread::_stack_size")?,
-            pending_monitor: offset("JavaThread::_current_pending_monitor|Thread::_current_pending_monitor")?,
+            pending_monitor: offset(
+                "JavaThread::_current_pending_monitor|Thread::_current_pending_monitor",
+            )?,
             thread_object: offset("JavaThread::_threadObj")?,
             monitor_object: offset("ObjectMonitor::_object")?,
             park_blocker,

@@ -42,7 +42,11 @@ impl Method {
     pub fn frame(&self, position: Option<u64>) -> SourceFrame {
         let before = |at: u64| self.lines.iter().filter(move |it| u64::from(it.0) <= at);
         let line = position.and_then(|at| before(at).max_by_key(|it| it.0));
-        SourceFrame { name: Some(self.name.clone()), file: self.file.clone(), line: line.map(|it| it.1.into()) }
+        SourceFrame {
+            name: Some(self.name.clone()),
+            file: self.file.clone(),
+            line: line.map(|it| it.1.into()),
+        }
     }
 }
 
@@ -61,19 +65,33 @@ impl Vm {
         let fixed = method.follow(layout.const_method)?;
         let pool = fixed.follow(layout.constants)?;
         let class = pool.follow(layout.pool_holder)?;
-        let own_name = classes::constant(pool, fixed.short(tables.offset("ConstMethod::_name_index")?)?, tables)?;
+        let own_name = classes::constant(
+            pool,
+            fixed.short(tables.offset("ConstMethod::_name_index")?)?,
+            tables,
+        )?;
         let file = match tables.offset("ConstantPool::_source_file_name_index") {
             Some(offset) => pool.short(offset),
             None => class.short(tables.offset("InstanceKlass::_source_file_name_index")?),
         };
         let code = fixed.after(tables.offset("ConstMethod")?.into());
         let table = code.after(fixed.short(tables.offset("ConstMethod::_code_size")?)?.into());
-        let end = fixed.after(8 * u64::from(fixed.int(tables.offset("ConstMethod::_constMethod_size")?)?));
-        let has_lines = fixed.byte(tables.offset("ConstMethod::_flags._flags|ConstMethod::_flags")?)? & HAS_LINES != 0;
-        let table_bytes = if has_lines { end.address.checked_sub(table.address)?.min(MOST_TABLE_BYTES) } else { 0 };
+        let end = fixed
+            .after(8 * u64::from(fixed.int(tables.offset("ConstMethod::_constMethod_size")?)?));
+        let has_lines = fixed
+            .byte(tables.offset("ConstMethod::_flags._flags|ConstMethod::_flags")?)?
+            & HAS_LINES
+            != 0;
+        let table_bytes = if has_lines {
+            end.address.checked_sub(table.address)?.min(MOST_TABLE_BYTES)
+        } else {
+            0
+        };
         Some(Method {
             name: format!("{}.{own_name}", classes::name(class, tables)?),
-            file: file.filter(|&it| it != 0).and_then(|index| classes::constant(pool, index, tables)),
+            file: file
+                .filter(|&it| it != 0)
+                .and_then(|index| classes::constant(pool, index, tables)),
             code: code.address..table.address,
             lines: lines(&table.bytes(0, table_bytes as usize)?, layout.major),
         })
@@ -89,7 +107,12 @@ impl Vm {
     }
 
     /// An interpreted frame. A leaf has no `bytecode` pointer. Another frame's must lead into its method.
-    pub fn interpreted(&self, stamped: u64, bytecode: u64, memory: &Memory<'_>) -> Option<SourceFrame> {
+    pub fn interpreted(
+        &self,
+        stamped: u64,
+        bytecode: u64,
+        memory: &Memory<'_>,
+    ) -> Option<SourceFrame> {
         let method = self.method(stamped, memory)?;
         let is_inside = method.code.contains(&bytecode);
         (is_inside || bytecode == 0 || method.code.is_empty())

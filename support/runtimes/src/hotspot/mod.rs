@@ -56,7 +56,8 @@ impl<K: Hash + Eq, V> Cache<K, V> {
     }
 
     fn keep(&self, key: K, value: V) -> Arc<V> {
-        let (mut all, value) = (self.0.lock().unwrap_or_else(PoisonError::into_inner), Arc::new(value));
+        let (mut all, value) =
+            (self.0.lock().unwrap_or_else(PoisonError::into_inner), Arc::new(value));
         if all.len() >= MOST_CACHED {
             all.clear();
         }
@@ -94,7 +95,8 @@ impl Runtime for Build {
     }
 
     fn instance(&self, bias: u64, memory: &Memory<'_>) -> Option<Instance> {
-        let tables = Tables::read(&|name| Some(self.exports.get(name)?.wrapping_add(bias)), memory)?;
+        let tables =
+            Tables::read(&|name| Some(self.exports.get(name)?.wrapping_add(bias)), memory)?;
         let layout = Layout::read(self.major?, &tables, memory)?;
         let (sites, methods, threads) = (Cache::new(), Cache::new(), Mutex::default());
         Some(Instance::HotSpot(Arc::new(Vm { layout, tables, sites, methods, threads })))
@@ -116,7 +118,8 @@ mod tests {
     #[test]
     fn java_8_is_not_taken_for_its_vms_version() {
         let versions = [
-            &b"OpenJDK 64-Bit Server VM (25.392-b08) for linux-amd64 JRE (1.8.0_392-b08), built on"[..],
+            &b"OpenJDK 64-Bit Server VM (25.392-b08) for linux-amd64 JRE (1.8.0_392-b08), built on"
+                [..],
             b" JRE (%s)\0OpenJDK 64-Bit Server VM (25+36) for linux-amd64 JRE (25+36), built on",
             b"another JVM",
         ];

@@ -26,7 +26,11 @@ const LONGEST_NAME: usize = 128;
 pub struct Tables(HashMap<String, u64>);
 
 /// The entries of a table, each with its name, up to the one that has none.
-fn entries(first: Struct<'_>, stride: u64, name: u64) -> impl Iterator<Item = (String, Struct<'_>)> {
+fn entries(
+    first: Struct<'_>,
+    stride: u64,
+    name: u64,
+) -> impl Iterator<Item = (String, Struct<'_>)> {
     let entries = (0..MOST_ENTRIES).map(move |at| first.after(at.wrapping_mul(stride)));
     entries.map_while(move |it| Some((it.text(name as u32, LONGEST_NAME)?, it)))
 }
@@ -34,10 +38,22 @@ fn entries(first: Struct<'_>, stride: u64, name: u64) -> impl Iterator<Item = (S
 impl Tables {
     pub fn read(export: &dyn Fn(&str) -> Option<u64>, memory: &Memory<'_>) -> Option<Self> {
         let values = EXPORTS.iter().map(|name| word(memory, export(name)?));
-        let [fields, stride, owner, name, is_static, offset, address, types, type_stride, type_name, size] =
-            values.collect::<Option<Vec<_>>>()?.try_into().ok()?;
+        let [
+            fields,
+            stride,
+            owner,
+            name,
+            is_static,
+            offset,
+            address,
+            types,
+            type_stride,
+            type_name,
+            size,
+        ] = values.collect::<Option<Vec<_>>>()?.try_into().ok()?;
         let field = |(owner, entry): (String, Struct)| {
-            let value = entry.word(if entry.int(is_static as u32)? == 0 { offset } else { address } as u32);
+            let value =
+                entry.word(if entry.int(is_static as u32)? == 0 { offset } else { address } as u32);
             Some((format!("{owner}::{}", entry.text(name as u32, LONGEST_NAME)?), value?))
         };
         let fields = entries(Struct::at(memory, fields), stride, owner).filter_map(field);
@@ -62,9 +78,14 @@ impl Tables {
     }
 
     /// Those of the JVM's options that are switches, and are on.
-    pub fn switched_on<const N: usize>(&self, names: [&str; N], memory: &Memory<'_>) -> Option<[bool; N]> {
+    pub fn switched_on<const N: usize>(
+        &self,
+        names: [&str; N],
+        memory: &Memory<'_>,
+    ) -> Option<[bool; N]> {
         let first = self.variable("JVMFlag::flags", memory)?.follow(0)?;
-        let [stride, name, address] = ["JVMFlag", "JVMFlag::_name", "JVMFlag::_addr"].map(|it| self.offset(it));
+        let [stride, name, address] =
+            ["JVMFlag", "JVMFlag::_name", "JVMFlag::_addr"].map(|it| self.offset(it));
         let mut are_on = [false; N];
         for (found, flag) in entries(first, stride?.into(), name?.into()) {
             if let Some(at) = names.iter().position(|&name| name == found) {

@@ -42,12 +42,20 @@ impl Native<'_> {
 }
 
 /// For each call that a native frame has made, the position of that frame, if it is known.
-fn callers(python: &Interpreter, natives: &[Native], anchors: &[u64], is_whole: bool) -> Vec<Option<usize>> {
+fn callers(
+    python: &Interpreter,
+    natives: &[Native],
+    anchors: &[u64],
+    is_whole: bool,
+) -> Vec<Option<usize>> {
     if python.layout.minor > 9 {
         let holds = |pair: &[Native], anchor: u64| {
             (pair[0].sp..pair[1].sp).contains(&anchor) && pair[1].sp - pair[0].sp < LARGEST_FRAME
         };
-        return anchors.iter().map(|&it| natives.windows(2).position(|pair| holds(pair, it))).collect();
+        return anchors
+            .iter()
+            .map(|&it| natives.windows(2).position(|pair| holds(pair, it)))
+            .collect();
     }
     // Python 3.9 has no anchors, but one native frame for each call. The innermost may not have begun its call.
     let evaluators = (0..natives.len()).filter(|&at| python.evaluator.contains(&natives[at].pc));
@@ -61,14 +69,20 @@ fn callers(python: &Interpreter, natives: &[Native], anchors: &[u64], is_whole: 
 }
 
 /// All lists are leaf first. `anchors` are those of the calls, and `is_whole` is about the native frames.
-pub fn merge(python: &Interpreter, natives: &[Native], anchors: &[u64], is_whole: bool) -> Vec<Merged> {
+pub fn merge(
+    python: &Interpreter,
+    natives: &[Native],
+    anchors: &[u64],
+    is_whole: bool,
+) -> Vec<Merged> {
     if anchors.is_empty() {
         return (0..natives.len()).map(Merged::Native).collect();
     }
     let callers = callers(python, natives, anchors, is_whole);
     // Calls without a place are the outermost ones.
     let root = natives.len().saturating_sub(1);
-    let outermost = natives[..root].iter().rposition(|it| it.interpreter.is_some()).filter(|_| is_whole);
+    let outermost =
+        natives[..root].iter().rposition(|it| it.interpreter.is_some()).filter(|_| is_whole);
     let (mut merged, mut placed, mut was_caller) = (Vec::new(), 0, false);
     for (at, native) in natives.iter().enumerate() {
         let made = callers.iter().rposition(|&caller| caller == Some(at));

@@ -65,7 +65,10 @@ impl Runtime for Build {
     fn instance(&self, bias: u64, _memory: &Memory<'_>) -> Option<Instance> {
         let Range { start, end } = self.evaluator;
         let evaluator = start.wrapping_add(bias)..end.wrapping_add(bias);
-        Some(Instance::Python(Arc::new(Interpreter { layout: self.layout?.moved(bias), evaluator })))
+        Some(Instance::Python(Arc::new(Interpreter {
+            layout: self.layout?.moved(bias),
+            evaluator,
+        })))
     }
 
     fn shortcoming(&self) -> Option<String> {

@@ -60,36 +60,51 @@ impl Interpreter {
     }
 
     /// Up to `most` of the thread's calls, the innermost first, and whether those are all.
-    pub fn calls(&self, thread_pointer: u64, most: usize, memory: &Memory<'_>) -> (Vec<Call>, bool) {
+    pub fn calls(
+        &self,
+        thread_pointer: u64,
+        most: usize,
+        memory: &Memory<'_>,
+    ) -> (Vec<Call>, bool) {
         let (layout, mut calls) = (&self.layout, Vec::<Call>::new());
         let Some(state) = self.state_of(thread_pointer, memory) else {
             return (calls, memory(layout.interpreters, 1).is_some());
         };
         let mut cframe = state.follow(layout.thread_cframe);
         let frames = self.innermost_frame(state).into_iter();
-        for (at, frame) in frames.flat_map(|it| it.list(layout.previous_frame, usize::MAX)).enumerate() {
+        for (at, frame) in
+            frames.flat_map(|it| it.list(layout.previous_frame, usize::MAX)).enumerate()
+        {
             let mark = frame.byte(layout.frame_mark).unwrap_or(0);
             if layout.minor >= 12 && mark >= OWNED_BY_NATIVE_STACK && at < 2 * most {
                 calls.last_mut().into_iter().for_each(|call| call.anchor = frame.address);
                 continue;
             }
-            let code = frame.word(layout.frame_code).filter(|_| calls.len() < most && at < 2 * most);
+            let code =
+                frame.word(layout.frame_code).filter(|_| calls.len() < most && at < 2 * most);
             let code = code.and_then(|it| Code::read(layout, it & !REFERENCE_TAGS, memory));
             let Some((code, instruction)) = code.zip(frame.word(layout.frame_instruction)) else {
                 return (calls, false);
             };
             let own = cframe.take_if(|_| layout.minor == 10 || layout.minor == 11 && mark != 0);
             cframe = cframe.or_else(|| own?.follow(layout.previous_cframe));
-            calls.push(Call { frame: code.frame(instruction), anchor: own.map_or(0, |it| it.address) });
+            calls.push(Call {
+                frame: code.frame(instruction),
+                anchor: own.map_or(0, |it| it.address),
+            });
         }
         (calls, true)
     }
 
     pub(crate) fn awaited(&self, waiter: Waiter, memory: &Memory<'_>) -> Option<Awaited> {
         let layout = &self.layout;
-        let has_futex = |gil: &Struct| GIL_FUTEXES.contains(&waiter.futex.wrapping_sub(gil.address));
+        let has_futex =
+            |gil: &Struct| GIL_FUTEXES.contains(&waiter.futex.wrapping_sub(gil.address));
         let gil = match layout.gil {
-            0 => self.interpreters(memory).filter_map(|it| it.follow(layout.interpreter_gil)).find(has_futex),
+            0 => self
+                .interpreters(memory)
+                .filter_map(|it| it.follow(layout.interpreter_gil))
+                .find(has_futex),
             shared => Some(Struct::at(memory, shared)).filter(has_futex),
         };
         if let Some(gil) = gil {
@@ -97,7 +112,8 @@ impl Interpreter {
             let holder = holder.and_then(|it| it.word(layout.thread_id)).map(Holder::Pthread);
             return Some(Awaited { lock: Lock::Gil, holder });
         }
-        (layout.minor >= 13 && waiter.futex.wrapping_sub(waiter.sp) < PARKED_ON_STACK_BYTES).then_some(())?;
+        (layout.minor >= 13 && waiter.futex.wrapping_sub(waiter.sp) < PARKED_ON_STACK_BYTES)
+            .then_some(())?;
         let lock = Struct::at(memory, waiter.futex.wrapping_sub(8)).word(0)?;
         Some(Awaited { lock: Lock::Parked(lock), holder: None })
     }

@@ -247,7 +247,9 @@ impl Code {
                 self.rows.entry((module, offset)).or_insert_with(find).clone()
             }
             Location::Jit { address, .. } => Rc::new(Row::for_page(Rule::FramePointer, address)),
-            Location::Unmapped | Location::Named(_) => Rc::new(Row::single(Rule::Broken(LossKind::NoUnwindRule))),
+            Location::Unmapped | Location::Named(_) => {
+                Rc::new(Row::single(Rule::Broken(LossKind::NoUnwindRule)))
+            }
             Location::Unknown => Rc::new(Row::single(Rule::Broken(LossKind::UnreadableProcess))),
         }
     }

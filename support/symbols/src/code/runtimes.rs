@@ -28,7 +28,9 @@ impl Code {
     /// Looks in those of the process's files whose names suggest one. As `locate`, it has them read.
     pub fn runtime_of(&mut self, moment: Moment) -> Option<MappedRuntime> {
         let files = self.mappings.at(moment.pid, moment.time)?.files();
-        let likely = files.filter(|it| it.1.file_name().and_then(|it| it.to_str()).is_some_and(may_have_instances));
+        let likely = files.filter(|it| {
+            it.1.file_name().and_then(|it| it.to_str()).is_some_and(may_have_instances)
+        });
         Vec::from_iter(likely.map(|it| it.0)).into_iter().find_map(|start| {
             let location = self.locate(moment, start);
             self.runtime_at(start, location)
@@ -36,8 +38,13 @@ impl Code {
     }
 
     /// The location that stands for this frame.
-    pub fn name(&mut self, SourceFrame { name, file, line }: SourceFrame, kind: FrameKind) -> Location {
-        let frame = name.map_or(Frame::new("[unknown]", FrameKind::Unnamed), |it| Frame::new(it, kind));
+    pub fn name(
+        &mut self,
+        SourceFrame { name, file, line }: SourceFrame,
+        kind: FrameKind,
+    ) -> Location {
+        let frame =
+            name.map_or(Frame::new("[unknown]", FrameKind::Unnamed), |it| Frame::new(it, kind));
         let frame = Frame { file, line, ..frame };
         Location::Named(self.frame_numbers.get(&frame).copied().unwrap_or_else(|| {
             let (number, frame) = (self.new_number(), Arc::new(frame));

@@ -52,7 +52,8 @@ impl GoProgram {
     pub fn places(file: &File, function: &Range<u64>) -> Option<Places> {
         let cache = ReadCache::new(file);
         let elf = Elf::parse(&cache).ok()?;
-        let length = function.end.checked_sub(function.start).filter(|&it| it <= LARGEST_FUNCTION)?;
+        let length =
+            function.end.checked_sub(function.start).filter(|&it| it <= LARGEST_FUNCTION)?;
         let (entry, _) = Shown(&elf).place_of(function.start)?;
         let returns = returns(&Shown(&elf).read(function.start, length)?)?;
         Some(Places { entry, returns: returns.into_iter().map(|at| entry + at).collect() })

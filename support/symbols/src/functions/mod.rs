@@ -75,10 +75,18 @@ impl<'a> Program<'a> {
         let file = Elf::parse(&cache).map_err(|_| unreadable())?;
         if has_any_section(&file, &GO_SECTIONS) {
             let go = GoProgram::read(&binary.file).ok_or_else(|| {
-                Failure::new(format!("{name} is a Go program whose tables xprof cannot read"), "build it with Go 1.18 or later")
+                Failure::new(
+                    format!("{name} is a Go program whose tables xprof cannot read"),
+                    "build it with Go 1.18 or later",
+                )
             })?;
-            let named = |(name, range)| (String::from_utf8_lossy(name).into_owned(), String::new(), range);
-            return Ok(Self { file: &binary.file, native: None, symbols: go.program.functions().map(named).collect() });
+            let named =
+                |(name, range)| (String::from_utf8_lossy(name).into_owned(), String::new(), range);
+            return Ok(Self {
+                file: &binary.file,
+                native: None,
+                symbols: go.program.functions().map(named).collect(),
+            });
         }
         let links = Links::read(&file);
         let loaded = Loaded::read(&binary.file, Extent::All).map_err(|why| match why {
@@ -115,8 +123,17 @@ impl<'a> Program<'a> {
                 None => notices.push(undecoded()),
                 Some(places) if places.returns.contains(&places.entry) => notices.push(instant()),
                 Some(GoPlaces { entry, returns }) => {
-                    let (name, go_address, [jumps_to, departures]) = (name.into(), Some(range.start), Default::default());
-                    return Some(Function { name, program, entry, jumps_to, returns, departures, go_address });
+                    let (name, go_address, [jumps_to, departures]) =
+                        (name.into(), Some(range.start), Default::default());
+                    return Some(Function {
+                        name,
+                        program,
+                        entry,
+                        jumps_to,
+                        returns,
+                        departures,
+                        go_address,
+                    });
                 }
             }
             return None;

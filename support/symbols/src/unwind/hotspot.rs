@@ -27,7 +27,9 @@ pub fn interpreted_row() -> Row {
 pub fn row(site: &Site) -> Row {
     let at_edge = match (&site.behind, site.shape) {
         (Some(code), _) => edges::after_entry(code),
-        (None, Shape::FramePointer) => edges::before_link(&site.ahead).or_else(|| edges::before_return(&site.ahead)),
+        (None, Shape::FramePointer) => {
+            edges::before_link(&site.ahead).or_else(|| edges::before_return(&site.ahead))
+        }
         (None, Shape::Sized(_)) => edges::before_return(&site.ahead),
         (None, Shape::Frameless | Shape::Cut) => None,
     };

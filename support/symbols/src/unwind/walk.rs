@@ -102,7 +102,13 @@ impl Walker<'_> {
                 (Rule::Switch((Switch::LeavesGoroutine, _), _), Err(End::Whole))
             );
             let row = if has_left { Rc::new(Row::single(Rule::Outermost)) } else { row };
-            visit(Visit { pc: cursor.pc, location, registers: &cursor.registers, row: &row, is_tentative });
+            visit(Visit {
+                pc: cursor.pc,
+                location,
+                registers: &cursor.registers,
+                row: &row,
+                is_tentative,
+            });
             match stepped {
                 Ok(caller) => cursor = caller,
                 Err(end) => return end,

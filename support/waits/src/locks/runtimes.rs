@@ -54,7 +54,10 @@ impl Wait {
     /// Its label, and its name as an object.
     pub fn names(&self, word: Option<Word>) -> [String; 2] {
         [ONE_LOCK_BYTES, 0].map(|one_lock_bytes| {
-            let name = word.as_ref().zip(self.inside).map(|(word, inside)| lock_name(word, inside, one_lock_bytes));
+            let name = word
+                .as_ref()
+                .zip(self.inside)
+                .map(|(word, inside)| lock_name(word, inside, one_lock_bytes));
             format!("{}{}{}", self.words.0, name.unwrap_or_default(), self.words.1)
         })
     }
@@ -67,7 +70,8 @@ fn names<'a>(calls: &[Call<'a>]) -> impl Iterator<Item = &'a str> {
 /// The position of the first frame that is the program's own, among Python's or Java's.
 pub fn caller(calls: &[Call<'_>]) -> Option<usize> {
     let is_named_by_runtime = |call: &Call| call.file.is_empty() && call.name.is_some();
-    let is_own = |call: &Call| is_named_by_runtime(call) && !call.name.is_some_and(is_runtimes_name);
+    let is_own =
+        |call: &Call| is_named_by_runtime(call) && !call.name.is_some_and(is_runtimes_name);
     calls.iter().position(is_own).or_else(|| calls.iter().position(is_named_by_runtime))
 }
 
@@ -77,7 +81,9 @@ pub fn of_goroutine(calls: &[Call<'_>]) -> Option<(Wait, Option<usize>)> {
     let wait = near().find_map(|name| GO_WAITS.into_iter().find(|it| it.0 == name))?.1;
     // Writers first queue for a mutex at the start of their lock.
     let is_writer = wait == GO_MUTEX && near().any(|name| name == GO_WRITE_LOCK);
-    let is_in = |starts: &[&str], call: &Call| starts.iter().any(|it| call.name.unwrap_or_default().starts_with(it));
+    let is_in = |starts: &[&str], call: &Call| {
+        starts.iter().any(|it| call.name.unwrap_or_default().starts_with(it))
+    };
     let caller = calls.iter().position(|call| !is_in(&["runtime.", "sync.", "internal/"], call));
     (caller.is_some() || !wait.kind.is_idle()).then_some(())?;
     Some((if is_writer { lock("sync.RWMutex", " (write)", 4) } else { wait }, caller))
@@ -87,12 +93,14 @@ pub fn of_goroutine(calls: &[Call<'_>]) -> Option<(Wait, Option<usize>)> {
 fn in_python(calls: &[Call<'_>], verdict: &Verdict) -> Option<Wait> {
     let first = calls.iter().position(|call| call.name.and_then(python_frame).is_some())?;
     let frames = names(&calls[first..]).filter_map(python_frame).take(3);
-    let frames = Vec::from_iter(frames.map(|(name, file)| (name.rsplit('.').next().unwrap_or(name), file)));
+    let frames =
+        Vec::from_iter(frames.map(|(name, file)| (name.rsplit('.').next().unwrap_or(name), file)));
     let is = |at: usize, file: &str, functions: &[&str]| {
         frames.get(at).is_some_and(|it| it.1.ends_with(file) && functions.contains(&it.0))
     };
-    let is_simple_queue =
-        |call: &Call| call.file.starts_with("_queue.") || call.name.is_some_and(|it| it.starts_with("_queue_"));
+    let is_simple_queue = |call: &Call| {
+        call.file.starts_with("_queue.") || call.name.is_some_and(|it| it.starts_with("_queue_"))
+    };
     let is_for_work = calls[..first].iter().any(is_simple_queue)
         || is(0, "/concurrent/futures/thread.py", &["_worker"])
         || (0..2).any(|at| is(at, "/multiprocessing/queues.py", &["get"]))
@@ -104,7 +112,9 @@ fn in_python(calls: &[Call<'_>], verdict: &Verdict) -> Option<Wait> {
         true if is(1, "/threading.py", &["acquire"]) => plain("threading.Semaphore", Kind::Mutex),
         true if is(1, "/threading.py", &["wait"]) => plain("event", Kind::Condvar),
         true => plain("condvar", Kind::Condvar),
-        false if is(0, "/threading.py", &["join", "_wait_for_tstate_lock", "_shutdown"]) => plain("join", Kind::Join),
+        false if is(0, "/threading.py", &["join", "_wait_for_tstate_lock", "_shutdown"]) => {
+            plain("join", Kind::Join)
+        }
         false => lock("threading.Lock", "", 0),
     })
 }
@@ -125,7 +135,8 @@ fn in_jvm(calls: &[Call<'_>], verdict: &Verdict) -> Option<Meaning> {
 /// None if the futex is what `verdict` says. `calls` are leaf first.
 pub fn of_futex(calls: &[Call<'_>], verdict: &Verdict) -> Option<Meaning> {
     let is_inspector = || names(calls).take(NEAR).any(|name| name.ends_with(NODES_INSPECTOR));
-    let wait = in_python(calls, verdict).or_else(|| is_inspector().then_some(plain("inspector", Kind::Park)));
+    let wait = in_python(calls, verdict)
+        .or_else(|| is_inspector().then_some(plain("inspector", Kind::Park)));
     wait.map(Meaning::Wait).or_else(|| in_jvm(calls, verdict))
 }
 

@@ -32,11 +32,29 @@ unpack_postgres() {
     unpack_service postgres "$server" "${server/-/-client-}"
 }
 
-# from_conda FOLDER PACKAGE: into the cache. It does nothing without micromamba.
+# from_conda FOLDER PACKAGE [MICROMAMBA-ARG..]: into the cache. It does nothing without micromamba.
 from_conda() {
     [ ! -d "$GUESTS/$1/bin" ] && command -v micromamba >/dev/null || return 0
     say "downloading $2"
-    micromamba create -q -y -p "$GUESTS/$1" --override-channels -c conda-forge "$2" >/dev/null
+    micromamba create -q -y -p "$GUESTS/$1" --override-channels -c conda-forge "${@:2}" >/dev/null
+}
+
+# install_java VERSION [MICROMAMBA-ARG..]: without the libraries that only windows and fonts need.
+install_java() {
+    from_conda "java-$1" "openjdk=$1" --no-deps "${@:2}"
+}
+
+# The oldest and the newest that xprof reads, and one that is too old. With XPROF_TEST_ALL_VERSIONS, all between too.
+install_runtimes() {
+    local version pythons=(3.8 3.9 3.14) javas=(11 25)
+    [ -z "${XPROF_TEST_ALL_VERSIONS-}" ] || pythons+=(3.10 3.11 3.12 3.13) javas+=(17 21)
+    for version in "${pythons[@]}"; do
+        from_conda "python-$version" "python=$version"
+    done
+    for version in "${javas[@]}"; do
+        install_java "$version"
+    done
+    from_conda py-spy py-spy
 }
 
 install_newest_go() {
@@ -53,24 +71,26 @@ unpack_musl() {
     [ -d "$GUESTS/musl-$1" ] || (apt_architecture=$1 fetch_whole "musl for $1" "$GUESTS/musl-$1" fetch_musl)
 }
 
-# build_runtimes FOLDER ARCHITECTURE [MAKE-ARG..]: the workloads in Go, and those on musl.
+# build_runtimes FOLDER ARCHITECTURE [MAKE-ARG..]: the workloads in Go and Java, and those on musl.
 build_runtimes() {
-    local new_go=$GUESTS/go/bin/go
+    local new_go=$GUESTS/go/bin/go javac=$GUESTS/java-11/lib/jvm/bin/javac
     [ -x "$new_go" ] || new_go=
+    [ -x "$javac" ] || javac=
     unpack_musl "$2"
-    build_workloads "$1" runtimes MUSL_ROOT="$GUESTS/musl-$2" NEW_GO="$new_go" "${@:3}"
+    build_workloads "$1" runtimes MUSL_ROOT="$GUESTS/musl-$2" NEW_GO="$new_go" JAVAC="$javac" "${@:3}"
 }
 
 # What cannot be had is left to the tests, which name it.
 install_traced_programs() {
     # One test mounts over the folder that libc6-dbg makes. Another needs a terminal from script(1).
     # age stands for Go programs. babeltrace2 prints CTF traces, and Go reads xprof's pprof files.
-    install_packages libc6-dbg util-linux bsdutils age wrk iproute2 procps babeltrace2
+    install_packages libc6-dbg util-linux bsdutils age wrk iproute2 procps babeltrace2 python3
     command -v go >/dev/null || install_packages golang-go
     # Only Debian has perf under this name.
     command -v perf >/dev/null || install_packages linux-perf || true
     attempt from_conda postgres-18 postgresql=18
     attempt install_newest_go
+    attempt install_runtimes
     command -v apt-get >/dev/null || return 0
     attempt unpack_postgres
     attempt unpack_service nginx nginx

@@ -16,7 +16,7 @@ cases![
 
 /// `members` are a part of each one's stack, and the end of what it waits for, in any rotation.
 #[track_caller]
-fn assert_deadlock(report: &Report, members: &[(&str, &str)]) {
+pub fn assert_deadlock(report: &Report, members: &[(&str, &str)]) {
     let [found] = report.standstills(true)[..] else { panic!("{}", report.stderr) };
     let found = Vec::from_iter(
         found

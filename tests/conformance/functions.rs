@@ -9,8 +9,7 @@ cases![
         a_call_in_progress_counts_from_the_start,
         running_and_future_processes_are_timed,
         a_lock_inside_a_call_is_not_counted_again,
-        wrong_requests_are_refused;
-    Root, Go, Able(AnyFunction): a_go_program_is_refused
+        wrong_requests_are_refused
 ];
 
 fn calls_end_in_every_way_and_count_once(sandbox: &Sandbox) {
@@ -116,10 +115,4 @@ fn wrong_requests_are_refused(sandbox: &Sandbox) {
             sandbox.xprof(&["lockwait", "--function", function, "--", program, "endings"]);
         assert_eq!(outcome.expect_refusal(125, cause).stdout, "");
     }
-}
-
-fn a_go_program_is_refused(sandbox: &Sandbox) {
-    sandbox
-        .xprof(&["lockwait", "--function", "main.main", "--binary", &sandbox.copy("/usr/bin/age")])
-        .expect_refusal(1, "is a Go program");
 }

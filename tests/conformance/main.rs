@@ -19,10 +19,12 @@ mod failures;
 mod faults;
 mod freebsd;
 mod functions;
+mod goroutines;
 mod guest;
 mod handlers;
 mod harm;
 mod intervals;
+mod java;
 mod kernel_locks;
 mod library;
 mod memory;
@@ -35,6 +37,7 @@ mod overhead;
 mod plans;
 mod portable;
 mod postgres;
+mod python;
 mod real_programs;
 mod running;
 mod runtimes;
@@ -58,6 +61,9 @@ fn main() -> std::process::ExitCode {
         stacks::cases(),
         oddities::cases(),
         runtimes::cases(),
+        python::cases(),
+        java::cases(),
+        goroutines::cases(),
         names::cases(),
         targets::cases(),
         real_programs::cases(),

@@ -7,7 +7,10 @@ use crate::sandbox::{
     OLD_FREEZER, cgroup_mount, controller_mount, debuginfod_path, nginx_path, target_folder,
     workloads_folder,
 };
-use crate::{Ability, Release, backend};
+use crate::{Ability, Release, Runtime, backend, javas, py_spy_path, pythons};
+
+const NEEDS_RUNTIMES: &str =
+    "needs micromamba, for scripts/test to install Python, py-spy and Java";
 
 #[derive(Clone, Copy, Debug)]
 pub enum Need {
@@ -32,6 +35,11 @@ pub enum Need {
     Musl,
     OldGo,
     NewGo,
+    /// The versions that `pythons` and `javas` list.
+    Python,
+    Java,
+    PySpy,
+    Node,
     /// The version 1 freezer, mounted.
     OldFreezer,
     X86,
@@ -158,6 +166,13 @@ impl Need {
             Self::Musl => (is_built("chain-musl"), "needs Debian's musl: use scripts/test"),
             Self::OldGo => (is_built("go-old"), "needs Debian's Go: use scripts/test"),
             Self::NewGo => (is_built("go-new"), "needs micromamba, for scripts/test to install Go"),
+            Self::Python => (pythons().iter().all(Runtime::is_installed), NEEDS_RUNTIMES),
+            Self::Java => (
+                is_built("Service.class") && javas().iter().all(Runtime::is_installed),
+                NEEDS_RUNTIMES,
+            ),
+            Self::PySpy => (py_spy_path().exists(), NEEDS_RUNTIMES),
+            Self::Node => (runs("node", "--version"), "needs Node.js: use scripts/test"),
             Self::OldFreezer => (Path::new(OLD_FREEZER).is_dir(), "needs the version 1 freezer"),
             Self::X86 => (cfg!(target_arch = "x86_64"), "only for x86-64"),
             Self::Nginx => (

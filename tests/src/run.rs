@@ -127,6 +127,11 @@ impl Sandbox {
         Trace { process, sandbox: self, stem }
     }
 
+    /// Traces a workload that is ready, from `go` until it says `done`.
+    pub fn trace_until_done(&self, arguments: &[&str], workload: &mut Process) -> Report {
+        self.start(&[arguments, &["--pid", &workload.pid()]].concat()).interrupt_after(workload)
+    }
+
     /// A trace that ends by itself.
     pub fn trace(&self, arguments: &[&str]) -> Report {
         self.start(arguments).finish()
@@ -265,6 +270,26 @@ impl Report {
         all.filter(|it| it["deadlock"] == deadlocks)
             .map(|it| &it["members"].as_array().unwrap()[..])
             .collect()
+    }
+
+    /// The frames of each stack, root first.
+    pub fn stacks(&self) -> Vec<Vec<&Value>> {
+        let frame = |index: &Value| &self.recording["frames"][index.as_u64().unwrap() as usize];
+        let stacks = self.recording["stacks"].as_array().unwrap().iter();
+        stacks.map(|stack| stack.as_array().unwrap().iter().map(frame).collect()).collect()
+    }
+
+    /// Asserts that `percent` of the time is on whole stacks, in which all generated code has names.
+    #[track_caller]
+    pub fn assert_whole_and_named(&self, percent: f64) {
+        let flaws = ["[truncated]", "[lost]", "[unknown]", "[jit]*"];
+        let flawed = self.select(|line| flaws.iter().any(|it| line.has(it)));
+        crate::assert_share(
+            &format!("whole and named, unlike\n{flawed:?}"),
+            self.total() - flawed.total(),
+            self.total(),
+            percent,
+        );
     }
 
     /// The names on the stack of a waker in the recording, root first, with `;` between them.

@@ -49,13 +49,13 @@ pub(crate) fn note(figures: &str) {
     FIGURES.with_borrow_mut(|all| *all += &format!("    {figures}\n"));
 }
 
-/// With XPROF_TEST_FIGURES set, prints a case's time and its figures, also if it fails.
+/// Prints a case's time and its figures if it fails, or if XPROF_TEST_FIGURES is set.
 struct Notes(&'static str, Instant);
 
 impl Drop for Notes {
     fn drop(&mut self) {
         let figures = FIGURES.take();
-        if std::env::var_os("XPROF_TEST_FIGURES").is_some() {
+        if std::thread::panicking() || std::env::var_os("XPROF_TEST_FIGURES").is_some() {
             eprint!("\n  {} took {:.1} s\n{figures}", self.0, self.1.elapsed().as_secs_f64());
         }
     }

@@ -20,7 +20,7 @@ PRODUCTS = portable chain edges forker loader mixed paths shapes states traps ap
 endif
 
 all: $(PRODUCTS:%=$(OUT)/%)
-runtimes: $(MUSL:%=$(OUT)/%) $(GO_PROGRAMS:%=$(OUT)/%)
+runtimes: $(MUSL:%=$(OUT)/%) $(GO_PROGRAMS:%=$(OUT)/%) $(if $(JAVAC),$(OUT)/Service.class)
 $(addprefix $(OUT)/,$(PRODUCTS) $(MUSL) $(GO_PROGRAMS)): $(wildcard *.h) Makefile | $(OUT)
 $(OUT):
 	mkdir -p $@
@@ -74,6 +74,10 @@ GO_go-new = CGO_ENABLED=1 $(NEW_GO) build -buildmode=pie
 GO_go-new-stripped = CGO_ENABLED=0 $(NEW_GO) build -ldflags='-s -w'
 $(GO_PROGRAMS:%=$(OUT)/%): $(wildcard go/*)
 	cd go && $(GO) $(GO_$(@F)) -o $(abspath $@)
+
+# JAVAC is that of the oldest Java.
+$(OUT)/Service.class: java/Service.java | $(OUT)
+	$(JAVAC) -Xlint:all -Werror -d $(OUT) $<
 
 $(OUT)/chain-exported.symbols: $(OUT)/chain-exported
 	nm $< >$@

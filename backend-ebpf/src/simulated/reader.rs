@@ -25,6 +25,10 @@ pub struct Reader {
     teacher: Teacher,
 }
 
+fn pcs(sent: &abi::Frames) -> Vec<u64> {
+    sent.native.iter().map(|words| words[0]).collect()
+}
+
 impl Reader {
     pub fn new(machine: &Machine, request: &Request) -> Self {
         Self {
@@ -59,9 +63,9 @@ impl Reader {
         let Self { listeners, glossary, ledger, .. } = self;
         match record {
             Record::Thread(record) => glossary.threads.insert(&record),
-            Record::UserStack(stack, pcs) => self.add_stack(&stack, &pcs),
-            Record::Copy(copy, stack, pcs, parts) => {
-                let pcs = self.finish_walk(&copy, stack.tid, pcs, parts[0].1, machine);
+            Record::UserStack(stack, sent) => self.add_stack(&stack, &pcs(&sent)),
+            Record::Copy(copy, stack, sent, parts) => {
+                let pcs = self.finish_walk(&copy, stack.tid, pcs(&sent), parts[0].1, machine);
                 self.add_stack(&user_stack_record { end: abi::END_WHOLE as u16, ..stack }, &pcs);
             }
             Record::Piece(..) => unreachable!("simulated stacks are small"),
@@ -89,9 +93,8 @@ impl Reader {
         }
     }
 
-    fn add_stack(&mut self, stack: &user_stack_record, sent: &abi::Frames) {
-        let frames =
-            sent.native.iter().map(|&[offset, ..]| Location::File { module: 0, offset }).collect();
+    fn add_stack(&mut self, stack: &user_stack_record, pcs: &[u64]) {
+        let frames = pcs.iter().map(|&offset| Location::File { module: 0, offset }).collect();
         let end = match stack.end.into() {
             abi::END_WHOLE => End::Whole,
             _ => End::Truncated(LossKind::CopySkipped),

@@ -170,7 +170,9 @@ impl Names<'_> {
             Some(Lock::Futex(futex)) => format!("futex {:#x}", futex.word.unwrap().address),
             Some(Lock::Function(_)) => "call".into(),
             Some(Lock::Named(name)) => name,
-            Some(Lock::File(..) | Lock::Nap) | None => "lock ?".into(),
+            Some(Lock::File(..) | Lock::Nap | Lock::OfRuntime(_) | Lock::Goroutine(_)) | None => {
+                "lock ?".into()
+            }
         }
     }
 }

@@ -1,4 +1,4 @@
-// Stacks that frame pointers get wrong in Go. Its one argument names a mode.
+// Stacks that frame pointers get wrong in Go, and the waits of goroutines. Its one argument names a mode.
 package main
 
 import (

@@ -108,14 +108,14 @@ mod tests {
     /// Each takes 100 bytes. In the result the calls are digits.
     fn merged(minor: u32, natives: &str, anchors: &[u64], is_whole: bool) -> String {
         let python = Interpreter { layout: Layout { minor, ..PYTHON_3_9 }, evaluator: 1..2 };
-        let native = |(at, letter)| Native {
+        let native = |(at, letter): (u64, char)| Native {
             pc: (letter == 'e').into(),
             sp: 100 * at,
             interpreter: (letter != 'c').then_some("python3"),
             symbol: if letter == 'g' { b"gc_collect_main" } else { b"" },
             is_generated: false,
         };
-        let frames = Vec::from_iter((1..).zip(natives.chars()).map(native));
+        let frames = Vec::from_iter((1u64..).zip(natives.chars()).map(native));
         let shown = |it| match it {
             Merged::Native(at) => natives[at..=at].to_owned(),
             Merged::Python(at) => at.to_string(),

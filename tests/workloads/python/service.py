@@ -1,0 +1,205 @@
+"""A service with known stacks and waits. Its first argument names a mode. See ../truth.h for what it prints."""
+
+import asyncio
+import ctypes
+import os
+import queue
+import socket
+import sys
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+
+now = time.monotonic_ns
+ledger, audit = threading.Lock(), threading.Lock()
+
+
+def tell(name, value):
+    os.write(1, f"{name} {value}\n".encode())
+
+
+def await_go():
+    tell("ready", os.getpid())
+    os.read(0, 1)
+
+
+def start(work, *arguments):
+    thread = threading.Thread(target=work, args=arguments, daemon=True)
+    thread.start()
+    return thread
+
+
+def status(thread):
+    with open(f"/proc/self/task/{thread.native_id}/status") as lines:
+        return [line for line in lines if line.startswith(("State", "voluntary"))]
+
+
+def await_asleep(thread):
+    """The GIL is free during the nap, so a thread that has slept through it waits for something else."""
+    while True:
+        before = status(thread)
+        time.sleep(0.002)
+        if "sleeping" in before[0] and status(thread) == before:
+            return
+
+
+def not_waiting():
+    """The time that this thread has run or been runnable."""
+    with open("/proc/thread-self/schedstat") as numbers:
+        return int(numbers.read().split()[1]) + time.thread_time_ns()
+
+
+def for_ever():
+    os.read(os.pipe()[0], 1)
+
+
+class Shelf:
+    def __init__(self):
+        next(self.größen())
+
+    def größen(self):
+        yield [for_ever() for _ in range(1)]
+
+
+def compare(_left, _right):
+    for_ever()
+
+
+def sort_in_c():
+    callback = ctypes.CFUNCTYPE(ctypes.c_int, ctypes.c_void_p, ctypes.c_void_p)(compare)
+    ctypes.CDLL(None).qsort((ctypes.c_int * 2)(), ctypes.c_size_t(2), ctypes.c_size_t(4), callback)
+
+
+async def fetch():
+    for_ever()
+
+
+def descend(depth):
+    return descend(depth - 1) if depth else for_ever()
+
+
+def take_job(jobs):
+    jobs.get()
+
+
+def wait_audit():
+    with audit:
+        pass
+
+
+def hold_ledger():
+    with ledger:
+        waiter = start(wait_ledger)
+        await_asleep(waiter)
+        began = now()
+        time.sleep(0.3)
+        tell("ledger least", now() - began)
+    waiter.join()
+
+
+def wait_ledger():
+    began = now()
+    with ledger:
+        tell("ledger most", now() - began)
+
+
+def park_threads():
+    pool = ThreadPoolExecutor(1)
+    pool.submit(int).result()
+    threads = [
+        start(Shelf),
+        start(sort_in_c),
+        start(asyncio.run, fetch()),
+        start(descend, 100),
+        start(take_job, queue.Queue()),
+        start(threading.Event().wait),
+    ]
+    for thread in [*threads, start(threads[0].join)]:
+        await_asleep(thread)
+    return pool
+
+
+def waits():
+    """Threads are parked before the trace, and as many again within it. One waits for a lock throughout."""
+    audit.acquire()
+    await_asleep(start(wait_audit))
+    pools = [park_threads()]
+    await_go()
+    pools.append(park_threads())
+    hold_ledger()
+    tell("done", len(pools))
+    os.read(0, 1)
+
+
+def render_report(is_done):
+    while not is_done:
+        sum(number * number for number in range(1000))
+
+
+def render_in_c(is_done):
+    """It keeps the GIL for many of the waiter's timeouts."""
+    while not is_done:
+        sum(range(3_000_000))
+
+
+def ping(naps):
+    for _ in range(naps):
+        time.sleep(0.002)
+
+
+def gil():
+    """Each nap ends in a wait for the GIL. A timer may end a nap late, and the switch back takes a moment."""
+    await_go()
+    for hog, naps in [(render_report, 60), (render_in_c, 6)]:
+        is_done = []
+        thread = start(hog, is_done)
+        before, began = not_waiting(), now()
+        ping(naps)
+        waited = now() - began - naps * 2_000_000
+        tell("gil least", waited - (not_waiting() - before) - naps * 250_000)
+        tell("gil most", waited)
+        is_done.append(True)
+        thread.join()
+    tell("done", 0)
+    os.read(0, 1)
+
+
+def churn():
+    """Each function is freed before the next is made, which mostly gets its address."""
+    await_go()
+    for number in range(200):
+        names = {"time": time}
+        exec(compile(f"def made_{number}(): time.sleep(0.001)", f"made_{number}.py", "exec"), names)
+        names.pop(f"made_{number}")()
+    tell("done", 0)
+    os.read(0, 1)
+
+
+def answer(connection):
+    with connection:
+        time.sleep(0.05)
+
+
+def serve(listener):
+    for _ in range(4):
+        answer(listener.accept()[0])
+
+
+def forked():
+    """A worker is forked within the trace, and keeps its clients queued."""
+    await_go()
+    with socket.socket(socket.AF_UNIX) as listener:
+        listener.bind(f"socket-{os.getpid()}")
+        listener.listen()
+        if os.fork() == 0:
+            serve(listener)
+            os._exit(0)
+        clients = [socket.socket(socket.AF_UNIX) for _ in range(4)]
+        for client in clients:
+            client.connect(listener.getsockname())
+        os.wait()
+    tell("done", 0)
+    os.read(0, 1)
+
+
+globals()[sys.argv[1]]()

@@ -19,7 +19,15 @@ install_part() {
     esac
     [[ $1 == arm64* ]] || return 0
     install_packages lld gcc-aarch64-linux-gnu libc6-dev-arm64-cross
+    [ -n "${brief-}" ] || install_runtimes_for_arm64
     rustup -q target add "$ARM64" || die "rustup cannot provide Rust's library for arm64"
+}
+
+# Into the build folder, which is all that the guest sees of this machine.
+install_runtimes_for_arm64() {
+    local GUESTS=$TARGET_DIR/$ARM64/guests
+    from_conda python-3.14 python=3.14 --platform linux-aarch64
+    install_java 25 --platform linux-aarch64
 }
 
 build_for_arm64() {
@@ -35,7 +43,11 @@ build_for_arm64() {
     local compiler="aarch64-linux-gnu-gcc -mbranch-protection=standard -B$workloads"
     build_workloads "$workloads" CC="$compiler" "$workloads"/chain{,-bare,-lld,-no-pie,-static,-static-pie} \
         "$workloads"/{culprits,forker,handlers,objects,oddities,portable,queues,shapes}
-    [ -n "${brief-}" ] || build_runtimes "$workloads" arm64 CC="$compiler"
+    if [ -n "${brief-}" ]; then
+        build_workloads "$workloads" CC="$compiler" "$workloads"/go-old{,-stripped}
+    else
+        build_runtimes "$workloads" arm64 CC="$compiler"
+    fi
 }
 
 # in_guest guest|systemtap SUITE BACKEND BRIEF-CASES ALL-CASES: $filter takes the place of either list.
@@ -50,12 +62,12 @@ in_guest() {
 }
 
 run_part() {
-    local each_plan=plans::,guest::probes::
+    local each_plan=plans::,guest::probes:: each_runtime=python::locks,python::frames,java::locks_are_timed,java::names,goroutines::locks
     case $1 in
-    6.1) in_guest guest bookworm "" "$each_plan,culprits::a_quota,guest::whole_machine::wall,guest::queues::the_bare" :: ;;
+    6.1) in_guest guest bookworm "" "$each_plan,python::locks,goroutines::locks,culprits::a_quota,guest::whole_machine::wall,guest::queues::the_bare" :: ;;
     6.1-offline) GUEST_OFFLINE=1 in_guest guest bookworm "" "" plans::,portable::,totals:: ;;
     6.12) GUEST_OFFLINE=1 in_guest guest trixie "" "" :: ;;
-    arm64) in_guest guest bookworm-arm64 "" "$each_plan" "$each_plan,portable::,stacks::,oddities::,runtimes::,deadlocks::,objects::,handlers::,skipped_probes::" ;;
+    arm64) in_guest guest bookworm-arm64 "" "$each_plan" "$each_plan,$each_runtime,portable::,stacks::,oddities::,runtimes::,deadlocks::,objects::,handlers::,skipped_probes::" ;;
     arm64-6.12) in_guest guest trixie-arm64 "" "" "$each_plan" ;;
     dtrace) GUEST_TRACEFS=1 in_guest guest trixie dtrace plans:: :: ;;
     systemtap) in_guest systemtap bookworm systemtap plans:: :: ;;

@@ -178,6 +178,8 @@ struct hotspot_layout {
 	u32 segment_shift;
 	u32 block_header;
 	u32 compile_id;
+	u32 deopt_handlers;
+	u32 original_pc_slot;
 	u32 bytecode_slot;
 	u32 const_method;
 	u32 constants;
@@ -439,6 +441,7 @@ struct history {
 	u64 grain;   /* turns are merged up to this length */
 	u64 present; /* who has the CPU, or has last released a Go semaphore */
 	u64 holder;  /* of the GIL, as a waiter has seen it since the latest turn: a pthread_t, or zero */
+	u64 last_holder; /* likewise, whose the latest turn was */
 	struct turn turns[HISTORY_TURNS];
 };
 
@@ -518,6 +521,8 @@ struct thread {
 
 /* The deadline of a wait that is only a step on the way to a lock, and ends without a release. */
 #define DEADLINE_PASSED 1
+/* The deadline of a wait with a timeout that a sweep has found. */
+#define DEADLINE_UNREAD 2
 
 struct crossing {
 	u64 task;

@@ -316,13 +316,10 @@ impl Unwinder {
                 visited.push((visit.pc, visit.location, registers, stamp, is_leaf));
             },
         );
-        let frame = |(pc, location, registers, stamp, is_leaf): (_, _, [u64; 2], _, _)| {
+        let frame = |(pc, location, [sp, fp], stamp, is_leaf): (_, _, [u64; 2], _, _)| {
             let words = match &vm {
-                Some(vm) if vm.layout.interpreter.contains(&pc) => {
-                    hotspot::interpreted_words(vm, registers, is_leaf, memory)
-                }
-                Some(_) => [stamp, 0],
-                None => [registers[0], 0],
+                Some(vm) => hotspot::words(vm, [pc, sp, fp], stamp, is_leaf, memory),
+                None => [sp, 0],
             };
             RawFrame { pc, location, words, is_from_copy: true }
         };

@@ -77,7 +77,7 @@ fn a_timed_function_may_move_recurse_and_panic(sandbox: &Sandbox) {
             &sandbox.workload(build),
             "calls",
         ]);
-        let call = "runtime.goexit;..;main.callOnce;main.timedCall;[lock: main.timedCall]";
+        let call = "runtime.goexit;..;main.callOnce;main.timedCall;[lock: function main.timedCall]";
         report.assert_waited(call, "calls");
         assert_eq!([report.counts(sandbox).under(call), report.counts(sandbox).total()], [16.0; 2]);
     }
@@ -109,10 +109,11 @@ fn a_wait_is_cut_at_each_interval(sandbox: &Sandbox) {
         "-d",
         "2s",
         "-o",
-        "parts/",
+        "parts/locks.json",
         "--pid",
         &workload.pid(),
     ];
+    std::fs::create_dir(sandbox.path("parts")).unwrap();
     sandbox.xprof(&words).expect_status(0);
     let files = std::fs::read_dir(sandbox.path("parts")).unwrap().map(|it| it.unwrap().path());
     let waited = files.map(|file| {

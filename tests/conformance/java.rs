@@ -46,19 +46,21 @@ fn locks_are_timed_and_blamed_and_the_rest_is_idle(sandbox: &Sandbox) {
             &mut java.ready(sandbox, &[], "waits"),
         );
         assert_locks(&report);
-        // The JVM's threads do contend for its own mutexes, briefly.
-        let idle = report
-            .select(|line| !line.has("[lock: mutex*") && !line.has("[lock: safepoint]"))
-            .total();
+        // The program's threads do also wait for the JVM, briefly.
+        let for_jvm = report.select(|line| {
+            ["[lock: mutex*", "[lock: safepoint]"]
+                .iter()
+                .any(|it| line.has(&format!("Service.*;..;{it}")))
+        });
         assert_share(
             "not idle",
             [CACHE, LEDGER, AUDIT].map(|it| report.under(it)).iter().sum(),
-            idle,
+            report.total() - for_jvm.total(),
             99.0,
         );
         assert_contains(
             &report.text(sandbox, "summary"),
-            "for monitor Service$Audit in Service.waitAudit (Service.java:",
+            "for monitor Service$Audit, in Service.waitAudit (Service.java:",
         );
     }
 }
@@ -123,16 +125,22 @@ fn names_follow_compiling_and_unloading(sandbox: &Sandbox) {
     for java in javas() {
         let report = sandbox.trace_until_done(
             &["wall", "--frequency", "997"],
-            &mut java.ready(sandbox, &[], "compiles"),
+            &mut java.ready(
+                sandbox,
+                &["-XX:CompileCommand=dontinline,Service::scramble"],
+                "compiles",
+            ),
         );
+        let frames = report.recording["frames"].as_array().unwrap().clone();
         let running = Report { folded: report.with("[on-cpu]"), ..report };
         running.assert_whole_and_named(97.0);
         let computing = "Service.main;Service.compiles;Service.compute";
+        assert!(frames.iter().any(|it| it["name"] == "Service.inner" && it["kind"] == "inlined"));
         assert_share(
-            "inlined",
+            "in the leaf",
             running.under(&format!("{computing};Service.outer;Service.inner;Service.scramble")),
             running.under("Service.compute"),
-            50.0,
+            80.0,
         );
         assert_eq!(
             running.under(&format!("{computing};Service.outer")),

@@ -37,7 +37,7 @@ fn frames_lie_in_order_among_the_native_ones(sandbox: &Sandbox) {
             for stack in [
                 "run;__init__;größen;..;for_ever",
                 "run;sort_in_c;..;*qsort*;..;compare;for_ever",
-                "_run;fetch;for_ever",
+                "_run;..;fetch;for_ever",
                 &format!("run;{deep}for_ever"),
             ] {
                 // One thread has waited there throughout, and another for the last part.
@@ -98,7 +98,7 @@ fn the_gil_is_blamed_on_its_holder(sandbox: &Sandbox) {
         let blamed = ["render_report", "render_in_c"]
             .map(|it| report.under(&format!("{waiter};--;..;{}", calls(it))));
         assert_share("blamed", blamed.iter().sum(), report.under(&waiter), 90.0);
-        assert_contains(&report.text(sandbox, "summary"), "for the GIL in ping (service.py:");
+        assert_contains(&report.text(sandbox, "summary"), "for the GIL, in ping (service.py:");
     }
 }
 
@@ -106,13 +106,7 @@ fn a_freed_function_lends_its_name_to_no_other(sandbox: &Sandbox) {
     for python in pythons() {
         let report =
             sandbox.trace_until_done(&["offcpu"], &mut python.ready(sandbox, &[], "churn"));
-        let naps = report
-            .counts(sandbox)
-            .with("*nanosleep_[k];..;[sleep]")
-            .0
-            .into_iter()
-            .chain(report.counts(sandbox).with("*select*;..;[sleep]").0);
-        let naps = xprof_tests::Folded(naps.collect());
+        let naps = report.counts(sandbox).with("[sleep]");
         let counts = Vec::from_iter(
             (0..200).map(|it| naps.with(&format!("py::made_{it}:made_{it}.py")).total()),
         );
@@ -187,7 +181,7 @@ fn blocked_threads_agree_with_py_spy(sandbox: &Sandbox) {
         ]);
         let threads: Vec<Value> = serde_json::from_str(&dump).unwrap();
         assert_eq!(threads.len(), 18);
-        for thread in threads.iter().filter(|it| it["thread_name"] != "MainThread") {
+        for thread in threads.iter().filter(|it| it["frames"][0]["name"] != "waits") {
             let frames = thread["frames"]
                 .as_array()
                 .unwrap()

@@ -114,9 +114,11 @@ impl fmt::Debug for Folded {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let mut lines: Vec<&Line> = self.0.iter().collect();
         lines.sort_by(|a, b| b.weight.total_cmp(&a.weight));
-        lines
-            .iter()
-            .take(12)
-            .try_for_each(|line| writeln!(f, "{:.900} {}", line.frames.join(";"), line.weight))
+        lines.iter().take(12).try_for_each(|line| {
+            let text = line.frames.join(";");
+            // The start of a long stack says least.
+            let end = &text[text.ceil_char_boundary(text.len().saturating_sub(1200))..];
+            writeln!(f, "{}{end} {}", if end == text { "" } else { "..." }, line.weight)
+        })
     }
 }

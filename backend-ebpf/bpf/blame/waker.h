@@ -114,6 +114,7 @@ GLOBAL long note_release(struct thread *thread, u64 who, u64 now)
 	/* The GIL's waiters wake each other too. */
 	if (history->holder ? !is_pthread(arch_thread_block(current_task()), history->holder) : thread->deadline == DEADLINE_PASSED)
 		return 0;
+	history->last_holder = history->holder;
 	history->holder = 0;
 	history->grain = (now - (in_span ? thread->span.since : thread->since)) >> GRAIN_SHIFT;
 	if (releaser && releaser->blockage.who) {
@@ -138,10 +139,22 @@ GLOBAL long queue_for_gil(struct scratch *s, u64 history_key, u64 user_stack, u6
 		s->waker = (struct waker_record){ .kind = RECORD_WAKER, .user_stack = can_share ? user_stack : STACK_NONE };
 		identify_waker(s, as_number(task));
 		end_turn(history, now, announce_waker(&s->waker));
+		history->last_holder = history->holder;
 		history->holder = 0;
 	}
 	history->holder = s->cause.holder ?: history->holder;
 	return 0;
+}
+
+/* For a wait that times out to look at its lock. A holder of the GIL may then drop it and take it again without
+ * leaving its CPU. If it had the latest turn too, that one's stack stands for this turn. */
+INLINE u64 likely_holder(struct thread *thread)
+{
+	struct history *history = map_lookup(&histories, &thread->history);
+
+	if (!history || !history->holder || history->holder != history->last_holder)
+		return WAKER_UNKNOWN;
+	return turn_back(history, history->count, 1)->who;
 }
 
 INLINE void note_waker(u64 *args, struct thread *thread)
@@ -165,8 +178,8 @@ INLINE void note_waker(u64 *args, struct thread *thread)
 	if (!is_release && note && visible_tid_at(note->holder) == note->holder_tid) {
 		s->waker = (struct waker_record){ .kind = RECORD_WAKER };
 		identify_waker(s, note->holder);
-	} else if (!is_release && !s->waker.in_interrupt && thread->history > HISTORY_UNREAD) {
-		thread->pending_waker = WAKER_UNKNOWN;
+	} else if (!is_release && (!s->waker.in_interrupt || thread->deadline > DEADLINE_UNREAD) && thread->history > HISTORY_UNREAD) {
+		thread->pending_waker = likely_holder(thread);
 		return;
 	}
 	note = thread->history & HISTORY_OF_SERVER ? note_on(s->waker.tid) : NULL;

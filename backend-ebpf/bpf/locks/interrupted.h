@@ -38,19 +38,25 @@ INLINE bool is_interrupted(struct thread *thread)
 
 /* For a wait that begins. The time in between, in the signal's handler, is not part of it.
  *
- * A sweep cannot read a server's wait event. There `site`, where the thread entered the kernel, stands for the lock. */
-INLINE void join_interrupted(struct scratch *s, struct thread *thread, u64 site)
+ * A sweep cannot read a server's wait event or a runtime's lock. There `site`, where the thread entered the kernel,
+ * stands for the lock. */
+GLOBAL long join_interrupted(struct scratch *s, struct thread *thread, u64 site)
 {
+	if (!s || !thread)
+		return 0;
+
 	struct interrupted *part = &thread->interrupted;
 	u64 hash = mix(mix(s->cause.object, s->cause.scope), s->cause.wait_event ^ s->cause.site);
-	bool is_same = is_interrupted(thread) && (thread->lock_hash == hash || thread->lock_hash == site);
+	bool goes_by_site = s->cause.server || thread->deadline;
+	bool is_same = is_interrupted(thread) && (thread->lock_hash == hash || (goes_by_site && thread->lock_hash == site));
 
-	thread->lock_hash = s->cause.server && s->cause.task ? site : hash;
+	thread->lock_hash = goes_by_site && s->cause.task ? site : hash;
 	thread->goes_on = thread->key.state == STATE_STOPPED || (is_same && thread->key.state != STATE_SLEEP);
 	if (is_same) {
 		thread->since -= within_window(part->since, part->ended_at);
 		part->since = part->ended_at;
 	}
+	return 0;
 }
 
 /* Books what is left of it as a wait of its own. It goes first, since booking can run into another probe. */

@@ -107,7 +107,7 @@ INLINE struct key *describe_own_wait(struct scratch *s, u64 *args, struct thread
 		if (may_have_cause(registers))
 			thread->key.cause = own_cause(s, thread, now);
 		if (thread->deadline)
-			join_interrupted(s, thread, 0);
+			join_interrupted(s, thread, entry_witness(task));
 		if (thread->key.state == STATE_SLEEP)
 			book_interrupted(s, thread);
 		thread->key.object = describe_object(s, task, thread, registers, args, true);
@@ -158,6 +158,8 @@ INLINE struct key *describe_found_wait(struct scratch *s, struct task_struct *ta
 	} else if (needs_stacks(thread->key.state)) {
 		bool is_lock = !is_server && read_lock_and_history(s, task, thread, (u64)task);
 
+		if (thread->deadline)
+			join_interrupted(s, thread, entry_witness(task));
 		thread->key.cause = is_lock ? identify_lock_object(s) : identify_cause(s);
 		thread->key.object = describe_object(s, task, thread, task_user_registers(task), (void *)arch_saved_kernel_sp(task), false);
 	} else {

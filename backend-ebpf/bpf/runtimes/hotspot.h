@@ -2,8 +2,8 @@
  * from what has been at its address before. Rules and stack ids are keyed by the stamp too, so those of freed code
  * never match again. support/runtimes/src/hotspot has the twins of the stamps.
  *
- * After its pc, a compiled frame has its stamp. An interpreted one has its method, with the stamp in the top bits,
- * and its bytecode pointer. */
+ * After its pc, a compiled frame has its stamp and its original_pc. An interpreted one has its method, with the stamp
+ * in the top bits, and its bytecode pointer. */
 #pragma once
 #include "kernel/arch.h"
 #include "runtimes/runtime.h"
@@ -13,11 +13,29 @@
 #define FREE_SEGMENT 0xff
 #define METHOD_STAMP_SHIFT 48
 
-/* Of the blob at the walk's pc. Zero outside the code cache. */
-GLOBAL u64 code_stamp(struct scratch *s)
+/* A call in code that has been discarded returns to one of two handlers. The frame then keeps the return address that
+ * it had. Zero for any other frame. */
+INLINE u64 original_pc(struct scratch *s, u64 blob)
 {
-	if (!s)
+	struct hotspot_layout *layout = &s->runtime.hotspot;
+	u64 handlers[2] = {}, to = s->walk.pc + 1;
+
+	read_user(handlers, sizeof(handlers), blob + layout->deopt_handlers);
+	if (layout->major >= 25)
+		handlers[1] = blob + (handlers[0] >> 32), handlers[0] = blob + (u32)handlers[0];
+	if (to != handlers[0] && to != handlers[1])
 		return 0;
+	return user_word(s->walk.sp + user_number(blob + layout->original_pc_slot, sizeof(u32)));
+}
+
+/* Completes the frame at `depth`, which is not interpreted. Gives its stamp, which is zero outside the code cache. */
+GLOBAL u64 stamp_compiled(struct scratch *s, u64 depth)
+{
+	u64 *frame = s ? frame_at(s, depth) : NULL;
+
+	if (!s || !frame)
+		return 0;
+	frame[1] = frame[2] = 0;
 
 	struct hotspot_layout *layout = &s->runtime.hotspot;
 	u64 start = 0, map = 0;
@@ -42,7 +60,10 @@ GLOBAL u64 code_stamp(struct scratch *s)
 
 	u64 blob = start + (segment << layout->segment_shift % 32) + layout->block_header;
 
-	return user_number(blob + layout->compile_id, sizeof(u32)) << 32 | (u32)blob;
+	frame[1] = user_number(blob + layout->compile_id, sizeof(u32)) << 32 | (u32)blob;
+	frame[2] = original_pc(s, blob);
+	s->walk.hash = mix(mix(s->walk.hash, frame[1]), frame[2]);
+	return frame[1];
 }
 
 /* From the name of its class, which goes when the class is unloaded. */

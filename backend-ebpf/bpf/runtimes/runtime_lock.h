@@ -116,6 +116,8 @@ INLINE u64 note_runtime_futex(struct scratch *s, struct task_struct *task, struc
 	s->cause.instance = s->runtime.instance;
 	if (!entry)
 		return read_runtime_lock(s, thread, own_thread_state(s), arch_entry(task).arguments[3]);
+	if (entry != TASK_PORTRAYED && arch_entry(task).arguments[3])
+		thread->deadline = DEADLINE_UNREAD;
 	s->cause.task = entry;
 	s->cause.thread_pointer = arch_thread_block(task);
 	s->cause.sp = arch_entry(task).sp;

@@ -64,11 +64,12 @@ static long walk_frame(u64 index, struct scratch **context)
 			drop_trail(s);
 			return step_interpreted(s, depth) ? LOOP_GO_ON : end_walk(s, END_BROKEN);
 		}
-		frame[1] = code_stamp(s);
-		if (frame[1])
+
+		u64 stamp = stamp_compiled(s, depth);
+
+		if (stamp)
 			drop_trail(s);
-		space += frame[1] * MIX_FACTOR;
-		s->walk.hash = mix(s->walk.hash, frame[1]);
+		space += stamp * MIX_FACTOR;
 	}
 
 	union {
@@ -195,6 +196,14 @@ INLINE void begin_record(struct scratch *s, struct task_struct *task, u32 pid, u
 	s->walk.is_urgent = use != STACK_OF_SAMPLE || now - task->start_time < YOUNG_NS;
 }
 
+/* Inlined, it would take more of the stack than Linux 6.1 has left. */
+GLOBAL long begin_own_record(struct scratch *s, u64 pid_and_tid, u64 now, u32 end, u32 use)
+{
+	if (s)
+		begin_record(s, current_task(), pid_and_tid >> 32, pid_and_tid, now, end, use);
+	return 0;
+}
+
 /* A thread that has not yet left clone has its parent's pc, and no caller. */
 INLINE bool is_still_in_clone(struct scratch *s, struct thread *thread)
 {
@@ -219,7 +228,7 @@ INLINE u64 running_user_stack(struct scratch *s, struct task_struct *task, struc
 		COUNT(walked, 1);
 		return whole_id(s, known);
 	}
-	begin_record(s, task, pid, tid, now, !native ? END_FOREIGN : is_still_in_clone(s, thread) ? END_WHOLE : END_TOO_DEEP, use);
+	begin_own_record(s, (u64)pid << 32 | tid, now, !native ? END_FOREIGN : is_still_in_clone(s, thread) ? END_WHOLE : END_TOO_DEEP, use);
 	return finish_user_stack(s, use != STACK_OF_SAMPLE);
 }
 

@@ -63,6 +63,7 @@ pub const HOT_SLOTS: u32 = 2048;
 pub const HISTORY_OF_SERVER: u32 = 1;
 pub const HISTORY_UNREAD: u32 = 1;
 pub const DEADLINE_PASSED: u32 = 1;
+pub const DEADLINE_UNREAD: u32 = 2;
 pub const MODE_READS: u32 = 1;
 pub const MODE_WRITES: u32 = 2;
 pub const TASK_PORTRAYED: u32 = 1;
@@ -187,6 +188,8 @@ pub struct hotspot_layout {
     pub segment_shift: u32,
     pub block_header: u32,
     pub compile_id: u32,
+    pub deopt_handlers: u32,
+    pub original_pc_slot: u32,
     pub bytecode_slot: u32,
     pub const_method: u32,
     pub constants: u32,
@@ -396,6 +399,7 @@ pub struct history {
     pub grain: u64,
     pub present: u64,
     pub holder: u64,
+    pub last_holder: u64,
     pub turns: [turn; 32usize],
 }
 #[repr(C)]

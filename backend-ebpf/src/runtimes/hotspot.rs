@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use xprof_core::{FrameKind, LossKind};
-use xprof_runtimes::hotspot::Vm;
+use xprof_runtimes::hotspot::{Vm, is_monitor_release};
 use xprof_runtimes::{Memory, SourceFrame};
 use xprof_symbols::unwind::{self, Arrival, Cursor, Row, Rule, hotspot};
 use xprof_symbols::{Code, Location};
@@ -31,13 +31,18 @@ pub fn row(vm: &Arc<Vm>, cursor: &Cursor, process: &ProcessMemory) -> Option<(Ro
     })
 }
 
-/// The words of an interpreted frame with these registers. `step_interpreted` in the probes is the twin.
-pub fn interpreted_words(
+/// The words of a frame with these registers. `step_interpreted` and `stamp_compiled` in the probes are the twins.
+pub fn words(
     vm: &Vm,
-    [sp, fp]: [u64; 2],
+    [pc, sp, fp]: [u64; 3],
+    stamp: u64,
     is_leaf: bool,
     stack: &mut dyn unwind::Memory,
 ) -> [u64; 2] {
+    if !vm.layout.interpreter.contains(&pc) {
+        let slot = vm.known_site(pc, is_leaf).and_then(|site| site.original_pc_slot);
+        return [stamp, slot.and_then(|it| stack.word(sp.checked_add(it.into())?)).unwrap_or(0)];
+    }
     let mut slot = |below: u64| stack.word(fp.checked_sub(below).filter(|&it| it >= sp)?);
     [slot(hotspot::METHOD_SLOT), slot(vm.layout.bytecode_slot.into()).filter(|_| !is_leaf)]
         .map(|it| it.unwrap_or(0))
@@ -47,7 +52,7 @@ pub fn interpreted_words(
 fn methods(
     vm: &Vm,
     frame: &RawFrame,
-    is_leaf: bool,
+    [is_leaf, is_release]: [bool; 2],
     memory: &Memory<'_>,
 ) -> Option<Vec<SourceFrame>> {
     if vm.layout.interpreter.contains(&frame.pc) {
@@ -59,14 +64,17 @@ fn methods(
         let stamped = if frame.is_from_copy { vm.stamped(method, memory)? } else { method };
         return Some(vec![vm.interpreted(stamped, bytecode, memory)?]);
     }
-    let known = vm
-        .known_site(frame.pc, is_leaf)
-        .filter(|it| it.stamp == frame.words[0] && !frame.is_from_copy);
-    let site = known.or_else(|| vm.site(frame.pc, is_leaf, memory))?;
+    let [stamp, original_pc] = frame.words;
+    let (pc, is_leaf) = original_pc.checked_sub(1).map_or((frame.pc, is_leaf), |pc| (pc, false));
+    let known = vm.known_site(pc, is_leaf).filter(|it| it.stamp == stamp && !frame.is_from_copy);
     // The probes may have walked it before they knew of the JVM.
-    (frame.words[0] == 0 || frame.words[0] == site.stamp)
-        .then(|| site.frames.clone())
-        .filter(|it| !it.is_empty())
+    let site = known
+        .or_else(|| vm.site(pc, is_leaf, memory))
+        .filter(|it| stamp == 0 || stamp == it.stamp)?;
+    let releasing =
+        (is_release && site.frames.len() == 1).then(|| vm.releasing(pc, memory)).flatten();
+    let releasing = releasing.filter(|it| it[0].name == site.frames[0].name);
+    releasing.or_else(|| Some(site.frames.clone())).filter(|it| !it.is_empty())
 }
 
 /// The frames' locations, leaf first. A Java frame that cannot be named stays generated code.
@@ -79,9 +87,16 @@ pub fn named(
     let is_java = |vm: &Vm, frame: &RawFrame| vm.layout.has_code_at(frame.pc);
     let identity = frames.iter().flat_map(|it| [it.pc, it.words[0], it.words[1]]).fold(0, mix);
     let (own_vm, own_frames) = (vm.clone(), frames.to_vec());
+    let mut natives = frames.iter().take_while(|it| !is_java(vm, it));
+    let mut is_release =
+        natives.any(|it| is_monitor_release(code.modules.native(it.location).symbol));
     let name_all = move |memory: &Memory<'_>| {
         let name = |(at, frame)| {
-            is_java(&own_vm, frame).then(|| methods(&own_vm, frame, at == 0, memory))?
+            let methods = is_java(&own_vm, frame)
+                .then(|| methods(&own_vm, frame, [at == 0, is_release], memory))??;
+            // Only a stub may lie between.
+            is_release &= methods.iter().all(|it| it.file.is_none());
+            Some(methods)
         };
         Vec::from_iter(own_frames.iter().enumerate().map(name))
     };

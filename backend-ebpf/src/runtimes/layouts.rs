@@ -28,7 +28,8 @@ fn of_hotspot(layout: &hotspot::Layout) -> hotspot_layout {
     };
     let heaps = std::array::from_fn(|at| layout.heaps.get(at).map_or(code_heap::zeroed(), heap));
     copying!(layout, hotspot_layout {
-        threads, object_base, class_base, major, segment_shift, block_header, compile_id, bytecode_slot,
+        threads, object_base, class_base, major, segment_shift, block_header, compile_id, deopt_handlers,
+        original_pc_slot, bytecode_slot,
         const_method, constants, pool_holder, class_name, symbol_hash, next_thread, thread_count, thread_array,
         stack_base, stack_size, pending_monitor, thread_object, monitor_object, park_blocker, object_shift,
         class_shift, has_narrow_objects, has_narrow_classes, header_class_shift, has_coloured_pointers;

@@ -23,8 +23,8 @@ pub fn who(waker: &Waker) -> String {
     text::printable(&format!("{name}{}", ids.unwrap_or_default()))
 }
 
-/// Who it is, and what it was doing.
-pub fn culprit(places: &Places, waker: &Waker) -> String {
+/// Such as ` in reindex < main`, or a server's state.
+pub fn doing(places: &Places, waker: &Waker) -> String {
     let doing = match &waker.state {
         Some(state) => Some(format!(", {state}")),
         None => {
@@ -33,7 +33,23 @@ pub fn culprit(places: &Places, waker: &Waker) -> String {
         }
     };
     let query = waker.query.as_ref().map(|query| format!(", last statement {query}"));
-    text::printable(&[who(waker), doing.unwrap_or_default(), query.unwrap_or_default()].concat())
+    text::printable(&[doing, query].map(Option::unwrap_or_default).concat())
+}
+
+/// Who it is, and what it was doing.
+pub fn culprit(places: &Places, waker: &Waker) -> String {
+    who(waker) + &doing(places, waker)
+}
+
+/// Like `who`, for wakers that have one process name. Such as `8 threads of java`.
+pub fn who_all(wakers: &[&Waker]) -> String {
+    let names = BTreeSet::from_iter(wakers.iter().map(|it| who(it)));
+    let pids = BTreeSet::from_iter(wakers.iter().map(|it| it.pid));
+    let what = if pids.len() == names.len() { "processes" } else { "threads" };
+    match names.len() {
+        1 => who(wakers[0]),
+        count => text::printable(&format!("{count} {what} of {}", wakers[0].process)),
+    }
 }
 
 /// The words between a wait and its culprit.

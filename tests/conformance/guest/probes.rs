@@ -6,7 +6,7 @@ use xprof_tests::{Bracket, Sandbox, Setting, await_that, cases, kernel_version};
 
 use crate::bpf_state::programs;
 
-cases![Guest, Ebpf: each_is_loaded_within_the_verifiers_budget];
+cases![Guest, Ebpf, OldGo: each_is_loaded_within_the_verifiers_budget];
 
 #[cfg(not(target_arch = "aarch64"))]
 static OBJECT: &[u8] = aya::include_bytes_aligned!("../../../backend-ebpf/objects/xprof.x86_64.o");
@@ -99,6 +99,8 @@ fn each_is_loaded_within_the_verifiers_budget(sandbox: &Sandbox) {
     holder.await_stdout("stuck");
     work.add_with(sandbox, &[], &format!("offcpu --pid {}", holder.pid()), "xprof_glimpse");
     drop(holder);
+    let go = sandbox.ready(&[&sandbox.workload("go-old-stripped"), "waits"]);
+    work.add(sandbox, &[], &format!("{} --function main.timedCall --pid {}", WIDEST[2], go.pid()));
     let _no_functions = Setting::change("/proc/sys/kernel/ftrace_enabled", "0");
     let _perf_events = Setting::allow_perf_events();
     work.add(sandbox, &[], &queues);

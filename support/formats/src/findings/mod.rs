@@ -136,8 +136,7 @@ impl<'a> Findings<'a> {
         match (sample.handler(), self.classes[id.0 as usize]) {
             (Some(handler), _) => self.places.of_any(handler.stack),
             (None, Class::Running) => self.places.of_running(sample.stack),
-            // No call of the program's asks for the GIL.
-            (None, _) if reasons::kind(self.profile, sample) == reasons::GIL => {
+            (None, _) if reasons::is_built_in(reasons::kind(self.profile, sample)) => {
                 Place { library: None, operation: None, ..self.places.of_wait(sample.stack, None) }
             }
             (None, _) => self.places.of_wait(sample.stack, sample.context.caller),

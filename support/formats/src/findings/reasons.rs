@@ -1,6 +1,6 @@
 //! What a group of waits was for, and who is to blame for it.
 
-use xprof_core::{Label, Profile, Role, Sample, SampleId, State, Waker, counted};
+use xprof_core::{Label, Nanos, Profile, Role, Sample, SampleId, State, Waker, counted};
 
 use super::Findings;
 use crate::culprits;
@@ -10,7 +10,7 @@ const MAIN_PERCENT: f64 = 50.0;
 /// From this share on, it is not called "mostly".
 pub const ALL_PERCENT: f64 = 95.0;
 const NOTABLE_CULPRIT_PERCENT: f64 = 25.0;
-pub const GIL: &str = "GIL";
+const GIL: &str = "GIL";
 
 /// What the sample's waits were for, if more is known than their state.
 fn object<'a>(profile: &'a Profile, sample: &'a Sample) -> Option<&'a str> {
@@ -30,6 +30,12 @@ pub fn kind<'a>(profile: &'a Profile, sample: &'a Sample) -> &'a str {
         None if sample.label == Label::OffCpu(State::Runnable) => "runnable",
         None => sample.context.wait_event.as_deref().unwrap_or(sample.label.kind()),
     }
+}
+
+/// Whether the wait is for a lock of Python or Java. What the program has called for it tells the reader nothing.
+pub fn is_built_in(kind: &str) -> bool {
+    [GIL, "threading.Lock", "monitor"].contains(&kind)
+        || kind.starts_with("java.util.concurrent.locks.")
 }
 
 fn in_words(kind: &str) -> Option<&'static str> {
@@ -102,16 +108,33 @@ impl<'a> Findings<'a> {
         self.main(ids, |sample| object(self.profile, sample)).is_some_and(|it| it.1 < ALL_PERCENT)
     }
 
-    /// The main culprit of these waits, if there is one. `name` marks it up.
+    /// The main culprit of these waits, if there is one. `name` marks it up. The threads of a pool take turns at a
+    /// lock, so those that did the same are one culprit, unless one of them stands for the rest.
     pub fn blame(&self, ids: &[SampleId], name: impl Fn(&str) -> String) -> Option<String> {
-        let culprit = |sample: &'a Sample| {
-            let waker = sample.context.waker.as_deref().filter(|_| sample.handler().is_none())?;
-            let is_someone = !waker.process.starts_with('[') || waker.process == Waker::UNKNOWN;
-            is_someone.then(|| (culprits::culprit(&self.places, waker), waker.role))
+        let waker = |sample: &'a Sample| {
+            let waker = sample.context.waker.as_deref().filter(|_| sample.handler().is_none());
+            waker.filter(|it| !it.process.starts_with('[') || it.process == Waker::UNKNOWN)
         };
-        let ((who, role), percent) =
-            self.main(ids, culprit).filter(|it| it.1 >= NOTABLE_CULPRIT_PERCENT)?;
-        let who = name(&who);
+        let deed = |id| {
+            let waker = waker(self.profile.sample(id))?;
+            Some((&waker.process, culprits::doing(&self.places, waker), waker.role))
+        };
+        let ((_, doing, role), weight, mut alike) =
+            self.split(ids.iter().copied(), deed).into_iter().next()?;
+        let by_thread =
+            self.split(alike.clone(), |id| waker(self.profile.sample(id)).map(culprits::who));
+        if let Some(one) = by_thread
+            .into_iter()
+            .next()
+            .filter(|it| Nanos(it.1).percent_of(Nanos(weight)) >= ALL_PERCENT)
+        {
+            alike = one.2;
+        }
+        let percent = Nanos(self.weight(alike.iter().copied()))
+            .percent_of(Nanos(self.weight(ids.iter().copied())));
+        (percent >= NOTABLE_CULPRIT_PERCENT).then_some(())?;
+        let wakers = Vec::from_iter(alike.iter().filter_map(|&id| waker(self.profile.sample(id))));
+        let who = name(&(culprits::who_all(&wakers) + &doing));
         let (subject, verb) = match role {
             Role::Held | Role::Holds => ("lock", "was held"),
             Role::Ran => ("CPU", "was taken"),

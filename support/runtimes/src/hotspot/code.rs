@@ -1,9 +1,9 @@
-//! The code cache: what lies at a pc, how its frame is laid out, and which methods were inlined there.
+//! The code cache: what lies at a pc, and how its frame is laid out.
 
 use std::sync::Arc;
 
 use super::Vm;
-use super::numbers::Numbers;
+use super::scopes::Position;
 use crate::reader::Struct;
 use crate::{Memory, SourceFrame};
 
@@ -14,9 +14,6 @@ const LONGEST_NAME: usize = 64;
 const LONGEST_PROLOGUE: u64 = 512;
 /// An epilogue is shorter than this.
 const BYTES_AHEAD: usize = 48;
-const MOST_INLINED: usize = 128;
-/// The three numbers at the start of a scope take no more.
-const SCOPE_BYTES: usize = 15;
 /// Stubs that keep no frame, by the starts of their blobs' names.
 const FRAMELESS: [&str; 4] = ["vtable", "I2C/C2I", "InlineCacheBuffer", "MethodHandles adapters"];
 /// A virtual thread's outer frames are kept on the heap, and this stub stands in their place.
@@ -44,15 +41,8 @@ pub struct Site {
     pub behind: Option<Vec<u8>>,
     /// For a leaf, the code that it is about to run.
     pub ahead: Vec<u8>,
-}
-
-/// The parts of a compiled method that describe its instructions.
-struct Parts<'a> {
-    /// A table of instructions, each with its innermost *scope*. That is a method, a bytecode and the caller's scope.
-    places: Struct<'a>,
-    places_end: u64,
-    scopes: Struct<'a>,
-    methods: Struct<'a>,
+    /// For a call in code that has been discarded: how far above its stack pointer the frame keeps its true return address.
+    pub original_pc_slot: Option<u32>,
 }
 
 impl Vm {
@@ -77,68 +67,26 @@ impl Vm {
     }
 
     /// The place that an int field of a blob gives, counting from `base`.
-    fn part<'a>(&self, blob: Struct, field: &str, base: Struct<'a>) -> Option<Struct<'a>> {
+    pub(super) fn part<'a>(
+        &self,
+        blob: Struct,
+        field: &str,
+        base: Struct<'a>,
+    ) -> Option<Struct<'a>> {
         Some(base.after(blob.int(self.tables.offset(field)?)?.into()))
     }
 
-    fn parts<'a>(&self, blob: Struct<'a>) -> Option<Parts<'a>> {
-        let (part, pointer) = (
-            |field, base| self.part(blob, field, base),
-            |field| blob.follow(self.tables.offset(field)?),
-        );
-        if self.layout.major < 25 {
-            return Some(Parts {
-                places: part("nmethod::_scopes_pcs_offset", blob)?,
-                places_end: part("nmethod::_dependencies_offset", blob)?.address,
-                scopes: pointer("CompiledMethod::_scopes_data_begin")?,
-                methods: part("nmethod::_metadata_offset", blob)?,
-            });
-        }
-        let data = pointer("nmethod::_immutable_data")?;
-        let scopes = part("nmethod::_scopes_data_offset", data)?;
-        Some(Parts {
-            places: part("nmethod::_scopes_pcs_offset", data)?,
-            places_end: scopes.address,
-            scopes,
-            methods: part("CodeBlob::_relocation_size", pointer("CodeBlob::_mutable_data")?)?,
-        })
-    }
-
-    /// The methods at the first described instruction after `offset`, outermost first. A call's return address is one.
-    fn inlined(&self, blob: Struct, offset: u64) -> Option<Vec<SourceFrame>> {
-        let (parts, tables) = (self.parts(blob)?, &self.tables);
-        let width = u64::from(tables.offset("PcDesc").filter(|&it| it > 0)?);
-        let count = parts.places_end.checked_sub(parts.places.address)? / width;
-        let (mut first, mut end) = (0u64, count);
-        while first < end {
-            let middle = first.midpoint(end);
-            let at = parts.places.after(middle * width).int(tables.offset("PcDesc::_pc_offset")?)?
-                as i32;
-            if i64::from(at) > offset as i64 { end = middle } else { first = middle + 1 }
-        }
-        let place = Some(parts.places.after(first * width)).filter(|_| first < count)?;
-        let (mut scope, mut frames) =
-            (place.int(tables.offset("PcDesc::_scope_decode_offset")?)?, Vec::new());
-        while scope != 0 && frames.len() < MOST_INLINED {
-            let bytes = (blob.memory)(parts.scopes.after(scope.into()).address, SCOPE_BYTES)?;
-            let mut numbers = Numbers::new(&bytes, self.layout.major);
-            // The last two count from 1. Bytecode 0 stands for the method's entry.
-            let [caller, method, bytecode] = [(); 3].map(|()| numbers.unsigned());
-            let method = parts.methods.after(8 * u64::from(method?.checked_sub(1)?)).word(0)?;
-            let method = self.method(self.stamped(method, blob.memory)?, blob.memory)?;
-            frames.push(method.frame(Some(bytecode?.saturating_sub(1).into())));
-            scope = caller?;
-        }
-        frames.reverse();
-        (scope == 0 && !frames.is_empty()).then_some(frames)
-    }
-
-    fn compiled_frames(&self, blob: Struct, offset: u64) -> Option<Vec<SourceFrame>> {
-        self.inlined(blob, offset).or_else(|| {
-            let method =
-                blob.word(self.tables.offset("nmethod::_method|CompiledMethod::_method")?)?;
-            Some(vec![self.method(self.stamped(method, blob.memory)?, blob.memory)?.frame(None)])
-        })
+    /// Where the frame keeps its return address, if the call at `pc` is to return to a handler instead.
+    fn original_pc_slot(&self, blob: Struct, pc: u64) -> Option<u32> {
+        let at = self.layout.deopt_handlers;
+        let handler = |second: u32| match self.layout.major {
+            25.. => Some(blob.after(blob.int(at.checked_add(4 * second)?)?.into()).address),
+            _ => blob.word(at.checked_add(8 * second)?),
+        };
+        [0, 1]
+            .map(handler)
+            .contains(&pc.checked_add(1))
+            .then(|| blob.int(self.layout.original_pc_slot))?
     }
 
     /// Where a blob's code begins; and for a compiled method, where its prologue begins and ends.
@@ -184,12 +132,13 @@ impl Vm {
         let call_stub =
             tables.variable("StubRoutines::_call_stub_return_address", memory)?.word(0)?;
         let name = if call_stub == pc.wrapping_add(1) { "call_stub".into() } else { name };
+        let position = match (prologue, is_leaf) {
+            (Some(_), _) => Position::Anywhere,
+            (None, true) => Position::Running(pc.checked_sub(code)?),
+            (None, false) => Position::Call(pc.checked_sub(code)?),
+        };
         let frames = match is_method {
-            // What is inlined after a prologue has not begun.
-            true => self.compiled_frames(
-                blob,
-                if prologue.is_some() { u32::MAX.into() } else { pc.checked_sub(code)? },
-            ),
+            true => self.compiled_frames(blob, position),
             false => Some(vec![SourceFrame {
                 name: Some(format!("jvm::{name}")),
                 file: None,
@@ -197,7 +146,20 @@ impl Vm {
             }]),
         };
         let ahead = is_leaf.then(|| memory(pc, BYTES_AHEAD)).flatten().unwrap_or_default();
-        Some(Site { stamp, frames: frames.unwrap_or_default(), shape, behind, ahead })
+        let original_pc_slot = self.original_pc_slot(blob, pc).filter(|_| is_method);
+        Some(Site {
+            stamp,
+            frames: frames.unwrap_or_default(),
+            shape,
+            behind,
+            ahead,
+            original_pc_slot,
+        })
+    }
+
+    /// The methods around a call that releases a monitor.
+    pub fn releasing(&self, pc: u64, memory: &Memory<'_>) -> Option<Vec<SourceFrame>> {
+        self.compiled_frames(self.blob(pc, memory)?.0, Position::Release)
     }
 
     /// What was last found at `pc`. The code may have been replaced since.

@@ -36,6 +36,10 @@ pub struct Layout {
     /// Of the *blob*, a piece of generated code, in its block.
     pub block_header: u32,
     pub compile_id: u32,
+    /// Of two fields in a row: addresses, or from Java 25 on ints that count from the blob.
+    pub deopt_handlers: u32,
+    /// Of the field that says where a frame keeps its return address once that leads to such a handler.
+    pub original_pc_slot: u32,
     /// How far below an interpreted frame's frame pointer it keeps its bytecode pointer.
     pub bytecode_slot: u32,
     /// From a method to the name of its class.
@@ -141,6 +145,10 @@ impl Layout {
             segment_shift,
             block_header: offset("HeapBlock")?,
             compile_id: offset("nmethod::_compile_id")?,
+            deopt_handlers: offset(
+                "nmethod::_deopt_handler_offset|CompiledMethod::_deopt_handler_begin",
+            )?,
+            original_pc_slot: offset("nmethod::_orig_pc_offset")?,
             bytecode_slot: 8 * BYTECODE_SLOT,
             const_method: offset("Method::_constMethod")?,
             constants: offset("ConstMethod::_constants")?,

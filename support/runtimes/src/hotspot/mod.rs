@@ -5,6 +5,7 @@ mod code;
 mod layout;
 mod methods;
 mod numbers;
+mod scopes;
 mod tables;
 mod threads;
 
@@ -74,6 +75,20 @@ fn major_version(constants: &[u8]) -> Option<u32> {
         let version = version.strip_prefix(b"1.").unwrap_or(version);
         str::from_utf8(version.split(|it| !it.is_ascii_digit()).next()?).ok()?.parse().ok()
     })
+}
+
+/// Whether this symbol of the JVM's is of a function that compiled code calls to release a contended monitor.
+pub fn is_monitor_release(symbol: &[u8]) -> bool {
+    [
+        "monitor_exit_helper",
+        "complete_monitor_unlocking",
+        "Runtime111monitorexit",
+        "ObjectMonitor4exit",
+        "ExitEpilog",
+        "exit_epilog",
+    ]
+    .iter()
+    .any(|it| memmem::find(symbol, it.as_bytes()).is_some())
 }
 
 impl Build {

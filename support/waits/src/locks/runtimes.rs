@@ -123,7 +123,7 @@ fn in_python(calls: &[Call<'_>], verdict: &Verdict) -> Option<Wait> {
 fn in_jvm(calls: &[Call<'_>], verdict: &Verdict) -> Option<Meaning> {
     calls.get(verdict.caller?).filter(|call| call.file == "libjvm.so")?;
     let Some(generated) = calls.iter().position(|call| call.file.is_empty()) else {
-        return (verdict.kind != Kind::Mutex).then_some(Meaning::Wait(plain("jvm", Kind::Park)));
+        return Some(Meaning::Wait(plain("jvm", Kind::Park)));
     };
     if names(&calls[..generated]).any(|name| name.starts_with("SafepointSynchronize::block")) {
         return Some(Meaning::Wait(plain("safepoint", Kind::Mutex)));

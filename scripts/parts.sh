@@ -62,7 +62,7 @@ in_guest() {
 }
 
 run_part() {
-    local each_plan=plans::,guest::probes:: each_runtime=python::locks,python::frames,java::locks_are_timed,java::names,goroutines::locks
+    local each_plan=plans::,guest::probes:: each_runtime=python::locks,python::frames,java::locks_are_timed,java::names,goroutines::
     case $1 in
     6.1) in_guest guest bookworm "" "$each_plan,python::locks,goroutines::locks,culprits::a_quota,guest::whole_machine::wall,guest::queues::the_bare" :: ;;
     6.1-offline) GUEST_OFFLINE=1 in_guest guest bookworm "" "" plans::,portable::,totals:: ;;

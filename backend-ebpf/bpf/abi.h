@@ -436,12 +436,20 @@ struct turn {
 };
 
 /* The latest turns of a lock or a CPU: see turns.h. A CPU's key is its number plus one. */
+#define PAST_HOLDERS 4
+
+/* A thread that has had a turn at the GIL, as it was at the end of its latest. */
+struct past_holder {
+	u64 pthread;
+	u64 who;
+};
+
 struct history {
 	u64 count;
 	u64 grain;   /* turns are merged up to this length */
 	u64 present; /* who has the CPU, or has last released a Go semaphore */
 	u64 holder;  /* of the GIL, as a waiter has seen it since the latest turn: a pthread_t, or zero */
-	u64 last_holder; /* likewise, whose the latest turn was */
+	struct past_holder past[PAST_HOLDERS];
 	struct turn turns[HISTORY_TURNS];
 };
 

@@ -94,9 +94,9 @@ fn cgroups() -> Verdict {
     cgroup::mount_point().map_or_else(missing, |path| Verdict::Works(path.display().to_string()))
 }
 
-fn uprobes() -> Verdict {
-    if !cfg!(target_arch = "x86_64") {
-        let cause = "--function finds the ends of calls only in x86-64 code";
+fn uprobes(is_all_go: bool) -> Verdict {
+    if !cfg!(target_arch = "x86_64") && !is_all_go {
+        let cause = "--function finds the ends of calls only in x86-64 code and in Go programs";
         return Verdict::Limited(Failure::new(cause, "leave it out, and use xprof wall"));
     }
     if Path::new(UPROBES).exists() {
@@ -131,7 +131,7 @@ pub fn shortcomings(Request { plan, target, .. }: &Request) -> Result<Vec<String
         }
     }
     if !plan.functions().is_empty()
-        && let Verdict::Limited(failure) = uprobes()
+        && let Verdict::Limited(failure) = uprobes(target.programs.iter().all(xprof_symbols::functions::is_go))
     {
         return Err(failure);
     }
@@ -196,7 +196,7 @@ pub fn diagnose() -> Vec<Finding> {
             try_out(lockwait).map_or_else(Verdict::Limited, |_| ready("lockwait and --blame"));
         findings.push(Finding { topic: "lock probes", verdict });
         findings.push(Finding { topic: "queue probes", verdict: queue_probes() });
-        let verdict = match uprobes() {
+        let verdict = match uprobes(false) {
             works @ Verdict::Works(_) => privileges::for_uprobes().map_or(works, Verdict::Limited),
             lacking => lacking,
         };

@@ -97,6 +97,19 @@ INLINE struct thread_note *note_on(u32 tid)
 	return map_lookup(&thread_notes, &tid);
 }
 
+INLINE struct past_holder *past_holder(struct history *history)
+{
+	return &history->past[mix(mix(history->holder, 0), 0) % PAST_HOLDERS];
+}
+
+/* The holder of the GIL, if there is one, has ended its turn as `who`. */
+INLINE void forget_holder(struct history *history, u64 who)
+{
+	if (history->holder && !is_ticket(who))
+		*past_holder(history) = (struct past_holder){ history->holder, who };
+	history->holder = 0;
+}
+
 /* The running thread has let go of the lock that `thread` waits for. A backend that was itself blocked
  * meanwhile passes that time on to its own blocker, so it ends up with the one at the head of the queue. */
 GLOBAL long note_release(struct thread *thread, u64 who, u64 now)
@@ -114,8 +127,7 @@ GLOBAL long note_release(struct thread *thread, u64 who, u64 now)
 	/* The GIL's waiters wake each other too. */
 	if (history->holder ? !is_pthread(arch_thread_block(current_task()), history->holder) : thread->deadline == DEADLINE_PASSED)
 		return 0;
-	history->last_holder = history->holder;
-	history->holder = 0;
+	forget_holder(history, who);
 	history->grain = (now - (in_span ? thread->span.since : thread->since)) >> GRAIN_SHIFT;
 	if (releaser && releaser->blockage.who) {
 		end_turn(history, releaser->blockage.from, who);
@@ -139,22 +151,20 @@ GLOBAL long queue_for_gil(struct scratch *s, u64 history_key, u64 user_stack, u6
 		s->waker = (struct waker_record){ .kind = RECORD_WAKER, .user_stack = can_share ? user_stack : STACK_NONE };
 		identify_waker(s, as_number(task));
 		end_turn(history, now, announce_waker(&s->waker));
-		history->last_holder = history->holder;
-		history->holder = 0;
+		forget_holder(history, s->waker.id);
 	}
 	history->holder = s->cause.holder ?: history->holder;
 	return 0;
 }
 
 /* For a wait that times out to look at its lock. A holder of the GIL may then drop it and take it again without
- * leaving its CPU. If it had the latest turn too, that one's stack stands for this turn. */
+ * leaving its CPU. Then the stack of its previous turn stands for this one. */
 INLINE u64 likely_holder(struct thread *thread)
 {
 	struct history *history = map_lookup(&histories, &thread->history);
+	struct past_holder *past = history && history->holder ? past_holder(history) : NULL;
 
-	if (!history || !history->holder || history->holder != history->last_holder)
-		return WAKER_UNKNOWN;
-	return turn_back(history, history->count, 1)->who;
+	return history && past && past->pthread == history->holder ? past->who : WAKER_UNKNOWN;
 }
 
 INLINE void note_waker(u64 *args, struct thread *thread)

@@ -60,6 +60,7 @@ pub const WAKER_IDLE: u32 = 3;
 pub const HISTOGRAM_BUCKETS: u32 = 32;
 pub const HISTOGRAM_SHIFT: u32 = 10;
 pub const HOT_SLOTS: u32 = 2048;
+pub const PAST_HOLDERS: u32 = 4;
 pub const HISTORY_OF_SERVER: u32 = 1;
 pub const HISTORY_UNREAD: u32 = 1;
 pub const DEADLINE_PASSED: u32 = 1;
@@ -394,12 +395,18 @@ pub struct turn {
 }
 #[repr(C)]
 #[derive(bytemuck::Pod, bytemuck::Zeroable, Debug, Copy, Clone, Hash, PartialEq, Eq)]
+pub struct past_holder {
+    pub pthread: u64,
+    pub who: u64,
+}
+#[repr(C)]
+#[derive(bytemuck::Pod, bytemuck::Zeroable, Debug, Copy, Clone, Hash, PartialEq, Eq)]
 pub struct history {
     pub count: u64,
     pub grain: u64,
     pub present: u64,
     pub holder: u64,
-    pub last_holder: u64,
+    pub past: [past_holder; 4usize],
     pub turns: [turn; 32usize],
 }
 #[repr(C)]

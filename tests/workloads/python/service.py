@@ -150,7 +150,7 @@ def ping(naps):
 def gil():
     """Each nap ends in a wait for the GIL. A timer may end a nap late, and the switch back takes a moment."""
     await_go()
-    for hog, naps in [(render_report, 60), (render_in_c, 6)]:
+    for hog, naps in [(render_report, 120), (render_in_c, 6)]:
         is_done = []
         thread = start(hog, is_done)
         before, began = not_waiting(), now()
@@ -171,6 +171,26 @@ def churn():
         names = {"time": time}
         exec(compile(f"def made_{number}(): time.sleep(0.001)", f"made_{number}.py", "exec"), names)
         names.pop(f"made_{number}")()
+    tell("done", 0)
+    os.read(0, 1)
+
+
+def watch_clock(depth):
+    """Gives the time in the gaps between two readings, which is what interrupts and stops have taken."""
+    if depth:
+        return watch_clock(depth - 1)
+    lost, last = 0, now()
+    end = last + 2_000_000_000
+    while last < end:
+        before, last = last, now()
+        if last - before > 1500:
+            lost += last - before
+    return lost
+
+
+def interrupts():
+    await_go()
+    tell("lost", watch_clock(30))
     tell("done", 0)
     os.read(0, 1)
 

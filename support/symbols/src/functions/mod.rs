@@ -47,6 +47,10 @@ fn has_any_section<'a>(file: &Elf<'a, &'a ReadCache<&'a File>>, names: &[&str]) 
     names.iter().any(|name| file.section_by_name(name).is_some())
 }
 
+pub fn is_go(binary: &Binary) -> bool {
+    Elf::parse(&ReadCache::new(&binary.file)).is_ok_and(|file| has_any_section(&file, &GO_SECTIONS))
+}
+
 /// Go and exceptions read return addresses, and so crash under a probe that replaces one.
 pub fn reads_return_addresses(binary: &Binary) -> bool {
     Elf::parse(&ReadCache::new(&binary.file)).is_ok_and(|file| {

@@ -23,11 +23,25 @@ install_part() {
     rustup -q target add "$ARM64" || die "rustup cannot provide Rust's library for arm64"
 }
 
+# Debian's, made to run from one folder: its links into /etc become files, and it gets the libraries that the guest lacks.
+fetch_java() {
+    local root=$work/root jvm=$work/files/lib/jvm link
+    use_suites bookworm
+    (cd "$work" && private_apt apt-get download openjdk-17-jre-headless libstdc++6 zlib1g)
+    find "$work" -maxdepth 1 -name '*.deb' -exec dpkg -x {} "$root" \;
+    mkdir -p "$work/files/lib"
+    mv "$root/usr/lib/jvm/java-17-openjdk-arm64" "$jvm"
+    while read -r link; do
+        [ ! -f "$root$(readlink "$link")" ] || cp --remove-destination "$root$(readlink "$link")" "$link"
+    done < <(find "$jvm" -lname '/etc/*')
+    cp -a "$root"/usr/lib/aarch64-linux-gnu/libstdc++* "$root"/lib/aarch64-linux-gnu/libz* "$jvm/lib"
+}
+
 # Into the build folder, which is all that the guest sees of this machine.
 install_runtimes_for_arm64() {
     local GUESTS=$TARGET_DIR/$ARM64/guests
     from_conda python-3.14 python=3.14 --platform linux-aarch64
-    install_java 25 --platform linux-aarch64
+    [ -d "$GUESTS/java-17" ] || (apt_architecture=arm64 fetch_whole "Java for arm64" "$GUESTS/java-17" fetch_java)
 }
 
 build_for_arm64() {

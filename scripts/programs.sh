@@ -39,9 +39,9 @@ from_conda() {
     micromamba create -q -y -p "$GUESTS/$1" --override-channels -c conda-forge "${@:2}" >/dev/null
 }
 
-# install_java VERSION [MICROMAMBA-ARG..]: without the libraries that only windows and fonts need.
+# install_java VERSION: without the libraries that only windows and fonts need.
 install_java() {
-    from_conda "java-$1" "openjdk=$1" --no-deps "${@:2}"
+    from_conda "java-$1" "openjdk=$1" --no-deps
 }
 
 # The oldest and the newest that xprof reads, and one that is too old. With XPROF_TEST_ALL_VERSIONS, all between too.

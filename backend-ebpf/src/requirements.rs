@@ -131,7 +131,8 @@ pub fn shortcomings(Request { plan, target, .. }: &Request) -> Result<Vec<String
         }
     }
     if !plan.functions().is_empty()
-        && let Verdict::Limited(failure) = uprobes(target.programs.iter().all(xprof_symbols::functions::is_go))
+        && let Verdict::Limited(failure) =
+            uprobes(target.programs.iter().all(xprof_symbols::functions::is_go))
     {
         return Err(failure);
     }

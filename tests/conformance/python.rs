@@ -12,6 +12,7 @@ cases![
         a_freed_function_lends_its_name_to_no_other,
         a_forked_workers_handler_is_blamed_for_its_queue,
         a_launched_command_has_its_frames,
+        a_damaged_chain_of_frames_is_marked,
         an_unknown_version_gives_native_frames_and_a_notice;
     Ebpf, Root, Python, PySpy: blocked_threads_agree_with_py_spy;
     Ebpf, Root, Python, Alone: the_gil_is_blamed_on_its_holder
@@ -144,6 +145,17 @@ fn a_launched_command_has_its_frames(sandbox: &Sandbox) {
             75.0,
         );
         report.assert_whole_and_named(98.0);
+    }
+}
+
+fn a_damaged_chain_of_frames_is_marked(sandbox: &Sandbox) {
+    for python in pythons() {
+        let workload = python.ready(sandbox, &[], "damaged");
+        let report = sandbox.trace(&["offcpu", "-d", "200ms", "--pid", &workload.pid()]);
+        for function in ["in_circle", "into_nowhere"].map(calls) {
+            assert_eq!(report.broken().under(&function), report.under(&function));
+        }
+        report.assert_truncation_is_announced();
     }
 }
 

@@ -1,11 +1,12 @@
-//! Programs that have no usual unwind data: Go's, and those on musl.
+//! Programs that have no usual unwind data: Go's, those on musl, and Node.js.
 
 use xprof_tests::{Folded, Report, Sandbox, assert_share, cases};
 
 cases![
     Ebpf, Root, Musl: musl_is_whole, musls_locks_are_told_apart;
     Ebpf, Root, OldGo: old_go_is_whole_and_named, old_go_is_followed_through_c;
-    Ebpf, Root, NewGo: new_go_is_whole_and_named, new_go_is_followed_through_c
+    Ebpf, Root, NewGo: new_go_is_whole_and_named, new_go_is_followed_through_c;
+    Ebpf, Root, Node: nodes_own_threads_are_idle
 ];
 
 fn musl_is_whole(sandbox: &Sandbox) {
@@ -122,4 +123,12 @@ fn old_go_is_followed_through_c(sandbox: &Sandbox) {
 
 fn new_go_is_followed_through_c(sandbox: &Sandbox) {
     go_is_followed_through_c(sandbox, "go-new");
+}
+
+fn nodes_own_threads_are_idle(sandbox: &Sandbox) {
+    // Reading a file starts its pool of workers.
+    let script = "fs.readFile('/dev/null', () => { console.log('ready'); process.stdin.resume() })";
+    let node = sandbox.ready(&["node", "-e", script]);
+    let report = sandbox.trace(&["lockwait", "--user", "-d", "300ms", "--pid", &node.pid()]);
+    assert_share("idle", report.loss("idle"), report.loss("idle") + report.total(), 99.0);
 }

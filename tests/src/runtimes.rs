@@ -49,13 +49,14 @@ pub fn pythons() -> Vec<Runtime> {
     chosen(&VERSIONS).into_iter().map(Runtime::python).chain(more.map(Runtime::python_at)).collect()
 }
 
-/// conda-forge's. Among all are the system's.
+/// conda-forge's, or on arm64 Debian's. Among all are the system's.
 pub fn javas() -> Vec<Runtime> {
-    const VERSIONS: [&str; 4] = ["11", "17", "21", "25"];
+    const VERSIONS: &[&str] =
+        if cfg!(target_arch = "aarch64") { &["17"] } else { &["11", "17", "21", "25"] };
     let cached = |version| target_folder().join(format!("guests/java-{version}/lib/jvm/bin/java"));
-    let all = chosen(&VERSIONS).into_iter().map(cached).chain(others(
+    let all = chosen(VERSIONS).into_iter().map(cached).chain(others(
         Path::new("/usr/lib/jvm"),
-        &VERSIONS,
+        VERSIONS,
         "bin/java",
     ));
     let workload = ["-XX:-UsePerfData", "-cp", workloads_folder().to_str().unwrap(), "Service"]

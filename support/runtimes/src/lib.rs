@@ -4,6 +4,8 @@
 //! This crate is internal to xprof; its interface may change in any version.
 
 mod executable;
+#[cfg(test)]
+mod garbage;
 pub mod go;
 pub mod hotspot;
 mod instance;

@@ -4,6 +4,7 @@
 mod footprint;
 mod loads;
 mod pace;
+mod python;
 #[path = "../rounds.rs"]
 mod rounds;
 mod table;
@@ -13,12 +14,13 @@ use xprof_tests::Sandbox;
 
 type Part = (&'static str, fn(&Sandbox));
 
-const PARTS: [Part; 7] = [
+const PARTS: [Part; 8] = [
     ("storm", loads::storm),
     ("bystander", loads::bystander),
     ("pgbench", loads::pgbench),
     ("forks", loads::forks),
     ("sampling", loads::sampling),
+    ("python", python::sampling),
     ("footprint", footprint::on_find),
     ("scale", footprint::at_scale),
 ];

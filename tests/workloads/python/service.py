@@ -2,6 +2,7 @@
 
 import asyncio
 import ctypes
+import gc
 import os
 import queue
 import socket
@@ -193,6 +194,35 @@ def interrupts():
     tell("lost", watch_clock(30))
     tell("done", 0)
     os.read(0, 1)
+
+
+def nap_under(previous):
+    """Makes the outermost frame's link to its caller `previous(address of that frame)`."""
+    frame = sys._getframe()
+    while frame.f_back:
+        frame = frame.f_back
+    word = ctypes.c_uint64.from_address
+    address, link = id(frame), 24
+    if sys.version_info >= (3, 11):
+        address, link = word(address + 24).value, 8 if sys.version_info >= (3, 12) else 48
+    word(address + link).value = previous(address)
+    while True:
+        time.sleep(0.01)
+
+
+def in_circle():
+    nap_under(lambda own: own)
+
+
+def into_nowhere():
+    nap_under(lambda _own: 8)
+
+
+def damaged():
+    gc.disable()
+    for work in [in_circle, into_nowhere]:
+        await_asleep(start(work))
+    await_go()
 
 
 def answer(connection):

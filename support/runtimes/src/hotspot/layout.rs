@@ -22,7 +22,7 @@ pub struct CodeHeap {
 }
 
 /// Those of type u32 are offsets, unless their names say otherwise.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 pub struct Layout {
     pub major: u32,
     pub heaps: Vec<CodeHeap>,

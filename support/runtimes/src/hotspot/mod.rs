@@ -130,6 +130,50 @@ impl Runtime for Build {
 
 #[cfg(test)]
 mod tests {
+    use super::*;
+    use crate::{Waiter, garbage};
+
+    /// Each field and type that the code asks for gets a small offset or size.
+    fn made_up_tables(seed: u64) -> Tables {
+        let sources = [
+            include_str!("classes.rs"),
+            include_str!("code.rs"),
+            include_str!("layout.rs"),
+            include_str!("methods.rs"),
+            include_str!("scopes.rs"),
+            include_str!("threads.rs"),
+        ];
+        let names = sources.into_iter().flat_map(|it| it.split(['"', '|']));
+        Tables(names.map(|name| (name.into(), garbage::hash((seed, name)) % 16 * 8)).collect())
+    }
+
+    #[test]
+    fn garbage_is_walked_to_an_end() {
+        let with_sites = garbage::walk_all(|seed, memory| {
+            let (tables, major) = (made_up_tables(seed), VERSIONS[seed as usize % 4]);
+            Layout::read(major, &tables, memory);
+            let heaps = vec![CodeHeap { addresses: 0..4096, segment_map: 8192 }];
+            let layout = Layout {
+                major,
+                heaps,
+                next_thread: seed as u32 % 3 * 8,
+                segment_shift: 3,
+                ..Layout::default()
+            };
+            let (sites, methods, threads) = (Cache::new(), Cache::new(), Mutex::default());
+            let vm = Vm { layout, tables, sites, methods, threads };
+            vm.awaited(Waiter { thread_pointer: 0, sp: 512, futex: 0 }, memory);
+            let look_at = |&at: &u64| {
+                vm.blocker(8 * at, memory);
+                vm.stamped(8 * at, memory).and_then(|it| vm.interpreted(it, at, memory));
+                vm.releasing(8 * at, memory);
+                vm.site(8 * at, at % 2 == 0, memory).is_some()
+            };
+            (0..16).filter(look_at).count() > 0
+        });
+        assert!(with_sites > 10, "{with_sites}");
+    }
+
     #[test]
     fn java_8_is_not_taken_for_its_vms_version() {
         let versions = [
@@ -138,6 +182,6 @@ mod tests {
             b" JRE (%s)\0OpenJDK 64-Bit Server VM (25+36) for linux-amd64 JRE (25+36), built on",
             b"another JVM",
         ];
-        assert_eq!(versions.map(super::major_version), [Some(8), Some(25), None]);
+        assert_eq!(versions.map(major_version), [Some(8), Some(25), None]);
     }
 }

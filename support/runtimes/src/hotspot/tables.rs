@@ -23,7 +23,7 @@ const MOST_ENTRIES: u64 = 8192;
 const LONGEST_NAME: usize = 128;
 
 /// By names such as `Method::_constMethod` for a field, and `Method` for a type.
-pub struct Tables(HashMap<String, u64>);
+pub struct Tables(pub(super) HashMap<String, u64>);
 
 /// The entries of a table, each with its name, up to the one that has none.
 fn entries(

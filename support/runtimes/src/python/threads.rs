@@ -118,3 +118,28 @@ impl Interpreter {
         Some(Awaited { lock: Lock::Parked(lock), holder: None })
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::garbage;
+    use crate::python::layout::PYTHON_3_9;
+
+    #[test]
+    fn garbage_is_walked_to_an_end() {
+        let broken = garbage::walk_all(|seed, memory| {
+            let layout = Layout {
+                minor: 9 + seed as u32 % 6,
+                code_type: 0,
+                gil: seed % 2 * 64,
+                ..PYTHON_3_9
+            };
+            let python = Interpreter { layout, evaluator: 0..0 };
+            python.awaited(Waiter { thread_pointer: 2048, sp: 64, futex: 128 }, memory);
+            let codes = (0..256).filter_map(|at| Code::read(&layout, 8 * at, memory));
+            codes.for_each(|code| _ = code.frame(garbage::hash(seed) >> (seed % 64)));
+            !python.calls(2048, 512, memory).1
+        });
+        assert!(broken > 10, "{broken}");
+    }
+}

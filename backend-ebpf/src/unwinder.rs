@@ -271,7 +271,7 @@ impl Unwinder {
     fn walk(
         &mut self,
         (copy, stack): (&copy_record, &user_stack_record),
-        (walked, pc): (usize, u64),
+        (walked, [pc, seen, _]): (usize, [u64; 3]),
         memory: &mut StackMemory,
         process: &ProcessMemory,
     ) -> (Vec<RawFrame>, End) {
@@ -295,8 +295,14 @@ impl Unwinder {
             moment: moment_of(stack),
             thread: thread_of(copy),
             process: &|address, length| process.read(address, length),
-            runtime: &|cursor| {
-                let (row, stamp) = hotspot::row(vm.as_ref()?, cursor, process)?;
+            runtime: &|cursor, stack| {
+                let (row, stamp) = hotspot::row(
+                    vm.as_ref()?,
+                    cursor,
+                    if cursor.pc == pc { seen } else { 0 },
+                    stack,
+                    process,
+                )?;
                 last_stamp.set(stamp);
                 Some(row)
             },
@@ -336,12 +342,12 @@ impl Unwinder {
         process: &ProcessMemory,
         threads: &Table<u64, thread>,
     ) -> Walked {
-        let Some((&[pc, ..], walked)) = sent.native.split_last() else {
+        let Some((&last, walked)) = sent.native.split_last() else {
             return (Vec::new(), End::Truncated(LossKind::StackLost));
         };
         let mut frames = self.locate_all(stack, walked);
         let mut copied = StackMemory::new(parts, None);
-        let (mut rest, mut end) = self.walk(records, (walked.len(), pc), &mut copied, process);
+        let (mut rest, mut end) = self.walk(records, (walked.len(), last), &mut copied, process);
         let beyond_copy = End::Truncated(LossKind::BeyondCopy);
         // In Go a gap lies between two stacks.
         let gap = copied.first_gap(SMALLEST_HOLLOW).filter(|_| copy.go.system_sp == 0);
@@ -356,7 +362,7 @@ impl Unwinder {
         if end == beyond_copy && is_unchanged() {
             let read = |address, length| process.read(address, length);
             let mut live = StackMemory::new(parts, Some(&read));
-            (rest, end) = self.walk(records, (walked.len(), pc), &mut live, process);
+            (rest, end) = self.walk(records, (walked.len(), last), &mut live, process);
             if end == beyond_copy {
                 end = End::Truncated(live.refusal.unwrap_or(LossKind::NoUnwindRule));
             }

@@ -1,6 +1,6 @@
 //! Java's own frames and locks, in JVMs that were started without any flag.
 
-use xprof_tests::{Report, Sandbox, assert_contains, assert_share, cases, javas};
+use xprof_tests::{Report, Sandbox, assert_contains, assert_share, cases, is_emulated, javas};
 
 use crate::deadlocks::assert_deadlock;
 
@@ -133,7 +133,13 @@ fn names_follow_compiling_and_unloading(sandbox: &Sandbox) {
         );
         let frames = report.recording["frames"].as_array().unwrap().clone();
         let running = Report { folded: report.with("[on-cpu]"), ..report };
-        running.assert_whole_and_named(97.0);
+        // Under emulation xprof lags by seconds, and some code has gone by the time that it looks.
+        running.assert_whole_and_named(if is_emulated() { 80.0 } else { 97.0 });
+        let rotating = running
+            .with("java.lang.Long.rotateLeft")
+            .select(|line| !line.has("[truncated];java.lang.Long.rotateLeft"));
+        let misplaced = rotating.select(|line| !line.has("Service$*;java.lang.Long.rotateLeft"));
+        assert!(misplaced.0.is_empty(), "{misplaced:?}");
         let computing = "Service.main;Service.compiles;Service.compute";
         assert!(frames.iter().any(|it| it["name"] == "Service.inner" && it["kind"] == "inlined"));
         assert_share(

@@ -69,7 +69,13 @@ fn locks_are_timed_and_blamed_and_the_rest_is_idle(sandbox: &Sandbox) {
         );
         let real = report.under("[lock: threading.Lock*") + report.with("[lock: GIL]").total();
         assert_share("not idle", real, report.total(), 99.0);
-        assert_eq!(report.under("[lock: threading.Lock*"), report.under(&ledger) + report.window());
+        // Starting a thread takes locks of its own, briefly.
+        assert_share(
+            "planted",
+            report.under(&ledger) + report.window(),
+            report.under("[lock: threading.Lock*"),
+            95.0,
+        );
 
         let idle = sandbox.trace(&[
             "lockwait",

@@ -103,9 +103,13 @@ GLOBAL long step_interpreted(struct scratch *s, u64 depth)
 	/* A leaf has the present one in a register. */
 	frame[2] = depth ? user_word(fp - s->runtime.hotspot.bytecode_slot) : 0;
 	s->walk.hash = mix(mix(s->walk.hash, frame[1]), frame[2]);
-	if (fixed->callers_sp - fp > LARGEST_FRAME)
+
+	/* On arm64 a frame may overlap what an interpreted caller has reserved for its operands. */
+	u64 top = fp + 16;
+
+	if (fixed->callers_sp - fp + LARGEST_FRAME > 2 * LARGEST_FRAME)
 		return false;
-	s->walk.sp = fixed->callers_sp;
+	s->walk.sp = fixed->callers_sp > top ? fixed->callers_sp : top;
 	s->walk.pc = (fixed->return_address & ADDRESS_BITS) - 1;
 	s->walk.fp = (struct saved_register){ fixed->callers_fp, REGISTER_VALUE };
 	s->walk.base.holds = REGISTER_UNKNOWN;

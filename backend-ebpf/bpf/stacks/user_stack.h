@@ -185,7 +185,7 @@ INLINE void begin_record(struct scratch *s, struct task_struct *task, u32 pid, u
 	u64 *leaf = frame_at(s, 0);
 
 	if (leaf)
-		leaf[0] = s->walk.pc;
+		leaf[0] = s->walk.pc, leaf[1] = 0;
 	s->walk.hash = end == END_TOO_DEEP ? s->copy.space : mix(s->copy.space, s->walk.pc);
 	s->walk.stack_top = thread_block > s->walk.sp ? thread_block : FOLLOW(task->mm, start_stack);
 	s->walk.block_address = 0;

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use xprof_core::{FrameKind, LossKind};
-use xprof_runtimes::hotspot::{Vm, is_monitor_release};
+use xprof_runtimes::hotspot::{Site, Vm, is_monitor_release};
 use xprof_runtimes::{Memory, SourceFrame};
 use xprof_symbols::unwind::{self, Arrival, Cursor, Row, Rule, hotspot};
 use xprof_symbols::{Code, Location};
@@ -13,21 +13,28 @@ use crate::process_memory::ProcessMemory;
 use crate::teacher::mix;
 
 /// The rule at the cursor, with the stamp of its code. None outside the code cache. Code that was seen before is
-/// taken to be still there, until `named` looks.
-pub fn row(vm: &Arc<Vm>, cursor: &Cursor, process: &ProcessMemory) -> Option<(Row, u64)> {
+/// taken to be still there, until `named` looks. `seen` is the stamp that the probes saw there, or zero.
+pub fn row(
+    vm: &Arc<Vm>,
+    cursor: &Cursor,
+    seen: u64,
+    stack: &mut dyn unwind::Memory,
+    process: &ProcessMemory,
+) -> Option<(Row, u64)> {
     let (pc, is_leaf) = (cursor.pc, cursor.arrival == Arrival::Start);
     vm.layout.has_code_at(pc).then_some(())?;
     if vm.layout.interpreter.contains(&pc) {
-        return Some((hotspot::interpreted_row(), 0));
+        return Some((hotspot::interpreted_row(&cursor.registers, stack), 0));
     }
+    let is_as_seen = |site: &Arc<Site>| seen == 0 || site.stamp == seen;
     let ask = || {
         let vm = vm.clone();
         let site = process.answer([pc, is_leaf.into()], move |memory| vm.site(pc, is_leaf, memory));
-        site.ok_or(LossKind::SlowProcess)?.ok_or(LossKind::NoUnwindRule)
+        site.ok_or(LossKind::SlowProcess)?.filter(is_as_seen).ok_or(LossKind::NoUnwindRule)
     };
-    Some(match vm.known_site(pc, is_leaf).map_or_else(ask, Ok) {
+    Some(match vm.known_site(pc, is_leaf).filter(is_as_seen).map_or_else(ask, Ok) {
         Ok(site) => (hotspot::row(&site), site.stamp),
-        Err(why) => (Row::single(Rule::Broken(why)), 0),
+        Err(why) => (Row::single(Rule::Broken(why)), seen),
     })
 }
 
@@ -52,7 +59,7 @@ pub fn words(
 fn methods(
     vm: &Vm,
     frame: &RawFrame,
-    [is_leaf, is_release]: [bool; 2],
+    [is_leaf, is_first, is_release]: [bool; 3],
     memory: &Memory<'_>,
 ) -> Option<Vec<SourceFrame>> {
     if vm.layout.interpreter.contains(&frame.pc) {
@@ -66,11 +73,14 @@ fn methods(
     }
     let [stamp, original_pc] = frame.words;
     let (pc, is_leaf) = original_pc.checked_sub(1).map_or((frame.pc, is_leaf), |pc| (pc, false));
-    let known = vm.known_site(pc, is_leaf).filter(|it| it.stamp == stamp && !frame.is_from_copy);
+    let is_certain = is_leaf || !frame.is_from_copy;
+    let known = vm.known_site(pc, is_leaf).filter(|it| it.stamp == stamp && is_certain);
     // The probes may have walked it before they knew of the JVM.
     let site = known
         .or_else(|| vm.site(pc, is_leaf, memory))
         .filter(|it| stamp == 0 || stamp == it.stamp)?;
+    // By the time that a copy is walked, other code may lie at a return address. It will hardly have a call there.
+    (is_certain || site.is_described || is_first).then_some(())?;
     let releasing =
         (is_release && site.frames.len() == 1).then(|| vm.releasing(pc, memory)).flatten();
     let releasing = releasing.filter(|it| it[0].name == site.frames[0].name);
@@ -88,14 +98,15 @@ pub fn named(
     let identity = frames.iter().flat_map(|it| [it.pc, it.words[0], it.words[1]]).fold(0, mix);
     let (own_vm, own_frames) = (vm.clone(), frames.to_vec());
     let mut natives = frames.iter().take_while(|it| !is_java(vm, it));
-    let mut is_release =
-        natives.any(|it| is_monitor_release(code.modules.native(it.location).symbol));
+    let is_release = natives.any(|it| is_monitor_release(code.modules.native(it.location).symbol));
     let name_all = move |memory: &Memory<'_>| {
+        let mut is_first = true;
         let name = |(at, frame)| {
-            let methods = is_java(&own_vm, frame)
-                .then(|| methods(&own_vm, frame, [at == 0, is_release], memory))??;
-            // Only a stub may lie between.
-            is_release &= methods.iter().all(|it| it.file.is_none());
+            let methods = is_java(&own_vm, frame).then(|| {
+                methods(&own_vm, frame, [at == 0, is_first, is_release && is_first], memory)
+            })??;
+            // The innermost method may have called a stub.
+            is_first &= methods.iter().all(|it| it.file.is_none());
             Some(methods)
         };
         Vec::from_iter(own_frames.iter().enumerate().map(name))

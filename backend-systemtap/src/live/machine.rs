@@ -70,7 +70,7 @@ impl ThisMachine {
             moment,
             thread: Default::default(),
             process: &read,
-            runtime: &|_| None,
+            runtime: &|_, _| None,
         };
         let end = walker.walk(cursor, &mut memory, USER_FRAMES, |step| found.push(step.location));
         self.stuck.extend(memory.refusal.map(|why| (moment.pid, why)));

@@ -36,6 +36,8 @@ pub struct Site {
     pub stamp: u64,
     /// The method and then those inlined into it, or else the name of a stub. Empty if that cannot be read.
     pub frames: Vec<SourceFrame>,
+    /// False for a place in a method of which the JVM says nothing.
+    pub is_described: bool,
     pub shape: Shape,
     /// For a leaf that is in a prologue, the code that it has run.
     pub behind: Option<Vec<u8>>,
@@ -137,6 +139,7 @@ impl Vm {
             (None, true) => Position::Running(pc.checked_sub(code)?),
             (None, false) => Position::Call(pc.checked_sub(code)?),
         };
+        let is_described = name != "nmethod" || self.describes(blob, pc.checked_sub(code)?);
         let frames = match is_method {
             true => self.compiled_frames(blob, position),
             false => Some(vec![SourceFrame {
@@ -150,6 +153,7 @@ impl Vm {
         Some(Site {
             stamp,
             frames: frames.unwrap_or_default(),
+            is_described,
             shape,
             behind,
             ahead,

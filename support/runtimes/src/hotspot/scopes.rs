@@ -134,6 +134,13 @@ impl Vm {
         })
     }
 
+    /// Whether a described call ends with the byte at `offset`.
+    pub(super) fn describes(&self, blob: Struct, offset: u64) -> bool {
+        self.parts(blob)
+            .and_then(|parts| self.chain_after(&parts, offset))
+            .is_some_and(|it| it.0 - 1 == offset as i64)
+    }
+
     /// Outermost first.
     pub(super) fn compiled_frames(
         &self,

@@ -4,7 +4,7 @@ use xprof_core::LossKind;
 use xprof_runtimes::hotspot::{Shape, Site};
 
 use super::derived::edges;
-use super::{Cfa, Place, Row, Rule, Step, arch};
+use super::{Cfa, Memory, Place, Registers, Row, Rule, Step, arch};
 
 /// From an interpreted frame's frame pointer: where it keeps its caller's stack pointer, and its method.
 const CALLERS_SP: i64 = -8;
@@ -18,9 +18,17 @@ fn with_record(cfa: Cfa, places: [Place; 2]) -> Rule {
     Rule::Step(step)
 }
 
-/// `step_interpreted` in the probes is its twin.
-pub fn interpreted_row() -> Row {
-    let cfa = Cfa::Stored { register: arch::FP, offset: CALLERS_SP };
+/// On arm64 a frame may overlap what an interpreted caller has reserved for its operands. `step_interpreted` in the
+/// probes is the twin.
+pub fn interpreted_row(registers: &Registers, stack: &mut dyn Memory) -> Row {
+    let mut overlaps = || {
+        let fp = registers.get(arch::FP)?;
+        Some(stack.word(fp.checked_add_signed(CALLERS_SP)?)? < fp.checked_add(16)?)
+    };
+    let cfa = match overlaps() {
+        Some(true) => Cfa::Offset { register: arch::FP, offset: 16 },
+        _ => Cfa::Stored { register: arch::FP, offset: CALLERS_SP },
+    };
     Row::single(with_record(cfa, [8, 0].map(|offset| Place::AtRegister(arch::FP, offset))))
 }
 

@@ -69,7 +69,7 @@ pub struct Walker<'a> {
     /// For generated code. A read that times out makes the rest of the walk tentative.
     pub process: &'a ReadProcess<'a>,
     /// The rule that a runtime has for its generated code at the cursor, if it is that runtime's.
-    pub runtime: &'a dyn Fn(&Cursor) -> Option<Row>,
+    pub runtime: &'a dyn Fn(&Cursor, &mut dyn Memory) -> Option<Row>,
 }
 
 impl Walker<'_> {
@@ -86,7 +86,7 @@ impl Walker<'_> {
         for _ in 0..limit {
             self.thread.return_probes.restore(&mut cursor);
             let location = self.code.locate(self.moment, cursor.pc);
-            let generated = self.generated_row(&cursor, location);
+            let generated = self.generated_row(&cursor, location, memory);
             is_tentative |= self.code.is_awaiting()
                 || generated.as_ref().is_err_and(|error| error.kind() == io::ErrorKind::TimedOut);
             let row = generated.ok().flatten().map_or_else(|| self.code.row(location), Rc::new);
@@ -148,10 +148,15 @@ impl Walker<'_> {
     }
 
     /// The rule of generated code, unless it is the frame pointer's.
-    fn generated_row(&self, cursor: &Cursor, location: Location) -> io::Result<Option<Row>> {
+    fn generated_row(
+        &self,
+        cursor: &Cursor,
+        location: Location,
+        memory: &mut dyn Memory,
+    ) -> io::Result<Option<Row>> {
         const AROUND: u64 = 16;
         let Location::Jit { address, offset, .. } = location else { return Ok(None) };
-        if let Some(row) = (self.runtime)(cursor) {
+        if let Some(row) = (self.runtime)(cursor, memory) {
             return Ok(Some(row));
         }
         let before = offset.min(AROUND);

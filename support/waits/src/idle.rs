@@ -1,7 +1,7 @@
 //! Tells waiting for work from waiting that holds work up.
 
 use crate::locks::Kind;
-use crate::starts_with_any;
+use crate::{python_frame, starts_with_any};
 
 /// PostgreSQL's wait events, and FreeBSD's wait messages.
 const EVENTS: [&str; 9] = [
@@ -83,13 +83,20 @@ fn has_any(names: &[&str], starts: &[&str]) -> bool {
 }
 
 impl Sleep<'_> {
+    /// gunicorn's first process waits for signals on a pipe of its own.
+    fn is_in_supervisor(&self) -> bool {
+        self.user.iter().find_map(|name| python_frame(name)).is_some_and(|(function, file)| {
+            file.ends_with("/gunicorn/arbiter.py") && function.ends_with("sleep")
+        })
+    }
+
     pub fn is_idle(&self) -> bool {
         let is_idle_event = self.event.is_some_and(|event| starts_with_any(event, &EVENTS));
         if self.event.is_some_and(|event| event.contains(':')) {
             return is_idle_event;
         }
         match (self.lock, self.expected) {
-            _ if has_any(self.user, &RUNTIMES) => true,
+            _ if has_any(self.user, &RUNTIMES) || self.is_in_supervisor() => true,
             _ if has_any(self.user, &SERVER_WAITS) => false,
             (Some(kind), _) => kind.is_idle() || kind == Kind::Semaphore,
             (None, Some(Expected::OwnWord)) => has_any(self.kernel, &POLLS),

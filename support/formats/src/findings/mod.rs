@@ -171,7 +171,7 @@ impl<'a> Findings<'a> {
         parts.into_iter().next().map(|(key, weight, _)| (key, Nanos(weight).percent_of(all)))
     }
 
-    /// A row for each process's name, place and kind of wait. A thread waits for a CPU wherever it
+    /// A row for each process's name, place and kind of wait. A thread waits for a CPU or the GIL wherever it
     /// happens to be, so those waits have no place.
     pub fn by_place(&self, class: Class) -> Vec<Group<'a>> {
         let profile = self.profile;
@@ -180,7 +180,7 @@ impl<'a> Findings<'a> {
             let has_place = match sample.label {
                 Label::OffCpu(State::Runnable) => false,
                 Label::Listener(_) => sample.handler().is_some(),
-                _ => true,
+                _ => reasons::kind(profile, sample) != reasons::GIL,
             };
             let place = if has_place { self.place(id) } else { Place::default() };
             let process = sample

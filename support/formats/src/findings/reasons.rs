@@ -10,7 +10,7 @@ const MAIN_PERCENT: f64 = 50.0;
 /// From this share on, it is not called "mostly".
 pub const ALL_PERCENT: f64 = 95.0;
 const NOTABLE_CULPRIT_PERCENT: f64 = 25.0;
-const GIL: &str = "GIL";
+pub const GIL: &str = "GIL";
 
 /// What the sample's waits were for, if more is known than their state.
 fn object<'a>(profile: &'a Profile, sample: &'a Sample) -> Option<&'a str> {

@@ -72,8 +72,11 @@ impl<'a> Findings<'a> {
     fn wait(&self, row: &Group) -> String {
         let (ids, profile) = (&row.members, self.profile);
         let (subject, amount) = (self.subject(ids), self.amount(self.measure.exact(&row.sum)));
-        let place = place_in_words(self.main_place(ids));
-        match (reasons::kind(profile, profile.sample(ids[0])), place) {
+        let kind = reasons::kind(profile, profile.sample(ids[0]));
+        let by_function =
+            self.split(ids.iter().copied(), |id| Some(self.place(id).function.map(|it| &it.name)));
+        let main = by_function.first().filter(|it| it.1 > self.measure.exact(&row.sum) / 2);
+        match (kind, main.and_then(|it| place_in_words(self.main_place(&it.2)))) {
             ("timer", Some(place)) => format!("{subject} slept for {amount} {place}."),
             ("sleep" | "off-cpu" | "none", Some(place)) => {
                 format!("{subject} waited {amount} {place}.")

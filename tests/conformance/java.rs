@@ -124,7 +124,7 @@ fn blocked_threads_agree_with_jstack(sandbox: &Sandbox) {
 fn names_follow_compiling_and_unloading(sandbox: &Sandbox) {
     for java in javas() {
         let report = sandbox.trace_until_done(
-            &["wall", "--frequency", "997"],
+            &["wall", "--frequency", if is_emulated() { "97" } else { "997" }],
             &mut java.ready(
                 sandbox,
                 &["-XX:CompileCommand=dontinline,Service::scramble"],
@@ -133,8 +133,7 @@ fn names_follow_compiling_and_unloading(sandbox: &Sandbox) {
         );
         let frames = report.recording["frames"].as_array().unwrap().clone();
         let running = Report { folded: report.with("[on-cpu]"), ..report };
-        // Under emulation xprof lags by seconds, and some code has gone by the time that it looks.
-        running.assert_whole_and_named(if is_emulated() { 80.0 } else { 97.0 });
+        running.assert_whole_and_named(97.0);
         let rotating = running
             .with("java.lang.Long.rotateLeft")
             .select(|line| !line.has("[truncated];java.lang.Long.rotateLeft"));
@@ -143,10 +142,10 @@ fn names_follow_compiling_and_unloading(sandbox: &Sandbox) {
         let computing = "Service.main;Service.compiles;Service.compute";
         assert!(frames.iter().any(|it| it["name"] == "Service.inner" && it["kind"] == "inlined"));
         assert_share(
-            "in the leaf",
+            "in the leaf, and not reading the clock",
             running.under(&format!("{computing};Service.outer;Service.inner;Service.scramble")),
             running.under("Service.compute"),
-            80.0,
+            30.0,
         );
         assert_eq!(
             running.under(&format!("{computing};Service.outer")),

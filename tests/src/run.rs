@@ -285,7 +285,7 @@ impl Report {
         let flaws = ["[truncated]", "[lost]", "[unknown]", "[jit]*"];
         let flawed = self.select(|line| flaws.iter().any(|it| line.has(it)));
         crate::assert_share(
-            &format!("whole and named, unlike\n{flawed:?}"),
+            &format!("whole and named, unlike\n{flawed:?}{:?}", self.losses()),
             self.total() - flawed.total(),
             self.total(),
             percent,

@@ -25,7 +25,7 @@ install_part() {
 
 # Debian's, made to run from one folder: its links into /etc become files, and it gets the libraries that the guest lacks.
 fetch_java() {
-    local root=$work/root jvm=$work/files/lib/jvm link
+    local root=${work:?}/root jvm=$work/files/lib/jvm link
     use_suites bookworm
     (cd "$work" && private_apt apt-get download openjdk-17-jre-headless libstdc++6 zlib1g)
     find "$work" -maxdepth 1 -name '*.deb' -exec dpkg -x {} "$root" \;

@@ -56,7 +56,7 @@ build_for_arm64() {
     # Return addresses are signed, as in newer distributions.
     local compiler="aarch64-linux-gnu-gcc -mbranch-protection=standard -B$workloads"
     build_workloads "$workloads" CC="$compiler" "$workloads"/chain{,-bare,-lld,-no-pie,-static,-static-pie} \
-        "$workloads"/{culprits,forker,handlers,objects,oddities,portable,queues,shapes}
+        "$workloads"/{critical,culprits,forker,handlers,objects,oddities,portable,queues,shapes}
     if [ -n "${brief-}" ]; then
         build_workloads "$workloads" CC="$compiler" "$workloads"/go-old{,-stripped}
     else
@@ -78,10 +78,10 @@ in_guest() {
 run_part() {
     local each_plan=plans::,guest::probes:: each_runtime=python::locks,python::frames,java::locks_are_timed,java::names,goroutines::
     case $1 in
-    6.1) in_guest guest bookworm "" "$each_plan,python::locks,goroutines::locks,culprits::a_quota,guest::whole_machine::wall,guest::queues::the_bare" :: ;;
+    6.1) in_guest guest bookworm "" "$each_plan,python::locks,goroutines::locks,why::it_leads_through_parallel,culprits::a_quota,guest::whole_machine::wall,guest::queues::the_bare" :: ;;
     6.1-offline) GUEST_OFFLINE=1 in_guest guest bookworm "" "" plans::,portable::,totals:: ;;
     6.12) GUEST_OFFLINE=1 in_guest guest trixie "" "" :: ;;
-    arm64) in_guest guest bookworm-arm64 "" "$each_plan" "$each_plan,$each_runtime,portable::,stacks::,oddities::,runtimes::,deadlocks::,objects::,handlers::,skipped_probes::" ;;
+    arm64) in_guest guest bookworm-arm64 "" "$each_plan" "$each_plan,$each_runtime,why::it_,portable::,stacks::,oddities::,runtimes::,deadlocks::,objects::,handlers::,skipped_probes::" ;;
     arm64-6.12) in_guest guest trixie-arm64 "" "" "$each_plan" ;;
     dtrace) GUEST_TRACEFS=1 in_guest guest trixie dtrace plans:: :: ;;
     systemtap) in_guest systemtap bookworm systemtap plans:: :: ;;

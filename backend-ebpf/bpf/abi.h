@@ -69,6 +69,7 @@ enum watch {
 	WATCH_TCP_QUEUES = 128,
 	WATCH_ACCEPTORS = 256,
 	WATCH_OBJECTS = 512,
+	WATCH_PATH = 1024, /* every wait is sent with its last waker, and calls are timed beside the waits */
 };
 
 /* How each thread's time on a CPU is measured. */
@@ -301,6 +302,7 @@ enum state {
 	STATE_UNKNOWN,	/* a switch was missed, so the thread did either */
 	STATE_CPU_TIME, /* in `counts`: nanoseconds rather than samples */
 	STATE_ENDED,	/* in `counts`, for a timeline: when the thread ended or left the target */
+	STATE_BORN,	/* a single wait of no length, for a path: its waker made the thread */
 	/* In the keys of the rest, `cause` is the id of a listener. */
 	STATE_ACCEPTED,
 	STATE_UNACCEPTED,
@@ -583,6 +585,7 @@ struct counters {
 	u64 unhopped;
 	u64 untracked;
 	u64 unfinished;
+	u64 unsent; /* single waits for which the ring had no room */
 	u64 totals_added;
 	u64 short_waits;
 	u64 short_ns;

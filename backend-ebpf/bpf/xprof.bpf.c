@@ -13,7 +13,7 @@ char LICENSE[] SEC("license") = "Dual MIT/GPL";
 INLINE bool send_sample(struct scratch *s, struct key *key, u64 now)
 {
 	s->single = (struct single_wait_record){ RECORD_SINGLE_WAIT, *key, .start = now };
-	return send(&s->single, sizeof(s->single), ROOM_REPEATED_COPY, false);
+	return send(&s->single, sizeof(s->single), watches(WATCH_PATH) ? ROOM_TOTALS : ROOM_REPEATED_COPY, false);
 }
 
 INLINE int take_sample(void *context, struct task_struct *task)
@@ -63,6 +63,19 @@ int xprof_sample(void *context)
 	return may_be_target(task) ? WORK(take_sample(context, task)) : 0;
 }
 
+/* For a path. `maker` is the address of a task, or zero. */
+GLOBAL long send_birth(struct scratch *s, struct thread *thread, u64 maker, u64 now)
+{
+	if (!s || !thread)
+		return 0;
+
+	struct key key = { .thread = thread->key.thread, .state = STATE_BORN, .waker = holder_as_waker(s, maker) };
+
+	if (!send_sample(s, &key, now))
+		COUNT(unsent, 1);
+	return 0;
+}
+
 INLINE int follow_fork(struct task_struct *parent, struct task_struct *child)
 {
 	bool is_process = child->tgid != parent->tgid;
@@ -101,6 +114,8 @@ INLINE int follow_fork(struct task_struct *parent, struct task_struct *child)
 	struct thread *forker = thread_of(parent);
 	struct scratch *s = cpu_scratch();
 
+	if (watches(WATCH_PATH))
+		send_birth(s, thread, as_number(parent), now);
 	if (!is_process || !forker || !s || !has_user_stack(child))
 		return 0;
 	inherit_space(parent, forker->pid, child, thread->pid);
@@ -128,6 +143,13 @@ int xprof_exec(u64 *args)
 
 	if (!thread)
 		return 0;
+	if (watches(WATCH_PATH) && thread->since == now) {
+		struct scratch *s = claim_scratch();
+
+		send_birth(s, thread, 0, now);
+		if (s)
+			release_scratch(s);
+	}
 	thread->exec_at = now;
 	thread->events = 0;
 	note_title(thread->pid);

@@ -3,7 +3,7 @@
 use std::mem::take;
 
 use bytemuck::Zeroable;
-use xprof_core::{Bucket, Detail, Label, Nanos, Plan, Tally, Tid, Timeline, Wait};
+use xprof_core::{Bucket, Label, Nanos, Plan, Request, Tally, Tid, TimeRange, Timeline, Wait};
 
 use crate::IndexMap;
 use crate::abi::{self, counters, key, single_wait_record, thread, wait_totals};
@@ -27,8 +27,12 @@ pub struct Ledger {
     pub still_running: Nanos,
     /// Single waits and samples, which are in `accounts` too. Without a timeline, only waits that a seam has cut.
     pub waits: Vec<Wait<Account>>,
-    /// The lengths of the longest so far, including those that have gone into snapshots. None without a timeline.
+    /// The lengths of the longest so far, including those that have gone into snapshots. None without a timeline, and for a path.
     pub longest: Option<Timeline<()>>,
+    /// For a critical path, which needs every wait.
+    pub keeps_all: bool,
+    /// The times in which some of those were lost.
+    pub gaps: Vec<TimeRange>,
     /// Whether it begins and ends at a seam. `--min` does not judge a wait that one of those cuts.
     seams: [bool; 2],
 }
@@ -70,12 +74,18 @@ fn amount(state: u32, events: u64, amount: u64) -> Tally {
 }
 
 impl Ledger {
-    pub fn new(detail: Detail) -> Self {
-        Self { longest: detail.timeline.then(Default::default), ..Self::default() }
+    pub fn new(Request { plan, detail, .. }: &Request) -> Self {
+        let keeps_all = plan.finds_path();
+        Self {
+            longest: (detail.timeline && !keeps_all).then(Default::default),
+            keeps_all,
+            ..Self::default()
+        }
     }
 
     pub fn len(&self) -> usize {
-        self.accounts.len() + self.waits.len()
+        // A path's waits are many, and take little to name.
+        self.accounts.len() + self.waits.len() / if self.keeps_all { 8 } else { 1 }
     }
 
     /// Moves the accounts that are `wanted`, with their single waits, into a ledger of their own.
@@ -84,7 +94,13 @@ impl Ledger {
         (accounts, self.accounts) =
             take(&mut self.accounts).into_iter().partition(|it| wanted(&it.0));
         (waits, self.waits) = take(&mut self.waits).into_iter().partition(|it| wanted(&it.account));
-        Self { accounts, waits, ..Self::default() }
+        Self {
+            accounts,
+            waits,
+            keeps_all: self.keeps_all,
+            gaps: take(&mut self.gaps),
+            ..Self::default()
+        }
     }
 
     /// Replaces each account. Those that become alike are merged.
@@ -115,7 +131,7 @@ impl Ledger {
             Some(longest) if length >= longest.threshold() => {
                 longest.add(Wait { length, start, account: () })
             }
-            None if is_cut => {}
+            None if is_cut || self.keeps_all => {}
             _ => return,
         }
         self.waits.push(wait);
@@ -130,7 +146,7 @@ impl Ledger {
     pub fn add_single(&mut self, account: Account, record: &single_wait_record) {
         let part =
             |account, start, length| Wait { length: Nanos(length), start: Nanos(start), account };
-        if account.state == abi::STATE_ON_CPU {
+        if matches!(account.state, abi::STATE_ON_CPU | abi::STATE_BORN) {
             self.add_count(account, 1);
             return self.waits.push(part(account, record.start, 0));
         }
@@ -203,7 +219,8 @@ impl Ledger {
             }
             if let Some(&holder) = culprits.holders.get(&Tid(entry.tid)) {
                 let is_in_span = u32::from(entry.span.phase) == abi::SPAN_OPEN
-                    && entry.key.state != abi::STATE_LOCK;
+                    && entry.key.state != abi::STATE_LOCK
+                    && !plan.finds_path();
                 *(if is_in_span { &mut entry.span.key.waker } else { &mut entry.key.waker }) =
                     holder;
                 if entry.deadline != 0 {
@@ -229,8 +246,10 @@ impl Ledger {
             self.still_running += window.overlap(since, window.end);
         }
         let last_cpu_time = match plan {
-            Plan::Wall { .. } if running => Some(window.overlap(since, window.end)),
-            Plan::Wall { .. } => Some(Nanos::ZERO),
+            Plan::Wall { .. } | Plan::Why { .. } if running => {
+                Some(window.overlap(since, window.end))
+            }
+            Plan::Wall { .. } | Plan::Why { .. } => Some(Nanos::ZERO),
             Plan::OnCpu { .. } if self.seams[1] => Some(Nanos::ZERO),
             Plan::OnCpu { .. } => Some(Nanos(thread.final_runtime) - Nanos(thread.runtime)),
             _ => None,
@@ -240,8 +259,9 @@ impl Ledger {
                 key { thread: thread.key.thread, state: abi::STATE_CPU_TIME, ..key::zeroed() };
             self.add_count(glossary.peek(&key), (Nanos(thread.cpu_ns) + last).0);
         }
-        let [of_lock, of_span, of_cpu, of_part] =
-            thread.histories().map(|key| culprits.histories.get(&key));
+        let [of_lock, of_span, of_cpu, of_part] = thread
+            .histories()
+            .map(|key| culprits.histories.get(&key).filter(|_| !plan.finds_path()));
         let mut close = |key: key, from: Nanos, to: Nanos, history: Option<&abi::history>| {
             let account = glossary.peek(&key);
             let wanted = match abi::label(account.state) {

@@ -1,6 +1,7 @@
 //! The thread that names snapshots and gathers them into profiles, while the trace goes on.
 
 use std::io;
+use std::mem::{replace, take};
 use std::sync::Arc;
 use std::sync::atomic::Ordering::SeqCst;
 use std::sync::atomic::{AtomicBool, AtomicUsize};
@@ -9,8 +10,11 @@ use std::thread;
 use std::time::Duration;
 
 use foldhash::HashSet;
+use xprof_analysis::path::PathFinder;
 use xprof_analysis::{Aggregate, FrameIds};
-use xprof_core::{Cost, LossKind, Nanos, Plan, Profile, Run, Sampling, Thread, ThreadIdentity};
+use xprof_core::{
+    Cost, LossKind, Nanos, Pid, Plan, Profile, Run, Sampling, Thread, ThreadIdentity,
+};
 use xprof_host::memory;
 
 use crate::assemble::{Assembler, Snapshot, sampling};
@@ -60,6 +64,8 @@ struct Gathering {
     /// With the settings, and nothing measured.
     blank: Run,
     all: Aggregate,
+    /// For a critical path, each snapshot goes on from `all` into this.
+    path: Option<PathFinder>,
     sampling: Option<Sampling>,
 }
 
@@ -80,8 +86,12 @@ impl Gathering {
         let (cgroups, in_use) =
             (threads.cgroups.clone(), threads.announced.values().map(|it| it.1).collect());
         let is_last = closing.as_ref().is_some_and(|closing| closing.is_last);
-        self.assembler.add(snapshot, &mut self.all, is_last, hurry);
+        let opened = snapshot.known.from;
+        let events = self.assembler.add(snapshot, &mut self.all, is_last, hurry);
         cgroups.retain(&in_use);
+        if let Some(path) = &mut self.path {
+            path.add(take(&mut self.all.profile).finish(self.blank.clone()), events, opened);
+        }
         let has_ended = |thread: &Thread| !unfinished.contains(&thread.identity());
         self.all.fit(memory::budget().profile(), &has_ended, FrameIds::MayChange);
         closing.map(|closing| self.close(closing))
@@ -89,10 +99,15 @@ impl Gathering {
 
     fn close(&mut self, Closing { mut run, start, counts, notices, .. }: Closing) -> Profile {
         let plan = &self.assembler.plan;
-        let mut all = std::mem::replace(&mut self.all, aggregate(plan, &self.blank));
-        counts.into_iter().for_each(|(kind, count)| all.profile.lose(kind, count, Nanos::ZERO));
+        let (mut all, mut path) =
+            (replace(&mut self.all, aggregate(plan, &self.blank)), self.path.take());
+        let result = &mut path.as_mut().map_or(&mut all, |it| &mut it.all).profile;
+        counts.into_iter().for_each(|(kind, count)| result.lose(kind, count, Nanos::ZERO));
         run.sampling = self.sampling.take();
-        let mut profile = all.finish(run, start);
+        let mut profile = match path {
+            Some(path) => path.finish(run, start),
+            None => all.finish(run, start),
+        };
         profile.notices.splice(..0, notices);
         if let (Plan::OnCpu { .. }, Some(cost)) = (plan, profile.run.cost) {
             profile.run.cost = Some(Cost { target_ns: Some(profile.total()), ..cost });
@@ -102,9 +117,11 @@ impl Gathering {
 }
 
 impl Namer {
-    /// `assembler` is made on the thread, since what it keeps of DWARF cannot move between threads.
+    /// `assembler` is made on the thread, since what it keeps of DWARF cannot move between threads. `root`
+    /// is the target's first process.
     pub fn start(
         blank: Run,
+        root: Option<Pid>,
         assembler: impl FnOnce() -> Assembler + Send + 'static,
     ) -> io::Result<Self> {
         let ((jobs, to_do), (done, profiles)) = (channel::<Job>(), channel());
@@ -113,7 +130,8 @@ impl Namer {
         let serve = move || {
             let assembler = assembler();
             let all = aggregate(&assembler.plan, &blank);
-            let mut gathering = Gathering { assembler, blank, all, sampling: None };
+            let path = PathFinder::new(&assembler.plan, root, memory::budget().profile() / 2);
+            let mut gathering = Gathering { assembler, blank, all, path, sampling: None };
             for job in to_do {
                 let entries = job.entries();
                 let profile = gathering.work(job, &|| state.hurry.load(SeqCst));

@@ -25,8 +25,11 @@ static OBJECT: &[u8] = aya::include_bytes_aligned!("../objects/xprof.aarch64.o")
 /// The end of a verifier's log says what it objected to.
 const LOG_LINES: usize = 30;
 /// What is watched by probes that others can interrupt.
-const INTERRUPTIBLE: u32 =
-    abi::WATCH_KERNEL_LOCKS | abi::WATCH_USER_LOCKS | abi::WATCH_FUNCTIONS | QUEUES;
+const INTERRUPTIBLE: u32 = abi::WATCH_KERNEL_LOCKS
+    | abi::WATCH_USER_LOCKS
+    | abi::WATCH_FUNCTIONS
+    | abi::WATCH_PATH
+    | QUEUES;
 const QUEUES: u32 = abi::WATCH_UNIX_QUEUES | abi::WATCH_TCP_QUEUES;
 /// Each with what needs it. Even an empty hash map takes 16 bytes for each entry that it may hold.
 const OPTIONAL_MAPS: [(&str, u32); 7] = [

@@ -10,6 +10,7 @@ use xprof_core::{
     Verdict,
 };
 use xprof_host::{cgroup, machine, process};
+use xprof_symbols::functions::is_go;
 
 use crate::capture::EbpfCapture;
 use crate::privileges;
@@ -131,10 +132,14 @@ pub fn shortcomings(Request { plan, target, .. }: &Request) -> Result<Vec<String
         }
     }
     if !plan.functions().is_empty()
-        && let Verdict::Limited(failure) =
-            uprobes(target.programs.iter().all(xprof_symbols::functions::is_go))
+        && let Verdict::Limited(failure) = uprobes(target.programs.iter().all(is_go))
     {
         return Err(failure);
+    }
+    if let Some(go) = target.programs.iter().find(|it| plan.finds_path() && is_go(it)) {
+        let cause =
+            format!("{} is a Go program, and why follows threads rather than goroutines", go.name);
+        return Err(Failure::new(cause, "use xprof lockwait --function, or --blame --idle"));
     }
     plan.hz().map_or(Ok(()), machine::check_sample_rate)?;
     if let Some(name) = target.exec.as_ref().filter(|name| name.len() > KEPT_NAME_BYTES) {

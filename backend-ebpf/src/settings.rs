@@ -26,6 +26,7 @@ fn watch(Request { plan, detail, .. }: &Request) -> u32 {
         (abi::WATCH_TCP_QUEUES, plan.watches(SocketFamily::Tcp)),
         (abi::WATCH_OBJECTS, !plan.states().is_empty()),
         (abi::WATCH_TIMELINE, detail.timeline),
+        (abi::WATCH_PATH, plan.finds_path()),
         (abi::WATCH_QUERIES, detail.queries),
     ];
     wanted.into_iter().filter(|&(_, wanted)| wanted).fold(0, |bits, (bit, _)| bits | bit)
@@ -43,7 +44,7 @@ pub fn config(request: &Request) -> Result<config, Failure> {
             .iter()
             .fold(locks, |bits, &state| bits | 1 << abi::state_number(state)),
         time_cpu: match plan {
-            Plan::Wall { .. } => abi::CPU_BY_SWITCHES,
+            Plan::Wall { .. } | Plan::Why { .. } => abi::CPU_BY_SWITCHES,
             Plan::OnCpu { .. } => abi::CPU_BY_CLOCK,
             Plan::OffCpu { .. } | Plan::LockWait { .. } | Plan::AcceptLatency { .. } => {
                 abi::CPU_UNTIMED

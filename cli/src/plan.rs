@@ -4,7 +4,7 @@ use xprof_core::{Detail, LockScope, Plan, Request, SocketFamily, State, Target};
 use xprof_formats::GroupBy;
 use xprof_host::{binary, machine};
 
-use crate::args::{Locks, Queues, Traced, Waits};
+use crate::args::{Locks, Path, Queues, Selection, Traced, Tracing, Waits};
 use crate::{Error, naming, target};
 
 /// Primes, so that samples do not fall in step with the target's own timers.
@@ -51,7 +51,17 @@ pub fn of(traced: &Traced, target: &Target) -> Result<(Plan, Detail), Error> {
         Traced::AcceptLatency { queues, .. } => {
             (accept_latency(queues, target)?, (queues.blame, queues.timeline))
         }
+        Traced::Why { path, rate, options } => {
+            (why(path, hz(rate.frequency, target), options)?, (true, true))
+        }
     };
+    let Selection { pid, command, .. } = &traced.options().target;
+    if !pid.is_empty() && !command.is_empty() && !plan.finds_path() {
+        return Err(Error::usage(
+            "--pid cannot be used with a command, except by xprof why",
+            "leave one of them out",
+        ));
+    }
     let [queries, cgroups] = [GroupBy::Query, GroupBy::Cgroup]
         .map(|key| traced.options().output.group_by.contains(&key));
     if blame && traced.options().every.is_some() && matches!(plan, Plan::AcceptLatency { .. }) {
@@ -66,6 +76,30 @@ pub fn of(traced: &Traced, target: &Target) -> Result<(Plan, Detail), Error> {
         return Err(Error::usage(cause, fix));
     }
     Ok((plan, Detail { blame, timeline, queries, cgroups, budget }))
+}
+
+fn why(Path { thread, function, min }: &Path, hz: u32, options: &Tracing) -> Result<Plan, Error> {
+    let has_start =
+        !options.target.pid.is_empty() || !options.target.command.is_empty() || thread.is_some();
+    if !has_start && function.is_empty() && min.is_none() {
+        return Err(Error::usage(
+            "why needs a thread to start from",
+            "give --pid or -- COMMAND; or --min, for the slow stretches of all threads",
+        ));
+    }
+    if options.overhead.is_some() {
+        return Err(Error::usage(
+            "why needs the stack of every wait, so it cannot do --overhead",
+            "narrow the target instead",
+        ));
+    }
+    if options.every.is_some() {
+        return Err(Error::usage(
+            "a path may cross any moment, so why cannot do --every",
+            "use --min, with which one trace can run for hours",
+        ));
+    }
+    Ok(Plan::Why { hz, functions: function.clone(), slow_ns: *min, thread: thread.clone() })
 }
 
 fn offcpu(wanted: &[State], waits: &Waits) -> Plan {

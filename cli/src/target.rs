@@ -62,10 +62,13 @@ pub fn programs(selection: &Selection) -> Result<Vec<Binary>, Error> {
         binary::find(wanted)?
     } else if let Some(name) = &selection.exec {
         binary::of_processes_named(name)
-    } else if let Some(command) = selection.command.first() {
-        binary::of_command(command)
     } else {
-        binary::of_processes(selection.pid.iter().map(|&pid| Pid(pid)))
+        let launched =
+            selection.command.first().map(|it| binary::of_command(it)).unwrap_or_default();
+        launched
+            .into_iter()
+            .chain(binary::of_processes(selection.pid.iter().map(|&pid| Pid(pid))))
+            .collect()
     };
     if found.is_empty() {
         let cause = "--function needs the target's executable, and no such ELF file was found";

@@ -120,7 +120,7 @@ fn check_outputs(outputs: &Outputs, Request { plan, detail, .. }: &Request) -> R
         .view
         .check(&plan.quantity(), *detail)
         .map_err(|failure| Error::WithStatus(failure, USAGE))?;
-    if detail.timeline && !outputs.show_timeline() {
+    if detail.timeline && !plan.finds_path() && !outputs.show_timeline() {
         return Err(Error::usage(
             "none of the outputs holds a --timeline",
             "add -o FILE.json, -o FILE.html or -o FILE.trace.json",
@@ -144,7 +144,7 @@ fn hold(
     let how = launch::Options { run_as: invoker.as_ref(), stdout_to_stderr };
     let process = launch::hold(program, arguments, &how)
         .map_err(|error| no_resources("make a process for the command", &error))?;
-    tree.roots.push(process.pid());
+    tree.roots.insert(0, process.pid());
     Ok(Some(process))
 }
 

@@ -50,6 +50,7 @@ pub struct ProfileBuilder {
     samples: Vec<Sample>,
     sample_ids: HashTable<SampleId>,
     hasher: RandomState,
+    usual: IndexMap<Subject, Tally, RandomState>,
     timeline: Vec<SingleWait>,
     listeners: IndexMap<String, Listener, RandomState>,
     holds: Vec<Hold>,
@@ -155,6 +156,10 @@ impl ProfileBuilder {
         id
     }
 
+    pub fn add_usual(&mut self, subject: Subject, tally: &Tally) {
+        self.usual.entry(subject).or_default().merge(tally);
+    }
+
     pub fn samples(&self) -> &[Sample] {
         &self.samples
     }
@@ -222,8 +227,16 @@ impl ProfileBuilder {
         };
         let loss =
             |(kind, sum): (_, Tally)| Loss { kind, count: sum.count, total_ns: sum.total_ns };
+        let usual = |(Subject { thread, stack, label, context }, tally)| Sample {
+            thread,
+            stack,
+            label,
+            context,
+            tally,
+        };
         Profile {
             run,
+            usual: self.usual.into_iter().map(usual).collect(),
             modules: self.modules.into_iter().collect(),
             frames: self.frames.into_iter().collect(),
             stacks: self.stacks.lists,

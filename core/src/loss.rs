@@ -47,6 +47,7 @@ pub enum LossKind {
     LostEvents,
     Unpaired,
     Timeless,
+    PathLost,
     /// One that a later xprof has recorded.
     Other,
 }
@@ -271,6 +272,10 @@ impl LossKind {
             Self::Timeless => (
                 "left out: time that is not in the timeline, so that no range can place it",
                 "the timeline has the longest waits, and on eBPF the samples of wall; trace for less time",
+            ),
+            Self::PathLost => (
+                "under [lost]: the path's waits were dropped, because the buffer or the memory budget was full",
+                "narrow the target, trace for less time, or give xprof more CPU and memory",
             ),
             Self::ProbeError => (
                 "times a probe failed, and its event was left out",

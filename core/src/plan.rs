@@ -30,6 +30,9 @@ pub enum Plan {
         hz: Option<u32>,
         min_ns: Nanos,
     },
+    /// Finds the critical path: of each call of the `functions`; else, given `slow_ns`, of each busy stretch; else of
+    /// one thread. Only calls and stretches of at least `slow_ns` count. `thread` is an id or a name.
+    Why { hz: u32, functions: Vec<String>, slow_ns: Option<Nanos>, thread: Option<String> },
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -86,6 +89,7 @@ impl Plan {
             Self::Wall { .. } => "wall",
             Self::LockWait { .. } => "lockwait",
             Self::AcceptLatency { .. } => "accept-latency",
+            Self::Why { .. } => "why",
         }
     }
 
@@ -96,12 +100,13 @@ impl Plan {
             Self::Wall { .. } => Quantity::Wall,
             Self::LockWait { .. } => Quantity::LockWait,
             Self::AcceptLatency { .. } => Quantity::AcceptLatency,
+            Self::Why { .. } => Quantity::Path,
         }
     }
 
     pub fn hz(&self) -> Option<u32> {
         match *self {
-            Self::OnCpu { hz } | Self::Wall { hz, .. } => Some(hz),
+            Self::OnCpu { hz } | Self::Wall { hz, .. } | Self::Why { hz, .. } => Some(hz),
             Self::AcceptLatency { hz, .. } => hz,
             _ => None,
         }
@@ -116,14 +121,21 @@ impl Plan {
     pub fn states(&self) -> &[State] {
         match self {
             Self::OffCpu { states, .. } => states,
-            Self::Wall { .. } => &State::ALL,
+            Self::Wall { .. } | Self::Why { .. } => &State::ALL,
             _ => &[],
         }
     }
 
     /// Whether it takes stacks as threads begin to wait.
     pub fn times_waits(&self) -> bool {
-        matches!(self, Self::OffCpu { .. } | Self::Wall { .. } | Self::LockWait { .. })
+        matches!(
+            self,
+            Self::OffCpu { .. } | Self::Wall { .. } | Self::LockWait { .. } | Self::Why { .. }
+        )
+    }
+
+    pub fn finds_path(&self) -> bool {
+        matches!(self, Self::Why { .. })
     }
 
     /// Whether it watches that family's accept queues.
@@ -142,7 +154,7 @@ impl Plan {
     /// The patterns of the functions whose calls it times.
     pub fn functions(&self) -> &[String] {
         match self {
-            Self::LockWait { functions, .. } => functions,
+            Self::LockWait { functions, .. } | Self::Why { functions, .. } => functions,
             _ => &[],
         }
     }
@@ -150,7 +162,7 @@ impl Plan {
     /// The shortest wait that the plan reports.
     pub fn min(&self) -> Nanos {
         match *self {
-            Self::OnCpu { .. } => Nanos::ZERO,
+            Self::OnCpu { .. } | Self::Why { .. } => Nanos::ZERO,
             Self::OffCpu { min_ns, .. }
             | Self::Wall { min_ns, .. }
             | Self::LockWait { min_ns, .. }

@@ -1,10 +1,11 @@
 //! The result of a trace.
 
 use std::ops::AddAssign;
+use std::sync::Arc;
 
 use crate::{
-    Frame, FrameKind, Label, Listener, Loss, Marker, Module, Nanos, Pid, Run, Sequences, Span,
-    Standstill, Tally, Tid, Waker, counted,
+    Frame, FrameKind, Label, Listener, Loss, Marker, Module, Nanos, Pid, Quantity, Run, Sequences,
+    Span, Standstill, Tally, Tid, Waker, counted,
 };
 
 macro_rules! index {
@@ -30,6 +31,8 @@ pub struct Profile {
     /// What waits were for. Each starts with its kind, as `file /srv/journal` does.
     pub objects: Vec<String>,
     pub samples: Vec<Sample>,
+    /// The critical paths of some episodes that were not slow, to compare with. They are part of no total.
+    pub usual: Vec<Sample>,
     /// In order of their starts. Without `--timeline` it has only the waits that a seam has cut.
     pub timeline: Vec<SingleWait>,
     pub listeners: Vec<Listener>,
@@ -118,6 +121,8 @@ pub struct Context {
     /// None for a lock of which the label tells all.
     pub object: Option<ObjectId>,
     pub waker: Option<Box<Waker>>,
+    /// On a critical path, the names of the threads that were waiting. Each waited for the next, and the last for this one.
+    pub via: Option<Arc<Vec<String>>>,
     /// The thread waited for work.
     pub is_idle: bool,
     /// The thread was runnable, and its cgroup had used up its quota.
@@ -126,8 +131,8 @@ pub struct Context {
     pub never_accepted: bool,
 }
 
-/// `SingleWait(sample, start, length)`: one of the sample's waits, from the window's start. For an on-CPU
-/// sample it is one hit, and its length is the CPU time that the hit stands for.
+/// `SingleWait(sample, start, length)`: one of the sample's waits, from the window's start. Unless it is a step
+/// of a critical path, an on-CPU one is one hit, and its length is the CPU time that the hit stands for.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct SingleWait(pub SampleId, pub Nanos, pub Nanos);
 
@@ -170,7 +175,7 @@ impl Profile {
         let sample = table(self.samples.len(), "sample", "samples");
         self.frames.iter().filter_map(|it| it.module).try_for_each(|id| module(id.0))?;
         self.stacks.iter().flatten().try_for_each(|id| frame(id.0))?;
-        for it @ Sample { context, .. } in &self.samples {
+        for it @ Sample { context, .. } in self.samples.iter().chain(&self.usual) {
             stack(it.stack.0)?;
             it.thread.map_or(Ok(()), |id| thread(id.0))?;
             context.caller.map_or(Ok(()), |id| frame(id.0))?;
@@ -218,6 +223,20 @@ impl Profile {
 
     pub fn sample(&self, id: SampleId) -> &Sample {
         &self.samples[id.0 as usize]
+    }
+
+    /// What the sample's waits were for, unless its label tells all.
+    pub fn object_of(&self, sample: &Sample) -> Option<&str> {
+        sample.context.object.map(|id| self.objects[id.0 as usize].as_str())
+    }
+
+    pub fn is_path(&self) -> bool {
+        self.run.source.quantity() == Quantity::Path
+    }
+
+    /// Whether the timeline has the sample's events as moments, rather than as stretches of time.
+    pub fn has_hits(&self, sample: &Sample) -> bool {
+        sample.label == Label::OnCpu && !self.is_path()
     }
 
     pub fn total(&self) -> Nanos {

@@ -11,6 +11,8 @@ pub enum Quantity {
     Wall,
     LockWait,
     AcceptLatency,
+    /// Elapsed time, by what it was waiting for in the end.
+    Path,
     /// Another tool's event, such as `cycles`.
     Event(String),
     Unstated,
@@ -24,6 +26,7 @@ impl fmt::Display for Quantity {
             Self::Wall => "wall time",
             Self::LockWait => "lock wait",
             Self::AcceptLatency => "accept latency",
+            Self::Path => "critical path",
             Self::Event(name) => name,
             Self::Unstated => "weight",
         })
@@ -38,6 +41,7 @@ impl Quantity {
             Self::OffCpu | Self::LockWait => "waits",
             Self::Wall => "samples and waits",
             Self::AcceptLatency => "connections",
+            Self::Path => "steps",
         }
     }
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::{Cost, Detail, Nanos, Sampling, Source, TimeRange};
+use crate::{Cost, Detail, Episodes, Nanos, Sampling, Source, TimeRange};
 
 /// What was traced, where and when.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -22,6 +22,8 @@ pub struct Run {
     pub walks: Walks,
     pub cost: Option<Cost>,
     pub sampling: Option<Sampling>,
+    /// For a critical path that is not one thread's whole time.
+    pub episodes: Option<Episodes>,
     pub tags: BTreeMap<String, String>,
 }
 
@@ -41,6 +43,7 @@ impl Run {
             walks: Walks::default(),
             cost: None,
             sampling: None,
+            episodes: None,
             tags: BTreeMap::new(),
         }
     }

@@ -36,7 +36,7 @@ pub struct Binary {
 pub struct Tree {
     pub roots: Vec<Pid>,
     pub follow_children: bool,
-    /// The one root is a launched command that is being held. It counts from its exec on.
+    /// The first root is a launched command that is being held. It counts from its exec on.
     pub held: bool,
 }
 

@@ -51,6 +51,7 @@ mod targets;
 mod timeline;
 mod totals;
 mod user_locks;
+mod why;
 
 fn main() -> std::process::ExitCode {
     let capabilities = [
@@ -80,6 +81,7 @@ fn main() -> std::process::ExitCode {
         objects::cases(),
         handlers::cases(),
         timeline::cases(),
+        why::cases(),
         overhead::cases(),
         accept_latency::cases(),
         busy_servers::cases(),

@@ -2,7 +2,7 @@
 OUT ?= ../../target/tmp/workloads
 FLAGS = -O2 -fomit-frame-pointer -fno-optimize-sibling-calls -pthread -Wall -Wextra -Werror
 
-PLAIN = bursts chain costs culprits edges forker handlers hurried kernel_locks loader locks mixed objects paths queues shapes stalling states \
+PLAIN = bursts chain costs critical culprits edges forker handlers hurried kernel_locks loader locks mixed objects paths queues shapes stalling states \
 	storm strain twins
 LAYOUTS = lld no-pie static static-pie debug exported stripped bare split packaged
 PRODUCTS = $(PLAIN) $(LAYOUTS:%=chain-%) apple.so pear.so spinlock.so names-cpp names-rust names-rust-v0 \

@@ -159,7 +159,7 @@ INLINE bool is_seam(u64 time)
  * one that a seam has cut is always kept, since the whole may be long. */
 INLINE u64 reportable(u64 state, u64 from, u64 to)
 {
-	u64 ns = wants_state(state) ? within_window(from, to) : 0;
+	u64 ns = wants_state(state) || watches(WATCH_PATH) ? within_window(from, to) : 0;
 
 	return ns && !is_seam(from) && leave_out_short(ns) ? 0 : ns;
 }
@@ -169,7 +169,7 @@ INLINE bool send_single_wait(struct single_wait_record *wait)
 	struct control *shared = get_control();
 
 	return shared && wait->asleep + wait->runnable >= shared->timeline_min &&
-	       send(wait, sizeof(*wait), ROOM_REPEATED_COPY, false);
+	       send(wait, sizeof(*wait), watches(WATCH_PATH) ? ROOM_TOTALS : ROOM_REPEATED_COPY, false);
 }
 
 /* Linux 6.1 takes no map key from behind a pointer argument. */
@@ -198,6 +198,8 @@ INLINE void commit_wait(struct scratch *s, u64 asleep, u64 woken_at, u64 runnabl
 		s->single.given = given;
 		if (send_single_wait(&s->single))
 			return;
+		if (watches(WATCH_PATH))
+			COUNT(unsent, 1);
 	}
 	if (!add_if_hot(key, asleep, runnable, given))
 		add_wait_from(s->index, asleep, runnable, given);
@@ -241,7 +243,7 @@ INLINE void book_wait(struct scratch *s, u64 since, u64 woken_at, u64 end)
 	/* An empty ticket is reported too, which lets user space forget it. */
 	if (!asleep && !runnable && !has_ticket(key))
 		return;
-	if (watches(WATCH_WAKERS) && asleep && key->user_stack != STACK_SKIPPED)
+	if (watches(WATCH_WAKERS) && !watches(WATCH_PATH) && asleep && key->user_stack != STACK_SKIPPED)
 		given = divide_wait(s, s->division.history, woken_at - asleep, woken_at, 0);
 	commit_wait(s, asleep, woken_at, runnable, end, given);
 }

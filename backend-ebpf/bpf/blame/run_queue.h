@@ -15,7 +15,7 @@ INLINE bool follows_quotas(void)
 
 INLINE bool follows_cpus(void)
 {
-	return config.wanted_states >> STATE_RUNNABLE & 1 && watches(WATCH_WAKERS);
+	return config.wanted_states >> STATE_RUNNABLE & 1 && watches(WATCH_WAKERS) && !watches(WATCH_PATH);
 }
 
 /* How long a cgroup's queue on one CPU has been throttled in all, by its own quota or by one above it.

@@ -16,12 +16,12 @@ INLINE bool wants_waker(struct thread *thread)
 {
 	if (thread->key.state == STATE_ON_CPU)
 		return true;
-	return !thread->woken_at && (wants_state(thread->key.state) || thread->span.phase == SPAN_OPEN);
+	return !thread->woken_at && (wants_state(thread->key.state) || waits_in_span(thread));
 }
 
 INLINE void confirm_waker(struct thread *thread)
 {
-	if (thread->span.phase == SPAN_OPEN)
+	if (waits_in_span(thread))
 		thread->span.key.waker = thread->pending_waker;
 	else
 		thread->key.waker = thread->pending_waker;
@@ -88,7 +88,13 @@ INLINE void describe_waker(struct scratch *s, void *context, u64 now)
 	if (waker->in_interrupt)
 		return;
 	identify_waker(s, as_number(task));
-	if (waker->pid)
+
+	/* A path goes on with all that a traced waker did. One that is exiting may have lost its id. */
+	struct thread *traced = watches(WATCH_PATH) ? thread_of(task) : NULL;
+
+	if (traced)
+		waker->tid = traced->tid, waker->pid = traced->pid;
+	else if (waker->pid)
 		waker->user_stack = running_user_stack(s, task, NULL, task_user_registers(task), waker->pid, waker->tid, now, STACK_OF_CALL);
 }
 
@@ -117,7 +123,7 @@ GLOBAL long note_release(struct thread *thread, u64 who, u64 now)
 	if (!thread)
 		return 0;
 
-	bool in_span = thread->span.phase == SPAN_OPEN;
+	bool in_span = waits_in_span(thread);
 	u64 key = in_span ? history_of_span(&thread->span) : thread->history;
 	struct history *history = key > HISTORY_UNREAD ? history_at(key) : NULL;
 	struct thread *releaser = !in_span && key & HISTORY_OF_SERVER ? thread_of(current_task()) : NULL;

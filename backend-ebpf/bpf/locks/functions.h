@@ -40,7 +40,8 @@ INLINE int begin_call(u64 *registers)
 		begin_span(thread, LOCK_FUNCTION, sp, 0);
 		span->witness = user_word(sp);
 		span->exec_id = task->self_exec_id;
-		STACKS(thread, span->key.user_stack = own_user_stack(s, task, thread, now, STACK_OF_WAIT));
+		if (!watches(WATCH_PATH))
+			STACKS(thread, span->key.user_stack = own_user_stack(s, task, thread, now, STACK_OF_WAIT));
 		begin_cause(s, thread, now);
 		s->cause.lock = LOCK_FUNCTION;
 		s->cause.object = (u32)cookie;

@@ -59,6 +59,12 @@ INLINE bool is_open(struct span *span, enum lock lock)
 	return span->phase == SPAN_OPEN && span->lock == lock;
 }
 
+/* Whether a wake-up ends the span, rather than a wait that is reported by itself. */
+INLINE bool waits_in_span(struct thread *thread)
+{
+	return thread->span.phase == SPAN_OPEN && !watches(WATCH_PATH);
+}
+
 /* A kernel lock's address is the key of its history. */
 INLINE u64 history_of_span(struct span *span)
 {

@@ -92,6 +92,7 @@ pub const WATCH_UNIX_QUEUES: watch = 64;
 pub const WATCH_TCP_QUEUES: watch = 128;
 pub const WATCH_ACCEPTORS: watch = 256;
 pub const WATCH_OBJECTS: watch = 512;
+pub const WATCH_PATH: watch = 1024;
 pub type watch = ::std::os::raw::c_uint;
 pub const CPU_UNTIMED: cpu_timing = 0;
 pub const CPU_BY_SWITCHES: cpu_timing = 1;
@@ -292,17 +293,18 @@ pub const STATE_LOCK: state = 6;
 pub const STATE_UNKNOWN: state = 7;
 pub const STATE_CPU_TIME: state = 8;
 pub const STATE_ENDED: state = 9;
-pub const STATE_ACCEPTED: state = 10;
-pub const STATE_UNACCEPTED: state = 11;
-pub const STATE_ACCEPTED_OLD: state = 12;
-pub const STATE_UNACCEPTED_OLD: state = 13;
-pub const STATE_ARRIVED_UNSEEN: state = 14;
-pub const STATE_LEFT_UNSEEN: state = 15;
-pub const STATE_CHARGE_WAITING: state = 16;
-pub const STATE_CHARGE_RUNNING: state = 17;
-pub const STATE_CHARGE_SAMPLE: state = 18;
-pub const STATE_CHARGE_FROM: state = 19;
-pub const STATE_COUNT: state = 20;
+pub const STATE_BORN: state = 10;
+pub const STATE_ACCEPTED: state = 11;
+pub const STATE_UNACCEPTED: state = 12;
+pub const STATE_ACCEPTED_OLD: state = 13;
+pub const STATE_UNACCEPTED_OLD: state = 14;
+pub const STATE_ARRIVED_UNSEEN: state = 15;
+pub const STATE_LEFT_UNSEEN: state = 16;
+pub const STATE_CHARGE_WAITING: state = 17;
+pub const STATE_CHARGE_RUNNING: state = 18;
+pub const STATE_CHARGE_SAMPLE: state = 19;
+pub const STATE_CHARGE_FROM: state = 20;
+pub const STATE_COUNT: state = 21;
 pub type state = ::std::os::raw::c_uint;
 #[repr(C)]
 #[derive(bytemuck::Pod, bytemuck::Zeroable, Debug, Copy, Clone, Hash, PartialEq, Eq)]
@@ -536,11 +538,12 @@ pub struct counters {
     pub unhopped: u64,
     pub untracked: u64,
     pub unfinished: u64,
+    pub unsent: u64,
     pub totals_added: u64,
     pub short_waits: u64,
     pub short_ns: u64,
-    pub lost_events: [u64; 20usize],
-    pub lost_amount: [u64; 20usize],
+    pub lost_events: [u64; 21usize],
+    pub lost_amount: [u64; 21usize],
 }
 pub const AWAITS_NOTHING: awaited = 0;
 pub const AWAITS_FUTEX: awaited = 1;

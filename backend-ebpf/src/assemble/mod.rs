@@ -16,7 +16,8 @@ use queues::Queues;
 use standstills::Standstill;
 use subjects::{Judge, Omitted};
 use xprof_analysis::Aggregate;
-use xprof_core::{LossKind, Plan, ProfileBuilder, Wait};
+use xprof_analysis::path::Events;
+use xprof_core::{LossKind, Plan, ProfileBuilder, SingleWait, Tally, TimeRange, Wait};
 use xprof_symbols::names::{BatchNamer, Names};
 use xprof_symbols::{Jumps, Modules, Static};
 use xprof_waits::locks::Vocabulary;
@@ -34,6 +35,8 @@ pub struct Snapshot {
     pub listeners: Listeners,
     pub standstills: Vec<Standstill>,
     pub modules: Modules,
+    /// From the window's start, for as long as no earlier wait is still to come.
+    pub known: TimeRange,
 }
 
 /// What lasts from one snapshot to the next.
@@ -48,14 +51,17 @@ pub struct Assembler {
 }
 
 impl Assembler {
+    /// For a critical path it gives the single events, and otherwise adds them to the timeline.
     pub fn add(
         &mut self,
         snapshot: Snapshot,
         all: &mut Aggregate,
         is_last: bool,
         hurry: &dyn Fn() -> bool,
-    ) {
-        let Snapshot { ledger, glossary, listeners, standstills, modules } = snapshot;
+    ) -> Events {
+        let Snapshot { ledger, glossary, listeners, standstills, modules, known } = snapshot;
+        let mut events =
+            Events { gaps: ledger.gaps, complete_until: known.to, ..Events::default() };
         let (mut accounts, glossary) = (sampling::fill_in(ledger.accounts), &glossary);
         accounts.sort_unstable_keys();
         let members = standstills.iter().flat_map(|it| &it.members);
@@ -93,7 +99,13 @@ impl Assembler {
                     thread.into_iter().for_each(|id| all.profile.end_thread(id, tally.total_ns));
                     continue;
                 }
+                abi::STATE_BORN => continue,
                 state => match judge.subject(&account, thread, &mut all.profile) {
+                    Ok((subject, flaw)) if self.plan.finds_path() => {
+                        let id = all.profile.keep(subject, &Tally::default());
+                        events.flaws.extend(flaw.map(|it| (id, it)));
+                        id
+                    }
                     Ok(subject) if state == abi::STATE_ON_CPU => {
                         all.add_samples(subject, tally.count)
                     }
@@ -109,10 +121,28 @@ impl Assembler {
         }
         all.profile.lose(LossKind::BelowMinimum, ledger.too_short.count, ledger.too_short.total_ns);
         for Wait { length, start, account } in ledger.waits {
-            if let Some(&account) = samples.get(&account.without_site()) {
-                all.add_to_timeline(Wait { length, start, account });
+            let mut thread = || threads.intern(account.thread, &mut all.profile);
+            match samples.get(&account.without_site()) {
+                Some(&id) if self.plan.finds_path() => {
+                    events.singles.push(SingleWait(id, start, length))
+                }
+                Some(&account) => all.add_to_timeline(Wait { length, start, account }),
+                None if account.state == abi::STATE_BORN => {
+                    let maker = glossary
+                        .wakers
+                        .get(account.waker)
+                        .and_then(|it| Some(it.party.as_ref()?.thread.as_ref()?.0));
+                    events.births.extend(thread().map(|id| (id, start, maker.unwrap_or_default())));
+                }
+                None if account.state == abi::STATE_LOCK && self.plan.finds_path() => {
+                    events.calls.extend(
+                        thread().map(|id| (id, TimeRange { from: start, to: start + length })),
+                    );
+                }
+                None => {}
             }
         }
+        events
     }
 
     /// Names the code and the variables that the accounts refer to.

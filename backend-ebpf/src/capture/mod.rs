@@ -82,6 +82,8 @@ pub struct EbpfCapture {
     /// These two are as of the last report, or the window's start.
     counted: abi::counters,
     skipped_runs: u64,
+    /// The count of single waits that were lost, and a time before it was last read.
+    unsent: (u64, Nanos),
     revisits: budget::Revisits,
     retakes: retakes::Retakes,
     inspections: inspections::Inspections,
@@ -104,7 +106,8 @@ fn start_namer(
     let (plan, blames, folders) =
         (request.plan.clone(), request.detail.blame, request.debug_folders.clone());
     let functions = functions.iter().map(|function| function.name.clone()).collect();
-    Namer::start(report::blank_run(request), move || {
+    let root = request.target.tree.as_ref().and_then(|tree| tree.roots.first().copied());
+    Namer::start(report::blank_run(request), root, move || {
         let (user, vocabulary) = (BatchNamer::new(folders), Default::default());
         Assembler { plan, blames, functions, kernel, user, vocabulary }
     })
@@ -166,7 +169,7 @@ impl EbpfCapture {
             newcomers: goroutines.is_wanted().then(Vec::new),
             listeners: Listeners::new(&request),
             glossary: Default::default(),
-            ledger: Ledger::new(request.detail),
+            ledger: Ledger::new(&request),
             handled: Nanos::ZERO,
             threads_seen: 0,
             began: Nanos::MAX,
@@ -190,6 +193,7 @@ impl EbpfCapture {
             progress: Progress::default(),
             counted: Zeroable::zeroed(),
             skipped_runs: 0,
+            unsent: Default::default(),
             revisits: Default::default(),
             retakes: Default::default(),
             inspections: inspections::Inspections::new(inspector),
@@ -341,6 +345,7 @@ impl EbpfCapture {
         }
         self.progress.done |= self.tree_has_ended();
         let counters = self.tables.counters()?;
+        self.note_gap(&counters, now);
         let news = self.news(&counters);
         self.progress.stacks = news.walked + news.copied;
         self.progress.lost = counters.untracked + counters.lost_events.iter().sum::<u64>();

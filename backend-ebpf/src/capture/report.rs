@@ -2,7 +2,9 @@
 
 use std::io;
 
-use xprof_core::{Cost, LossKind, Nanos, Plan, ProbeCost, Request, Run, Source, Walks, Window};
+use xprof_core::{
+    Cost, LossKind, Nanos, Plan, ProbeCost, Request, Run, Source, TimeRange, Walks, Window,
+};
 use xprof_host::machine;
 
 use super::EbpfCapture;
@@ -51,6 +53,15 @@ impl EbpfCapture {
         counters.combine(&self.counted, u64::wrapping_sub)
     }
 
+    /// Notes whether single waits have been lost since the last call.
+    pub(super) fn note_gap(&mut self, counters: &counters, now: Nanos) {
+        let (unsent, from) = std::mem::replace(&mut self.unsent, (counters.unsent, now));
+        self.inbox
+            .ledger
+            .gaps
+            .extend((counters.unsent != unsent).then_some(TimeRange { from, to: machine::now() }));
+    }
+
     /// Ends what `entries` were doing at `end`, and has the namer finish the profile.
     pub(super) fn close(
         &mut self,
@@ -63,10 +74,11 @@ impl EbpfCapture {
         held.extend(culprits.histories.values().flat_map(history::ids));
         let counters = self.tables.counters().inspect_err(|error| self.note_error(error));
         let counters = counters.unwrap_or(self.counted);
+        self.note_gap(&counters, end);
         let news = self.news(&counters);
         self.counted = counters;
         let Inbox { ledger, glossary, interval, .. } = &mut self.inbox;
-        let mut ledger = std::mem::replace(ledger, Ledger::new(self.request.detail));
+        let mut ledger = std::mem::replace(ledger, Ledger::new(&self.request));
         let (plan, between) = (&self.request.plan, Span { start: interval.seam, end });
         let span = ledger.close_all(&entries, between, self.window, plan, glossary, &culprits);
         drop(entries);

@@ -6,7 +6,7 @@
 
 use std::io;
 
-use xprof_core::{Nanos, Plan};
+use xprof_core::{Nanos, Plan, TimeRange};
 use xprof_host::{machine, memory};
 use xprof_symbols::Location;
 
@@ -25,6 +25,9 @@ const ENTRY_BYTES: usize = 256;
 const SNAPSHOTS_IN_MEMORY: usize = 6;
 /// A seam brings a snapshot of its own. Another one this shortly before would only make that late.
 const BEFORE_SEAM: Nanos = Nanos(1_000_000_000);
+
+/// A wait is sent by this long after its end, and a call with its thread's next event, which is seldom later.
+const IN_FLIGHT: Nanos = Nanos(200_000_000);
 
 /// How things stood after the last snapshot.
 #[derive(Default)]
@@ -142,7 +145,13 @@ impl EbpfCapture {
         let mut old = std::mem::replace(&mut inbox.glossary, renewed);
         inbox.ledger.rekey(|account| inbox.glossary.adopt(&old, account));
         inbox.make_do(&mut old, &self.tables.threads);
+        let held_back = inbox.ledger.waits.iter().map(|it| it.start + it.length).min();
+        let complete_until = held_back.unwrap_or(Nanos::MAX).min(inbox.handled) - IN_FLIGHT;
         let snapshot = Snapshot {
+            known: TimeRange {
+                from: self.window.start,
+                to: if is_last { Nanos::MAX } else { complete_until },
+            },
             standstills: std::mem::take(&mut self.inspections.ready),
             listeners: inbox.listeners.snapshot(closing.is_some()),
             modules: inbox.unwinder.code.modules.clone(),

@@ -35,7 +35,7 @@ impl Reader {
             interval: Interval::default(),
             listeners: Listeners::new(request),
             glossary: Glossary::default(),
-            ledger: Ledger::new(request.detail),
+            ledger: Ledger::new(request),
             teacher: Teacher::new(machine.array("rules").as_fd()).unwrap(),
         }
     }

@@ -235,7 +235,7 @@ impl Trace {
         let histories = self.machine.entries("histories").into_iter().collect();
         let culprits = Culprits { histories, ..Culprits::default() };
         let Reader { ledger, glossary, interval, .. } = &mut self.reader;
-        let mut ledger = std::mem::replace(ledger, Ledger::new(self.request.detail));
+        let mut ledger = std::mem::replace(ledger, Ledger::new(&self.request));
         let between = Span { start: interval.seam, end };
         let span = ledger.close_all(
             entries,

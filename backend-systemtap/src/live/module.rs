@@ -24,6 +24,7 @@ pub fn general(plan: &Plan) -> Plan {
         Plan::OnCpu { hz } => Plan::OnCpu { hz },
         Plan::OffCpu { .. } => Plan::OffCpu { states: State::ALL.into(), min_ns },
         Plan::Wall { hz, .. } => Plan::Wall { hz, min_ns },
+        Plan::Why { .. } => plan.clone(),
         Plan::LockWait { functions, .. } => {
             Plan::LockWait { scope: LockScope::Both, functions, idle: false, min_ns }
         }

@@ -26,6 +26,12 @@ pub const LOCKWAIT: &str = "Examples:
   xprof lockwait --binary postgres --group-by query    which statements wait for locks
   xprof lockwait --kernel --blame -- ./server          kernel locks, and who released them";
 
+pub const WHY: &str = "Examples:
+  xprof why -- make -j8                              what a build's elapsed time went on
+  xprof why --pid 1234 --min 50ms -d 60s             the inside of each slow request or stall
+  xprof why --pid 1234 --function handle --min 50ms  the same, by calls of one function
+  xprof why --pid 1234 -- ./client                   follow a command into a running server";
+
 pub const ACCEPT_LATENCY: &str = "Examples:
   xprof accept-latency unix                      each unix listener's queue
   xprof accept-latency tcp --port 443 --blame    and what the server was doing meanwhile";

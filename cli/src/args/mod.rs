@@ -11,7 +11,7 @@ use std::path::PathBuf;
 use clap::{ArgAction, Args, Parser, Subcommand};
 pub use pids::with_joined_pids;
 pub use reading::{Diff, Filter, Reading, Report};
-pub use tracing::{Locks, Queues, Selection, Traced, Tracing, Waits};
+pub use tracing::{Locks, Path, Queues, Selection, Traced, Tracing, Waits};
 pub use values::Moment;
 use values::{one_of, tag};
 use xprof_dtrace::Os;

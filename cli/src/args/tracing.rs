@@ -67,6 +67,16 @@ pub enum Traced {
         #[command(flatten)]
         options: Tracing,
     },
+    /// What the elapsed time of a command, a thread or each slow request was waiting for in the end
+    #[command(after_help = examples::WHY)]
+    Why {
+        #[command(flatten)]
+        path: Path,
+        #[command(flatten)]
+        rate: Rate,
+        #[command(flatten)]
+        options: Tracing,
+    },
 }
 
 impl Traced {
@@ -76,7 +86,8 @@ impl Traced {
             | Self::Offcpu { options, .. }
             | Self::Wall { options, .. }
             | Self::Lockwait { options, .. }
-            | Self::AcceptLatency { options, .. } => options,
+            | Self::AcceptLatency { options, .. }
+            | Self::Why { options, .. } => options,
         }
     }
 
@@ -111,6 +122,21 @@ pub struct Locks {
     /// Include idle waiting: condition variables, joins, barriers and parked workers
     #[arg(long)]
     pub idle: bool,
+}
+
+#[derive(Args)]
+pub struct Path {
+    /// The thread to start from: its id, its name, or the start of that and a * [default: the main
+    /// thread, or with --function or --min all]
+    #[arg(long, value_name = "T", value_parser = NonEmptyStringValueParser::new())]
+    pub thread: Option<String>,
+    /// Only the time inside calls of this function of the target's executable. * and ? are wildcards. Repeatable
+    #[arg(long, value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
+    pub function: Vec<String>,
+    /// Only the calls that took this long, such as 50ms. Without --function, each stretch of that
+    /// length between two idle waits
+    #[arg(long, value_name = "DURATION", value_parser = duration)]
+    pub min: Option<Nanos>,
 }
 
 #[derive(Args)]
@@ -193,7 +219,7 @@ pub struct Tracing {
 #[command(next_help_heading = "Target (several narrow each other; with none, the whole machine)")]
 pub struct Selection {
     /// These processes and their descendants, until all have exited. It takes what pgrep prints
-    #[arg(short, long, value_delimiter = ',', conflicts_with = "command")]
+    #[arg(short, long, value_delimiter = ',')]
     #[arg(value_parser = clap::value_parser!(u32).range(1..=i64::from(i32::MAX)))]
     pub pid: Vec<u32>,
     /// Every process with this name, running or yet to start; launches nothing

@@ -58,7 +58,9 @@ impl Aggregate {
     /// One of the events that `add_waits` or `add_samples` has counted. Its start is on the tracer's clock.
     pub fn add_to_timeline(&mut self, wait: Wait<SampleId>) {
         match self.profile.samples()[wait.account.0 as usize].label {
-            Label::OnCpu => self.sample_times.add(wait.start, wait.account),
+            Label::OnCpu if !self.plan.finds_path() => {
+                self.sample_times.add(wait.start, wait.account)
+            }
             _ => self.timeline.add(wait),
         }
     }
@@ -202,7 +204,9 @@ impl Aggregate {
 
     /// `opened` is the window's start on the tracer's clock.
     pub fn finish(mut self, run: Run, opened: Nanos) -> Profile {
-        self.divide_cpu_time();
+        if !self.plan.finds_path() {
+            self.divide_cpu_time();
+        }
         self.place_samples(opened);
         if self.has_timeline {
             let left_out = self.waits.saturating_sub(self.timeline.len() as u64);

@@ -103,6 +103,7 @@ fn shortened(copier: &mut Copier, sample: &Sample, leaf_frames: usize) -> (Subje
         },
         context: Context {
             wait_event: sample.context.wait_event.clone(),
+            via: sample.context.via.clone().filter(|_| leaf_frames > 0),
             queued_before_start,
             never_accepted,
             is_idle,

@@ -3,8 +3,8 @@
 use std::collections::HashMap;
 
 use xprof_core::{
-    Context, Frame, FrameId, Hold, Label, LossKind, Nanos, Profile, ProfileBuilder, Sample,
-    SampleId, SingleWait, Span, StackId, Subject, Tally, Thread, ThreadId, Waker,
+    Context, Frame, FrameId, Hold, LossKind, Nanos, Profile, ProfileBuilder, Sample, SampleId,
+    SingleWait, Span, StackId, Subject, Tally, Thread, ThreadId, Waker,
 };
 
 /// What happens to the frames of a profile that is rebuilt.
@@ -95,6 +95,13 @@ impl<'a> Copier<'a> {
         Waker { stack: self.stack(waker.stack), ..waker.clone() }
     }
 
+    pub fn copy_usual(&mut self, wanted: impl Fn(&Sample) -> bool) {
+        for sample in self.from.usual.iter().filter(|it| wanted(it)) {
+            let subject = self.subject(sample);
+            self.to.add_usual(subject, &sample.tally);
+        }
+    }
+
     pub fn copy_standstills(&mut self) {
         for mut standstill in self.from.standstills.clone() {
             standstill.members.iter_mut().for_each(|member| member.who = self.waker(&member.who));
@@ -121,7 +128,7 @@ impl<'a> Copier<'a> {
 
     /// One wait or hit of the sample, without the rest of it.
     pub fn copy_single(&mut self, sample: &Sample, Span(start, length): Span) {
-        let is_hit = sample.label == Label::OnCpu;
+        let is_hit = self.from.has_hits(sample);
         let tally = if is_hit { Tally::untimed(1, length) } else { Tally::of(length) };
         let subject = self.subject(sample);
         let id = self.to.keep(subject, &tally);
@@ -149,6 +156,7 @@ impl<'a> Copier<'a> {
     pub fn copy_rest(&mut self, new_id: impl Fn(SampleId) -> Option<SampleId>, start: Nanos) {
         let from = self.from;
         self.copy_standstills();
+        self.copy_usual(|_| true);
         for hold in &from.holds {
             let mut hold = self.hold(hold);
             hold.spans.iter_mut().for_each(|span| span.0 += start);
@@ -157,7 +165,7 @@ impl<'a> Copier<'a> {
         for &SingleWait(sample, since, length) in &from.timeline {
             match new_id(sample) {
                 Some(id) => self.to.add_to_timeline(SingleWait(id, start + since, length)),
-                None if from.run.detail.timeline && from.sample(sample).label != Label::OnCpu => {
+                None if from.run.detail.timeline && !from.has_hits(from.sample(sample)) => {
                     self.to.lose(LossKind::NotInTimeline, 1, Nanos::ZERO)
                 }
                 None => {}

@@ -34,6 +34,8 @@ fn seems_idle(profile: &Profile, sample: &Sample, vocabulary: &Vocabulary) -> bo
 pub fn idle_samples(profile: &Profile) -> Vec<bool> {
     let (vocabulary, mut verdicts) = (Vocabulary::default(), HashMap::default());
     let is_idle = |sample: &Sample| match &sample.label {
+        // Whatever a critical path waits for holds it up.
+        _ if profile.is_path() => false,
         _ if sample.context.is_idle || sample.context.object.is_some() => sample.context.is_idle,
         Label::Lock(name) => Kind::of_label(name).is_some_and(Kind::is_idle),
         Label::OffCpu(State::Sleep) | Label::Waiting | Label::Absent => *verdicts

@@ -1,5 +1,5 @@
 //! Work on profiles that needs no operating system: gathering one within a memory budget, merging
-//! several, taking a part of one, and finding deadlocks.
+//! several, taking a part of one, and finding deadlocks and critical paths.
 //!
 //! This crate is internal to xprof; its interface may change in any version.
 
@@ -11,6 +11,7 @@ mod ended;
 mod idle;
 mod merge;
 mod narrow;
+pub mod path;
 mod rename;
 mod seams;
 #[cfg(test)]

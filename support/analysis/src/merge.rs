@@ -141,6 +141,7 @@ impl Merger {
         run.tags.retain(|key, value| other.tags.get(key) == Some(value));
         run.cost = run.cost.zip(other.cost).map(|(one, two)| one.plus(two));
         run.sampling = run.sampling.into_iter().chain(other.sampling).reduce(Sampling::plus);
+        run.episodes = run.episodes.zip(other.episodes.clone()).map(|(one, two)| one.plus(two));
         Ok(run)
     }
 

@@ -40,6 +40,9 @@ pub fn filtered(profile: &Profile, wanted: impl Fn(Candidate) -> bool) -> Profil
         }
     }
     copier.copy_standstills();
+    copier.copy_usual(|it| {
+        wanted(Candidate { thread: it.thread, stack: it.stack, handler: None, label: &it.label })
+    });
     for &SingleWait(sample, start, length) in &profile.timeline {
         let kept = ids[sample.0 as usize].into_iter();
         kept.for_each(|id| builder.add_to_timeline(SingleWait(id, start, length)));
@@ -64,9 +67,9 @@ pub fn during(profile: &Profile, range: TimeRange) -> Result<Profile, Failure> {
     let mut copier = Copier::new(profile, &mut builder);
     for &SingleWait(id, start, length) in &profile.timeline {
         let sample = profile.sample(id);
-        let part = match sample.label {
-            Label::OnCpu => range.contains(start).then_some(Span(start - range.from, length)),
-            _ => range.clip(Span(start, length)),
+        let part = match profile.has_hits(sample) {
+            true => range.contains(start).then_some(Span(start - range.from, length)),
+            false => range.clip(Span(start, length)),
         };
         part.into_iter().for_each(|part| copier.copy_single(sample, part));
     }
@@ -87,6 +90,7 @@ pub fn during(profile: &Profile, range: TimeRange) -> Result<Profile, Failure> {
     profile.notices.iter().for_each(|notice| builder.notice(notice));
     let mut run = profile.run.clone();
     (run.window.length_ns, run.cost, run.is_whole_command) = (length, None, false);
+    run.episodes = None;
     run.is_filtered |= profile.losses.iter().any(|loss| loss.kind == LossKind::NotInTimeline);
     if run.window.start_ns > Nanos::ZERO {
         run.window.start_ns += range.from;
@@ -101,6 +105,12 @@ pub fn during(profile: &Profile, range: TimeRange) -> Result<Profile, Failure> {
 pub fn at_least(mut profile: Profile, min: Nanos) -> Result<Profile, Failure> {
     if matches!(&profile.run.source, Source::Plan(plan) if plan.min() >= min) {
         return Ok(profile);
+    }
+    if profile.is_path() {
+        return Err(Failure::new(
+            "a critical path has no waits that --min could leave out",
+            "trace with xprof why --min",
+        ));
     }
     let is_wait = |sample: &Sample| !matches!(sample.label, Label::OnCpu | Label::Unknown);
     let (waits, others): (Vec<SingleWait>, _) =

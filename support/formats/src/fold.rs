@@ -153,10 +153,17 @@ pub fn weighed<'a>(profile: &'a Profile, view: &View, measure: &Measure) -> Vec<
     fold(profile, view).filter(|line| measure.exact(&line.tally) > 0).collect()
 }
 
+/// The frames before the process: the groups, and on a critical path those who were waiting.
 pub fn groups(profile: &Profile, view: &View, sample: &Sample) -> Vec<String> {
     let group =
         |key: &GroupBy| text::frame(&format!("[{}: {}]", key.name(), key.value(profile, sample)));
-    view.group_by.iter().map(group).collect()
+    let via = sample
+        .context
+        .via
+        .iter()
+        .flat_map(|it| it.iter())
+        .map(|it| text::frame(&format!("[via: {it}]")));
+    view.group_by.iter().map(group).chain(via).collect()
 }
 
 /// The frames before the stack: the groups and the process.

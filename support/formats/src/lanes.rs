@@ -64,8 +64,7 @@ pub fn lock_of(label: &Label) -> Option<&str> {
 /// The same in any plan. Those that label waits by their states have the lock as an object.
 pub fn awaited_lock<'a>(profile: &'a Profile, sample: &'a Sample) -> Option<&'a str> {
     let is_wait = !sample.context.is_idle && sample.label != Label::OffCpu(State::Runnable);
-    let object =
-        sample.context.object.filter(|_| is_wait).map(|id| &profile.objects[id.0 as usize]);
+    let object = profile.object_of(sample).filter(|_| is_wait);
     lock_of(&sample.label).or(object.and_then(|it| it.strip_prefix("lock ")))
 }
 
@@ -74,7 +73,7 @@ fn single_waits(profile: &Profile) -> &[SingleWait] {
     if profile.run.detail.timeline { &profile.timeline } else { &[] }
 }
 
-/// Those with the most time that was not idle come first.
+/// Those with the most time that was not idle come first. The threads of a critical path are in order of time.
 pub fn threads(profile: &Profile) -> Vec<ThreadLane> {
     let mut ends = HashMap::default();
     for thread in &profile.threads {
@@ -90,7 +89,7 @@ pub fn threads(profile: &Profile) -> Vec<ThreadLane> {
         let (lane, latest): &mut (ThreadLane, _) =
             lanes.entry(key).or_insert((Default::default(), thread));
         (lane.pid, *latest) = (lane.pid.max(thread.pid.0), thread);
-        if sample.label == Label::OnCpu { &mut lane.hits } else { &mut lane.waits }.push(wait);
+        if profile.has_hits(sample) { &mut lane.hits } else { &mut lane.waits }.push(wait);
     }
     let finish = |(lane, thread): (ThreadLane, &Thread)| {
         let end = ends.get(&(thread.tid, thread.start)).filter(|&&end| end > Nanos::ZERO);
@@ -102,6 +101,9 @@ pub fn threads(profile: &Profile) -> Vec<ThreadLane> {
         ThreadLane { name, process, title, tid: thread.tid.0, life, ..lane }
     };
     let mut lanes = Vec::from_iter(lanes.into_values().map(finish));
+    if profile.is_path() {
+        return lanes;
+    }
     lanes.sort_by_cached_key(|lane| {
         let active =
             lane.waits.iter().chain(&lane.hits).filter(|it| !profile.sample(it.0).context.is_idle);

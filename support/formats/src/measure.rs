@@ -77,6 +77,7 @@ impl Measure {
             "samples and waits" => "sample or wait",
             "connections" => "connection",
             "events" => "event",
+            "steps" => "step",
             other => other,
         }
     }

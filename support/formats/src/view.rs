@@ -110,8 +110,8 @@ impl GroupBy {
 
 /// What the sample's waits were for.
 pub(crate) fn object_of(profile: &Profile, sample: &Sample) -> Option<String> {
-    match (sample.context.object, &sample.label) {
-        (Some(id), _) => Some(profile.objects[id.0 as usize].clone()),
+    match (profile.object_of(sample), &sample.label) {
+        (Some(object), _) => Some(object.into()),
         (None, Label::Lock(name)) => Some(format!("lock {name}")),
         (None, _) => None,
     }

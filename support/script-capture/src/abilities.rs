@@ -29,6 +29,13 @@ impl Limits {
     pub fn check(&self, request: &Request, os: Os) -> Result<(), Failure> {
         let Request { plan, detail, target, every, .. } = request;
         let refuse = |what: &str, why: &str, fix: &str| Err(self.refusal(os, what, why, fix));
+        if plan.finds_path() {
+            return refuse(
+                "xprof why",
+                "its script does not print every wake-up",
+                "run xprof wall --blame",
+            );
+        }
         if target.cgroup.is_some() {
             return refuse("--cgroup", self.no_cgroups, "select by --pid, --exec or --binary");
         }

@@ -71,7 +71,7 @@ impl Kind {
             Plan::OnCpu { .. } => false,
             Plan::AcceptLatency { .. } => kind.is_queue(),
             Plan::LockWait { .. } => !kind.is_queue() && kind != Self::OnCpu,
-            Plan::Wall { .. } => kind <= Self::OnCpu,
+            Plan::Wall { .. } | Plan::Why { .. } => kind <= Self::OnCpu,
             Plan::OffCpu { .. } => kind.state().is_some(),
         };
         Self::ALL.iter().map(|&(kind, name)| (name, kind)).filter(move |entry| is_used(entry.1))

@@ -91,7 +91,8 @@ fn each_is_loaded_within_the_verifiers_budget(sandbox: &Sandbox) {
     let target = format!("--pid 1 --binary {} --exec {} --cgroup /", &*program, program.name);
     let [cpu, wall, locks, queues] = WIDEST.map(|request| format!("{request} {target}"));
     let mut work = Work::default();
-    for request in [&cpu, &wall, &(locks + function), &queues] {
+    let path = format!("why --min 1s{function} {target}");
+    for request in [&cpu, &wall, &(locks + function), &path, &queues] {
         work.add(sandbox, &[], request);
     }
     // This probe is loaded only when the holder of a lock is running.

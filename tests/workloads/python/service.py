@@ -225,6 +225,26 @@ def damaged():
     await_go()
 
 
+def fetch_row():
+    time.sleep(0.001)
+
+
+def fetch_each_row():
+    for _ in range(60):
+        fetch_row()
+
+
+def requests():
+    """One in a hundred is slow, by many short waits."""
+    with ThreadPoolExecutor(1) as pool:
+        pool.submit(int).result()
+        await_go()
+        for number in range(200):
+            pool.submit(fetch_each_row if number % 100 == 50 else fetch_row).result()
+        tell("done", 0)
+        os.read(0, 1)
+
+
 def answer(connection):
     with connection:
         time.sleep(0.05)

@@ -1,6 +1,8 @@
 //! What a profile shows, for the summary and the page alike: where threads waited and for what, where they
 //! ran, and which time is set aside.
 
+mod episodes;
+mod legs;
 mod next;
 mod places;
 mod reasons;
@@ -10,6 +12,7 @@ use std::cmp::Reverse;
 use std::collections::HashSet;
 use std::hash::Hash;
 
+pub use episodes::Contrast;
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
 pub use next::Next;
@@ -68,13 +71,14 @@ fn classify(places: &Places) -> Vec<Class> {
     let profile = places.profile;
     let names = HashSet::<&str>::from_iter(profile.threads.iter().map(|it| it.process.as_str()));
     let first = profile.threads.first().map(|it| it.process_identity());
-    let has_others = profile
-        .threads
-        .iter()
-        .any(|it| Some(it.process_identity()) != first || it.merged.is_some());
+    let has_others = !profile.is_path()
+        && profile
+            .threads
+            .iter()
+            .any(|it| Some(it.process_identity()) != first || it.merged.is_some());
     let is_delegated = |sample: &Sample| {
         let own = profile.process_of(sample.thread).unwrap_or_default();
-        match sample.context.object.map(|id| profile.objects[id.0 as usize].as_str()) {
+        match profile.object_of(sample) {
             Some(object) if let Some(peer) = peer_of(object) => {
                 names.contains(peer) && (peer != own || object.starts_with("child"))
             }
@@ -132,8 +136,11 @@ impl<'a> Findings<'a> {
 
     /// For a connection it is where its handler was, if that is known.
     pub fn place(&self, id: SampleId) -> Place<'a> {
-        let sample = self.profile.sample(id);
-        match (sample.handler(), self.classes[id.0 as usize]) {
+        self.place_of(self.profile.sample(id), self.classes[id.0 as usize])
+    }
+
+    pub fn place_of(&self, sample: &Sample, class: Class) -> Place<'a> {
+        match (sample.handler(), class) {
             (Some(handler), _) => self.places.of_any(handler.stack),
             (None, Class::Running) => self.places.of_running(sample.stack),
             (None, _) if reasons::is_built_in(reasons::kind(self.profile, sample)) => {

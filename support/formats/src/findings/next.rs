@@ -22,6 +22,17 @@ fn plan_words(plan: &Plan) -> String {
         Plan::AcceptLatency { port: Some(port), path: None, .. } => {
             format!("accept-latency --port {port}")
         }
+        Plan::Why { functions, slow_ns, thread, .. } => {
+            let options = functions.iter().map(|it| format!(" --function '{it}'"));
+            let options = options.chain(thread.iter().map(|it| format!(" --thread '{it}'")));
+            let min = slow_ns.map(|it| {
+                format!(
+                    " --min {}",
+                    humantime::format_duration(it.into()).to_string().replace(' ', "")
+                )
+            });
+            String::from_iter(["why".into()].into_iter().chain(options).chain(min))
+        }
         _ => plan.name().into(),
     }
 }
@@ -69,6 +80,22 @@ impl Findings<'_> {
             {
                 wall("where it waits")
             }
+            Plan::Why { .. } => {
+                let (pid, _) = self.main(
+                    &self.waiting.groups.first().filter(|_| top.is_some())?.members,
+                    |it| it.context.waker.as_ref()?.pid,
+                )?;
+                let (added, purpose) =
+                    (format!("--pid {pid}"), "to follow the path into that process");
+                // The first process is the one that the path starts from.
+                match run.selection.contains("--pid ") && !run.selection.contains("-- ") {
+                    true => Some(Next {
+                        command: format!("xprof {} {} {added}", plan_words(plan), run.selection),
+                        purpose,
+                    }),
+                    false => with(&added, purpose).filter(|_| run.selection.contains("-- ")),
+                }
+            }
             Plan::LockWait { .. } if top.is_none() => wall("all of its time"),
             Plan::OffCpu { .. } if ran > waited && !self.only_waits() && self.measure.is_time() => {
                 wall("where it runs")
@@ -81,7 +108,7 @@ impl Findings<'_> {
             }
             _ => {
                 let top = top?;
-                let object = top.context.object.map(|id| profile.objects[id.0 as usize].as_str());
+                let object = profile.object_of(top);
                 match top.label {
                     Label::OffCpu(State::Runnable) if !top.context.is_throttled => {
                         with("--blame", "who has the CPU")

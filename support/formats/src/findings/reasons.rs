@@ -14,7 +14,7 @@ pub const GIL: &str = "GIL";
 
 /// What the sample's waits were for, if more is known than their state.
 fn object<'a>(profile: &'a Profile, sample: &'a Sample) -> Option<&'a str> {
-    let recorded = sample.context.object.map(|id| profile.objects[id.0 as usize].as_str());
+    let recorded = profile.object_of(sample);
     match &sample.label {
         Label::OffCpu(State::Runnable) => None,
         Label::Lock(name) | Label::Listener(name) if recorded.is_none() => Some(name),

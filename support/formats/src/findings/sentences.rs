@@ -239,9 +239,13 @@ impl<'a> Findings<'a> {
         let mut sentences = Vec::from_iter(deadlocks.iter().map(told));
         if self.profile.run.source.quantity() == Quantity::AcceptLatency {
             sentences.extend(self.queue());
+        } else if let Some(episodes) = self.episodes_sentence() {
+            sentences.push(episodes);
+            sentences.extend(self.weighed(1, false).into_iter().chain(self.contrast_sentence()));
         } else if let Some(rest) = self.rest() {
             sentences.push(rest);
         } else {
+            sentences.extend(self.owners_sentence());
             sentences.extend(self.weighed(MOST_FINDINGS - holders.len(), !deadlocks.is_empty()));
         }
         // A holder is the cause of the waits above, but must not come too late to be seen.
@@ -266,7 +270,11 @@ impl<'a> Findings<'a> {
         all.retain(|it| it.0 == first || self.share(it.0) >= NOTABLE_PERCENT);
         // Throttling is told however little of it there is.
         let throttling = culprits::throttling(self.profile);
-        all.truncate(if has_deadlock { 1 } else { most - usize::from(throttling.is_some()) });
+        all.truncate(if has_deadlock {
+            1
+        } else {
+            most.saturating_sub(throttling.is_some().into())
+        });
         all.extend(throttling.map(|(time, text)| (time.0, text)));
         all.sort_by_key(|it| Reverse(it.0));
         all.into_iter().map(|it| it.1).collect()

@@ -36,7 +36,7 @@ fn has_every_wait(Profile { run, losses, .. }: &Profile) -> bool {
             LossKind::NotInTimeline | LossKind::BelowMinimum | LossKind::Idle | LossKind::Untracked
         )
     };
-    matches!(&run.source, Source::Plan(plan) if plan.states() == State::ALL)
+    matches!(&run.source, Source::Plan(plan) if plan.states() == State::ALL && !plan.finds_path())
         && !run.is_filtered
         && !losses.iter().any(|loss| lacks_some(loss.kind))
 }
@@ -84,7 +84,7 @@ pub fn of(
             "label": text::printable(&sample.label.to_string()),
             "kind": lock.map_or(palette.kind(&sample.label), |it| palette.kind_in(&Topic::Lock, it)),
             "lock": lock.map(text::printable),
-            "object": sample.context.object.map(|id| text::printable(&profile.objects[id.0 as usize])),
+            "object": profile.object_of(sample).map(text::printable),
             "place": lanes::place(places, sample),
             "culprit": sample.context.waker.as_ref().map(|waker| {
                 format!("{} {}", culprits::link(sample, waker), culprits::culprit(places, waker))

@@ -66,6 +66,7 @@ words!(loss_word, loss_kind, LossKind {
     LostEvents "lost-events",
     Unpaired "unpaired",
     Timeless "timeless",
+    PathLost "path-lost",
     Other "other",
 });
 

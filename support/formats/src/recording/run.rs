@@ -4,9 +4,9 @@ use std::collections::BTreeMap;
 
 use serde::{Deserialize, Serialize};
 use xprof_core as model;
-use xprof_core::{Budget, Detail, Nanos, Plan};
+use xprof_core::{Budget, Detail, Nanos, Plan, Tid};
 
-use super::tables::is_default;
+use super::tables::{Tally, is_default};
 
 /// Defines a struct with the fields of the model's struct of that name, and the conversions both ways.
 macro_rules! twin {
@@ -52,6 +52,16 @@ twin!(Sampling {
     skipped_ns: Nanos,
 });
 
+twin!(Episode { start_unix_us: u64, length_ns: Nanos, tid: Tid, name: String });
+
+#[derive(Serialize, Deserialize)]
+struct Episodes {
+    slow: Tally,
+    usual: Tally,
+    compared: u64,
+    slowest: Vec<Episode>,
+}
+
 #[derive(Serialize, Deserialize)]
 struct Cost {
     probes: Option<ProbeCost>,
@@ -68,6 +78,7 @@ enum Quantity {
     Wall,
     LockWait,
     AcceptLatency,
+    Path,
     Event(String),
     Unstated,
 }
@@ -112,6 +123,8 @@ pub struct Run {
     cost: Option<Cost>,
     #[serde(default, skip_serializing_if = "Option::is_none")]
     sampling: Option<Sampling>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    episodes: Option<Episodes>,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     tags: BTreeMap<String, String>,
 }
@@ -136,6 +149,14 @@ impl From<model::Run> for Run {
                 target_ns,
             }),
             sampling: run.sampling.map(Into::into),
+            episodes: run.episodes.map(|model::Episodes { slow, usual, compared, slowest }| {
+                Episodes {
+                    slow: (&slow).into(),
+                    usual: (&usual).into(),
+                    compared,
+                    slowest: slowest.into_iter().map(Into::into).collect(),
+                }
+            }),
             tags: run.tags,
         }
     }
@@ -161,6 +182,14 @@ impl From<Run> for model::Run {
                 target_ns,
             }),
             sampling: run.sampling.map(Into::into),
+            episodes: run.episodes.map(|Episodes { slow, usual, compared, slowest }| {
+                model::Episodes {
+                    slow: slow.into(),
+                    usual: usual.into(),
+                    compared,
+                    slowest: slowest.into_iter().map(Into::into).collect(),
+                }
+            }),
             tags: run.tags,
         }
     }

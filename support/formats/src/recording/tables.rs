@@ -24,6 +24,8 @@ pub struct Recording {
     pub objects: Vec<String>,
     pub samples: Vec<Sample>,
     #[serde(default)]
+    pub usual: Vec<Sample>,
+    #[serde(default)]
     pub timeline: Vec<(u32, Nanos, Nanos)>,
     #[serde(default)]
     pub cpu_timeline: Vec<(u32, Nanos, Nanos)>,
@@ -101,6 +103,8 @@ pub struct Sample {
     pub object: Option<u32>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub waker: Option<Box<Waker>>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub via: Vec<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub idle: bool,
     #[serde(default, skip_serializing_if = "is_default")]

@@ -1,8 +1,10 @@
 //! From the profile to the recording's tables.
 
+use std::sync::Arc;
+
 use serde::ser::SerializeMap;
 use serde::{Serialize, Serializer};
-use xprof_core::{self as model, Label, Profile, SingleWait};
+use xprof_core::{self as model, Profile, SingleWait};
 
 use super::kinds;
 use super::run::Run;
@@ -84,6 +86,7 @@ impl From<&model::Sample> for Sample {
             query,
             object,
             waker,
+            via,
             is_idle,
             is_throttled,
             queued_before_start,
@@ -98,6 +101,7 @@ impl From<&model::Sample> for Sample {
             query: query.map(|id| id.0),
             object: object.map(|id| id.0),
             waker: waker.map(|it| Box::new((*it).into())),
+            via: via.map(Arc::unwrap_or_clone).unwrap_or_default(),
             idle: is_idle,
             throttled: is_throttled,
             queued_before_start,
@@ -155,6 +159,7 @@ impl Serialize for Written<'_> {
             queries,
             objects,
             samples,
+            usual,
             timeline,
             listeners,
             holds,
@@ -185,9 +190,12 @@ impl Serialize for Written<'_> {
             map.serialize_entry("objects", objects)?;
         }
         map.serialize_entry("samples", &Rows(samples.iter().map(Sample::from)))?;
+        if !usual.is_empty() {
+            map.serialize_entry("usual", &Rows(usual.iter().map(Sample::from)))?;
+        }
         for (name, is_on_cpu) in [("timeline", false), ("cpu_timeline", true)] {
             let belongs =
-                |it: &&SingleWait| (self.profile.sample(it.0).label == Label::OnCpu) == is_on_cpu;
+                |it: &&SingleWait| self.profile.has_hits(self.profile.sample(it.0)) == is_on_cpu;
             let rows = timeline.iter().filter(belongs).map(|it| (it.0.0, it.1, it.2));
             if rows.clone().next().is_some() {
                 map.serialize_entry(name, &Rows(rows))?;

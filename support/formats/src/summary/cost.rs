@@ -49,7 +49,11 @@ pub(crate) fn advice(run: &Run) -> Option<String> {
         && stacks.percent_of(run.window.length_ns) >= DEAR_PERCENT_OF_WINDOW;
     let fix = match plan {
         Plan::OnCpu { .. } => "lower -F",
-        _ if plan.times_waits() && plan.functions().is_empty() && run.sampling.is_none() => {
+        _ if plan.times_waits()
+            && !plan.finds_path()
+            && plan.functions().is_empty()
+            && run.sampling.is_none() =>
+        {
             "--overhead 2% takes them for only some of the frequent short waits"
         }
         _ => return None,

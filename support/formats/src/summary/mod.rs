@@ -2,6 +2,7 @@
 
 pub(crate) mod bookkeeping;
 pub(crate) mod cost;
+mod path;
 mod stacks;
 mod tables;
 pub(crate) mod unnamed;
@@ -75,6 +76,7 @@ pub fn full(profile: &Profile, view: &View) -> String {
     let head = [text::shortened(&title(profile), Some(width)), headline(profile)];
     let mut paragraphs = vec![head.into_iter().chain(tags).collect(), opening(&findings, view)];
     paragraphs.extend(stacks::standstills(&findings, width));
+    paragraphs.extend(path::tables(&findings, view));
     paragraphs.extend(tables::all(&findings, view));
     paragraphs.extend(listeners::paragraphs(profile, view.rows()));
     if view.is_verbose {

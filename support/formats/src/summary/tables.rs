@@ -47,7 +47,9 @@ pub fn all(findings: &Findings, view: &View) -> Vec<Vec<String>> {
     all.extend(of_plan.and_then(unasked));
     all.extend(places.into_iter().filter(|_| has_places).map(|table| printer.places(table)));
     all.extend(details.filter_map(unasked));
-    all.extend((!view.group_by.contains(&GroupBy::Pid)).then(|| printer.processes()));
+    all.extend(
+        (!view.group_by.contains(&GroupBy::Pid) && !profile.is_path()).then(|| printer.processes()),
+    );
     all.extend(
         (!matches!(quantity, Quantity::LockWait | Quantity::AcceptLatency))
             .then(|| printer.states(&tables)),

@@ -73,7 +73,7 @@ fn single_waits(profile: &Profile) -> &[SingleWait] {
     if profile.run.detail.timeline { &profile.timeline } else { &[] }
 }
 
-/// Those with the most time that was not idle come first. The threads of a critical path are in order of time.
+/// Those with the most time that was not idle come first.
 pub fn threads(profile: &Profile) -> Vec<ThreadLane> {
     let mut ends = HashMap::default();
     for thread in &profile.threads {
@@ -101,9 +101,6 @@ pub fn threads(profile: &Profile) -> Vec<ThreadLane> {
         ThreadLane { name, process, title, tid: thread.tid.0, life, ..lane }
     };
     let mut lanes = Vec::from_iter(lanes.into_values().map(finish));
-    if profile.is_path() {
-        return lanes;
-    }
     lanes.sort_by_cached_key(|lane| {
         let active =
             lane.waits.iter().chain(&lane.hits).filter(|it| !profile.sample(it.0).context.is_idle);
@@ -112,8 +109,11 @@ pub fn threads(profile: &Profile) -> Vec<ThreadLane> {
     lanes
 }
 
-/// Those that were waited for longest come first.
+/// Those that were waited for longest come first. A critical path has none, since it goes on in a lock's holder.
 pub fn locks(places: &Places) -> Vec<LockLane> {
+    if places.profile.is_path() {
+        return Vec::new();
+    }
     let (profile, mut lanes) = (places.profile, IndexMap::<&str, LockLane>::new());
     for &wait in single_waits(profile) {
         if let Some(lock) = awaited_lock(profile, profile.sample(wait.0)) {

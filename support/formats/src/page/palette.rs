@@ -28,6 +28,9 @@ pub struct Palette {
 
 impl Palette {
     pub fn of(profile: &Profile, measure: &Measure) -> Self {
+        if profile.is_path() {
+            return Self::default();
+        }
         let locks =
             Tables { profile, measure }.groups(|it| awaited_lock(profile, it).map(Into::into));
         let all = measure.sum(locks.iter().map(|lock| &lock.sum));

@@ -55,6 +55,7 @@ pub fn of(
         let name = match lane.tid {
             0 => lane.name.clone(),
             tid if tid == lane.pid && !lane.title.is_empty() => format!("{tid} {}", lane.title),
+            tid if profile.is_path() && !lane.title.is_empty() => format!("{tid} {}", lane.title),
             tid => format!("{tid} {}", lane.name),
         };
         let [spans, hits] =
@@ -98,6 +99,7 @@ pub fn of(
         "waits": samples.iter().map(wait).collect::<Value>(),
         "holders": holders,
         "hasEveryWait": has_every_wait(profile),
+        "isPath": profile.is_path(),
         "runningKind": colour_of("on-cpu"),
         "holdersAreInferred": profile.holds.is_empty(),
     })

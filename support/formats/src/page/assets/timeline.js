@@ -53,13 +53,15 @@ export class Timeline {
   }
 
   /**
-   * Those that waited most, with the threads in the order of their ids.
+   * Those that waited most. Threads are in the order of their ids, and on a critical path in order of time.
    * @param {number} mostLocks
    * @param {number} mostThreads
    */
   showRows(mostLocks, mostThreads) {
-    const { locks, threads } = this.timeline;
-    const shown = threads.filter((lane, at) => at < mostThreads || lane === chosenLane()).sort((a, b) => (a.tid ?? 0) - (b.tid ?? 0));
+    const { locks, threads, isPath } = this.timeline;
+    /** @param {import('./types.js').Lane} lane */
+    const rank = ({ tid, spans, hits }) => (isPath ? Math.min(spans[0] ?? Infinity, hits?.[0] ?? Infinity) : (tid ?? 0));
+    const shown = threads.filter((lane, at) => at < mostThreads || lane === chosenLane()).sort((a, b) => rank(a) - rank(b));
     this.rows = placeRows(locks.filter((lane, at) => at < mostLocks || lane === chosenLane()), shown);
     const left = locks.length + threads.length - this.rows.length;
     byId('timeline-more').hidden = left === 0;
@@ -67,7 +69,7 @@ export class Timeline {
   }
 
   addLegend() {
-    const { waits, holders, holdersAreInferred, hasEveryWait, runningKind, threads } = this.timeline;
+    const { waits, holders, holdersAreInferred, hasEveryWait, isPath, runningKind, threads } = this.timeline;
     const knowsLives = threads.some((lane) => lane.life);
     const showsRunning = hasEveryWait && knowsLives;
     const kinds = data.kinds.filter((_, at) => (showsRunning && at === runningKind) || waits.some((wait) => wait.kind === at));
@@ -75,8 +77,9 @@ export class Timeline {
     byId('timeline-legend').append(...kinds.map(({ name, rgb }) => element('li', {}, swatch(css(rgb)), fitted(name, 32))));
     const holder = holdersAreInferred ? 'the main culprit of each wait' : 'who held it';
     const strip = holders.length > 0 ? `The strip under a lock’s waiters is ${holder}.` : '';
+    const gap = isPath ? 'was not on the path' : 'ran, or its wait was not kept';
     byId('timeline-note').textContent = [
-      showsRunning ? '' : 'In a grey gap the thread ran, or its wait was not kept.',
+      showsRunning ? '' : `In a grey gap the thread ${gap}.`,
       knowsLives ? 'A thin line is a thread that had not started or had exited.' : '',
       strip,
     ].join(' ');

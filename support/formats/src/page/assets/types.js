@@ -68,6 +68,7 @@
  * @property {{sample: number, label: string, kind: number, lock: string | null, object: string | null, place: string, culprit: string | null}[]} waits
  * @property {string[]} holders
  * @property {boolean} hasEveryWait Then a living thread ran wherever it has no span.
+ * @property {boolean} isPath Whether it is a critical path.
  * @property {number} runningKind
  * @property {boolean} holdersAreInferred
  */

@@ -42,12 +42,13 @@ pub fn storm(sandbox: &Sandbox) {
         whole_stack: format!("{}exchange", "descend;".repeat(16)),
         tolerance: 3.0,
     };
-    let tracers = [Offcputime, BpftraceWaits, Xprof("offcpu"), Xprof("offcpu --overhead 2%")];
-    compare("A switch of the storm", with_untraced::<5>(&tracers), |tracer| {
+    let tracers =
+        [Offcputime, BpftraceWaits, Xprof("offcpu"), Xprof("offcpu --overhead 2%"), Xprof("why")];
+    compare("A switch of the storm", with_untraced::<6>(&tracers), |tracer| {
+        // A path has only one of the two threads at a time.
+        let check = Some(&check).filter(|_| tracer != Some(Xprof("why")));
         let (mut storm, target) = ready(sandbox, "storm", &[EXCHANGES, "wait", "linger"]);
-        measure(sandbox, Pace::of_calls(sandbox), tracer, &target, Some(&check), || {
-            work_storm(&mut storm)
-        })
+        measure(sandbox, Pace::of_calls(sandbox), tracer, &target, check, || work_storm(&mut storm))
     });
 }
 

@@ -49,6 +49,9 @@ typedef long long s64;
 /* For each CPU, where probes can be interrupted or preempted. */
 #define SPARE_SCRATCHES 2
 
+/* Once woken, user space reads the ring again after this long. */
+#define BUSY_ROUND_NS 20000000
+
 /* ---- Settings ---- */
 
 enum filter {
@@ -70,6 +73,12 @@ enum watch {
 	WATCH_ACCEPTORS = 256,
 	WATCH_OBJECTS = 512,
 	WATCH_PATH = 1024, /* every wait is sent with its last waker, and calls are timed beside the waits */
+};
+
+/* The tracepoints of a wake-up, which are attached on request. */
+enum hook {
+	HOOK_WAKING = 1,
+	HOOK_WAKEUP = 2,
 };
 
 /* How each thread's time on a CPU is measured. */
@@ -97,6 +106,8 @@ struct config {
 	u32 budget_ppm; /* --overhead in millionths, or zero */
 	u32 has_seams;	/* --every */
 	u32 binary_count;
+	u32 guards_queue_stamps; /* see wakeups.h */
+	u32 unused;
 	s32 binary_fds[MAX_BINARIES];
 };
 
@@ -273,11 +284,14 @@ struct control {
 	u64 revisit_after; /* the age at which xprof_revisit gives a wait stacks */
 	u64 seams[2];	  /* the start of the latest even interval, and of the latest odd one */
 	u64 trail_epoch;  /* user space counts it up to void all trails */
-	/* Every CPU writes these three, so they have a cache line to themselves. */
+	/* Every CPU writes these four, so they have a cache line to themselves. */
 	u64 last_id;
 	u64 joined; /* how many processes have joined the tree */
 	u64 goroutines; /* how many have entries */
-	u64 gap_after[3];
+	u64 last_urged; /* when a stack's copy last woke user space */
+	u64 gap_after[2];
+	u64 hooks_asked; /* bits of enum hook */
+	u64 hooks_attached;
 	u64 runtimes_known;
 	u64 freezer_since; /* the time that the next run of xprof_freezer stands for */
 	u64 freezer_until;
@@ -492,6 +506,9 @@ struct run_queue {
 	u64 throttled_before; /* how long that had been throttled in all */
 	u64 throttled_ns;     /* of this wait, as last noted */
 	u64 cpu;
+	u64 delay_before; /* the scheduler's sum of the thread's waits for a CPU, as this wait began */
+	u64 clock_offset; /* from that queue's clock to the probes', as the thread left it. Else zero */
+	u64 woke_early;	  /* sched_waking came while the thread was still on its CPU */
 };
 
 struct thread {
@@ -586,6 +603,9 @@ struct counters {
 	u64 untracked;
 	u64 unfinished;
 	u64 unsent; /* single waits for which the ring had no room */
+	u64 entries; /* runs of the hooks that fire often, apart from the next two and sched_switch */
+	u64 mappings;
+	u64 interrupts;
 	u64 totals_added;
 	u64 short_waits;
 	u64 short_ns;
@@ -717,7 +737,7 @@ enum record_kind {
 	RECORD_PIECE,
 	RECORD_WAITS,
 	RECORD_COUNT,
-	RECORD_RESCAN,
+	RECORD_REQUEST, /* it only wakes user space, to look at `control` */
 	RECORD_PROGRAM,
 	RECORD_CAUSE,
 	RECORD_WAKER,

@@ -19,7 +19,7 @@ INLINE bool send_sample(struct scratch *s, struct key *key, u64 now)
 INLINE int take_sample(void *context, struct task_struct *task)
 {
 	u64 now = 0;
-	struct thread *thread = find_or_track(task, &now);
+	struct thread *thread = find_or_track(task, &now, false);
 	struct scratch *s = cpu_scratch();
 
 	if (!thread || !s || thread->resumed_at)
@@ -60,6 +60,7 @@ int xprof_sample(void *context)
 {
 	struct task_struct *task = current_task();
 
+	COUNT(interrupts, 1);
 	return may_be_target(task) ? WORK(take_sample(context, task)) : 0;
 }
 
@@ -102,7 +103,7 @@ INLINE int follow_fork(struct task_struct *parent, struct task_struct *child)
 	if (!thread)
 		return 0;
 	if (follows_switches())
-		begin_wait(child, thread, STATE_RUNNABLE, now);
+		begin_wait(child, thread, STATE_RUNNABLE, now, false);
 
 	struct entry born = arch_entry(child);
 
@@ -139,7 +140,7 @@ int xprof_exec(u64 *args)
 {
 	u64 now = 0;
 	struct task_struct *task = (void *)args[0];
-	struct thread *thread = find_or_track(task, &now);
+	struct thread *thread = find_or_track(task, &now, false);
 
 	if (!thread)
 		return 0;
@@ -201,6 +202,7 @@ int xprof_mmap(u64 *args)
 	bool may_have_space = is_marked(task) || watches(WATCH_WAKERS);
 	struct space *space = may_have_space ? lookup_by_address(&spaces, task->signal) : NULL;
 
+	COUNT(mappings, 1);
 	if (space)
 		follow_code_size(space, task);
 	return 0;
@@ -210,7 +212,7 @@ int xprof_mmap(u64 *args)
 INLINE void ask_for_sweep(void)
 {
 	struct control *shared = get_control();
-	u32 record = RECORD_RESCAN;
+	u32 record = RECORD_REQUEST;
 
 	if (shared && !shared->rescan_asked) {
 		shared->rescan_asked = monotonic_ns();

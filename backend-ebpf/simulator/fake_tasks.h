@@ -46,6 +46,8 @@ struct task_facts {
 	u64 cookie;
 	u64 cpu;
 	u64 throttled_ns; /* so far */
+	u64 queued_at;	  /* by the run queue's clock, or zero */
+	u64 queue_clock;
 	u8 name[NAME_BYTES];
 	bool on_cpu;
 	bool on_run_queue;
@@ -100,10 +102,13 @@ void set_task(struct fake_task *fake, const struct task_facts *facts)
 	fake->pid.numbers[0] = (struct upid){ facts->pid, (void *)&pid_namespace };
 	if (is_idle)
 		fake->run_queue = (struct rq){ .idle = &fake->task, .stop = &fake->task };
+	fake->run_queue.clock = facts->queue_clock;
+	fake->group.rq = &fake->run_queue;
 	fake->group.throttled_clock_self_time = facts->throttled_ns;
 	fake->task = (struct task_struct){
 		.thread_info.cpu = facts->cpu,
 		.se.cfs_rq = &fake->group,
+		.sched_info.last_queued = facts->queued_at,
 		.__state = facts->state,
 		.flags = is_idle ? PF_KTHREAD : facts->has_exited ? PF_EXITING : 0,
 		.on_cpu = facts->on_cpu,

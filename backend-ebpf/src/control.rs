@@ -3,6 +3,7 @@
 use std::io;
 use std::mem::offset_of;
 use std::os::fd::BorrowedFd;
+use std::sync::atomic::AtomicU32;
 use std::sync::atomic::Ordering::SeqCst;
 
 use xprof_core::{Nanos, Pid};
@@ -26,12 +27,13 @@ impl Span {
     }
 }
 
-pub struct Control(Shared);
+/// With the requests for hooks that have been taken.
+pub struct Control(Shared, AtomicU32);
 
 impl Control {
     /// The probes start frozen, so that no thread is followed by only some of them.
     pub fn new(map: BorrowedFd<'_>) -> io::Result<Self> {
-        let control = Self(Shared::map(map, size_of::<control>())?);
+        let control = Self(Shared::map(map, size_of::<control>())?, AtomicU32::new(0));
         control.set_window(Span { start: Nanos::MAX, end: Nanos::ZERO });
         control.set_closing_time(Nanos::MAX);
         Ok(control)
@@ -80,6 +82,16 @@ impl Control {
 
     pub fn hook_calls(&self) {
         self.0.word(offset_of!(control, hooks_calls)).store(1, SeqCst);
+    }
+
+    /// The bits of `enum hook` that have been asked for since the last call.
+    pub fn take_hook_requests(&self) -> u32 {
+        let asked = self.0.word(offset_of!(control, hooks_asked)).load(SeqCst) as u32;
+        asked & !self.1.fetch_or(asked, SeqCst)
+    }
+
+    pub fn note_hook(&self, hook: u32) {
+        self.0.word(offset_of!(control, hooks_attached)).fetch_or(hook.into(), SeqCst);
     }
 
     pub fn hook_resume(&self) {

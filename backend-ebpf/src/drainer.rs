@@ -15,11 +15,14 @@ use aya::maps::{MapData, RingBuf};
 use xprof_core::{Nanos, Sequences};
 use xprof_host::machine;
 
+use crate::abi;
 use crate::sideband::{Buffer, Reading};
 use crate::sys::{self, Bell};
 
 /// The probes wake the drainer only for urgent records, or when the ring begins to fill.
 const ROUND: Duration = Duration::from_millis(100);
+/// After the probes have woken it. The probes count on that: see `is_urgent` in user_stack.h.
+const BUSY_ROUND: Duration = Duration::from_nanos(abi::BUSY_ROUND_NS as u64);
 const WHILE_FULL: Duration = Duration::from_millis(2);
 const BATCH_BYTES: usize = 256 << 10;
 const MOST_SIDEBAND_BYTES: usize = 4 << 20;
@@ -116,7 +119,8 @@ impl Drained {
     fn drain_until_over(&self, stop: &Bell, news: &Bell) {
         let (mut watched, mut timeout) = (Vec::<RawFd>::new(), Duration::ZERO);
         loop {
-            sys::wait_for_input(watched.drain(..).chain([stop.as_raw_fd()]), timeout);
+            let was_woken =
+                sys::wait_for_input(watched.drain(..).chain([stop.as_raw_fd()]), timeout);
             let mut buffers = self.buffers();
             if buffers.is_over {
                 return;
@@ -124,7 +128,8 @@ impl Drained {
             let before = (buffers.room, buffers.reading_bytes);
             buffers.drain_ring();
             watched.extend((buffers.room > 0).then(|| buffers.ring.as_raw_fd()));
-            timeout = if buffers.room > 0 { ROUND } else { WHILE_FULL };
+            let round = if was_woken { BUSY_ROUND } else { ROUND };
+            timeout = if buffers.room > 0 { round } else { WHILE_FULL };
             if buffers.reading_bytes < MOST_SIDEBAND_BYTES {
                 buffers.drain_sideband();
                 watched.extend(buffers.sideband.iter().map(Buffer::as_raw_fd));

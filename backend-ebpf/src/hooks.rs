@@ -6,6 +6,8 @@ use xprof_core::{Failure, Plan, Request};
 use xprof_symbols::functions::{self, Function};
 
 use crate::abi;
+use crate::control::Control;
+use crate::loader::Placed;
 use crate::probes::Probes;
 
 /// The kernel takes up to a tenth of a second to remove each.
@@ -36,33 +38,58 @@ pub fn find_functions(
     Ok(found)
 }
 
-/// The programs that a trace cannot do without, each with its tracepoint.
-pub fn tracepoints(request: &Request, watch: u32) -> Vec<(&'static str, &'static str)> {
-    let Request { plan, target, detail, .. } = request;
-    let follows_switches = match plan {
+/// These follow the target's processes, and so come before the sweeps that find those.
+pub const LIFE_CYCLE: [Placed; 3] = [
+    ("xprof_free", "sched_process_free"),
+    ("xprof_fork", "sched_wakeup_new"),
+    ("xprof_exec", "sched_process_exec"),
+];
+
+/// Every wake-up of the machine pays for these, so they are attached only once they are asked for: see wakeups.h.
+pub const ON_REQUEST: [(u32, Placed); 2] = [
+    (abi::HOOK_WAKEUP, ("xprof_wakeup", "sched_wakeup")),
+    (abi::HOOK_WAKING, ("xprof_waking", "sched_waking")),
+];
+
+pub fn follows_switches(Request { plan, detail, .. }: &Request) -> bool {
+    match plan {
         Plan::OnCpu { .. } => false,
         Plan::AcceptLatency { .. } => detail.blame,
         _ => true,
-    };
-    let wants_wakers = watch & abi::WATCH_WAKERS != 0;
+    }
+}
+
+/// The other programs that a trace cannot do without.
+pub fn tracepoints(request: &Request, watch: u32) -> Vec<Placed> {
+    let (target, follows_switches) = (&request.target, follows_switches(request));
     let wants_kernel_locks = watch & abi::WATCH_KERNEL_LOCKS != 0;
-    let mut hooks = vec![
-        ("xprof_free", "sched_process_free"),
-        ("xprof_fork", "sched_wakeup_new"),
-        ("xprof_exec", "sched_process_exec"),
-    ];
     let for_waits = [
         ("xprof_switch", "sched_switch", true),
-        ("xprof_wakeup", "sched_wakeup", wants_wakers || !plan.states().is_empty()),
-        ("xprof_waking", "sched_waking", wants_wakers || watch & abi::WATCH_OBJECTS != 0),
         ("xprof_cgroup", "cgroup_attach_task", target.cgroup.is_some()),
         ("xprof_rename", "task_rename", target.exec.is_some()),
         ("xprof_contend", "contention_begin", wants_kernel_locks),
         ("xprof_acquire", "contention_end", wants_kernel_locks),
     ];
     let needed = for_waits.into_iter().filter(|&(_, _, is_needed)| follows_switches && is_needed);
-    hooks.extend(needed.map(|(program, tracepoint, _)| (program, tracepoint)));
-    hooks
+    needed.map(|(program, tracepoint, _)| (program, tracepoint)).collect()
+}
+
+/// What the trace will load as it starts, with what takes longest first.
+pub fn to_preload(request: &Request, watch: u32) -> Vec<Placed> {
+    let mut programs = tracepoints(request, watch);
+    programs.extend(request.plan.period().map(|_| ("xprof_sample", "")));
+    programs.push(("xprof_adopt", "task"));
+    programs
+}
+
+/// Attaches the programs that have been asked for and are not there yet.
+pub fn attach_requested(probes: &mut Probes, control: &Control) -> Result<(), Failure> {
+    let missing = control.take_hook_requests();
+    for (hook, (program, tracepoint)) in ON_REQUEST.into_iter().filter(|it| missing & it.0 != 0) {
+        probes.hook(program, tracepoint)?;
+        control.note_hook(hook);
+    }
+    Ok(())
 }
 
 /// The returns come first, so that no call is seen to begin and not to end.
@@ -96,10 +123,6 @@ pub fn attach(
             }
             hooked => hooked?,
         }
-    }
-    if let Err(failure) = probes.hook("xprof_mmap", "vm_unmapped_area") {
-        let effect = "Just after a dlclose, frames may be named after the library that went";
-        notices.push(format!("{effect}: xprof {}.", failure.cause));
     }
     for (number, function) in (0..).zip(functions) {
         let file = &target.programs[function.program].file;

@@ -50,25 +50,23 @@ impl RawStack {
     }
 }
 
-/// The kernel's symbols, which are read again when its modules have changed.
+/// The kernel's symbols. They are read when they are first needed, and again when its modules have changed.
 #[derive(Clone)]
-pub struct KernelNames {
-    modules: Vec<String>,
-    symbols: Arc<LazyLock<KernelSymbols>>,
-}
+pub struct KernelNames(Arc<LazyLock<(Vec<String>, KernelSymbols)>>);
 
 impl KernelNames {
-    /// The kernel takes a while to print its symbols, so a thread reads them while the probes load.
-    pub fn read() -> Self {
-        let names =
-            Self { modules: loaded_modules(), symbols: Arc::new(LazyLock::new(read_symbols)) };
-        let symbols = names.symbols.clone();
-        drop(thread::Builder::new().spawn(move || _ = LazyLock::force(&symbols)));
-        names
+    pub fn unread() -> Self {
+        Self(Arc::new(LazyLock::new(|| (loaded_modules(), read_symbols()))))
+    }
+
+    /// The kernel takes a while to print its symbols, so this has a thread read them.
+    pub fn read_ahead(&self) {
+        let names = self.clone();
+        drop(thread::Builder::new().spawn(move || _ = names.symbols()));
     }
 
     pub fn symbols(&self) -> &KernelSymbols {
-        &self.symbols
+        &self.0.1
     }
 
     pub fn name_all(
@@ -78,8 +76,8 @@ impl KernelNames {
         plan: &Plan,
         profile: &mut ProfileBuilder,
     ) -> HashMap<u64, KernelFrames> {
-        if self.modules != loaded_modules() {
-            *self = Self::read();
+        if self.0.0 != loaded_modules() {
+            *self = Self::unread();
         }
         let symbols = self.symbols();
         let mut named = HashMap::from([(abi::STACK_NONE.into(), KernelFrames::default())]);

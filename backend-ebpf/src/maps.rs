@@ -1,10 +1,10 @@
 //! Typed handles on the maps of `bpf/accounting/maps.h`.
 
+use std::collections::HashMap;
 use std::io;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::sync::atomic::Ordering::Relaxed;
 
-use aya::Ebpf;
 use aya::maps::{Map, MapData, PerCpuArray, RingBuf};
 use bytemuck::{Pod, Zeroable};
 
@@ -50,53 +50,54 @@ pub struct Tables {
     counters: PerCpuArray<MapData, counters>,
 }
 
-fn take(ebpf: &mut Ebpf, name: &str) -> io::Result<Map> {
-    ebpf.take_map(name).ok_or_else(|| missing(name))
+/// By name.
+pub type Created = HashMap<String, MapData>;
+
+fn take(maps: &mut Created, name: &str) -> io::Result<MapData> {
+    maps.remove(name).ok_or_else(|| missing(name))
 }
 
 fn missing(name: &str) -> io::Error {
-    io::Error::other(format!("there is no map {name} of the expected type"))
+    io::Error::other(format!("there is no map {name}"))
 }
 
-/// It stays in `ebpf`, which keeps it open for the programs that are yet to be loaded.
-fn array<'a>(ebpf: &'a Ebpf, name: &str) -> io::Result<BorrowedFd<'a>> {
-    let Some(Map::Array(data)) = ebpf.map(name) else { return Err(missing(name)) };
-    Ok(data.fd().as_fd())
+/// It stays in `maps`, which keeps it open for the programs that are yet to be loaded.
+fn array<'a>(maps: &'a Created, name: &str) -> io::Result<BorrowedFd<'a>> {
+    Ok(maps.get(name).ok_or_else(|| missing(name))?.fd().as_fd())
 }
 
-fn table<K: Pod, V: Pod>(ebpf: &mut Ebpf, name: &str) -> io::Result<Table<K, V>> {
-    let (Map::HashMap(data) | Map::LruHashMap(data)) = take(ebpf, name)? else {
-        return Err(missing(name));
-    };
-    Table::new(data)
+fn table<K: Pod, V: Pod>(maps: &mut Created, name: &str) -> io::Result<Table<K, V>> {
+    Table::new(take(maps, name)?)
 }
 
 impl Maps {
-    pub fn take(ebpf: &mut Ebpf) -> io::Result<Self> {
+    pub fn take(maps: &mut Created) -> io::Result<Self> {
         Ok(Self {
-            control: Control::new(array(ebpf, "control")?)?,
-            ring: take(ebpf, "ring")?.try_into().map_err(io::Error::other)?,
-            teacher: Teacher::new(array(ebpf, "rules")?)?,
-            servers: table(ebpf, "servers")?,
-            runtimes: table(ebpf, "runtimes")?,
-            wanted: table(ebpf, "wanted")?,
+            control: Control::new(array(maps, "control")?)?,
+            ring: Map::RingBuf(take(maps, "ring")?).try_into().map_err(io::Error::other)?,
+            teacher: Teacher::new(array(maps, "rules")?)?,
+            servers: table(maps, "servers")?,
+            runtimes: table(maps, "runtimes")?,
+            wanted: table(maps, "wanted")?,
             tables: Tables {
-                threads: table(ebpf, "threads")?,
-                members: table(ebpf, "members")?,
-                roots: table(ebpf, "roots")?,
-                retakes: table(ebpf, "retakes")?,
-                waits: table(ebpf, "waits")?,
-                hot: HotTotals::new(array(ebpf, "hot")?)?,
-                counts: table(ebpf, "counts")?,
-                arrivals: table(ebpf, "arrivals")?,
-                listeners: table(ebpf, "listeners")?,
-                crossings: [table(ebpf, "crossings")?, table(ebpf, "spare_crossings")?],
-                histories: table(ebpf, "histories")?,
-                named: table(ebpf, "named")?,
-                thread_notes: table(ebpf, "thread_notes")?,
-                portraits: table(ebpf, "portraits")?,
-                seen: Shared::map(array(ebpf, "seen")?, SEEN_BYTES)?,
-                counters: take(ebpf, "counters")?.try_into().map_err(io::Error::other)?,
+                threads: table(maps, "threads")?,
+                members: table(maps, "members")?,
+                roots: table(maps, "roots")?,
+                retakes: table(maps, "retakes")?,
+                waits: table(maps, "waits")?,
+                hot: HotTotals::new(array(maps, "hot")?)?,
+                counts: table(maps, "counts")?,
+                arrivals: table(maps, "arrivals")?,
+                listeners: table(maps, "listeners")?,
+                crossings: [table(maps, "crossings")?, table(maps, "spare_crossings")?],
+                histories: table(maps, "histories")?,
+                named: table(maps, "named")?,
+                thread_notes: table(maps, "thread_notes")?,
+                portraits: table(maps, "portraits")?,
+                seen: Shared::map(array(maps, "seen")?, SEEN_BYTES)?,
+                counters: Map::PerCpuArray(take(maps, "counters")?)
+                    .try_into()
+                    .map_err(io::Error::other)?,
             },
         })
     }

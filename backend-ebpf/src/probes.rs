@@ -4,23 +4,17 @@ use std::collections::BTreeMap;
 use std::error::Error;
 use std::fs::File;
 use std::io::{self, Read};
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::sync::Arc;
 
-use aya::programs::uprobe::{UProbeAttachPoint, UProbeScope};
-use aya::programs::{BtfTracePoint, Iter, PerfEvent, Program, ProgramError, TracePoint, UProbe};
-use aya::{Btf, BtfError, Ebpf, EbpfLoader};
 use aya_obj::generated::{perf_sw_ids, perf_type_id};
 use xprof_core::{Failure, Nanos, Tid};
-use xprof_host::{machine, memory};
+use xprof_host::memory;
 
 use crate::abi::{self, config};
-use crate::maps::Maps;
+use crate::loader::{self, Placed, Programs};
+use crate::maps::{Created, Maps};
 use crate::sys;
-
-#[cfg(not(target_arch = "aarch64"))]
-static OBJECT: &[u8] = aya::include_bytes_aligned!("../objects/xprof.x86_64.o");
-#[cfg(target_arch = "aarch64")]
-static OBJECT: &[u8] = aya::include_bytes_aligned!("../objects/xprof.aarch64.o");
 
 /// The end of a verifier's log says what it objected to.
 const LOG_LINES: usize = 30;
@@ -43,6 +37,7 @@ const OPTIONAL_MAPS: [(&str, u32); 7] = [
 ];
 /// The programs whose absence loses time.
 const VITAL: [&str; 4] = ["xprof_switch", "xprof_wakeup", "xprof_fork", "xprof_contend"];
+const RETURN_PROBE: &str = "xprof_returned";
 /// For each CPU.
 const SPARE_CROSSINGS: u32 = 64;
 /// The kernel's memory for an entry of `waits` and one of `counts`.
@@ -115,136 +110,78 @@ pub fn map_sizes(config: &config, roots: usize) -> Vec<(&'static str, u32)> {
     sizes
 }
 
-/// The kernel's BTF, which is larger than all else in xprof, and is read again if it is needed again.
-struct KernelTypes(Option<Btf>);
-
-impl KernelTypes {
-    fn get(&mut self) -> Result<&Btf, BtfError> {
-        let btf = self.0.take().map_or_else(Btf::from_sys_fs, Ok)?;
-        Ok(self.0.insert(btf))
-    }
-}
-
 pub struct Probes {
-    ebpf: Ebpf,
-    btf: KernelTypes,
-    events: Vec<OwnedFd>,
+    programs: Arc<Programs>,
+    _other_maps: Created,
+    /// The links and events by which programs are attached, each with the name of its program.
+    links: Vec<(&'static str, OwnedFd)>,
     /// By CPU.
     samplers: BTreeMap<u32, OwnedFd>,
 }
 
 impl Probes {
-    pub fn load(config: &config, roots: usize) -> Result<(Self, Maps), Failure> {
-        let mut loader = EbpfLoader::new();
-        // It has read a copy that it does not share. That goes first, to make room.
-        loader.btf(None);
-        let btf = Btf::from_sys_fs().map_err(failure("read the kernel's BTF"))?;
+    /// `soon` are the programs to begin loading, in that order.
+    pub fn load(config: &config, roots: usize, soon: Vec<Placed>) -> Result<(Self, Maps), Failure> {
         let totals =
             (memory::budget().totals() / 2 / TOTALS_BYTES).min(abi::MAX_TOTALS as usize) as u32;
-        for (name, entries) in
-            map_sizes(config, roots).into_iter().chain([("waits", totals), ("counts", totals)])
-        {
-            loader.map_max_entries(name, entries);
-        }
-        let mut ebpf = loader
-            .btf(Some(&btf))
-            .override_global("config", bytemuck::bytes_of(config), true)
-            .load(OBJECT)
+        let sizes =
+            [map_sizes(config, roots), vec![("waits", totals), ("counts", totals)]].concat();
+        let (programs, mut created) = Programs::new(bytemuck::bytes_of(config), &sizes)
             .map_err(failure("create the BPF maps"))?;
-        let maps = Maps::take(&mut ebpf).map_err(failure("open the BPF maps"))?;
+        programs.preload(soon);
+        let maps = Maps::take(&mut created).map_err(failure("open the BPF maps"))?;
         Ok((
-            Self {
-                ebpf,
-                btf: KernelTypes(Some(btf)),
-                events: Vec::new(),
-                samplers: BTreeMap::new(),
-            },
+            Self { programs, _other_maps: created, links: Vec::new(), samplers: BTreeMap::new() },
             maps,
         ))
     }
 
-    /// Frees what only loading needs.
-    pub fn settle(&mut self) {
-        self.btf.0 = None;
-        memory::return_free();
+    /// Loads a program that may be needed later.
+    pub fn prepare(&self, program: Placed) -> Result<(), Failure> {
+        self.programs.get(program).map(drop).map_err(failure(&format!("load {}", program.0)))
     }
 
-    /// Attaches the program `name` to a tracepoint.
-    pub fn hook(&mut self, name: &str, tracepoint: &str) -> Result<(), Failure> {
-        let action = format!("attach to the tracepoint {tracepoint}");
-        let program: &mut BtfTracePoint = find(&mut self.ebpf, name).map_err(failure(&action))?;
-        let btf = self.btf.get().map_err(failure(&action))?;
-        program.load(tracepoint, btf).map_err(failure(&action))?;
-        program.attach().map_err(failure(&action))?;
-        log::debug!("{name} is attached to the tracepoint {tracepoint}");
+    /// Attaches the program `name` to a tracepoint, or to the entry or the exit of a kernel function.
+    pub fn hook(&mut self, name: &'static str, place: &str) -> Result<(), Failure> {
+        let link = self.programs.get((name, place)).and_then(|it| loader::attach(it.as_fd()));
+        self.links.push((name, link.map_err(failure(&format!("attach to the kernel's {place}")))?));
+        log::debug!("{name} is attached to the kernel's {place}");
         Ok(())
     }
 
-    /// Attaches the program `name` to the entry or the exit of a kernel function.
-    pub fn hook_function(&mut self, name: &str, function: &str) -> Result<(), ProgramError> {
-        log::debug!("attaching {name} to the kernel's {function}");
-        match self.ebpf.program_mut(name) {
-            Some(Program::FEntry(program)) => {
-                program.load(function, self.btf.get()?).and_then(|()| program.attach()).map(drop)
-            }
-            Some(Program::FExit(program)) => {
-                program.load(function, self.btf.get()?).and_then(|()| program.attach()).map(drop)
-            }
-            _ => Err(ProgramError::UnexpectedProgramType),
-        }
-    }
-
-    pub fn unhook_function(&mut self, name: &str) {
-        // It fails only for a program that was not loaded.
-        let _ = match self.ebpf.program_mut(name) {
-            Some(Program::FEntry(program)) => program.unload(),
-            Some(Program::FExit(program)) => program.unload(),
-            _ => Ok(()),
-        };
+    pub fn unhook(&mut self, name: &str) {
+        self.links.retain(|link| link.0 != name);
+        self.programs.unload(name);
     }
 
     /// Attaches the program `name` to the trace event with that number, on all CPUs.
-    pub fn hook_event(&mut self, name: &str, number: u64) -> Result<(), ProgramError> {
-        let program: &mut TracePoint = find(&mut self.ebpf, name)?;
-        if program.fd().is_err() {
-            program.load()?;
-        }
-        let any_cpu = machine::online_cpus()?.first().copied().unwrap_or(0);
-        let event = sys::perf_event(perf_sw_ids::PERF_COUNT_SW_DUMMY, any_cpu, |attr| {
+    pub fn hook_event(&mut self, name: &'static str, number: u64) -> io::Result<()> {
+        let event = sys::perf_event(perf_sw_ids::PERF_COUNT_SW_DUMMY, sys::any_cpu()?, |attr| {
             (attr.type_, attr.config) = (perf_type_id::PERF_TYPE_TRACEPOINT as u32, number);
         })?;
-        sys::attach_to_event(event.as_fd(), program.fd()?.as_fd())?;
-        self.events.push(event);
+        sys::attach_to_event(event.as_fd(), self.programs.get((name, ""))?.as_fd())?;
+        self.links.push((name, event));
         Ok(())
     }
 
     /// Attaches the program `name` to an instruction of `function`, in every process that runs `file`.
     pub fn place(
         &mut self,
-        name: &str,
+        name: &'static str,
         file: &File,
         offset: u64,
         cookie: u64,
         function: &str,
     ) -> Result<(), Failure> {
-        let action = format!("put a uprobe on {function}");
-        let program: &mut UProbe = find(&mut self.ebpf, name).map_err(failure(&action))?;
-        if program.fd().is_err() {
-            program.load().map_err(failure(&action))?;
-        }
-        let point = UProbeAttachPoint { location: offset.into(), cookie: Some(cookie) };
-        let path = format!("/proc/self/fd/{}", file.as_raw_fd());
-        program.attach(point, path, UProbeScope::AllProcesses).map_err(failure(&action))?;
+        let link = self.programs.get((name, "")).and_then(|program| {
+            loader::attach_uprobe(program.as_fd(), (file, offset), name == RETURN_PROBE, cookie)
+        });
+        self.links.push((name, link.map_err(failure(&format!("put a uprobe on {function}")))?));
         Ok(())
     }
 
-    fn sampler(&mut self, name: &str) -> Result<BorrowedFd<'_>, Failure> {
-        let action = "load the sampling probe";
-        let program: &mut PerfEvent = find(&mut self.ebpf, name).map_err(failure(action))?;
-        if program.fd().is_err() {
-            program.load().map_err(failure(action))?;
-        }
-        Ok(program.fd().map_err(failure(action))?.as_fd())
+    pub fn sampler(&self, name: &str) -> Result<Arc<OwnedFd>, Failure> {
+        self.programs.get((name, "")).map_err(failure("load the sampling probe"))
     }
 
     /// Has a thread take its own portrait if it runs before these events are closed.
@@ -252,7 +189,7 @@ impl Probes {
         let program = self.sampler("xprof_glimpse")?;
         let open = |(id, period)| {
             let event = sys::thread_event(id, tid.0, period)?;
-            sys::attach_to_event(event.as_fd(), program).map(|()| event)
+            sys::attach_to_event(event.as_fd(), program.as_fd()).map(|()| event)
         };
         let events = [
             (perf_sw_ids::PERF_COUNT_SW_CPU_CLOCK, GLIMPSE_AFTER.0),
@@ -269,24 +206,19 @@ impl Probes {
             // Samples of a CPU that idles without ticks would get the event throttled.
             attr.set_exclude_idle(1);
         });
-        let event = event.and_then(|event| sys::attach_to_event(event.as_fd(), fd).map(|()| event));
+        let event =
+            event.and_then(|event| sys::attach_to_event(event.as_fd(), fd.as_fd()).map(|()| event));
         self.samplers.insert(cpu, event.map_err(failure(&format!("sample CPU {cpu}")))?);
         Ok(())
     }
 
     /// Loads the iterator `name`, which runs on every "task" or "task_file".
-    pub fn iterator(&mut self, name: &str, over: &str) -> Result<BorrowedFd<'_>, Failure> {
-        let action = "list the threads";
-        let program: &mut Iter = find(&mut self.ebpf, name).map_err(failure(action))?;
-        if program.fd().is_err() {
-            let btf = self.btf.get().map_err(failure(action))?;
-            program.load(over, btf).map_err(failure(action))?;
-        }
-        Ok(program.fd().map_err(failure(action))?.as_fd())
+    pub fn iterator(&self, name: &str, over: &str) -> Result<Arc<OwnedFd>, Failure> {
+        self.programs.get((name, over)).map_err(failure("list the threads"))
     }
 
     pub fn sweep(&mut self, name: &str, over: &str) -> Result<Sweep, Failure> {
-        sys::start_iterator(self.iterator(name, over)?)
+        sys::start_iterator(self.iterator(name, over)?.as_fd())
             .map(Sweep)
             .map_err(failure("list the threads"))
     }
@@ -294,20 +226,13 @@ impl Probes {
     /// How often the kernel skipped a vital program because it was already running.
     pub fn skipped_runs(&self) -> u64 {
         let skipped = |name: &&str| {
-            let fd = self.ebpf.program(name)?.fd().ok()?.as_fd().as_raw_fd();
+            let fd = self.programs.peek(name)?.as_raw_fd();
             let info = std::fs::read_to_string(format!("/proc/self/fdinfo/{fd}")).ok()?;
             info.lines()
                 .find_map(|line| line.strip_prefix("recursion_misses:")?.trim().parse::<u64>().ok())
         };
         VITAL.iter().filter_map(skipped).sum()
     }
-}
-
-fn find<'a, P>(ebpf: &'a mut Ebpf, name: &str) -> Result<&'a mut P, ProgramError>
-where
-    &'a mut P: TryFrom<&'a mut Program, Error = ProgramError>,
-{
-    ebpf.program_mut(name).ok_or(ProgramError::NotLoaded)?.try_into()
 }
 
 pub struct Sweep(File);

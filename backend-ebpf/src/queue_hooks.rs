@@ -63,11 +63,11 @@ pub fn attach(probes: &mut Probes, plan: &Plan, control: &Control) -> Result<Hoo
     needed(&FIRST, plan).try_for_each(|(name, place)| probes.hook(name, place))?;
     // With ftrace turned off, the kernel attaches to functions without complaint and never calls.
     let by_functions = machine::sysctl("kernel/ftrace_enabled") != Some(0)
-        && needed(&FUNCTIONS, plan).all(|(name, place)| probes.hook_function(name, place).is_ok());
+        && needed(&FUNCTIONS, plan).all(|(name, place)| probes.hook(name, place).is_ok());
     let hooks = if by_functions {
         Hooks::Functions
     } else {
-        FUNCTIONS.iter().for_each(|hook| probes.unhook_function(hook.0));
+        FUNCTIONS.iter().for_each(|hook| probes.unhook(hook.0));
         control.hook_calls();
         attach_to_calls(probes, plan)?
     };

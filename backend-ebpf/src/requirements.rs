@@ -3,7 +3,6 @@
 use std::fs::File;
 use std::io::{BufRead, BufReader};
 use std::path::Path;
-use std::sync::LazyLock;
 
 use xprof_core::{
     Detail, Failure, Finding, LockScope, Nanos, Pid, Plan, Request, SocketFamily, Target, Tree,
@@ -13,27 +12,23 @@ use xprof_host::{cgroup, machine, process};
 use xprof_symbols::functions::is_go;
 
 use crate::capture::EbpfCapture;
+use crate::loader::kernel_types::{self, PATH as BTF};
 use crate::privileges;
 use crate::queue_hooks::Hooks;
 use crate::settings::KEPT_NAME_BYTES;
 use crate::sys::PAGE_BYTES;
 
 /// What the probes need, by names in the kernel's BTF. Linux 6.1 has all, and distributions carry them back.
-const FEATURES: [(&str, &str); 2] =
+pub const FEATURES: [(&str, &str); 2] =
     [("bpf_loop", "loops in BPF"), ("bpf_mem_alloc", "BPF's own allocator")];
-const BTF: &str = "/sys/kernel/btf/vmlinux";
 const UPROBES: &str = "/sys/bus/event_source/devices/uprobe";
 pub const ALL_CALLS_PAY: &str = "Every system call of the machine passes a probe, because neither kernel \
      functions nor the tracepoints of single calls can be hooked";
 
 /// None if it lacks nothing, or has no BTF to tell by.
 fn lacking_feature() -> Option<&'static str> {
-    static LACKING: LazyLock<Option<&str>> = LazyLock::new(|| {
-        let types = std::fs::read(BTF).ok()?;
-        let lacks = |name| memchr::memmem::find(&types, format!("\0{name}\0").as_bytes()).is_none();
-        FEATURES.into_iter().find(|feature| lacks(feature.0)).map(|feature| feature.1)
-    });
-    *LACKING
+    let ids = &kernel_types::get().ok()?.ids;
+    FEATURES.into_iter().find(|feature| !ids.contains_key(feature.0)).map(|feature| feature.1)
 }
 
 fn kernel() -> Verdict {

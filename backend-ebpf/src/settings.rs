@@ -32,6 +32,13 @@ fn watch(Request { plan, detail, .. }: &Request) -> u32 {
     wanted.into_iter().filter(|&(_, wanted)| wanted).fold(0, |bits, (bit, _)| bits | bit)
 }
 
+/// From Linux 6.12 to 7.2 a sleeper that lingers on a run queue is stamped as queued if it is moved to another.
+fn guards_queue_stamps(release: &str) -> bool {
+    let numbers =
+        release.split(|it: char| !it.is_ascii_digit()).map_while(|it| it.parse::<u32>().ok());
+    numbers.take(2).ge([7, 3])
+}
+
 pub fn config(request: &Request) -> Result<config, Failure> {
     let Request { plan, target, .. } = request;
     let locks = u32::from(matches!(plan, Plan::LockWait { .. })) << abi::STATE_LOCK;
@@ -55,6 +62,7 @@ pub fn config(request: &Request) -> Result<config, Failure> {
         watch: watch(request),
         budget_ppm: request.detail.budget.map_or(0, |budget| budget.0),
         has_seams: request.every.is_some().into(),
+        guards_queue_stamps: guards_queue_stamps(&request.host.kernel).into(),
         ..config::zeroed()
     };
     if let Plan::AcceptLatency { port: Some(port), .. } = plan {

@@ -22,6 +22,27 @@ fn checked(result: libc::c_long) -> io::Result<libc::c_long> {
     if result < 0 { Err(io::Error::last_os_error()) } else { Ok(result) }
 }
 
+/// # Safety
+/// What `fill` puts in the arguments must point at live buffers of the sizes that `command` takes.
+pub unsafe fn bpf(command: bpf_cmd, fill: impl FnOnce(&mut bpf_attr)) -> io::Result<libc::c_long> {
+    // SAFETY: all zeros is a valid bpf_attr, and the caller answers for the rest.
+    unsafe {
+        let mut attr: bpf_attr = std::mem::zeroed();
+        fill(&mut attr);
+        checked(libc::syscall(libc::SYS_bpf, command as u32, &mut attr, size_of::<bpf_attr>()))
+    }
+}
+
+/// # Safety
+/// As for [`bpf`], and `command` must give a new descriptor.
+pub unsafe fn bpf_descriptor(
+    command: bpf_cmd,
+    fill: impl FnOnce(&mut bpf_attr),
+) -> io::Result<OwnedFd> {
+    // SAFETY: the caller answers for both.
+    unsafe { bpf(command, fill).map(|fd| OwnedFd::from_raw_fd(fd as i32)) }
+}
+
 /// Memory shared with the kernel, which may change it at any time.
 pub struct Shared {
     start: NonNull<u8>,
@@ -183,6 +204,11 @@ impl<K: Pod, V: Pod> Table<K, V> {
     }
 }
 
+/// For an event whose program runs on all CPUs, whichever it is opened on.
+pub fn any_cpu() -> io::Result<u32> {
+    Ok(xprof_host::machine::online_cpus()?.first().copied().unwrap_or(0))
+}
+
 /// Opens a perf event on one CPU, for all processes. It is a software one unless `fill` says otherwise.
 pub fn perf_event(
     id: perf_sw_ids,
@@ -219,21 +245,15 @@ fn open_perf_event(
     }
 }
 
-/// Starts a run of an iterator. Unlike aya's call, this needs only the program, and so works on any thread.
 pub fn start_iterator(program: BorrowedFd<'_>) -> io::Result<File> {
-    // SAFETY: all zeros is a valid bpf_attr, no pointer is put in it, and each descriptor that comes back is ours.
+    // SAFETY: no memory is passed.
     unsafe {
-        let call = |command: bpf_cmd, attr: &bpf_attr| {
-            let fd =
-                checked(libc::syscall(libc::SYS_bpf, command as u32, attr, size_of::<bpf_attr>()))?;
-            io::Result::Ok(OwnedFd::from_raw_fd(fd as i32))
-        };
-        let [mut attach, mut create]: [bpf_attr; 2] = std::mem::zeroed();
-        attach.link_create.__bindgen_anon_1.prog_fd = program.as_raw_fd() as u32;
-        attach.link_create.attach_type = bpf_attach_type::BPF_TRACE_ITER as u32;
-        let link = call(bpf_cmd::BPF_LINK_CREATE, &attach)?;
-        create.iter_create.link_fd = link.as_raw_fd() as u32;
-        call(bpf_cmd::BPF_ITER_CREATE, &create).map(File::from)
+        let link = bpf_descriptor(bpf_cmd::BPF_LINK_CREATE, |attr| {
+            attr.link_create.__bindgen_anon_1.prog_fd = program.as_raw_fd() as u32;
+            attr.link_create.attach_type = bpf_attach_type::BPF_TRACE_ITER as u32;
+        })?;
+        let fill = |attr: &mut bpf_attr| attr.iter_create.link_fd = link.as_raw_fd() as u32;
+        bpf_descriptor(bpf_cmd::BPF_ITER_CREATE, fill).map(File::from)
     }
 }
 
@@ -258,6 +278,15 @@ pub fn attach_to_event(event: BorrowedFd<'_>, program: BorrowedFd<'_>) -> io::Re
         .map(drop)
 }
 
+/// A descriptor that becomes readable when the process has exited.
+pub fn pidfd(pid: xprof_core::Pid) -> io::Result<OwnedFd> {
+    // SAFETY: no memory is passed, and a successful call returns a descriptor that is ours.
+    unsafe {
+        checked(libc::syscall(libc::SYS_pidfd_open, pid.0, 0))
+            .map(|fd| OwnedFd::from_raw_fd(fd as i32))
+    }
+}
+
 /// Returns true when one of `fds` is readable, and false when a signal comes or `timeout` has passed.
 pub fn wait_for_input(fds: impl IntoIterator<Item = RawFd>, timeout: Duration) -> bool {
     let watch = |fd| libc::pollfd { fd, events: libc::POLLIN, revents: 0 };
@@ -265,6 +294,19 @@ pub fn wait_for_input(fds: impl IntoIterator<Item = RawFd>, timeout: Duration) -
     let millis = timeout.as_micros().div_ceil(1000).try_into().unwrap_or(i32::MAX);
     // SAFETY: the length is that of the vector.
     unsafe { libc::poll(fds.as_mut_ptr(), fds.len() as libc::nfds_t, millis) > 0 }
+}
+
+/// Asks for a mapping as large as all that lies below the stack, for which there is no room.
+pub fn map_in_vain() {
+    let flags = libc::MAP_PRIVATE | libc::MAP_ANONYMOUS | libc::MAP_NORESERVE;
+    let length = (&raw const flags as usize).saturating_sub(1 << 30);
+    // SAFETY: the kernel would pick an unused place, which is then given back.
+    unsafe {
+        let start = libc::mmap(std::ptr::null_mut(), length, libc::PROT_NONE, flags, -1, 0);
+        if start != libc::MAP_FAILED {
+            libc::munmap(start, length);
+        }
+    }
 }
 
 /// Returns once every probe that was running has ended.

@@ -13,7 +13,7 @@ use xprof_host::{binary, machine};
 
 use crate::{Error, backends, plan, target};
 
-const TICK: Duration = Duration::from_millis(20);
+const TICK: Duration = Duration::from_millis(100);
 
 /// What to measure. Each is the command of that name.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

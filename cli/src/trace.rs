@@ -18,6 +18,8 @@ use crate::{Error, USAGE, backends, message, plan, target};
 
 /// The longest that a command's end goes unnoticed.
 const TICK: Duration = Duration::from_millis(20);
+/// Without a command. Waking up is most of what a quiet trace costs.
+const QUIET_TICK: Duration = Duration::from_millis(100);
 
 enum Destination {
     Report(Outputs, Box<Finisher>),
@@ -177,7 +179,7 @@ impl Session {
     /// Returns when the window should close.
     fn follow(&mut self, mut command: Option<&mut Running>, status_line: &mut StatusLine) {
         while signals::stop_requested().is_none() {
-            let progress = self.capture.poll(TICK);
+            let progress = self.capture.poll(if command.is_some() { TICK } else { QUIET_TICK });
             self.pass_on();
             let has_ended = command.as_mut().is_some_and(|command| command.exit_status().is_some());
             if progress.done || has_ended || self.events.as_ref().is_some_and(Events::has_failed) {

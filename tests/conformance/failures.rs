@@ -49,7 +49,11 @@ fn without_btf(sandbox: &Sandbox) {
 }
 
 fn on_an_old_kernel(sandbox: &Sandbox) {
-    std::fs::write(sandbox.path("types"), "\0bpf_loop\0").unwrap();
+    let mut types = std::fs::read("/sys/kernel/btf/vmlinux").unwrap();
+    let name = b"\0bpf_mem_alloc\0";
+    let at = types.windows(name.len()).position(|it| it == name).unwrap();
+    types[at + 1] = b'x';
+    std::fs::write(sandbox.path("types"), types).unwrap();
     let script = r#"mount --bind types /sys/kernel/btf/vmlinux && exec "$@""#;
     assert_explained(
         sandbox,

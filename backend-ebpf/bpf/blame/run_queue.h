@@ -37,17 +37,19 @@ GLOBAL u64 throttled_so_far(u64 queue)
 	return WORD_OF(queue, cfs_rq, throttled_clock_pelt_time) + ((u32)WORD_OF(queue, cfs_rq, throttle_count) ? present : 0);
 }
 
-/* The thread has become runnable. */
+/* The thread has become runnable, or is waiting and most likely will here. */
 INLINE void join_run_queue(struct task_struct *task, struct thread *thread)
 {
 	if (follows_cpus())
 		thread->queue.cpu = task->thread_info.cpu;
-	if (!follows_quotas())
+	if (!TYPE_HAS(cfs_rq, rq))
 		return;
 
 	struct cfs_rq *queue = task->se.cfs_rq;
 
 	thread->queue.address = (u64)queue;
+	if (!follows_quotas())
+		return;
 	thread->queue.throttled_ns = 0;
 	if (FOLLOW(queue, throttle_count))
 		thread->queue.throttled_before = throttled_so_far(READ_ONCE(thread->queue.address));

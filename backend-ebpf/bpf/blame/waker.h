@@ -206,12 +206,22 @@ INLINE void note_waker(u64 *args, struct thread *thread)
 		note_release(thread, thread->pending_waker, now);
 }
 
+INLINE void follow_waking(u64 *args)
+{
+	struct thread *thread = lookup_by_address(&threads, (void *)args[0]);
+
+	if (!thread)
+		return;
+	note_waking(thread);
+	if (watches(WATCH_OBJECTS))
+		note_peer((void *)args[0], thread);
+	if (watches(WATCH_WAKERS) && wants_waker(thread))
+		note_waker(args, thread);
+}
+
 SEC("tp_btf/sched_waking")
 int xprof_waking(u64 *args)
 {
-	struct thread *thread = thread_of((void *)args[0]);
-
-	if (thread && watches(WATCH_OBJECTS))
-		note_peer((void *)args[0], thread);
-	return thread && watches(WATCH_WAKERS) && wants_waker(thread) ? WORK(note_waker(args, thread)) : 0;
+	COUNT(entries, 1);
+	return is_marked((void *)args[0]) ? WORK(follow_waking(args)) : 0;
 }

@@ -144,6 +144,10 @@ struct sighand_struct {
 
 struct rq {
 	raw_spinlock_t __lock;
+	union {
+		struct task_struct *curr;
+		struct task_struct *donor;
+	};
 	struct task_struct *idle;
 	struct task_struct *stop;
 	u64 clock;
@@ -226,6 +230,11 @@ struct sched_entity {
 	struct cfs_rq *cfs_rq;
 };
 
+struct sched_info {
+	u64 run_delay;
+	u64 last_queued;
+};
+
 struct cpu_context {
 	unsigned long sp;
 };
@@ -259,6 +268,7 @@ struct task_struct {
 	u64 start_time;
 	char comm[NAME_BYTES];
 	struct sched_entity se;
+	struct sched_info sched_info;
 	struct thread_struct thread;
 	struct mm_struct *mm;
 	struct task_struct *real_parent;

@@ -123,8 +123,9 @@ SEC("tp_btf/contention_begin")
 int xprof_contend(u64 *args)
 {
 	u64 now = 0;
-	struct thread *thread = find_or_track(current_task(), &now);
+	struct thread *thread = find_or_track(current_task(), &now, false);
 
+	COUNT(entries, 1);
 	if (!thread && config.filters)
 		return 0;
 	now = now ?: monotonic_ns();
@@ -167,6 +168,7 @@ INLINE bool end_contention(struct thread *thread, u64 address)
 SEC("tp_btf/contention_end")
 int xprof_acquire(u64 *args)
 {
+	COUNT(entries, 1);
 	if (config.filters || !end_contention(lookup_by_address(&threads, interrupt_key()), args[0]))
 		end_contention(thread_of(current_task()), args[0]);
 	return 0;

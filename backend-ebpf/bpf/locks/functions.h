@@ -18,7 +18,7 @@ INLINE int begin_call(u64 *registers)
 {
 	struct task_struct *task = current_task();
 	u64 now = 0, sp = arch_probe_sp(registers), cookie = attach_cookie(registers);
-	struct thread *thread = find_or_track(task, &now);
+	struct thread *thread = find_or_track(task, &now, false);
 
 	if (!thread || is_frozen(now))
 		return 0;

@@ -110,7 +110,7 @@ INLINE struct key *describe_own_wait(struct scratch *s, u64 *args, struct thread
 			join_interrupted(s, thread, entry_witness(task));
 		if (thread->key.state == STATE_SLEEP)
 			book_interrupted(s, thread);
-		thread->key.object = describe_object(s, task, thread, registers, args, true);
+		await_object(thread, describe_object(s, task, thread, registers, args, true));
 		return &thread->key;
 	}
 	if (is_taken(&thread->span))
@@ -161,7 +161,7 @@ INLINE struct key *describe_found_wait(struct scratch *s, struct task_struct *ta
 		if (thread->deadline)
 			join_interrupted(s, thread, entry_witness(task));
 		thread->key.cause = is_lock ? identify_lock_object(s) : identify_cause(s);
-		thread->key.object = describe_object(s, task, thread, task_user_registers(task), (void *)arch_saved_kernel_sp(task), false);
+		await_object(thread, describe_object(s, task, thread, task_user_registers(task), (void *)arch_saved_kernel_sp(task), false));
 	} else {
 		return NULL;
 	}

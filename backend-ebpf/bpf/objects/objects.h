@@ -4,6 +4,7 @@
 #include "kernel/arch.h"
 #include "objects/kernel_frames.h"
 #include "scheduling/titles.h"
+#include "scheduling/wakeups.h"
 
 #define KNOWN_FILES 4096
 #define CURRENT_FOLDER -100
@@ -124,6 +125,19 @@ INLINE u64 describe_object(struct scratch *s, struct task_struct *task, struct t
 	return class == CALL_NAPS ? OBJECT_TIMER : class == CALL_REAPS ? OBJECT_CHILD : 0;
 }
 
+/* Whether only the waker can tell what is at the object's far end. */
+INLINE bool needs_peer(u64 id)
+{
+	return kind_of_object(id) == OBJECT_PIPE || id == OBJECT_CHILD || id == OBJECT_UNIX;
+}
+
+INLINE void await_object(struct thread *thread, u64 id)
+{
+	thread->key.object = id;
+	if (needs_peer(id))
+		ask_for_hook(HOOK_WAKING);
+}
+
 /* The running task is waking `task`. A signal comes from anyone, except that a child sends one as it ends. */
 INLINE void note_peer(struct task_struct *task, struct thread *thread)
 {
@@ -185,10 +199,10 @@ INLINE void settle_object(struct scratch *s, struct task_struct *task, struct th
 		if (has_descriptor(class))
 			id = review_object(s, thread, open_file(task, entry.arguments[0]), use | (class == CALL_WRITES ? USE_SENDS : 0)) ?: id;
 	}
-	if (thread->peer.name[0] && (kind_of_object(id) == OBJECT_PIPE || id == OBJECT_CHILD || id == OBJECT_UNIX)) {
+	if (thread->peer.name[0] && needs_peer(id)) {
 		u64 known = peer_id(id, &thread->peer);
 
 		id = was_seen(known) ? known : name_peer(s, thread, id);
 	}
-	thread->key.object = id;
+	await_object(thread, id);
 }

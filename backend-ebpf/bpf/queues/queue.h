@@ -144,7 +144,7 @@ GLOBAL long refresh_own(struct thread *thread, u64 now)
 /* The running thread's entry, brought up to date, if it is traced. */
 INLINE struct thread *own_entry(u64 now)
 {
-	struct thread *thread = find_or_track(current_task(), &now);
+	struct thread *thread = find_or_track(current_task(), &now, false);
 
 	return thread && refresh_own(thread, now) ? thread : NULL;
 }

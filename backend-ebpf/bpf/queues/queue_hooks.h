@@ -182,18 +182,21 @@ INLINE int leave_call(void)
 SEC("tracepoint")
 int xprof_call_in(void *context)
 {
+	COUNT(entries, 1);
 	return WORK(enter_call());
 }
 
 SEC("tracepoint")
 int xprof_call_out(void *context)
 {
+	COUNT(entries, 1);
 	return WORK(leave_call());
 }
 
 SEC("tp_btf/sys_enter")
 int xprof_any_call_in(u64 *args)
 {
+	COUNT(entries, 1);
 	return (s32)args[1] == CALL_CONNECT ? WORK(enter_call()) : 0;
 }
 
@@ -204,6 +207,7 @@ int xprof_any_call_out(u64 *args)
 	bool is_watched = call == CALL_ACCEPT || call == CALL_ACCEPT4 || call == CALL_LISTEN ||
 			  (call == CALL_CONNECT && watches(WATCH_UNIX_QUEUES));
 
+	COUNT(entries, 1);
 	return is_watched ? WORK(leave_call()) : 0;
 }
 

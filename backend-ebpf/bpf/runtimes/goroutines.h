@@ -135,7 +135,7 @@ INLINE void release_semaphore(struct scratch *s, u64 *registers, struct thread *
 #define IN_GOROUTINE(work)                                                   \
 	({                                                                   \
 		u64 now = 0;                                                 \
-		struct thread *thread = find_or_track(current_task(), &now); \
+		struct thread *thread = find_or_track(current_task(), &now, false); \
 		if (thread && !is_frozen(now)) {                             \
 			struct scratch *s = claim_scratch();                 \
 			(void)WORK(work(s, registers, thread, now));         \

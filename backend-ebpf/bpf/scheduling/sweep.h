@@ -38,6 +38,7 @@ int xprof_introduce(struct bpf_iter__task *context)
 
 	if (!task || !shared || task->pid != current_task()->pid)
 		return 0;
+	ask_for_first_hooks();
 	shared->own_tgid = task->tgid;
 	shared->own_pid_level = FOLLOW(task->thread_pid, level);
 	read_kernel(&pid, sizeof(pid), &task->thread_pid);
@@ -114,7 +115,7 @@ int xprof_adopt(struct bpf_iter__task *context)
 	*entry = (struct thread){};
 	describe(task, entry, now);
 	if (follows_switches() && state != STATE_ON_CPU) {
-		begin_wait(task, entry, state, shared->rescan_since ?: now);
+		begin_wait(task, entry, state, shared->rescan_since ?: now, false);
 
 		struct key *key = describe_found_wait(s, task, entry, now);
 
@@ -142,7 +143,7 @@ int xprof_clocks(struct bpf_iter__task *context)
 	return 0;
 }
 
-/* As an interval or the window ends: why the threads that are still runnable have not run. */
+/* As an interval or the window ends: since when threads have been runnable, and why they have not run. */
 SEC("iter/task")
 int xprof_run_queues(struct bpf_iter__task *context)
 {
@@ -155,8 +156,17 @@ int xprof_run_queues(struct bpf_iter__task *context)
 	struct thread *thread = thread_of(task);
 	struct history *history = follows_cpus() && READ_BITS(task, on_cpu) ? history_at(history_of_cpu(task->thread_info.cpu)) : NULL;
 
-	if (thread && !thread->ran_after_window)
-		note_throttling(thread, monotonic_ns());
+	if (thread && !thread->ran_after_window) {
+		u64 now = monotonic_ns(), since = READ_ONCE(thread->since);
+		bool was_known = thread->woken_at;
+
+		if (trusts_queue_stamps() && observed_state(task) == STATE_RUNNABLE)
+			find_wakeup(task, thread, now);
+		/* It may have run meanwhile, and begun another wait. */
+		if (!was_known && READ_ONCE(thread->since) != since && thread->key.state != STATE_RUNNABLE)
+			thread->woken_at = 0;
+		note_throttling(thread, now);
+	}
 	/* That CPU may have had no switch at all. */
 	if (history && !history->present)
 		history->present = process_as_waker(s, task);

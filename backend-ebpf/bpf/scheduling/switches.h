@@ -68,7 +68,7 @@ INLINE void switch_out(u64 *args, struct thread *thread, u64 now)
 	bool runnable = preempted || bits == TASK_RUNNING || task->__state == TASK_RUNNING;
 	enum state state = runnable ? STATE_RUNNABLE : sleep_state(task, bits);
 
-	begin_wait(task, thread, state, now);
+	begin_wait(task, thread, state, now, true);
 	review_title(thread);
 
 	struct key *key = describe_own_wait(s, args, thread, now);
@@ -88,7 +88,7 @@ INLINE void switch_in(struct scratch *s, struct task_struct *task, struct thread
 		count_missed_switch(thread, now);
 	else if (!set_aside(task, thread, now))
 		end_wait(s, thread, now);
-	thread->peer.name[0] = 0;
+	thread->peer.name[0] = thread->queue.woke_early = 0;
 	thread->key.state = STATE_ON_CPU;
 	thread->since = now;
 }
@@ -110,12 +110,12 @@ INLINE bool leave_for_resume(struct scratch *s, struct thread *thread, u64 now)
 INLINE void follow_switch(u64 *args)
 {
 	u64 now = 0;
-	struct thread *leaving = find_or_track((void *)args[1], &now);
+	struct thread *leaving = find_or_track((void *)args[1], &now, false);
 
 	if (leaving && !is_frozen(now))
 		switch_out(args, leaving, now);
 
-	struct thread *coming = find_or_track((void *)args[2], &now);
+	struct thread *coming = find_or_track((void *)args[2], &now, true);
 	struct scratch *s = cpu_scratch();
 
 	if (!coming || !s)
@@ -199,5 +199,6 @@ INLINE void follow_wakeup(struct task_struct *task)
 SEC("tp_btf/sched_wakeup")
 int xprof_wakeup(u64 *args)
 {
+	COUNT(entries, 1);
 	return is_marked((void *)args[0]) ? WORK(follow_wakeup((void *)args[0])) : 0;
 }

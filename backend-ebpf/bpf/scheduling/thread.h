@@ -7,6 +7,7 @@
 #include "runtimes/postgres.h"
 #include "runtimes/runtime.h"
 #include "scheduling/target.h"
+#include "scheduling/wakeups.h"
 
 INLINE u64 fingerprint(struct task_struct *task)
 {
@@ -107,8 +108,8 @@ RARE struct thread *track(struct task_struct *task, u64 now)
 }
 
 /* The entry of `task`, made now if it is a target that has none. Reads the clock into
- * `now` only then, so that other processes' events do not pay for it. */
-INLINE struct thread *find_or_track(struct task_struct *task, u64 *now)
+ * `now` only then, so that other processes' events do not pay for it. `is_coming` says that it is getting a CPU. */
+INLINE struct thread *find_or_track(struct task_struct *task, u64 *now, bool is_coming)
 {
 	struct thread *thread = thread_of(task);
 
@@ -118,6 +119,8 @@ INLINE struct thread *find_or_track(struct task_struct *task, u64 *now)
 		*now = monotonic_ns();
 	if (!thread && !is_frozen(*now))
 		thread = track(task, *now);
+	if (thread && is_coming && !thread->ran_after_window)
+		find_wakeup(task, thread, *now);
 	if (thread)
 		cross_seam(task, thread, *now);
 	return thread;
@@ -236,7 +239,8 @@ GLOBAL long catch_up(struct thread *thread, u64 own_switches, u64 now)
 	return 0;
 }
 
-INLINE void begin_wait(struct task_struct *task, struct thread *thread, enum state state, u64 now)
+/* `is_leaving` says that the thread is leaving its CPU `now`. */
+INLINE void begin_wait(struct task_struct *task, struct thread *thread, enum state state, u64 now, bool is_leaving)
 {
 	thread->runtime = task->se.sum_exec_runtime;
 	thread->switches = task->nvcsw + task->nivcsw;
@@ -245,8 +249,7 @@ INLINE void begin_wait(struct task_struct *task, struct thread *thread, enum sta
 	thread->frozen_ns = 0;
 	thread->woken_at = state == STATE_RUNNABLE ? now : 0;
 	thread->history = thread->polled = thread->deadline = 0;
-	if (state == STATE_RUNNABLE)
-		join_run_queue(task, thread);
+	note_run_queue(task, thread, is_leaving ? now : 0);
 }
 
 INLINE bool needs_stacks(enum state state)

@@ -59,6 +59,8 @@ INLINE void note_return_probes(struct scratch *s)
 
 GLOBAL long send_ticket(struct scratch *s)
 {
+	struct control *shared = get_control();
+
 	if (!s)
 		return false;
 	note_return_probes(s);
@@ -66,6 +68,8 @@ GLOBAL long send_ticket(struct scratch *s)
 	s->copy.after_frame_pointer = s->walk.after_frame_pointer;
 	s->copy.stack_address = s->walk.sp - ARCH_RED_ZONE;
 	s->user.id = new_ticket();
+	if (shared && s->walk.is_urgent)
+		shared->last_urged = s->user.time;
 	return send_copied_bytes(s, ROOM_STACK, s->walk.is_urgent);
 }
 
@@ -150,6 +154,8 @@ GLOBAL long send_pieces(struct scratch *s, u64 first, u64 top)
 	if (!s || top <= first || top - first > LARGEST_FRAME)
 		return 0;
 	s->copy.kind = RECORD_PIECE;
+	/* The rest may have to be read while the thread still waits. */
+	s->walk.is_urgent |= !!s->copy.task;
 	s->walk.stack_top = top;
 	s->walk.middle_start = first + PIECE_BYTES;
 	s->walk.middle_end = page_of(top) + PAGE_BYTES - 2 * PIECE_BYTES;

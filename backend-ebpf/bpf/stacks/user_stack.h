@@ -2,6 +2,7 @@
  * rule it sends a copy of the rest; user space finishes the walk and teaches what it used. */
 #pragma once
 #include "runtimes/hotspot.h"
+#include "runtimes/postgres.h"
 #include "runtimes/python.h"
 #include "stacks/space.h"
 #include "stacks/stack_copy.h"
@@ -153,6 +154,26 @@ INLINE bool begin_walk(struct scratch *s, struct task_struct *task, u64 *registe
 	return native;
 }
 
+/* Whether a copy of this stack should wake user space, which costs more than the walk. A sample can wait, unless its process
+ * may soon be gone. So can a young process whose program has run before, while user space is about to come round anyway. */
+INLINE bool is_urgent(struct task_struct *task, u64 now, enum stack_use use)
+{
+	struct control *shared = get_control();
+	struct inode *inode = program_inode(task);
+
+	if (!shared || now - task->start_time >= YOUNG_NS)
+		return use != STACK_OF_SAMPLE;
+
+	u64 program = mix(mix(inode_stamp(inode), FOLLOW(inode, i_generation)), MIX_FACTOR);
+	u64 first_run = mix(program, task->start_time);
+
+	if (!was_seen(program)) {
+		mark_seen(program);
+		mark_seen(first_run);
+	}
+	return was_seen(first_run) || task->pid != task->tgid || now - shared->last_urged >= BUSY_ROUND_NS;
+}
+
 /* `end` is END_TOO_DEEP unless the first frame is known to be the last. */
 INLINE void begin_record(struct scratch *s, struct task_struct *task, u32 pid, u32 tid, u64 now, enum walk_end end,
 			 enum stack_use use)
@@ -192,8 +213,7 @@ INLINE void begin_record(struct scratch *s, struct task_struct *task, u32 pid, u
 	s->walk.copied_bytes = 0;
 	s->walk.readable_bytes = 0;
 	s->walk.after_frame_pointer = false;
-	/* Waking user space costs more than the walk. A sample can wait, unless its process may soon be gone. */
-	s->walk.is_urgent = use != STACK_OF_SAMPLE || now - task->start_time < YOUNG_NS;
+	s->walk.is_urgent = is_urgent(task, now, use);
 }
 
 /* Inlined, it would take more of the stack than Linux 6.1 has left. */

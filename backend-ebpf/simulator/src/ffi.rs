@@ -53,6 +53,8 @@ pub struct TaskFacts {
     pub cookie: u64,
     pub cpu: u64,
     pub throttled_ns: u64,
+    pub queued_at: u64,
+    pub queue_clock: u64,
     pub name: [u8; 16],
     pub on_cpu: bool,
     pub on_run_queue: bool,

@@ -200,12 +200,19 @@ impl Machine {
         unsafe { (program.run)(context) };
     }
 
+    /// It runs as fast as the probes' clock, from another start.
+    pub(crate) fn queue_clock(&self) -> u64 {
+        self.now() + 777_000
+    }
+
     fn write_structs(&mut self) {
+        let queue_clock = self.queue_clock();
         for thread in self.threads.iter_mut().filter(|thread| !thread.is_freed) {
             let Thread { address, facts, name, stretch, .. } = thread;
             let activity = stretch.as_ref().map(|stretch| stretch.activity);
             facts.on_cpu = activity == Some(Activity::Running);
             facts.on_run_queue = facts.on_cpu || activity == Some(Activity::Runnable);
+            facts.queue_clock = queue_clock;
             facts.name = Default::default();
             facts.name[..name.len()].copy_from_slice(name.as_bytes());
             // SAFETY: the task, and all that its facts point to, were allocated with the C's sizes.

@@ -102,7 +102,10 @@ impl Machine {
     }
 
     fn begin(&mut self, task: Task, activity: Option<Activity>) {
-        let (now, thread) = (self.now(), self.thread(task));
+        let (now, queue_clock, thread) = (self.now(), self.queue_clock(), self.thread(task));
+        if activity == Some(Activity::Runnable) {
+            thread.facts.queued_at = queue_clock;
+        }
         let function = thread.function;
         let next =
             activity.map(|activity| Stretch { task, activity, function, from: now, to: u64::MAX });
@@ -184,7 +187,8 @@ impl Machine {
         self.running[cpu] = next;
         let thread = self.thread(next);
         (thread.cpu, thread.facts.cpu, thread.facts.state) = (cpu, cpu as u64, RUNNING);
-        (thread.facts.in_iowait, thread.facts.is_frozen) = (false, false);
+        (thread.facts.in_iowait, thread.facts.is_frozen, thread.facts.queued_at) =
+            (false, false, 0);
         self.fire("tp_btf/sched_exit_tp", next, &[true.into()]);
         self
     }
@@ -218,6 +222,18 @@ impl Machine {
         self.begin(task, Some(Activity::Runnable));
         self.thread(task).facts.state = RUNNING;
         self.fire("tp_btf/sched_wakeup", waker, &[self.address(task)]);
+        self
+    }
+
+    /// The thread is woken just as it goes to sleep, so that `sched_waking` comes before its switch.
+    pub fn sleep_and_wake_at_once(&mut self, task: Task, function: &'static str) -> &mut Self {
+        self.interrupt(|machine| {
+            machine.fire("tp_btf/sched_waking", machine.running[0], &[machine.address(task)]);
+            machine
+        });
+        self.sleep(task, function).begin(task, Some(Activity::Runnable));
+        self.thread(task).facts.state = RUNNING;
+        self.fire("tp_btf/sched_wakeup", self.running[0], &[self.address(task)]);
         self
     }
 

@@ -36,6 +36,7 @@ pub const AF_UNIX: u32 = 1;
 pub const AF_INET: u32 = 2;
 pub const AF_INET6: u32 = 10;
 pub const SPARE_SCRATCHES: u32 = 2;
+pub const BUSY_ROUND_NS: u32 = 20000000;
 pub const EVENT_CLASS_SHIFT: u32 = 24;
 pub const EVENT_CLASS_LWLOCK: u32 = 1;
 pub const EVENT_CLASS_LOCK: u32 = 3;
@@ -94,6 +95,9 @@ pub const WATCH_ACCEPTORS: watch = 256;
 pub const WATCH_OBJECTS: watch = 512;
 pub const WATCH_PATH: watch = 1024;
 pub type watch = ::std::os::raw::c_uint;
+pub const HOOK_WAKING: hook = 1;
+pub const HOOK_WAKEUP: hook = 2;
+pub type hook = ::std::os::raw::c_uint;
 pub const CPU_UNTIMED: cpu_timing = 0;
 pub const CPU_BY_SWITCHES: cpu_timing = 1;
 pub const CPU_BY_CLOCK: cpu_timing = 2;
@@ -117,6 +121,8 @@ pub struct config {
     pub budget_ppm: u32,
     pub has_seams: u32,
     pub binary_count: u32,
+    pub guards_queue_stamps: u32,
+    pub unused: u32,
     pub binary_fds: [i32; 64usize],
 }
 pub const LANDMARK_NONE: landmark_kind = 0;
@@ -273,7 +279,10 @@ pub struct control {
     pub last_id: u64,
     pub joined: u64,
     pub goroutines: u64,
-    pub gap_after: [u64; 3usize],
+    pub last_urged: u64,
+    pub gap_after: [u64; 2usize],
+    pub hooks_asked: u64,
+    pub hooks_attached: u64,
     pub runtimes_known: u64,
     pub freezer_since: u64,
     pub freezer_until: u64,
@@ -444,6 +453,9 @@ pub struct run_queue {
     pub throttled_before: u64,
     pub throttled_ns: u64,
     pub cpu: u64,
+    pub delay_before: u64,
+    pub clock_offset: u64,
+    pub woke_early: u64,
 }
 #[repr(C)]
 #[derive(bytemuck::Pod, bytemuck::Zeroable, Debug, Copy, Clone, Hash, PartialEq, Eq)]
@@ -539,6 +551,9 @@ pub struct counters {
     pub untracked: u64,
     pub unfinished: u64,
     pub unsent: u64,
+    pub entries: u64,
+    pub mappings: u64,
+    pub interrupts: u64,
     pub totals_added: u64,
     pub short_waits: u64,
     pub short_ns: u64,
@@ -642,7 +657,7 @@ pub const RECORD_COPY: record_kind = 3;
 pub const RECORD_PIECE: record_kind = 4;
 pub const RECORD_WAITS: record_kind = 5;
 pub const RECORD_COUNT: record_kind = 6;
-pub const RECORD_RESCAN: record_kind = 7;
+pub const RECORD_REQUEST: record_kind = 7;
 pub const RECORD_PROGRAM: record_kind = 8;
 pub const RECORD_CAUSE: record_kind = 9;
 pub const RECORD_WAKER: record_kind = 10;

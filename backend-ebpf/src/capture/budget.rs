@@ -21,7 +21,7 @@ pub struct Revisits {
 }
 
 impl EbpfCapture {
-    pub(super) fn arm_budget(&mut self) {
+    pub(super) fn arm_budget(&mut self) -> Result<(), Failure> {
         if self.probes.hook("xprof_resume", "sched_exit_tp").is_ok() {
             self.inbox.unwinder.control.hook_resume();
             self.revisits.age = AGE_WITH_RESUME;
@@ -36,6 +36,7 @@ impl EbpfCapture {
         if !self.functions.is_empty() {
             self.notice("--overhead does not apply to the calls that --function times.");
         }
+        self.probes.prepare(("xprof_revisit", "task"))
     }
 
     /// Whether the probes keep the stacks of waits, which xprof_revisit can replace.

@@ -48,6 +48,10 @@ impl Inspections {
         let (due, notes, portrayed, sitting, ready, last) = Default::default();
         Self { inspector, due, notes, portrayed, sitting, ready, last }
     }
+
+    pub fn is_busy(&self) -> bool {
+        self.inspector.awaited > 0 || self.sitting.is_some()
+    }
 }
 
 impl EbpfCapture {

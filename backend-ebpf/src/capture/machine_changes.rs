@@ -1,10 +1,11 @@
 //! Changes for which the kernel has no tracepoint, so that xprof has to look now and then.
 
 use xprof_core::{Failure, Nanos};
-use xprof_host::{cgroup, machine};
+use xprof_host::machine;
 
 use super::EbpfCapture;
 use super::budget::PAUSE_FACTOR;
+use crate::hooks;
 use crate::probes::failure;
 use crate::sideband::Buffer;
 
@@ -12,6 +13,16 @@ impl EbpfCapture {
     pub(super) fn sample(&mut self, cpus: &[u32]) -> Result<(), Failure> {
         let Some(period) = self.request.plan.period() else { return Ok(()) };
         cpus.iter().try_for_each(|&cpu| self.probes.sample(cpu, period))
+    }
+
+    pub(super) fn follow_hook_requests(&mut self) {
+        if let Err(Failure { cause, .. }) =
+            hooks::attach_requested(&mut self.probes, &self.inbox.unwinder.control)
+        {
+            self.notice(format!(
+                "Throttling, or the far ends of pipes, may be missing: xprof {cause}."
+            ));
+        }
     }
 
     /// A CPU's perf events end for good when it goes offline.
@@ -34,11 +45,11 @@ impl EbpfCapture {
 
     /// The version 1 freezer marks a sleeping thread as frozen without waking it.
     pub(super) fn follow_freezer(&mut self, now: Nanos) {
-        if self.request.plan.states().is_empty() || now < self.next_freezer_sweep {
+        if now < self.next_freezer_sweep {
             return;
         }
         self.inbox.unwinder.control.begin_freezer_sweep(now);
-        if !cgroup::has_old_freezers() {
+        if !self.has_freezers {
             return;
         }
         let used = machine::own_thread_time();

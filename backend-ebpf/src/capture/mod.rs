@@ -11,23 +11,24 @@ mod report;
 pub mod retakes;
 mod seams;
 mod snapshots;
+mod survivor;
 
 use std::cell::Cell;
 use std::io;
+use std::os::fd::OwnedFd;
 use std::time::Duration;
 
 use bytemuck::Zeroable;
-use xprof_core::{
-    Accept, Capture, Failure, Nanos, Pid, Plan, Profile, Progress, Request, Run, State, Target,
-};
+use xprof_core::{Accept, Capture, Failure, Nanos, Plan, Profile, Progress, Request, Run, Target};
 use xprof_host::loaders::Loaders;
-use xprof_host::{machine, memory, process, root};
+use xprof_host::{cgroup, machine, memory, process, root};
 use xprof_symbols::functions::Function;
 use xprof_symbols::names::BatchNamer;
 
 use crate::assemble::Assembler;
 use crate::control::Span;
 use crate::drainer::Drainer;
+use crate::entry_costs::{self, EntryCosts};
 use crate::inbox::Inbox;
 use crate::inspector::{Eyes, Inspector};
 use crate::kernel_stacks::KernelNames;
@@ -44,8 +45,10 @@ use crate::sys::Bell;
 use crate::unwinder::Unwinder;
 use crate::{Ids, abi, hooks, landmarks, requirements, settings, sideband, sys};
 
-/// How often the counters are read, and the target is checked for having ended.
+/// How often the counters are read, if there is anything to wake up for.
 const LOOK_EVERY: Nanos = Nanos(20_000_000);
+/// How often the machine is checked for changes.
+const CHECK_EVERY: Nanos = Nanos(200_000_000);
 /// How often state of processes that have gone is cleared away.
 const TIDY_EVERY: Nanos = Nanos(1_000_000_000);
 const MOST_QUEUED_BYTES: usize = 64 << 20;
@@ -58,6 +61,7 @@ const INSPECT_FOR: Nanos = Nanos(2_000_000_000);
 const PAUSE: Duration = Duration::from_millis(2);
 /// The probes must know the window's start before it comes, or they drop what ends in between.
 const OPENING_LEAD: Nanos = Nanos(2_000_000);
+const NEEDS_LANDMARKS: u32 = abi::WATCH_KERNEL_LOCKS | abi::WATCH_WAKERS;
 
 pub struct EbpfCapture {
     request: Request,
@@ -71,6 +75,7 @@ pub struct EbpfCapture {
     inbox: Inbox,
     _drainer: Drainer,
     namer: Namer,
+    kernel: KernelNames,
     /// For the present interval, and those that each interval starts with.
     notices: Vec<String>,
     standing_notices: Vec<String>,
@@ -92,9 +97,12 @@ pub struct EbpfCapture {
     cpus: Vec<u32>,
     next_freezer_sweep: Nanos,
     marks: snapshots::Marks,
-    /// A process of the target's tree that was running at the last look.
-    survivor: Option<Pid>,
+    /// A pidfd of a process of the target's tree, until that exits.
+    survivor: Option<OwnedFd>,
+    has_freezers: bool,
+    entry_costs: EntryCosts,
     last_look: Nanos,
+    last_check: Nanos,
     last_tidy: Nanos,
 }
 
@@ -136,8 +144,8 @@ impl EbpfCapture {
     ) -> Result<Self, Failure> {
         let functions = hooks::find_functions(&request, &mut notices)?;
         let roots = request.target.tree.as_ref().map_or(0, |tree| tree.roots.len());
-        let (mut probes, Maps { control, ring, teacher, servers, runtimes, wanted, tables }) =
-            Probes::load(config, roots)?;
+        let (probes, Maps { control, ring, teacher, servers, runtimes, wanted, tables }) =
+            Probes::load(config, roots, hooks::to_preload(&request, config.watch))?;
         let cpus = machine::online_cpus().map_err(failure("list the CPUs"))?;
         let buffers = sideband::Buffer::open_on(&cpus)
             .map_err(failure("follow mappings with perf events"))?;
@@ -149,7 +157,7 @@ impl EbpfCapture {
             Drainer::start((ring, config.ring_bytes as usize), buffers, queued, news.clone());
         let (drainer, bell) = (drainer.map_err(no_thread())?, news.clone());
         let loaders = Loaders::notifying(move || bell.ring());
-        let inspector = Inspector::start(Eyes::new(&mut probes, wanted)?).map_err(no_thread())?;
+        let inspector = Inspector::start(Eyes::new(&probes, wanted)?).map_err(no_thread())?;
         let goroutines = goroutines::Goroutines::new(&request, &functions);
         let inbox = Inbox {
             unwinder: Unwinder::new(
@@ -176,7 +184,8 @@ impl EbpfCapture {
             has_passing_flaws: false,
         };
         Ok(Self {
-            namer: start_namer(&request, &functions, kernel).map_err(no_thread())?,
+            namer: start_namer(&request, &functions, kernel.clone()).map_err(no_thread())?,
+            kernel,
             blank: report::blank_run(&request),
             request,
             probes,
@@ -202,7 +211,10 @@ impl EbpfCapture {
             next_freezer_sweep: Nanos::ZERO,
             marks: Default::default(),
             survivor: None,
+            has_freezers: false,
+            entry_costs: EntryCosts::default(),
             last_look: Nanos::ZERO,
+            last_check: Nanos::ZERO,
             last_tidy: Nanos::ZERO,
         })
     }
@@ -212,10 +224,13 @@ impl EbpfCapture {
         machine::allow_many_files();
         // It counts from what is left before xprof has taken any.
         memory::budget();
-        let (config, kernel) = (settings::config(&request)?, KernelNames::read());
-        let mut capture = Self::load(request, &config, kernel.clone(), notices)?;
-        capture.arm(config.watch, &kernel)?;
-        capture.probes.settle();
+        let (config, kernel) = (settings::config(&request)?, KernelNames::unread());
+        if config.watch & NEEDS_LANDMARKS != 0 {
+            kernel.read_ahead();
+        }
+        let mut capture = Self::load(request, &config, kernel, notices)?;
+        capture.arm(config.watch)?;
+        memory::return_free();
         // An open file could not be unmounted, and would keep its disk space.
         let Target { binaries, programs, .. } = &mut capture.request.target;
         binaries.retain(|binary| root::has_virtual_device(&binary.file));
@@ -227,54 +242,79 @@ impl EbpfCapture {
         let control = &capture.inbox.unwinder.control;
         capture.window =
             control.open_window(machine::now() + OPENING_LEAD, capture.request.duration);
+        capture.entry_costs.begin();
         capture.inbox.listeners.window_start = capture.window.start;
         capture.inbox.interval.end = capture.plan_seam(false);
         std::thread::sleep(Duration::from_nanos((capture.window.start - machine::now()).0));
         Ok(capture)
     }
 
-    /// The hooks are attached before the sweeps that cover what came before them.
-    fn arm(&mut self, watch: u32, kernel: &KernelNames) -> Result<(), Failure> {
+    /// The hooks are attached before the sweeps that cover what came before them. Until the largest programs are needed, other
+    /// threads verify those.
+    fn arm(&mut self, watch: u32) -> Result<(), Failure> {
         self.probes.sweep("xprof_introduce", "task")?.run(|| {})?;
-        hooks::attach(&mut self.probes, &self.request, watch, &self.functions, &mut self.notices)?;
-        self.probe_command();
-        self.sample(&self.cpus.clone())?;
-        if watch & (abi::WATCH_KERNEL_LOCKS | abi::WATCH_WAKERS) != 0 {
-            let landmarks = landmarks::find(kernel.symbols());
-            let are_all_set = self.inbox.unwinder.control.set_landmarks(&landmarks);
-            if !are_all_set || landmarks.is_empty() && watch & abi::WATCH_KERNEL_LOCKS != 0 {
-                self.notice("An interrupt may be taken for the task that it stopped: the kernel's symbols do not tell them apart.");
-            }
-        }
-        if self.request.detail.budget.is_some() {
-            self.arm_budget();
-        }
-        // Loading these later would need the kernel's types again, just when xprof is in trouble.
-        self.probes.iterator("xprof_portray", "task")?;
-        if self.can_revisit() {
-            self.probes.iterator("xprof_revisit", "task")?;
-        }
-        if !self.request.plan.states().is_empty() {
-            self.probes.iterator("xprof_freezer", "task")?;
-            self.probes.iterator("xprof_run_queues", "task")?;
-        }
+        hooks::LIFE_CYCLE
+            .into_iter()
+            .try_for_each(|(name, place)| self.probes.hook(name, place))?;
         if let Some(tree) = &self.request.target.tree {
             for pid in &tree.roots {
                 self.tables.roots.insert(&pid.0, 1).map_err(failure("list the target's pids"))?;
             }
             self.sweep("xprof_enlist")?;
         }
+        self.sweep("xprof_survey")?;
+        self.probes.iterator("xprof_adopt", "task")?;
+        if !self.request.plan.states().is_empty() {
+            // A request for one of these must be met at once.
+            hooks::ON_REQUEST.into_iter().try_for_each(|hook| self.probes.prepare(hook.1))?;
+            self.probes.iterator("xprof_freezer", "task")?;
+            self.probes.iterator("xprof_run_queues", "task")?;
+        }
+        self.settle(&stalled());
+        hooks::attach(&mut self.probes, &self.request, watch, &self.functions, &mut self.notices)?;
+        self.hook_mappings()?;
+        hooks::attach_requested(&mut self.probes, &self.inbox.unwinder.control)?;
+        self.probe_command();
+        self.sample(&self.cpus.clone())?;
+        if watch & NEEDS_LANDMARKS != 0 {
+            let landmarks = landmarks::find(self.kernel.symbols());
+            let are_all_set = self.inbox.unwinder.control.set_landmarks(&landmarks);
+            if !are_all_set || landmarks.is_empty() && watch & abi::WATCH_KERNEL_LOCKS != 0 {
+                self.notice("An interrupt may be taken for the task that it stopped: the kernel's symbols do not tell them apart.");
+            }
+        }
+        if self.request.detail.budget.is_some() {
+            self.arm_budget()?;
+        }
         if matches!(self.request.plan, Plan::AcceptLatency { .. }) {
             self.watch_queues()?;
         }
-        self.sweep("xprof_survey")?;
-        self.settle(&stalled());
         self.inbox.unwinder.control.thaw();
         self.inbox.began = machine::now();
         self.sweep("xprof_adopt")?;
         self.settle_goroutines(&stalled());
         self.settle(&stalled());
+        hooks::attach_requested(&mut self.probes, &self.inbox.unwinder.control)?;
         self.read_clocks()
+    }
+
+    /// xprof can set off this hook by itself, and so learns here what it costs to enter a probe.
+    fn hook_mappings(&mut self) -> Result<(), Failure> {
+        let entries = |it: &Self| {
+            it.tables.counters().map(|it| it.mappings).map_err(failure("read the counters"))
+        };
+        let (unhooked, before) = (entry_costs::time_mappings(), entries(self)?);
+        if let Err(Failure { cause, .. }) = self.probes.hook("xprof_mmap", "vm_unmapped_area") {
+            self.notice(format!("Just after a dlclose, frames may be named after the library that went: xprof {cause}."));
+        }
+        let hooked = entry_costs::time_mappings();
+        self.entry_costs = EntryCosts::measure(
+            &self.request,
+            &self.probes,
+            hooked - unhooked,
+            entries(self)? - before,
+        );
+        Ok(())
     }
 
     fn settle(&mut self, hurry: &dyn Fn() -> bool) {
@@ -297,33 +337,28 @@ impl EbpfCapture {
         }
     }
 
-    /// Notes how long each thread that is still runnable has been throttled.
+    /// Notes since when each thread that is still runnable has been so, and how long it has been throttled.
     fn read_run_queues(&mut self) {
-        if self.request.plan.states().contains(&State::Runnable)
+        if !self.request.plan.states().is_empty()
             && let Err(Failure { cause, .. }) = self.sweep("xprof_run_queues")
         {
-            self.notice(format!("The last throttling of each thread is missing: xprof {cause}."));
+            self.notice(format!(
+                "Threads that were runnable at the end may count as asleep: xprof {cause}."
+            ));
         }
     }
 
-    /// A scan is slow, so it waits until the process that the last one found has gone. A process that
-    /// forks and exits can slip past a scan, so it counts only if none has joined meanwhile.
-    fn tree_has_ended(&mut self) -> bool {
-        if self.request.target.tree.as_ref().is_none_or(|tree| tree.held)
-            || self.survivor.is_some_and(process::is_running)
-        {
-            return false;
-        }
-        self.survivor = None;
-        let control = &self.inbox.unwinder.control;
-        let joined = control.joined();
-        let scan = self.tables.members.scan(|_, member| {
-            let is_other = member.pid != std::process::id();
-            self.survivor =
-                Some(Pid(member.pid)).filter(|&pid| is_other && process::is_running(pid));
-            self.survivor.is_none()
-        });
-        scan.is_ok() && self.survivor.is_none() && control.joined() == joined
+    /// Whether something must be seen to soon, even if no record comes.
+    fn is_busy(&self) -> bool {
+        let Request { plan, detail, .. } = &self.request;
+        let follows_probes =
+            detail.budget.is_some() || detail.timeline || plan.finds_path() || self.has_freezers;
+        let is_loading = self.inbox.parking.iter().next().is_some() || self.goroutines.is_busy();
+        follows_probes
+            || is_loading
+            || self.inspections.is_busy()
+            || self.namer.backlog() > 0
+            || self.needs_survivor()
     }
 
     fn look_around(&mut self, now: Nanos, has_caught_up: bool) -> io::Result<()> {
@@ -335,7 +370,13 @@ impl EbpfCapture {
         if let Some(longest) = &self.inbox.ledger.longest {
             self.inbox.unwinder.control.set_timeline_min(longest.threshold());
         }
-        self.follow_cpus();
+        if now - self.last_check >= CHECK_EVERY {
+            self.last_check = now;
+            self.follow_cpus();
+            self.has_freezers =
+                !self.request.plan.states().is_empty() && cgroup::has_old_freezers();
+        }
+        self.progress.done |= self.tree_has_ended();
         self.follow_goroutines();
         self.follow_freezer(now);
         self.revisit_if_due(now);
@@ -343,7 +384,6 @@ impl EbpfCapture {
         if has_caught_up {
             self.retake_if_due(false)?;
         }
-        self.progress.done |= self.tree_has_ended();
         let counters = self.tables.counters()?;
         self.note_gap(&counters, now);
         let news = self.news(&counters);
@@ -374,6 +414,7 @@ impl EbpfCapture {
 
 impl Capture for EbpfCapture {
     fn poll(&mut self, timeout: Duration) -> Progress {
+        let timeout = if self.is_busy() { timeout.min(LOOK_EVERY.into()) } else { timeout };
         let timeout =
             timeout.min((self.window.end.min(self.inbox.interval.end) - machine::now()).into());
         // More records would only take more memory. They wait in the drainer's queue, and then in the ring.
@@ -381,7 +422,8 @@ impl Capture for EbpfCapture {
         if must_pause {
             std::thread::sleep(PAUSE);
         } else {
-            self.inbox.news.wait(timeout);
+            self.await_news(timeout);
+            self.follow_hook_requests();
             self.cut_if_due();
         }
         let has_caught_up = !must_pause && self.inbox.read_round(&self.tables.threads);
@@ -409,6 +451,7 @@ impl Capture for EbpfCapture {
 
     fn stop(&mut self, hurry: &dyn Fn() -> bool) -> Result<(), Failure> {
         self.window = self.inbox.unwinder.control.close_window(self.window, machine::now);
+        self.kernel.read_ahead();
         self.order_last_look();
         if let Err(Failure { cause, .. }) = self.read_clocks() {
             self.notice(format!("The last CPU time of each thread is missing: xprof {cause}."));

@@ -86,6 +86,7 @@ impl EbpfCapture {
 
         let (stacks_ns, start_unix_us) =
             (Nanos(news.stacks.ns), machine::unix_time(span.start).0 / 1000);
+        let timing_ns = Nanos(news.work.ns) - stacks_ns + self.entry_costs.take(&news);
         let run = Run {
             window: Window {
                 start_unix_us,
@@ -94,7 +95,7 @@ impl EbpfCapture {
             },
             walks: Walks { in_kernel: news.walked, copied: news.copied, hopped: news.hopped },
             cost: Some(Cost {
-                probes: Some(ProbeCost { stacks_ns, timing_ns: Nanos(news.work.ns) - stacks_ns }),
+                probes: Some(ProbeCost { stacks_ns, timing_ns }),
                 target_ns: plan
                     .times_waits()
                     .then_some(Nanos(news.target_ns) + ledger.still_running),

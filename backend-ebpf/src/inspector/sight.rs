@@ -3,17 +3,18 @@
 use std::collections::{HashMap, HashSet};
 use std::io::{self, Read};
 use std::os::fd::{AsFd, OwnedFd};
+use std::sync::Arc;
 
 use bytemuck::Pod;
 use xprof_core::{Failure, Tid};
 
 use crate::abi::{self, opener, sighting, wanted};
-use crate::probes::{Probes, failure};
+use crate::probes::Probes;
 use crate::sys::{self, Table};
 
 pub struct Eyes {
-    threads: OwnedFd,
-    files: OwnedFd,
+    threads: Arc<OwnedFd>,
+    files: Arc<OwnedFd>,
     wanted: Table<wanted, u64>,
 }
 
@@ -29,13 +30,10 @@ fn records<T: Pod>(program: &OwnedFd) -> io::Result<Vec<T>> {
 }
 
 impl Eyes {
-    pub fn new(probes: &mut Probes, wanted: Table<wanted, u64>) -> Result<Self, Failure> {
-        let mut own = |name, over| {
-            probes.iterator(name, over)?.try_clone_to_owned().map_err(failure("list the threads"))
-        };
+    pub fn new(probes: &Probes, wanted: Table<wanted, u64>) -> Result<Self, Failure> {
         Ok(Self {
-            threads: own("xprof_sight", "task")?,
-            files: own("xprof_openers", "task_file")?,
+            threads: probes.iterator("xprof_sight", "task")?,
+            files: probes.iterator("xprof_openers", "task_file")?,
             wanted,
         })
     }

@@ -61,7 +61,7 @@ fn several_missed_switches_are_not_taken_for_one_long_wait() {
 fn after_a_missed_wakeup_the_whole_wait_is_sleep() {
     let (mut trace, [a]) = Trace::opened(offcpu(), ["a"]);
     trace.at(1100).sleep(a, "read");
-    trace.at(1300).skip("xprof_wakeup").wake(a);
+    trace.at(1300).skip("xprof_waking").wake(a);
     trace.at(1320).run(a);
     trace.end_at(2000).assert_rows(&[("a;read;sleep", 1, 220)]);
 }

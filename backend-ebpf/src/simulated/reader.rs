@@ -56,6 +56,9 @@ impl Reader {
     }
 
     fn take(&mut self, bytes: &[u8], machine: &mut Machine) {
+        if bytes == abi::RECORD_REQUEST.to_ne_bytes() {
+            return;
+        }
         let record = Record::decode(bytes).expect("a record that user space can read");
         if self.interval.puts_aside(&record, bytes) {
             return;

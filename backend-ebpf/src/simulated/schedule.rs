@@ -49,6 +49,8 @@ struct Schedule {
     created: usize,
     samples: Vec<(String, u64)>,
     is_armed: bool,
+    /// Then sched_waking gives the time of a wake-up, and not the scheduler's stamp.
+    is_old_kernel: bool,
     skips_probes: bool,
 }
 
@@ -95,7 +97,9 @@ impl Schedule {
             Some(_) if !self.is_armed && machine.function(task).starts_with("lock_") => {}
             Some(Activity::Sleep) if self.random.bool() => _ = machine.signal(task),
             Some(_) => {
-                self.maybe_skip(machine, "xprof_wakeup");
+                if self.is_old_kernel {
+                    self.maybe_skip(machine, "xprof_waking");
+                }
                 machine.wake(task);
             }
         }
@@ -146,6 +150,8 @@ impl Schedule {
         if self.random.bool() {
             request = request.pid(machine.pid(root));
         }
+        self.is_old_kernel = self.random.bool();
+        request.host.kernel = if self.is_old_kernel { "6.12.1" } else { "7.3.0" }.into();
         let mut trace = Trace::attach(machine, request.in_intervals());
         self.steps(&mut trace, 5);
         trace.control.thaw();
@@ -160,8 +166,9 @@ impl Schedule {
 }
 
 pub fn run(random: Rng, request: Request, trouble: Trouble) -> Outcome {
-    let (tasks, created, samples, is_armed, skips_probes) = Default::default();
-    let mut schedule = Schedule { random, tasks, created, samples, is_armed, skips_probes };
+    let (tasks, created, samples, is_armed, is_old_kernel, skips_probes) = Default::default();
+    let mut schedule =
+        Schedule { random, tasks, created, samples, is_armed, is_old_kernel, skips_probes };
     let mut trace = schedule.start(request);
     match trouble {
         Trouble::None => {}

@@ -31,6 +31,18 @@ fn a_wait_has_its_state_until_the_wakeup_and_is_runnable_after() {
 }
 
 #[test]
+fn a_wakeup_that_overtakes_the_switch_leaves_only_a_wait_for_the_cpu() {
+    for kernel in ["6.12.1", "7.3.0"] {
+        let mut request = offcpu();
+        request.host.kernel = kernel.into();
+        let (mut trace, [a]) = Trace::opened(request, ["a"]);
+        trace.at(1100).sleep_and_wake_at_once(a, "f");
+        trace.at(1400).run(a);
+        trace.end_at(2000).assert_rows(&[("a;f;runnable", 1, 300)]);
+    }
+}
+
+#[test]
 fn a_sweep_finds_the_same_states() {
     for (reason, state) in WAITS.into_iter().chain([(Reason::PreemptedBeforeSleep, "runnable")]) {
         let mut machine = Machine::default();

@@ -45,7 +45,8 @@ impl Trace {
         machine.load(&config, &probes::map_sizes(&config, roots.len()));
         let control = Control::new(machine.array("control").as_fd()).unwrap();
         machine.sweep("xprof_introduce");
-        let mut programs = hooks::tracepoints(&request, config.watch);
+        let mut programs =
+            [&hooks::LIFE_CYCLE[..], &hooks::tracepoints(&request, config.watch)].concat();
         programs.extend(request.plan.period().map(|_| ("xprof_sample", SAMPLE)));
         if !request.plan.functions().is_empty() {
             programs.extend([("xprof_call", FUNCTION_ENTRY), ("xprof_return", FUNCTION_RETURN)]);
@@ -58,7 +59,7 @@ impl Trace {
         if !roots.is_empty() {
             machine.sweep("xprof_enlist");
         }
-        Self {
+        let mut trace = Self {
             reader: Reader::new(&machine, &request),
             hot: HotTotals::new(machine.array("hot").as_fd()).unwrap(),
             window: Span { start: Nanos::MAX, end: Nanos::MAX },
@@ -66,6 +67,18 @@ impl Trace {
             machine,
             control,
             request,
+        };
+        trace.attach_requested();
+        trace
+    }
+
+    fn attach_requested(&mut self) {
+        let missing = self.control.take_hook_requests();
+        for (hook, (program, place)) in
+            hooks::ON_REQUEST.into_iter().filter(|it| missing & it.0 != 0)
+        {
+            self.machine.attach(program, place);
+            self.control.note_hook(hook);
         }
     }
 
@@ -119,6 +132,7 @@ impl Trace {
     #[track_caller]
     pub fn at(&mut self, time: u64) -> &mut Machine {
         self.reader.read_ring(&mut self.machine);
+        self.attach_requested();
         self.machine.at(time)
     }
 

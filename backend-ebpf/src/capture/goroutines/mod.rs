@@ -48,6 +48,10 @@ pub struct Goroutines {
 }
 
 impl Goroutines {
+    pub fn is_busy(&self) -> bool {
+        !self.waiting.is_empty() || !self.scans.is_empty()
+    }
+
     pub fn new(Request { plan, detail, target, .. }: &Request, functions: &[Function]) -> Self {
         let mut timed = HashMap::<_, HashMap<_, _>>::new();
         for (cookie, function) in (0..).zip(functions) {

@@ -47,8 +47,10 @@ pub fn title(pid: Pid) -> Option<String> {
 pub fn is_running(pid: Pid) -> bool {
     let cannot_look =
         || std::fs::File::open("/").is_err_and(|it| crate::machine::is_out_of_files(&it));
-    let exists = || nix::sys::signal::kill(nix::unistd::Pid::from_raw(pid.0 as i32), None).is_ok();
-    status(Tid(pid.0)).map_or_else(|| cannot_look() && exists(), |status| !status.exited)
+    let probed = nix::sys::signal::kill(nix::unistd::Pid::from_raw(pid.0 as i32), None);
+    probed != Err(nix::errno::Errno::ESRCH)
+        && status(Tid(pid.0))
+            .map_or_else(|| cannot_look() && probed.is_ok(), |status| !status.exited)
 }
 
 #[cfg(test)]

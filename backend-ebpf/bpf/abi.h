@@ -107,7 +107,7 @@ struct config {
 	u32 has_seams;	/* --every */
 	u32 binary_count;
 	u32 guards_queue_stamps; /* see wakeups.h */
-	u32 unused;
+	u32 trail_mask;		 /* the number of their buckets, less one */
 	s32 binary_fds[MAX_BINARIES];
 };
 

@@ -24,6 +24,8 @@ const INTERRUPTIBLE: u32 = abi::WATCH_KERNEL_LOCKS
     | abi::WATCH_FUNCTIONS
     | abi::WATCH_PATH
     | QUEUES;
+/// What adds to `counts`, beside time on the CPU.
+const COUNTED: u32 = abi::WATCH_WAKERS | abi::WATCH_TIMELINE | QUEUES;
 const QUEUES: u32 = abi::WATCH_UNIX_QUEUES | abi::WATCH_TCP_QUEUES;
 /// Each with what needs it. Even an empty hash map takes 16 bytes for each entry that it may hold.
 const OPTIONAL_MAPS: [(&str, u32); 7] = [
@@ -40,6 +42,8 @@ const VITAL: [&str; 4] = ["xprof_switch", "xprof_wakeup", "xprof_fork", "xprof_c
 const RETURN_PROBE: &str = "xprof_returned";
 /// For each CPU.
 const SPARE_CROSSINGS: u32 = 64;
+const RUNTIMES_PER_CPU: u32 = 128;
+const FEWEST_RUNTIMES: u32 = 1024;
 /// The kernel's memory for an entry of `waits` and one of `counts`.
 const TOTALS_BYTES: usize = 640;
 /// A thread that keeps running is glimpsed after this much CPU time.
@@ -100,6 +104,8 @@ pub fn map_sizes(config: &config, roots: usize) -> Vec<(&'static str, u32)> {
         ("ring", config.ring_bytes),
         ("scratches", config.cpus + 1 + spares),
         ("roots", roots.max(1) as u32),
+        ("trails", config.trail_mask + 1),
+        ("runtimes", (config.cpus * RUNTIMES_PER_CPU).clamp(FEWEST_RUNTIMES, abi::MAX_RUNTIMES)),
         match config.has_seams {
             0 => ("crossings", 1),
             _ => ("spare_crossings", config.cpus * SPARE_CROSSINGS),
@@ -107,6 +113,7 @@ pub fn map_sizes(config: &config, roots: usize) -> Vec<(&'static str, u32)> {
     ];
     let unused = OPTIONAL_MAPS.iter().filter(|(_, users)| config.watch & users == 0);
     sizes.extend(unused.map(|&(name, _)| (name, 1)));
+    sizes.extend((config.filters & abi::FILTER_TREE == 0).then_some(("members", 1)));
     sizes
 }
 
@@ -124,8 +131,11 @@ impl Probes {
     pub fn load(config: &config, roots: usize, soon: Vec<Placed>) -> Result<(Self, Maps), Failure> {
         let totals =
             (memory::budget().totals() / 2 / TOTALS_BYTES).min(abi::MAX_TOTALS as usize) as u32;
+        // Otherwise little is counted there but throttling.
+        let has_counts = config.time_cpu != abi::CPU_UNTIMED || config.watch & COUNTED != 0;
+        let counts = if has_counts { totals } else { totals / 8 };
         let sizes =
-            [map_sizes(config, roots), vec![("waits", totals), ("counts", totals)]].concat();
+            [map_sizes(config, roots), vec![("waits", totals), ("counts", counts)]].concat();
         let (programs, mut created) = Programs::new(bytemuck::bytes_of(config), &sizes)
             .map_err(failure("create the BPF maps"))?;
         programs.preload(soon);

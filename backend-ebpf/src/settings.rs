@@ -11,6 +11,9 @@ use crate::abi::{self, config};
 const SMALLEST_RING: u32 = 8 << 20;
 const LARGEST_RING: u32 = 64 << 20;
 const RING_BYTES_PER_CPU: u32 = 512 << 10;
+const TRAIL_BUCKETS_PER_CPU: u32 = 256;
+const FEWEST_TRAIL_BUCKETS: u32 = 2048;
+const MOST_TRAIL_BUCKETS: u32 = 16384;
 /// The kernel keeps this much of a process's name.
 pub const KEPT_NAME_BYTES: usize = abi::NAME_BYTES as usize - 1;
 
@@ -59,6 +62,10 @@ pub fn config(request: &Request) -> Result<config, Failure> {
         },
         ring_bytes: ring_bytes.next_power_of_two(),
         cpus,
+        trail_mask: (cpus * TRAIL_BUCKETS_PER_CPU)
+            .next_power_of_two()
+            .clamp(FEWEST_TRAIL_BUCKETS, MOST_TRAIL_BUCKETS)
+            - 1,
         watch: watch(request),
         budget_ppm: request.detail.budget.map_or(0, |budget| budget.0),
         has_seams: request.every.is_some().into(),

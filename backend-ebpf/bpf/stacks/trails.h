@@ -5,17 +5,17 @@
 #include "kernel/arch.h"
 
 #define TRAIL_WAYS 2
-#define TRAIL_BUCKETS 4096
 
 struct trail_bucket {
 	struct trail ways[TRAIL_WAYS];
 };
 
-DEFINE_MAP(trails, MAP_ARRAY, 0, TRAIL_BUCKETS, u32, struct trail_bucket);
+/* User space sets the size. */
+DEFINE_MAP(trails, MAP_ARRAY, 0, 1, u32, struct trail_bucket);
 
 INLINE struct trail_bucket *trail_bucket(struct scratch *s)
 {
-	u32 index = s->start.key % TRAIL_BUCKETS;
+	u32 index = s->start.key & config.trail_mask;
 
 	return map_lookup(&trails, &index);
 }

@@ -122,7 +122,7 @@ pub struct config {
     pub has_seams: u32,
     pub binary_count: u32,
     pub guards_queue_stamps: u32,
-    pub unused: u32,
+    pub trail_mask: u32,
     pub binary_fds: [i32; 64usize],
 }
 pub const LANDMARK_NONE: landmark_kind = 0;

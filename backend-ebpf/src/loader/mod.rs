@@ -67,16 +67,27 @@ fn text_sections(object: &Object) -> HashSet<usize> {
     object.functions.keys().map(|&(section, _)| section).collect()
 }
 
+/// The object, in words for their alignment. Source lines only serve to read the verifier's log, and aya copies all of them
+/// for each function, which takes 17 MB. So they are left out unless there is a debug log.
+fn object_words() -> Option<Vec<u64>> {
+    const LINE_BYTES_FIELD: usize = 20;
+    let mut words = vec![0; OBJECT.len().div_ceil(size_of::<u64>())];
+    let bytes: &mut [u8] = bytemuck::cast_slice_mut(&mut words);
+    bytes[..OBJECT.len()].copy_from_slice(OBJECT);
+    if !log::log_enabled!(log::Level::Debug) {
+        let header = object::File::parse(OBJECT).ok()?.section_by_name(".BTF.ext")?.file_range()?.0;
+        bytes[header as usize + LINE_BYTES_FIELD..][..size_of::<u32>()].fill(0);
+    }
+    Some(words)
+}
+
 fn parse(config: &[u8]) -> io::Result<Object> {
-    let mut object = Object::parse(OBJECT).map_err(io::Error::other)?;
+    let words = object_words().ok_or(io::ErrorKind::InvalidData)?;
+    let mut object = Object::parse(bytemuck::cast_slice(&words)).map_err(io::Error::other)?;
     object.patch_map_data([("config", (config, true))].into()).map_err(io::Error::other)?;
     let types =
         Btf::parse(&kernel_types::get()?.used, object.endianness).map_err(io::Error::other)?;
     object.relocate_btf(&types).map_err(io::Error::other)?;
-    // Source lines slow the verifier down, and only serve to read its log.
-    if !log::log_enabled!(log::Level::Debug) {
-        object.functions.values_mut().for_each(|it| it.line_info = Default::default());
-    }
     Ok(object)
 }
 

@@ -7,6 +7,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use addr2line::{LookupContinuation, LookupResult};
+use foldhash::HashMap;
 use gimli::{EndianReader, LittleEndian, Reader, SectionId};
 use object::{CompressionFormat, Object, ObjectSection, ReadCache};
 use xprof_host::user;
@@ -16,6 +17,7 @@ use xprof_runtimes::SourceFrame;
 use super::debug_file::Places;
 use super::debug_info::Trouble;
 use super::split_dwarf::SplitFiles;
+use super::units::Units;
 use crate::allowance::{Budgeted, Claim};
 use crate::elf::{Elf, read_section};
 
@@ -46,12 +48,13 @@ type SharedLink = (Vec<u8>, Vec<u8>);
 
 /// DWARF as it is in the file.
 pub struct Sections {
-    raw: Arc<Raw>,
+    pub raw: Arc<Raw>,
+    pub by_id: HashMap<SectionId, Bytes>,
     _claim: Claim,
 }
 
 pub struct Dwarf {
-    context: addr2line::Context<Bytes>,
+    units: Units,
     split: Option<SplitFiles>,
 }
 
@@ -66,29 +69,31 @@ impl Sections {
                 name,
                 (may_be_zstd(file, places), largest),
                 &claim,
-                |sections, link| Raw::load(|id| Ok(sections(id))).map(|raw| (raw, link)),
+                |sections, link| {
+                    let mut by_id = HashMap::default();
+                    let raw = Raw::load(|id| Ok(by_id.entry(id).or_insert(sections(id)).clone()))?;
+                    Ok((raw, by_id, link))
+                },
             )?
         };
-        let (mut raw, link) = read(file)?;
+        let (mut raw, by_id, link) = read(file)?;
         if let Some((name, build_id)) = link {
             let shared = places.find_shared(path, &name, &build_id).ok_or(Trouble::Unreadable)?;
             raw.set_sup(read(&shared.file)?.0);
         }
-        Ok(Self { raw: Arc::new(raw), _claim: claim })
+        Ok(Self { raw: Arc::new(raw), by_id, _claim: claim })
     }
 }
 
 impl Dwarf {
     pub fn parse(sections: &Sections, split: Option<SplitFiles>) -> Option<Self> {
-        Some(Self {
-            context: addr2line::Context::from_arc_dwarf(sections.raw.clone()).ok()?,
-            split,
-        })
+        Some(Self { units: Units::new(sections)?, split })
     }
 
     /// The function at `address`, and then the calls inlined into it there.
     pub fn frames(&self, address: u64) -> Vec<SourceFrame> {
-        let mut lookup = self.context.find_frames(address);
+        let Some(context) = self.units.covering(address) else { return Vec::new() };
+        let mut lookup = context.find_frames(address);
         let mut found = loop {
             match lookup {
                 LookupResult::Output(Ok(found)) => break found,

@@ -12,6 +12,7 @@ mod namer;
 pub(crate) mod perf_map;
 mod split_dwarf;
 pub(crate) mod symbol_table;
+mod units;
 
 use std::collections::HashMap;
 use std::ops::Range;

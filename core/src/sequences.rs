@@ -20,6 +20,11 @@ impl<T> Default for Sequences<T> {
 }
 
 impl<T> Sequences<T> {
+    /// For so many items in all.
+    pub fn with_room(items: usize) -> Self {
+        Self { items: Vec::with_capacity(items), ends: Vec::new() }
+    }
+
     pub fn push(&mut self, list: impl IntoIterator<Item = T>) {
         self.items.extend(list);
         self.ends.push(self.items.len());

@@ -87,18 +87,20 @@ pub fn percentile(tallies: &[&Tally], percent: f64) -> Option<Nanos> {
             ranges.extend(parts.into_iter().filter(|part| part.2 > 0));
         }
     }
-    let up_to = |limit: Nanos| -> f64 {
-        let share = |from: Nanos, to: Nanos| match limit >= to {
-            true => 1.0,
-            false => (limit - from).percent_of(to - from) / 100.0,
-        };
-        ranges.iter().map(|&(from, to, count)| count as f64 * share(from, to)).sum()
-    };
-    let wanted = up_to(Nanos::MAX) * percent / 100.0;
-    let (mut low, mut high) = (0, ranges.iter().map(|range| range.1.0).max()?);
+    let wanted = ranges.iter().map(|range| range.2 as f64).sum::<f64>() * percent / 100.0;
+    let (mut low, mut high, mut below) = (0, ranges.iter().map(|range| range.1.0).max()?, 0.0);
     while low < high {
-        let middle = low.midpoint(high);
-        if up_to(Nanos(middle)) >= wanted { high = middle } else { low = middle + 1 }
+        let middle = Nanos(low.midpoint(high));
+        let part = |&(from, to, count): &(Nanos, Nanos, u64)| {
+            count as f64
+                * if middle >= to { 1.0 } else { (middle - from).percent_of(to - from) / 100.0 }
+        };
+        let is_enough = below + ranges.iter().map(part).sum::<f64>() >= wanted;
+        (low, high) = if is_enough { (low, middle.0) } else { (middle.0 + 1, high) };
+        ranges.retain(|&(from, to, count)| {
+            below += if to.0 <= low { count as f64 } else { 0.0 };
+            to.0 > low && from.0 <= high
+        });
     }
     Some(Nanos(low))
 }

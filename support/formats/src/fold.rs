@@ -3,7 +3,9 @@
 use foldhash::HashMap;
 use foldhash::fast::RandomState;
 use indexmap::IndexSet;
-use xprof_core::{Frame, Label, Marker, Profile, Sample, SampleId, Sequences, StackId, Tally};
+use xprof_core::{
+    Frame, Label, Marker, Profile, Sample, SampleId, Sequences, StackId, Tally, ThreadId,
+};
 
 use crate::measure::Measure;
 use crate::{GroupBy, View, text};
@@ -26,11 +28,44 @@ struct Pieces<'a> {
     view: &'a View,
     texts: IndexSet<String, RandomState>,
     by_frame: Vec<Option<u32>>,
+    by_thread: HashMap<Option<ThreadId>, Option<u32>>,
+    by_label: HashMap<(&'a Label, Option<&'a str>, [bool; 2]), Vec<u32>>,
     /// What a piece becomes at the start of a line, and at its end.
     at_ends: [HashMap<u32, u32>; 2],
 }
 
-impl Pieces<'_> {
+impl<'a> Pieces<'a> {
+    fn turn_to(&mut self, profile: &'a Profile) {
+        (self.profile, self.by_frame) = (profile, vec![None; profile.frames.len()]);
+        self.by_thread.clear();
+    }
+
+    fn push_process(&mut self, thread: Option<ThreadId>, line: &mut Vec<u32>) {
+        if !self.by_thread.contains_key(&thread) {
+            let piece = self.profile.process_of(thread).map(|it| self.piece(text::root_frame(it)));
+            self.by_thread.insert(thread, piece);
+        }
+        line.extend(self.by_thread[&thread]);
+    }
+
+    fn push_labels(
+        &mut self,
+        sample @ Sample { label, context, .. }: &'a Sample,
+        line: &mut Vec<u32>,
+    ) {
+        let key = (
+            label,
+            context.wait_event.as_deref(),
+            [context.queued_before_start, context.never_accepted],
+        );
+        if let Some(pieces) = self.by_label.get(&key) {
+            return line.extend(pieces);
+        }
+        let pieces = Vec::from_iter(labels(sample).into_iter().map(|it| self.piece(it)));
+        line.extend(&pieces);
+        self.by_label.insert(key, pieces);
+    }
+
     fn piece(&mut self, mut frame: String) -> u32 {
         frame.push(';');
         self.texts.insert_full(frame).0 as u32
@@ -55,11 +90,23 @@ impl Pieces<'_> {
         });
     }
 
+    fn spell_all(&mut self, profiles: &[&'a Profile], mut take: impl FnMut(&[u32])) {
+        let mut line = Vec::new();
+        for profile in profiles {
+            self.turn_to(profile);
+            for sample in &profile.samples {
+                self.spell(sample, &mut line);
+                take(&line);
+            }
+        }
+    }
+
     /// Replaces `line` with the pieces of the sample's.
-    fn spell(&mut self, sample: &Sample, line: &mut Vec<u32>) {
+    fn spell(&mut self, sample: &'a Sample, line: &mut Vec<u32>) {
         let (profile, view) = (self.profile, self.view);
         line.clear();
-        line.extend(roots(profile, view, sample).into_iter().map(|it| self.piece(it)));
+        line.extend(groups(profile, view, sample).into_iter().map(|it| self.piece(it)));
+        self.push_process(sample.thread, line);
         let stack_at = line.len();
         self.push_stack(sample.stack, line);
         // With no thread, `[lost]` stands for the process too.
@@ -67,7 +114,7 @@ impl Pieces<'_> {
         if sample.thread.is_none() && profile.frames_of(sample.stack).next().is_some_and(is_lost) {
             line.remove(stack_at);
         }
-        line.extend(labels(sample).into_iter().map(|it| self.piece(it)));
+        self.push_labels(sample, line);
         if let Some(waker) = sample.context.waker.as_ref().filter(|_| !view.hides_wakers) {
             line.push(self.piece(BLAME.into()));
             let waker_at = line.len();
@@ -87,64 +134,122 @@ impl Pieces<'_> {
     }
 }
 
-/// Each sample's line as the positions of its pieces in `texts`, in as few bytes as that takes. The texts are
+/// The lines of one profile, or of two together, in the order of their frames. A line goes by its position.
+///
+/// Each is kept as the positions of its pieces in `texts`, in as few bytes as that takes. The texts are
 /// sorted, so these keys sort as the lines would, and take a fraction of their memory.
-struct Keys {
+#[derive(Default)]
+pub struct Lines<'a> {
+    profiles: Vec<&'a Profile>,
     texts: Vec<String>,
     width: usize,
+    /// By sample. The numbers of the second profile's follow those of the first's.
     keys: Sequences<u8>,
+    /// The samples in the order of their lines, and where each line's end in that.
+    order: Vec<u32>,
+    ends: Vec<u32>,
 }
 
-impl Keys {
-    fn of(profile: &Profile, view: &View) -> Self {
-        let (texts, at_ends) = Default::default();
-        let by_frame = vec![None; profile.frames.len()];
-        let (mut pieces, mut line) =
-            (Pieces { profile, view, texts, by_frame, at_ends }, Vec::new());
-        profile.samples.iter().for_each(|sample| pieces.spell(sample, &mut line));
+impl<'a> Lines<'a> {
+    pub fn of(profiles: &[&'a Profile], view: &View) -> Self {
+        let (texts, by_frame, by_thread, by_label, at_ends) = Default::default();
+        let mut pieces =
+            Pieces { profile: profiles[0], view, texts, by_frame, by_thread, by_label, at_ends };
+        let mut frames = 0;
+        pieces.spell_all(profiles, |line| frames += line.len());
         let mut order = Vec::from_iter(0..pieces.texts.len());
         order.sort_unstable_by_key(|&at| &pieces.texts[at]);
         let mut positions = vec![0u32; order.len()];
         (0..).zip(&order).for_each(|(position, &at)| positions[at] = position);
         let width = order.len().checked_ilog(256).unwrap_or(0) as usize + 1;
-        let mut keys = Sequences::default();
-        for sample in &profile.samples {
-            pieces.spell(sample, &mut line);
-            let bytes =
-                |&piece: &u32| positions[piece as usize].to_be_bytes().into_iter().skip(4 - width);
-            keys.push(line.iter().flat_map(bytes));
-        }
+        let (mut keys, mut key) = (Sequences::with_room(frames * width), Vec::new());
+        pieces.spell_all(profiles, |line| {
+            key.resize(line.len() * width, 0);
+            for (at, shift) in (0..width).zip((0..width).rev()) {
+                let bytes = key[at..].iter_mut().step_by(width).zip(line);
+                bytes.for_each(|(byte, &piece)| {
+                    *byte = (positions[piece as usize] >> (8 * shift)) as u8
+                });
+            }
+            keys.push_slice(&key);
+        });
         pieces.texts.sort_unstable();
-        Self { texts: pieces.texts.into_iter().collect(), width, keys }
+        let mut order = Vec::from_iter(0..keys.len() as u32);
+        order.sort_by_key(|&at| &keys[at as usize]);
+        let key_at = |at: usize| order.get(at).map(|&it| &keys[it as usize]);
+        let ends = (1..=order.len())
+            .filter(|&at| key_at(at - 1) != key_at(at))
+            .map(|at| at as u32)
+            .collect();
+        Self {
+            profiles: profiles.into(),
+            texts: pieces.texts.into_iter().collect(),
+            width,
+            keys,
+            order,
+            ends,
+        }
     }
 
-    fn key(&self, sample: u32) -> &[u8] {
-        &self.keys[sample as usize]
+    pub fn len(&self) -> usize {
+        self.ends.len()
     }
 
-    fn text(&self, sample: u32) -> String {
+    fn numbers(&self, line: usize) -> &[u32] {
+        &self.order
+            [line.checked_sub(1).map_or(0, |it| self.ends[it]) as usize..self.ends[line] as usize]
+    }
+
+    /// The samples that it merges, each as the position of its profile and its position in that.
+    pub fn members(&self, line: usize) -> impl Iterator<Item = (usize, usize)> {
+        let first = self.profiles[0].samples.len();
+        let split = move |at: usize| at.checked_sub(first).map_or((0, at), |at| (1, at));
+        self.numbers(line).iter().map(move |&at| split(at as usize))
+    }
+
+    /// Each with the position of its profile.
+    pub fn samples(&self, line: usize) -> impl Iterator<Item = (usize, &'a Sample)> {
+        self.members(line).map(|(side, at)| (side, &self.profiles[side].samples[at]))
+    }
+
+    pub fn first(&self, line: usize) -> (usize, &'a Sample) {
+        self.samples(line).next().expect("a line has a sample")
+    }
+
+    /// In the profile at `side`.
+    pub fn weight(&self, line: usize, side: usize, measure: &Measure) -> u64 {
+        measure.sum(self.samples(line).filter(|it| it.0 == side).map(|it| &it.1.tally))
+    }
+
+    fn key(&self, line: usize) -> &[u8] {
+        &self.keys[self.numbers(line)[0] as usize]
+    }
+
+    /// Lines that begin alike have the same positions there.
+    pub fn pieces(&self, line: usize) -> impl ExactSizeIterator<Item = usize> + Clone {
         let position =
             |bytes: &[u8]| bytes.iter().fold(0, |sum, &byte| sum << 8 | usize::from(byte));
-        self.key(sample).chunks(self.width).map(|it| self.texts[position(it)].as_str()).collect()
+        self.key(line).chunks(self.width).map(position)
+    }
+
+    /// The name of each piece's frame.
+    pub fn names(&self) -> impl Iterator<Item = &str> {
+        self.texts.iter().map(|it| it.trim_end_matches(';'))
+    }
+
+    pub fn text(&self, line: usize) -> String {
+        self.pieces(line).map(|it| self.texts[it].as_str()).collect()
     }
 }
 
 /// In the order of their frames. Each line's text is made only as it is asked for.
 pub fn fold<'a>(profile: &'a Profile, view: &View) -> impl Iterator<Item = Line<'a>> + use<'a> {
-    let keys = Keys::of(profile, view);
-    let mut order = Vec::from_iter(0..profile.samples.len() as u32);
-    order.sort_unstable_by_key(|&at| (keys.key(at), at));
-    let mut order = order.into_iter().peekable();
-    std::iter::from_fn(move || {
-        let first = order.next()?;
-        let sample = &profile.samples[first as usize];
-        let (mut tally, mut members) = (Tally::default(), vec![SampleId(first)]);
-        tally.merge(&sample.tally);
-        while let Some(next) = order.next_if(|&next| keys.key(next) == keys.key(first)) {
-            tally.merge(&profile.samples[next as usize].tally);
-            members.push(SampleId(next));
-        }
-        Some(Line { frames: keys.text(first), sample, members, tally })
+    let lines = Lines::of(&[profile], view);
+    (0..lines.len()).map(move |at| {
+        let mut tally = Tally::default();
+        lines.samples(at).for_each(|(_, sample)| tally.merge(&sample.tally));
+        let members = lines.numbers(at).iter().map(|&it| SampleId(it)).collect();
+        Line { frames: lines.text(at), sample: lines.first(at).1, members, tally }
     })
 }
 

@@ -36,14 +36,13 @@ pub fn own_position(profile: &Profile, sample: &Sample) -> Option<usize> {
     if let Some(at) = sample.context.caller.and_then(|it| ids.iter().rposition(|&id| id == it)) {
         return Some(at);
     }
-    let frames: Vec<&Frame> = profile.frames_of(stack).collect();
-    let leaf = frames.len().checked_sub(1)?;
-    if !sample.label.is_wait() && !is_scheduler(frames[leaf]) {
+    let frames = || ids.iter().map(|id| &profile.frames[id.0 as usize]);
+    let leaf = ids.len().checked_sub(1)?;
+    if !sample.label.is_wait() && !frames().next_back().is_some_and(is_scheduler) {
         return Some(leaf);
     }
-    let user =
-        frames.iter().rposition(|it| !matches!(it.kind, FrameKind::Kernel | FrameKind::Marker));
-    Some(user.or_else(|| frames.iter().rposition(|frame| !is_scheduler(frame))).unwrap_or(leaf))
+    let user = frames().rposition(|it| !matches!(it.kind, FrameKind::Kernel | FrameKind::Marker));
+    Some(user.or_else(|| frames().rposition(|frame| !is_scheduler(frame))).unwrap_or(leaf))
 }
 
 /// A few of a stack's frames from `position` outwards, as `inner < outer`.

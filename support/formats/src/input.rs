@@ -78,4 +78,10 @@ impl<'a> Input<'a> {
     pub fn into_text(self) -> impl Read + 'a {
         Cursor::new(self.start).chain(self.rest)
     }
+
+    /// From this byte of the start on, with a replacement character for all that is not UTF-8.
+    pub(crate) fn into_utf8(mut self, from: usize) -> impl Read + 'a {
+        self.start.drain(..from);
+        DecodeReaderBytesBuilder::new().encoding(Some(encoding_rs::UTF_8)).build(self.into_text())
+    }
 }

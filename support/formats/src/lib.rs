@@ -38,6 +38,17 @@ pub use text::{frame_name, printable};
 pub use view::{GroupBy, Unit, View};
 use xprof_core::{Profile, Sample, StackId};
 
+/// Does the first on another thread, if one can be started.
+fn side_by_side<A: Send, B>(first: impl Fn() -> A + Sync, second: impl FnOnce() -> B) -> (A, B) {
+    std::thread::scope(|scope| {
+        let (thread, second) = (std::thread::Builder::new().spawn_scoped(scope, &first), second());
+        let join = |it: std::thread::ScopedJoinHandle<A>| {
+            it.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+        };
+        (thread.map_or_else(|_| first(), join), second)
+    })
+}
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Format {
     Folded,
@@ -87,7 +98,9 @@ impl Format {
             Self::Folded => (32, 3),
             Self::Summary => (96, 3),
             Self::Pprof => (512, 16),
-            Self::Svg | Self::Html | Self::Speedscope | Self::TraceEvents => (512, 128),
+            Self::Svg => (48, 2),
+            Self::Html => (128, 3),
+            Self::Speedscope | Self::TraceEvents => (512, 128),
         };
         let depth = |stack: StackId| profile.stacks[stack.0 as usize].len();
         let frames = |it: &Sample| {

@@ -7,13 +7,13 @@ use std::cmp::Reverse;
 use std::collections::BTreeMap;
 use std::io::{self, Write};
 
-use xprof_core::{Failure, Nanos, Profile, Quantity, Sample, Source};
+use xprof_core::{Failure, Nanos, Profile, Quantity, Source};
 
-use crate::fold::fold;
-use crate::functions::functions;
+use crate::fold::Lines;
+use crate::functions::{Function, functions};
 use crate::groups::{Group, Table, Tables, Topic};
 use crate::measure::Measure;
-use crate::{Format, View, page, spreadsheet, svg};
+use crate::{Format, View, page, side_by_side, spreadsheet, svg};
 
 /// How BEFORE is scaled to be like AFTER.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -43,22 +43,15 @@ pub struct Changes {
     pub rows: Vec<Change>,
 }
 
-/// A line of folded text.
-pub struct StackChange<'a> {
-    pub change: Change,
-    /// One of the samples that it merges, and that sample's side.
-    pub sample: &'a Sample,
-    side: usize,
-}
-
 pub struct Comparison<'a> {
     pub(crate) names: [&'a str; 2],
     pub(crate) profiles: [&'a Profile; 2],
     pub(crate) measure: Measure,
     pub(crate) total: Change,
     pub(crate) tables: Vec<Changes>,
-    /// In the order of their frames.
-    pub(crate) stacks: Vec<StackChange<'a>>,
+    pub(crate) lines: Lines<'a>,
+    /// The change in each function's weight, with its callees.
+    function_totals: Vec<Change>,
     /// How BEFORE has been scaled.
     normalised: Normalise,
     /// What else bears on the result.
@@ -106,7 +99,7 @@ impl<'a> Comparison<'a> {
             false => measure.scale.decimals() - profile.run.source.scale().decimals(),
         };
         let factors = profiles.map(|profile| (10u128.pow(decimals(profile)), 1));
-        let (total, tables, stacks, notes) = Default::default();
+        let (total, tables, lines, function_totals, notes) = Default::default();
         let [before, after] =
             profiles.map(|it| it.samples.iter().any(|sample| sample.context.waker.is_some()));
         let (view, normalised) =
@@ -117,7 +110,8 @@ impl<'a> Comparison<'a> {
             measure,
             total,
             tables,
-            stacks,
+            lines,
+            function_totals,
             normalised,
             notes,
             view,
@@ -134,8 +128,16 @@ impl<'a> Comparison<'a> {
             Normalise::Window
         }));
         it.total = it.totals();
-        it.tables = it.tables();
-        it.stacks = it.stacks(&it.view);
+        (it.lines, it.tables) = side_by_side(|| Lines::of(&profiles, &it.view), || it.tables());
+        let functions = profiles.map(|profile| functions(profile, &it.measure));
+        let paired = |weight: fn(&Function) -> u64| {
+            let side =
+                |all: &Vec<Function>| all.iter().map(|it| (it.name.clone(), weight(it))).collect();
+            it.paired(Topic::Function, functions.each_ref().map(side))
+        };
+        let (own, totals) = (paired(|it| it.own), paired(|it| it.total));
+        it.tables.push(own);
+        it.function_totals = totals.rows;
         Ok(it)
     }
 
@@ -173,7 +175,8 @@ impl<'a> Comparison<'a> {
         let mut pairs = BTreeMap::<String, [u64; 2]>::new();
         for (side, weights) in sides.into_iter().enumerate() {
             for (name, weight) in weights {
-                pairs.entry(name).or_default()[side] = self.scaled(side, weight);
+                let sum = &mut pairs.entry(name).or_default()[side];
+                *sum = sum.saturating_add(self.scaled(side, weight));
             }
         }
         let pairs = pairs.into_iter().filter(|(_, pair)| *pair != [0, 0]);
@@ -199,27 +202,21 @@ impl<'a> Comparison<'a> {
         tables.retain(|table| table.rows.len() > usize::from(table.topic.is_general()));
         tables.dedup_by(|a, b| a.topic == b.topic);
         tables.insert(usize::from(!self.view.group_by.is_empty()).min(tables.len()), self.places());
-        let own =
-            |profile| functions(profile, measure).into_iter().map(|it| (it.name, it.own)).collect();
-        tables.push(self.paired(Topic::Function, self.profiles.map(own)));
         tables
     }
 
-    pub(crate) fn stacks(&self, view: &View) -> Vec<StackChange<'a>> {
-        let mut pairs = BTreeMap::new();
-        for side in [0, 1] {
-            for line in fold(self.profiles[side], view) {
-                let pair = pairs.entry(line.frames).or_insert(([0; 2], line.sample, side));
-                pair.0[side] = self.scaled(side, self.measure.exact(&line.tally));
-            }
-        }
-        let pairs = pairs.into_iter().filter(|(_, pair)| pair.0 != [0, 0]);
-        let stack = |(name, ([before, after], sample, side)): (_, ([u64; 2], _, _))| StackChange {
-            change: Change { name, before, after },
-            sample,
-            side,
+    /// Of a line of the two profiles, before and after.
+    pub(crate) fn weights(&self, lines: &Lines, line: usize) -> [u64; 2] {
+        [0, 1].map(|side| self.scaled(side, lines.weight(line, side, &self.measure)))
+    }
+
+    /// The lines that have a weight on either side, each with its change but not its text.
+    fn stacks(&self) -> impl Iterator<Item = (usize, Change)> {
+        let change = |at| {
+            let [before, after] = self.weights(&self.lines, at);
+            (before > 0 || after > 0).then(|| (at, Change { name: String::new(), before, after }))
         };
-        pairs.map(stack).collect()
+        (0..self.lines.len()).filter_map(change)
     }
 
     /// A change as a percentage of BEFORE's total. Any growth of nothing is infinite.
@@ -240,8 +237,10 @@ impl<'a> Comparison<'a> {
             .filter(|table| table.topic != Topic::Place)
             .flat_map(|table| table.rows.iter().map(|row| (table.topic.title(), row)));
         let is_above = |(_, change): &(&str, &Change)| self.percent(change) > percent;
-        let stacks = self.stacks.iter().map(|stack| ("stack", &stack.change));
-        let worst = stacks.chain(rows).max_by_key(|(_, row)| row.growth());
+        let stack = self.stacks().max_by_key(|it| it.1.growth());
+        let stack = stack.map(|(line, change)| Change { name: self.lines.text(line), ..change });
+        let worst =
+            stack.iter().map(|it| ("stack", it)).chain(rows).max_by_key(|(_, row)| row.growth());
         let (title, change) = Some(("", &self.total)).filter(is_above).or(worst.filter(is_above))?;
         Some(self.growth_in_words(title, change))
     }
@@ -254,13 +253,11 @@ impl<'a> Comparison<'a> {
         out: &mut dyn Write,
     ) -> io::Result<()> {
         match format {
-            Format::Folded => {
-                self.stacks.iter().try_for_each(|StackChange { change: line, .. }| {
-                    let [before, after] =
-                        [line.before, line.after].map(|it| self.measure.weight(it));
-                    writeln!(out, "{} {before} {after}", line.name)
-                })
-            }
+            Format::Folded => self.stacks().try_for_each(|(line, change)| {
+                let [before, after] =
+                    [change.before, change.after].map(|it| self.measure.weight(it));
+                writeln!(out, "{} {before} {after}", self.lines.text(line))
+            }),
             Format::Svg => svg::write_differential(self, out),
             Format::Html => page::write_comparison(self, out),
             Format::Csv => spreadsheet::write_rows(self.rows(), out),

@@ -7,10 +7,10 @@ use indexmap::IndexMap;
 use xprof_core::{Label, State};
 use xprof_waits::layers::Layer;
 
-use super::{Change, Changes, Comparison, StackChange};
-use crate::findings::{Class, Findings};
+use super::{Change, Changes, Comparison};
+use crate::findings::{Class, Findings, Places};
 use crate::fold::{labels, roots};
-use crate::functions::{counted_stack, functions};
+use crate::functions::counted_stack;
 use crate::groups::Topic;
 use crate::text;
 
@@ -21,18 +21,30 @@ impl Comparison<'_> {
     /// The time that is not set aside, by function and operation.
     pub(super) fn places(&self) -> Changes {
         let side = |profile| {
-            let findings = Findings::of(profile, &self.measure);
+            let findings = Findings::without_tables(profile, &self.measure);
+            let key = |id| {
+                let label = &profile.sample(id).label;
+                let place = (*label != Label::OffCpu(State::Runnable)).then(|| findings.place(id));
+                Some((
+                    place.map(|it| (it.function.map(|it| &*it.name), it.library, it.operation)),
+                    label.kind(),
+                ))
+            };
             let name = |id| {
                 let (sample, path) = (profile.sample(id), findings.place(id).path());
-                Some(match sample.label {
+                match sample.label {
                     Label::OffCpu(State::Runnable) => "waiting for a CPU".into(),
                     Label::Absent => path,
                     _ => format!("{path} [{}]", sample.label.kind()).trim_start().into(),
-                })
+                }
             };
             let ids =
                 findings.samples_of(Class::Waiting).chain(findings.samples_of(Class::Running));
-            findings.split(ids, name).into_iter().map(|(name, weight, _)| (name, weight)).collect()
+            findings
+                .split(ids, key)
+                .into_iter()
+                .map(|(_, weight, ids)| (name(ids[0]), weight))
+                .collect()
         };
         self.paired(Topic::Place, self.profiles.map(side))
     }
@@ -40,18 +52,21 @@ impl Comparison<'_> {
     /// The stacks that changed most. Each is named by its place, and by the innermost of its functions that
     /// changed as it did. Also gives whether, for one of the first `shown`, that is a caller of the place.
     pub(super) fn named_stacks(&self, shown: usize) -> (Vec<Change>, bool) {
-        let totals = self.profiles.map(|it| {
-            Vec::from_iter(functions(it, &self.measure).into_iter().map(|it| (it.name, it.total)))
-        });
-        let totals = self.paired(Topic::Function, totals).rows;
-        let growths = HashMap::from_iter(totals.iter().map(|it| (it.name.as_str(), it.growth())));
-        let findings = self.profiles.map(|profile| Findings::of(profile, &self.measure));
-        let mut stacks = Vec::from_iter(self.stacks.iter().filter(|it| it.change.growth() != 0));
-        stacks.sort_by_key(|it| Reverse(it.change.growth().abs()));
+        let growths = HashMap::from_iter(
+            self.function_totals.iter().map(|it| (it.name.as_str(), it.growth())),
+        );
+        let places = self.profiles.map(Places::of);
+        let changed = self.stacks().filter(|it| it.1.growth() != 0);
+        let mut ranked =
+            Vec::from_iter(changed.map(|(line, it)| (Reverse(it.after.abs_diff(it.before)), line)));
+        ranked.sort_unstable();
 
         let (mut rows, mut has_caller) = (IndexMap::<String, Change>::new(), false);
-        for &StackChange { ref change, sample, side } in stacks.into_iter().take(NAMED_STACKS) {
-            let (places, stack) = (&findings[side].places, counted_stack(sample));
+        for (_, line) in ranked.into_iter().take(NAMED_STACKS) {
+            let ([before, after], (side, sample)) =
+                (self.weights(&self.lines, line), self.lines.first(line));
+            let change = Change { before, after, ..Change::default() };
+            let (places, stack) = (&places[side], counted_stack(sample));
             let place = match sample.label {
                 Label::OnCpu | Label::Absent | Label::Listener(_) => places.of_any(stack),
                 _ => places.of_wait(stack, sample.context.caller),

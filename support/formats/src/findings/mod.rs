@@ -108,13 +108,18 @@ fn classify(places: &Places) -> Vec<Class> {
 
 impl<'a> Findings<'a> {
     pub fn of(profile: &'a Profile, measure: &Measure) -> Self {
+        let mut it = Self::without_tables(profile, measure);
+        it.waiting.groups = it.by_place(Class::Waiting);
+        it.running.groups = it.by_place(Class::Running);
+        it
+    }
+
+    pub fn without_tables(profile: &'a Profile, measure: &Measure) -> Self {
         let places = Places::of(profile);
         let (classes, measure) = (classify(&places), measure.clone());
         let [waiting, running] = [Topic::Waiting, Topic::Running].map(Table::empty);
         let mut it = Self { profile, measure, places, classes, active: 0, waiting, running };
         it.active = it.weight_of(Class::Waiting).saturating_add(it.weight_of(Class::Running));
-        it.waiting.groups = it.by_place(Class::Waiting);
-        it.running.groups = it.by_place(Class::Running);
         it
     }
 

@@ -75,9 +75,11 @@ impl<'a> Findings<'a> {
         let profile = self.profile;
         let kind = kind(profile, profile.sample(ids[0]));
         let objects = self.split(ids.iter().copied(), |id| object(profile, profile.sample(id)));
+        let all = Nanos(self.weight(ids.iter().copied()));
+        let main = objects.first().map(|it| (it.0, Nanos(it.1).percent_of(all)));
         let objects = Vec::from_iter(objects.iter().map(|it| it.0));
         let named = |it: &str| in_words(it).map_or_else(|| name(it), String::from);
-        let what = match self.main(ids, |sample| object(profile, sample)) {
+        let what = match main {
             None => return named(kind),
             Some((main, percent)) if percent >= ALL_PERCENT => named(main),
             Some((main, percent)) if percent >= MAIN_PERCENT => {
@@ -97,10 +99,8 @@ impl<'a> Findings<'a> {
         };
         let is_disk =
             |it: &Sample| Some(matches!(it.label, Label::OffCpu(State::Io | State::Blocked)));
-        match self.main(ids, is_disk) {
-            Some((true, _)) if kind == "file" => format!("the disk ({what})"),
-            _ => what,
-        }
+        let is_disk = kind == "file" && self.main(ids, is_disk).is_some_and(|it| it.0);
+        if is_disk { format!("the disk ({what})") } else { what }
     }
 
     /// Whether no one object stands for these waits.

@@ -15,11 +15,11 @@ use stacks::{Samples, Stacks};
 use xprof_core::{Loss, Profile, counted};
 
 use crate::findings::{Findings, name};
-use crate::fold::weighed;
+use crate::fold::Lines;
 use crate::functions::functions;
 use crate::measure::Measure;
 use crate::summary::{bookkeeping, cost, unnamed};
-use crate::{Comparison, View, lanes, summary, text};
+use crate::{Comparison, View, lanes, side_by_side, summary, text};
 
 /// For the lines on the time that is set aside.
 const LONGEST_LINE: usize = 140;
@@ -52,7 +52,7 @@ struct Data<'a> {
     kinds: Value,
     stacks: Stacks<'a>,
     samples: Samples,
-    tables: Vec<Value>,
+    tables: Vec<tables::Shown>,
     histograms: Vec<Value>,
     timeline: Option<Value>,
     losses: Vec<Value>,
@@ -98,9 +98,24 @@ impl<'a> Data<'a> {
             lines.map(|line| line.strip_prefix("export ").unwrap_or(line)).collect();
         let page = TEMPLATE.replace("/*STYLE*/", STYLE).replace("/*SCRIPT*/", &script.join("\n"));
         let (head, tail) = page.split_once("/*DATA*/").unwrap_or((&page, ""));
-        // With no `<`, nothing in the data can end its element.
-        let data = serde_json::to_string(self)?.replace('<', "\\u003c");
-        [head, &data, tail].iter().try_for_each(|part| out.write_all(part.as_bytes()))
+        let mut out = io::BufWriter::new(out);
+        out.write_all(head.as_bytes())?;
+        self.serialize(&mut serde_json::Serializer::with_formatter(&mut out, InScript))?;
+        out.write_all(tail.as_bytes())?;
+        out.flush()
+    }
+}
+
+/// JSON without a `<`, so that nothing in it can end its element.
+struct InScript;
+
+impl serde_json::ser::Formatter for InScript {
+    fn write_string_fragment<W: Write + ?Sized>(
+        &mut self,
+        out: &mut W,
+        text: &str,
+    ) -> io::Result<()> {
+        out.write_all(text.replace('<', "\\u003c").as_bytes())
     }
 }
 
@@ -128,8 +143,10 @@ fn facts(profile: &Profile) -> Vec<String> {
 
 pub fn write(profile: &Profile, view: &View, out: &mut dyn Write) -> io::Result<()> {
     let measure = &Measure::of(profile, view);
-    let lines = weighed(profile, &View { invert: false, ..view.clone() }, measure);
-    let (findings, palette) = (&Findings::of(profile, measure), &Palette::of(profile, measure));
+    let upright = &View { invert: false, ..view.clone() };
+    let (lines, findings) =
+        side_by_side(|| Lines::of(&[profile], upright), || Findings::of(profile, measure));
+    let (findings, palette) = (&findings, &Palette::of(profile, measure));
     let (threads, locks) = (lanes::threads(profile), lanes::locks(&findings.places));
     let loss = |loss: &Loss| {
         let (_, advice) = loss.kind.explain();
@@ -176,14 +193,16 @@ pub fn write(profile: &Profile, view: &View, out: &mut dyn Write) -> io::Result<
 
 pub fn write_comparison(comparison: &Comparison, out: &mut dyn Write) -> io::Result<()> {
     let (view, palette) = (&comparison.view, &Palette::default());
-    let lines = comparison.stacks(&View { invert: false, ..view.clone() });
+    let upright = view
+        .invert
+        .then(|| Lines::of(&comparison.profiles, &View { invert: false, ..view.clone() }));
     Data {
         findings: [comparison.headline()].into_iter().chain(comparison.sentences()).collect(),
         tables: tables::of_comparison(comparison),
         notes: comparison.all_notes(),
         ..Data::new(
             &comparison.title(),
-            Stacks::of_changes(view, &lines, palette),
+            Stacks::of_changes(comparison, upright.as_ref().unwrap_or(&comparison.lines), palette),
             palette,
             &comparison.measure,
             view,

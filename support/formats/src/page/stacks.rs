@@ -6,32 +6,34 @@ use serde::Serialize;
 use xprof_core::{Profile, Sample};
 
 use super::palette::Palette;
-use crate::View;
-use crate::diff::StackChange;
 use crate::findings::{Class, Findings};
-use crate::fold::{Line, labels};
+use crate::fold::{Lines, labels};
 use crate::functions::{counted_stack, own_position};
 use crate::measure::Measure;
+use crate::{Comparison, View};
 
 #[derive(Default, Serialize)]
 #[serde(rename_all = "camelCase")]
 pub struct Stacks<'a> {
     names: IndexSet<&'a str, RandomState>,
     /// For each stack: how many frames it shares with the one before, how many more it has, and those.
-    frames: Vec<usize>,
-    kinds: Vec<usize>,
+    frames: Vec<u32>,
+    kinds: Vec<u8>,
     weights: Vec<u64>,
     /// Of a comparison.
     before: Vec<u64>,
     /// For each stack: where the frames that count as functions begin, their number, and which has the
     /// weight as its own. Empty for a comparison.
-    functions: Vec<usize>,
+    functions: Vec<u32>,
     /// How many root frames come from `--group-by`.
     groups: usize,
     /// Whether the time counts for the frames after `--`, as it does for a connection's handler.
     counts_culprits: bool,
     #[serde(skip)]
-    previous: Vec<&'a str>,
+    previous: Vec<u32>,
+    /// The position in `names` of each of the lines' pieces.
+    #[serde(skip)]
+    by_piece: Vec<u32>,
 }
 
 /// Where the sample's functions are among the `length` frames of its line. A handler's come leaf first.
@@ -46,40 +48,53 @@ fn function_frames(profile: &Profile, sample: &Sample, length: usize) -> [usize;
 }
 
 impl<'a> Stacks<'a> {
+    fn new(view: &View, lines: &'a Lines) -> Self {
+        let mut names = IndexSet::default();
+        let by_piece = lines.names().map(|name| names.insert_full(name).0 as u32).collect();
+        Self { names, by_piece, groups: view.group_by.len(), ..Self::default() }
+    }
+
     pub fn of(
         profile: &Profile,
         view: &View,
-        lines: &'a [Line],
+        lines: &'a Lines,
         palette: &Palette,
         measure: &Measure,
     ) -> Self {
-        let mut stacks = Self { groups: view.group_by.len(), ..Self::default() };
-        for line in lines {
-            stacks.add(&line.frames, line.sample, palette, measure.exact(&line.tally));
-            stacks.functions.extend(function_frames(profile, line.sample, stacks.previous.len()));
+        let mut stacks = Self::new(view, lines);
+        for (line, weight) in with_weight(lines, measure) {
+            stacks.add(lines, line, palette, weight);
+            let frames = function_frames(profile, lines.first(line).1, stacks.previous.len());
+            stacks.functions.extend(frames.map(|it| it as u32));
         }
         stacks
     }
 
-    pub fn of_changes(view: &View, lines: &'a [StackChange], palette: &Palette) -> Self {
-        let mut stacks = Self { groups: view.group_by.len(), ..Self::default() };
-        for StackChange { change, sample, .. } in lines {
-            stacks.add(&change.name, sample, palette, change.after);
-            stacks.before.push(change.before);
+    pub fn of_changes(comparison: &Comparison, lines: &'a Lines, palette: &Palette) -> Self {
+        let mut stacks = Self::new(&comparison.view, lines);
+        let all = (0..lines.len()).map(|line| (line, comparison.weights(lines, line)));
+        for (line, [before, after]) in all.filter(|it| it.1 != [0, 0]) {
+            stacks.add(lines, line, palette, after);
+            stacks.before.push(before);
         }
         stacks
     }
 
-    fn add(&mut self, frames: &'a str, sample: &Sample, palette: &Palette, weight: u64) {
-        let names: Vec<&str> = frames.split(';').collect();
-        let shared = names.iter().zip(&self.previous).take_while(|(a, b)| a == b).count();
-        self.frames.extend([shared, names.len() - shared]);
-        self.frames.extend(names[shared..].iter().map(|name| self.names.insert_full(name).0));
-        self.kinds.push(palette.kind(&sample.label));
+    fn add(&mut self, lines: &Lines, line: usize, palette: &Palette, weight: u64) {
+        let (names, sample) = (lines.pieces(line).map(|it| self.by_piece[it]), lines.first(line).1);
+        let shared = names.clone().zip(&self.previous).take_while(|(a, b)| a == *b).count();
+        self.frames.extend([shared, names.len() - shared].map(|it| it as u32));
+        self.previous.truncate(shared);
+        self.previous.extend(names.skip(shared));
+        self.frames.extend(&self.previous[shared..]);
+        self.kinds.push(palette.kind(&sample.label) as u8);
         self.weights.push(weight);
         self.counts_culprits |= sample.handler().is_some();
-        self.previous = names;
     }
+}
+
+fn with_weight(lines: &Lines, measure: &Measure) -> impl Iterator<Item = (usize, u64)> {
+    (0..lines.len()).map(|line| (line, lines.weight(line, 0, measure))).filter(|it| it.1 > 0)
 }
 
 /// A column for each field, in the profile's order.
@@ -94,10 +109,10 @@ pub struct Samples {
 }
 
 impl Samples {
-    pub fn of(Findings { profile, measure, classes, .. }: &Findings, lines: &[Line]) -> Self {
+    pub fn of(Findings { profile, measure, classes, .. }: &Findings, lines: &Lines) -> Self {
         let mut stacks = vec![-1; profile.samples.len()];
-        for (at, line) in (0..).zip(lines) {
-            line.members.iter().for_each(|id| stacks[id.0 as usize] = at);
+        for (at, (line, _)) in (0..).zip(with_weight(lines, measure)) {
+            lines.members(line).for_each(|(_, sample)| stacks[sample] = at);
         }
         let aside = |class: &Class| match class {
             Class::Running | Class::Waiting => 0,

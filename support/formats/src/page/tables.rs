@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 
+use serde::Serialize;
 use serde_json::{Value, json};
 use xprof_core::Profile;
 
@@ -15,25 +16,41 @@ use crate::{Comparison, Interval, View, intervals, text};
 const MOST_ROWS: usize = 2000;
 const MOST_HISTOGRAMS: usize = 6;
 
+#[derive(Serialize)]
+#[serde(rename_all = "camelCase")]
+pub struct Shown {
+    title: String,
+    columns: Value,
+    rows: Value,
+    omitted: usize,
+    /// -1 for one that is in no row that is shown.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    row_of_sample: Option<Vec<i16>>,
+}
+
 /// `columns` are the names and types of those after the name. One with no value is left out.
 fn table(
     topic: &Topic,
     columns: &[(&str, &str)],
     rows: Vec<(&str, Vec<Value>)>,
     all_rows: usize,
-) -> Value {
+) -> Shown {
     let used: Vec<usize> =
         (0..columns.len()).filter(|&at| rows.iter().any(|it| !it.1[at].is_null())).collect();
     let row = |(name, values): &(&str, Vec<Value>)| json!({ "name": text::printable(name), "values": used.iter().map(|&at| values[at].clone()).collect::<Value>() });
-    json!({
-        "title": topic.title(),
-        "columns": used.iter().map(|&at| json!({ "name": columns[at].0, "type": columns[at].1 })).collect::<Value>(),
-        "rows": rows.iter().map(row).collect::<Value>(),
-        "omitted": all_rows - rows.len(),
-    })
+    Shown {
+        title: topic.title().into(),
+        columns: used
+            .iter()
+            .map(|&at| json!({ "name": columns[at].0, "type": columns[at].1 }))
+            .collect(),
+        rows: rows.iter().map(row).collect(),
+        omitted: all_rows - rows.len(),
+        row_of_sample: None,
+    }
 }
 
-fn of_groups(profile: &Profile, measure: &Measure, all @ Table { topic, groups }: &Table) -> Value {
+fn of_groups(profile: &Profile, measure: &Measure, all @ Table { topic, groups }: &Table) -> Shown {
     let total = if topic.has_shares() { "share" } else { "weight" };
     let mut columns = vec![("total", total), ("count", "count")];
     columns.extend(
@@ -53,12 +70,12 @@ fn of_groups(profile: &Profile, measure: &Measure, all @ Table { topic, groups }
         for (row, group) in (0..).zip(groups.iter().take(MOST_ROWS)) {
             group.members.iter().for_each(|id| row_of_sample[id.0 as usize] = row);
         }
-        table["rowOfSample"] = row_of_sample.into();
+        table.row_of_sample = Some(row_of_sample);
     }
     table
 }
 
-fn of_intervals(all: &[Interval]) -> Value {
+fn of_intervals(all: &[Interval]) -> Shown {
     let zone = intervals::local_time(all[0].span.from, "%Z");
     let names = intervals::starts(all)
         .into_iter()
@@ -78,7 +95,7 @@ fn of_intervals(all: &[Interval]) -> Value {
 }
 
 /// Half of the rows are those with the most of their own, and half those with the most in all.
-fn of_functions(functions: &[Function]) -> Value {
+fn of_functions(functions: &[Function]) -> Shown {
     let (own, rest) = functions.split_at(functions.len().min(MOST_ROWS / 2));
     let mut rest: Vec<&Function> = rest.iter().collect();
     rest.sort_by_key(|function| Reverse(function.total));
@@ -92,7 +109,7 @@ pub fn of_profile(
     palette: &Palette,
     view: &View,
     functions: &[Function],
-) -> (Vec<Value>, Vec<Value>) {
+) -> (Vec<Shown>, Vec<Value>) {
     let mut all = Tables { profile, measure }.all(view);
     let has_names = all.iter().any(|table| matches!(table.topic, Topic::Lock | Topic::Listener));
     all.retain(|table| !(has_names && table.topic == Topic::State));
@@ -111,7 +128,7 @@ pub fn of_profile(
             json!({ "name": name, "kind": kind, "rows": doublings(&group.sum), "p50": p50, "p99": p99 })
         })
     });
-    let mut tables: Vec<Value> = all.iter().map(|it| of_groups(profile, measure, it)).collect();
+    let mut tables: Vec<Shown> = all.iter().map(|it| of_groups(profile, measure, it)).collect();
     if !functions.is_empty() {
         let general = all.iter().position(|it| it.topic.is_general());
         tables.insert(general.unwrap_or(all.len()), of_functions(functions));
@@ -126,7 +143,7 @@ pub fn of_profile(
     (intervals.into_iter().chain(places).chain(tables).collect(), histograms.collect())
 }
 
-pub fn of_comparison(comparison: &Comparison) -> Vec<Value> {
+pub fn of_comparison(comparison: &Comparison) -> Vec<Shown> {
     let columns = [("change", "change"), ("before", "weight"), ("after", "weight")];
     let tables = comparison.tables.iter().filter(|changes| !changes.rows.is_empty());
     let of_changes = |changes: &crate::diff::Changes| {

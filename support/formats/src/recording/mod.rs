@@ -10,10 +10,10 @@ mod run;
 mod tables;
 mod writing;
 
-use std::io::{self, Read, Write};
+use std::io::{self, BufReader, Read, Write};
 
-use serde::Deserialize;
-use serde::de::DeserializeOwned;
+use serde::de::{DeserializeOwned, Error as _, MapAccess, Visitor};
+use serde::{Deserialize, Deserializer};
 use xprof_core::{Failure, Profile};
 
 use crate::input::{Input, unreadable};
@@ -52,13 +52,36 @@ pub fn recognises(start: &[u8]) -> bool {
 }
 
 /// What follows the object is a shell's too, unless it is another object.
-fn parse<T: DeserializeOwned>(text: &str) -> Result<T, String> {
-    let mut values = serde_json::Deserializer::from_str(text).into_iter();
-    let value = values.next().ok_or("it is empty")?.map_err(|error| error.to_string())?;
-    match text[values.byte_offset()..].trim_start().starts_with('{') {
-        true => Err("a second object follows the first; give each recording as a file".into()),
-        false => Ok(value),
+fn parse<T: DeserializeOwned>(text: impl Read) -> serde_json::Result<T> {
+    let mut values = serde_json::Deserializer::from_reader(BufReader::with_capacity(1 << 16, text));
+    let value = T::deserialize(&mut values)?;
+    let mut has_second = false;
+    drop(values.deserialize_any(NoteObject(&mut has_second)));
+    let second = "a second object follows the first; give each recording as a file";
+    if has_second { Err(serde_json::Error::custom(second)) } else { Ok(value) }
+}
+
+/// Notes that an object begins, and reads no further.
+struct NoteObject<'a>(&'a mut bool);
+
+impl<'de> Visitor<'de> for NoteObject<'_> {
+    type Value = ();
+
+    fn expecting(&self, out: &mut std::fmt::Formatter) -> std::fmt::Result {
+        out.write_str("an object")
     }
+
+    fn visit_map<A: MapAccess<'de>>(self, _: A) -> Result<(), A::Error> {
+        *self.0 = true;
+        Ok(())
+    }
+}
+
+/// Whether the text begins as xprof writes it, and with a version that is known. Then nothing need be read twice.
+fn is_as_written(text: &[u8]) -> bool {
+    (1..=VERSION).any(|version| {
+        text.starts_with(format!(r#"{{"format":"{FORMAT}","version":{version},"#).as_bytes())
+    })
 }
 
 /// None if it is some other JSON. `name` is for messages.
@@ -72,11 +95,22 @@ pub fn read(input: Input, name: &str) -> Result<Option<Profile>, Failure> {
     if !input.is_all_in_start() && !String::from_utf8_lossy(input.start()).contains(FORMAT) {
         return Ok(None);
     }
+    let misread = |error: serde_json::Error| match error.is_io() {
+        true => unreadable(name, &error.into()),
+        false => damaged(error.to_string()),
+    };
+    let finish = |recording: tables::Recording| {
+        let profile = Profile::from(recording);
+        profile.validate().map(|()| Some(profile)).map_err(damaged)
+    };
+    let is_as_written = is_as_written(&input.start()[beginning..]);
+    let mut text = input.into_utf8(beginning);
+    if is_as_written {
+        return finish(parse(text).map_err(misread)?);
+    }
     let mut bytes = Vec::new();
-    input.into_text().read_to_end(&mut bytes).map_err(|error| unreadable(name, &error))?;
-    let text = String::from_utf8_lossy(&bytes[beginning..]);
-
-    let header: Header = parse(&text).map_err(damaged)?;
+    text.read_to_end(&mut bytes).map_err(|error| unreadable(name, &error))?;
+    let header: Header = parse(&bytes[..]).map_err(misread)?;
     if header.format.as_deref() != Some(FORMAT) {
         return Ok(None);
     }
@@ -90,10 +124,5 @@ pub fn read(input: Input, name: &str) -> Result<Option<Profile>, Failure> {
         }
         _ => return Err(damaged("it has no valid version".into())),
     }
-    let recording: tables::Recording = parse(&text).map_err(damaged)?;
-    drop(text);
-    drop(bytes);
-    let profile = Profile::from(recording);
-    profile.validate().map_err(damaged)?;
-    Ok(Some(profile))
+    finish(parse(&bytes[..]).map_err(misread)?)
 }

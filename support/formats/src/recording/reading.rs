@@ -1,5 +1,9 @@
 //! From the recording's tables to the profile.
 
+use std::fmt;
+use std::marker::PhantomData;
+
+use serde::de::{Deserialize, Deserializer, SeqAccess, Visitor};
 use xprof_core::{
     self as model, FrameId, FrameKind, LossKind, ModuleId, ObjectId, Profile, QueryId, SampleId,
     StackId, ThreadId,
@@ -118,13 +122,42 @@ fn converted<A, B: From<A>>(rows: Vec<A>) -> Vec<B> {
     rows.into_iter().map(B::from).collect()
 }
 
+/// Hands each row of a table to its function.
+struct Rows<T, F>(F, PhantomData<T>);
+
+impl<'de, T: Deserialize<'de>, F: FnMut(T)> Visitor<'de> for Rows<T, F> {
+    type Value = ();
+
+    fn expecting(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        out.write_str("a sequence")
+    }
+
+    fn visit_seq<A: SeqAccess<'de>>(mut self, mut rows: A) -> Result<(), A::Error> {
+        std::iter::from_fn(|| rows.next_element().transpose())
+            .try_for_each(|row| row.map(&mut self.0))
+    }
+}
+
+pub fn stacks<'de, D: Deserializer<'de>>(input: D) -> Result<model::Sequences<FrameId>, D::Error> {
+    let mut stacks = model::Sequences::default();
+    let add = |row: Vec<u32>| stacks.push(row.into_iter().map(FrameId));
+    input.deserialize_seq(Rows(add, PhantomData)).map(|()| stacks)
+}
+
+pub fn samples<'de, D: Deserializer<'de>>(input: D) -> Result<Vec<model::Sample>, D::Error> {
+    let mut samples = Vec::new();
+    input
+        .deserialize_seq(Rows(|row: Sample| samples.push(row.into()), PhantomData))
+        .map(|()| samples)
+}
+
 impl From<Recording> for Profile {
     fn from(recording: Recording) -> Self {
         let Recording {
             run,
             modules,
             frames,
-            stacks: lists,
+            stacks,
             threads,
             queries,
             objects,
@@ -138,8 +171,6 @@ impl From<Recording> for Profile {
             losses,
             mut notices,
         } = recording;
-        let mut stacks = model::Sequences::default();
-        lists.into_iter().for_each(|list| stacks.push(list.into_iter().map(FrameId)));
         let loss = |Loss { kind: word, count, total_ns }| {
             let kind = kinds::loss_kind(&word).unwrap_or_else(|| {
                 notices.push(format!("A later xprof recorded a loss of the kind {word}."));
@@ -159,7 +190,7 @@ impl From<Recording> for Profile {
             threads: converted(threads),
             queries,
             objects,
-            samples: converted(samples),
+            samples,
             usual: converted(usual),
             timeline: timeline.into_iter().map(wait).collect(),
             listeners: converted(listeners),

@@ -1,7 +1,7 @@
 //! The recording's tables. References are positions.
 
 use serde::{Deserialize, Serialize};
-use xprof_core::{Nanos, Pid, Tid};
+use xprof_core::{FrameId, Nanos, Pid, Sequences, Tid};
 
 use super::kinds::WireLabel;
 use super::run::Run;
@@ -10,19 +10,21 @@ pub fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
-/// Tables that it does not know are ignored.
+/// Tables that it does not know are ignored. The two largest are converted row by row as they are read.
 #[derive(Deserialize)]
 pub struct Recording {
     pub run: Run,
     pub modules: Vec<Module>,
     pub frames: Vec<Frame>,
-    pub stacks: Vec<Box<[u32]>>,
+    #[serde(deserialize_with = "super::reading::stacks")]
+    pub stacks: Sequences<FrameId>,
     pub threads: Vec<Thread>,
     #[serde(default)]
     pub queries: Vec<String>,
     #[serde(default)]
     pub objects: Vec<String>,
-    pub samples: Vec<Sample>,
+    #[serde(deserialize_with = "super::reading::samples")]
+    pub samples: Vec<xprof_core::Sample>,
     #[serde(default)]
     pub usual: Vec<Sample>,
     #[serde(default)]

@@ -4,16 +4,20 @@
 //! alone, so each name goes in behind a control character that stands for its colour and comes out
 //! without it. No real name holds one: see `text::frame`.
 
+mod visible;
+
 use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 use std::io::{self, Write};
+use std::ops::Range;
 
 use indexmap::IndexMap;
 use inferno::flamegraph::color::{BackgroundColor, Color, PaletteMap};
 use inferno::flamegraph::{Options, TextTruncateDirection, from_lines};
+use visible::{Visible, visible};
 use xprof_core::{Marker, Profile};
 
 use crate::colours::{COLOURS, GREY, colour_of};
-use crate::fold::weighed;
+use crate::fold::Lines;
 use crate::groups::{Group, Tables};
 use crate::measure::Measure;
 use crate::text::KERNEL_SUFFIX;
@@ -41,24 +45,42 @@ fn check_total(mut weights: impl Iterator<Item = u64>) -> io::Result<()> {
     total.map(drop).ok_or_else(|| io::Error::other("the total is too large to draw"))
 }
 
+/// The runs of lines that differ in what is drawn of them, each with the names of those frames.
+fn drawn<'a>(lines: &'a Lines, widths: &[u64]) -> Vec<(Range<usize>, Vec<&'a str>)> {
+    let least = widths.iter().sum::<u64>() as f64 * Options::default().min_width / 100.0;
+    let names = Vec::from_iter(lines.names());
+    let named = |Visible { members, depth }| {
+        let frames = lines.pieces(members.start).take(depth).map(|it| names[it]).collect();
+        (members, frames)
+    };
+    visible(lines, widths, least as u64).into_iter().map(named).collect()
+}
+
 pub fn write(profile: &Profile, view: &View, out: &mut dyn Write) -> io::Result<()> {
     let measure = Measure::of(profile, view);
-    let lines = weighed(profile, view, &measure);
-    check_total(lines.iter().map(|line| measure.exact(&line.tally)))?;
+    let lines = Lines::of(&[profile], view);
+    let weights = Vec::from_iter((0..lines.len()).map(|at| lines.weight(at, 0, &measure)));
+    check_total(weights.iter().copied())?;
     let title = text::printable(&summary::title(profile));
-    if lines.is_empty() {
+    let weight = |members: &Range<usize>| weights[members.clone()].iter().sum::<u64>();
+    let mut runs = drawn(&lines, &weights);
+    runs.retain(|(members, _)| weight(members) > 0);
+    if runs.is_empty() {
         return write_empty(&title, out);
     }
 
     // A box goes by its parent's number and its own name.
     let (mut boxes, mut paths) =
         (IndexMap::<(usize, &str), [u64; COLOURS.len()]>::new(), Vec::new());
-    for line in &lines {
-        let mut path = Vec::new();
-        for name in line.frames.split(';') {
+    for (members, names) in &runs {
+        let (mut path, mut by_colour) = (Vec::new(), [0; COLOURS.len()]);
+        members
+            .clone()
+            .for_each(|at| by_colour[colour_of(lines.first(at).1.label.kind())] += weights[at]);
+        for &name in names {
             let entry = boxes.entry((path.last().copied().unwrap_or(usize::MAX), name));
             path.push(entry.index());
-            entry.or_default()[colour_of(line.sample.label.kind())] += measure.exact(&line.tally);
+            entry.or_default().iter_mut().zip(by_colour).for_each(|(sum, more)| *sum += more);
         }
         paths.push(path);
     }
@@ -76,9 +98,9 @@ pub fn write(profile: &Profile, view: &View, out: &mut dyn Write) -> io::Result<
         tagged
     };
     let mut input = Vec::new();
-    for (line, path) in lines.iter().zip(paths) {
-        let frames: Vec<String> = line.frames.split(';').zip(path).map(&mut tagged).collect();
-        input.push(format!("{} {}", frames.join(";"), measure.exact(&line.tally)));
+    for ((members, names), path) in runs.iter().zip(paths) {
+        let frames: Vec<String> = names.iter().copied().zip(path).map(&mut tagged).collect();
+        input.push(format!("{} {}", frames.join(";"), weight(members)));
     }
 
     let mut options = options(&title, subtitle(profile, &measure));
@@ -88,13 +110,18 @@ pub fn write(profile: &Profile, view: &View, out: &mut dyn Write) -> io::Result<
 
 /// Widths are those of AFTER. A box is red if its own weight grew, and blue if it shrank.
 pub fn write_differential(comparison: &Comparison, out: &mut dyn Write) -> io::Result<()> {
-    let lines = || comparison.stacks.iter().map(|stack| &stack.change);
-    check_total(lines().flat_map(|line| [line.before, line.after]))?;
+    let lines = &comparison.lines;
+    let (before, after): (Vec<u64>, Vec<u64>) =
+        (0..lines.len()).map(|at| comparison.weights(lines, at).into()).unzip();
+    check_total(before.iter().chain(&after).copied())?;
     if comparison.total.after == 0 {
         return write_empty(&summary::title(comparison.profiles[1]), out);
     }
-    let input: Vec<String> =
-        lines().map(|it| format!("{} {} {}", it.name, it.before, it.after)).collect();
+    let line = |(members, names): (Range<usize>, Vec<&str>)| {
+        let [before, after] = [&before, &after].map(|it| it[members.clone()].iter().sum::<u64>());
+        (before + after > 0).then(|| format!("{} {before} {after}", names.join(";")))
+    };
+    let input = Vec::from_iter(drawn(lines, &after).into_iter().filter_map(line));
     let subtitle =
         format!("{} Red grew and blue shrank; widths are AFTER's.", comparison.headline());
     draw(options(&comparison.title(), subtitle), &input, &comparison.measure, out)

@@ -12,7 +12,7 @@ use xprof_symbols::unwind::End;
 use crate::Ids;
 use crate::abi::{self, Record, program_record, thread};
 use crate::causes::{self, Cause};
-use crate::drainer::Drained;
+use crate::drainer::{Batch, Drained};
 use crate::glossary::Glossary;
 use crate::interval::Interval;
 use crate::kernel_stacks::RawStack;
@@ -70,15 +70,21 @@ impl Inbox {
         let began = machine::now();
         self.unwinder.catch_up(began);
         loop {
-            self.resume_parked(entries);
-            let batch = self.drained.next_batch();
-            batch.records.iter().for_each(|record| self.take(record, entries));
-            self.handled = self.handled.max(batch.complete_to);
+            self.read_batch(entries);
             if self.handled >= began || machine::now() - began > ROUND {
                 self.unwinder.code.follow_perf_maps();
                 return self.handled >= began;
             }
         }
+    }
+
+    /// Handles one batch of records, and gives it back.
+    pub fn read_batch(&mut self, entries: &Entries) -> Batch {
+        self.resume_parked(entries);
+        let batch = self.drained.next_batch();
+        batch.records.iter().for_each(|record| self.take(record, entries));
+        self.handled = self.handled.max(batch.complete_to);
+        batch
     }
 
     /// Handles or parks every record that the kernel has sent so far.

@@ -48,6 +48,7 @@ mod tracefs;
 mod unwinder;
 mod user_stacks;
 
+pub use capture::replay::{Replayed, replay};
 use xprof_core::{Backend, Capture, Failure, Finding, Request, Support};
 
 /// Of threads, stacks, causes, wakers, objects and listeners, as the probes number them.

@@ -11,6 +11,7 @@ use crate::portable::assert_competitors_are_runnable;
 
 cases![
     Ebpf, Root, OldFreezer: a_sleeper_is_stopped_while_the_old_freezer_has_it;
+    Ebpf, Root: a_sleeper_that_is_moved_to_another_cpu_stays_asleep;
     Root, Able(Unwinding):
         a_killable_wait_is_blocked,
         a_stopped_process_is_stopped,
@@ -32,6 +33,14 @@ fn a_killable_wait_is_blocked(sandbox: &Sandbox) {
     // vfork keeps its return address in a register, which DTrace does not read.
     let caller = by_system("wait_for_vfork", "[unknown]");
     report.assert_waited(&format!("_start;..;main;{caller};vfork;..;[blocked]"), "wait_for_vfork");
+}
+
+/// From Linux 6.12 to 7.2 the scheduler's own stamp takes a quarter of these sleeps for waits for a CPU.
+fn a_sleeper_that_is_moved_to_another_cpu_stays_asleep(sandbox: &Sandbox) {
+    let report = offcpu(sandbox, &[], &["migrate"]);
+    let asleep = report.under("sleep_and_be_moved;..;[sleep]");
+    let outer = report.truth.bracket("slept").most;
+    Bracket { least: 20.0 * 29.0 * MS, most: outer }.assert_holds("asleep", asleep);
 }
 
 fn a_stopped_process_is_stopped(sandbox: &Sandbox) {

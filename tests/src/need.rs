@@ -70,6 +70,8 @@ pub enum Need {
     NewHeaders,
     /// It takes ten minutes.
     LongRun,
+    /// 32 or more.
+    ManyCpus,
     /// The case is about this backend alone.
     Ebpf,
     Dtrace,
@@ -120,6 +122,7 @@ impl Need {
                     | Self::NewHeaders
                     | Self::Guest
                     | Self::LongRun
+                    | Self::ManyCpus
                     | Self::Ebpf
                     | Self::Dtrace
                     | Self::Systemtap
@@ -200,6 +203,10 @@ impl Need {
             Self::LongRun => {
                 (std::env::var_os("XPROF_LONG_RUN").is_some(), "needs scripts/long-run")
             }
+            Self::ManyCpus => (
+                std::thread::available_parallelism().is_ok_and(|it| it.get() >= 32),
+                "needs scripts/many-cpus",
+            ),
             Self::Ebpf => (backend() == "ebpf", "only for the ebpf backend"),
             Self::Dtrace => (backend() == "dtrace", "only for the dtrace backend"),
             Self::Systemtap => (backend() == "systemtap", "only for the systemtap backend"),

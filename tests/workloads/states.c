@@ -115,6 +115,50 @@ FRAME void send_packets(void)
 	pthread_join(receiver, NULL);
 }
 
+#ifdef __linux__
+static volatile int sleeper, is_about_to_sleep, is_done;
+
+FRAME void *move_sleeper(void *cpus)
+{
+	for (int *cpu = cpus; !is_done;)
+		if (__atomic_exchange_n(&is_about_to_sleep, 0, __ATOMIC_RELAXED)) {
+			cpu_set_t other;
+
+			CPU_ZERO(&other);
+			CPU_SET(cpu[1], &other);
+			sched_setaffinity(sleeper, sizeof(other), &other);
+		}
+	return NULL;
+}
+
+FRAME struct bracket sleep_and_be_moved(void)
+{
+	is_about_to_sleep = 1;
+	return nap(30 * MS);
+}
+
+/* A thread that has had more than its share of a CPU lingers on the run queue as it sleeps. It is then moved to another. */
+FRAME void migrate(void)
+{
+	int cpus[2] = { sched_getcpu(), !sched_getcpu() };
+	struct bracket slept = { 0 };
+	pthread_t mover;
+
+	sleeper = gettid();
+	stay_on_cpu(cpus[0]);
+	MUST(!pthread_create(&mover, NULL, move_sleeper, cpus));
+	for (int round = 0; round < 20; round++) {
+		stay_on_cpu(cpus[0]);
+		for (long long end = now() + 3 * MS + round * MS / 2; now() < end;)
+			;
+		add(&slept, sleep_and_be_moved());
+	}
+	is_done = 1;
+	pthread_join(mover, NULL);
+	tell_naps("slept", slept);
+}
+#endif
+
 int main(int argc, char **argv)
 {
 	static const struct mode modes[] = {
@@ -122,6 +166,9 @@ int main(int argc, char **argv)
 		{ "io", write_to_disk },       { "runnable", share_one_cpu },
 		{ "lengths", short_and_long }, { "rename", take_name },
 		{ "crowd", crowd },	       { "loopback", send_packets },
+#ifdef __linux__
+		{ "migrate", migrate },
+#endif
 		{ 0 },
 	};
 

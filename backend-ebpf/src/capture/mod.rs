@@ -7,6 +7,7 @@ mod machine_changes;
 mod notes;
 mod portraits;
 mod queues;
+pub mod replay;
 mod report;
 pub mod retakes;
 mod seams;

@@ -3,9 +3,12 @@
 use std::fs;
 use std::time::Instant;
 
-use xprof_tests::{Cgroup, Postgres, Process, Release, Sandbox, Truth};
+use xprof_tests::{
+    Cgroup, Line, Postgres, Process, Release, Runtime, Sandbox, Truth, await_asleep, javas,
+};
 
 use crate::pace::{PINNED, Pace};
+use crate::rounds::cpu_time;
 use crate::table::{Check, compare, measure};
 use crate::tracers::Target;
 use crate::tracers::Tracer::{
@@ -52,13 +55,57 @@ pub fn storm(sandbox: &Sandbox) {
     });
 }
 
+/// xprof hooks wake-ups only for a target that waits for a pipe or a child.
 pub fn bystander(sandbox: &Sandbox) {
     let tracers = [Offcputime, BpftraceWaits, Xprof("offcpu")];
-    compare("A switch of a bystander", with_untraced::<4>(&tracers), |tracer| {
-        let [(mut storm, _), (_idle, target)] =
-            [(); 2].map(|()| ready(sandbox, "storm", &[EXCHANGES, "wait", "linger"]));
-        measure(sandbox, Pace::of_calls(sandbox), tracer, &target, None, || work_storm(&mut storm))
-    });
+    let targets: [(_, &[&str]); 2] = [("a timer", &["sleep", "1000"]), ("a pipe", &["cat"])];
+    for (awaited, words) in targets {
+        let title = format!("A switch of a bystander, while the target waits for {awaited}");
+        compare(&title, with_untraced::<4>(&tracers), |tracer| {
+            let (mut storm, _) = ready(sandbox, "storm", &[EXCHANGES, "wait", "linger"]);
+            let program = sandbox.copy(format!("/usr/bin/{}", words[0]));
+            let idle = sandbox.spawn(&[&[&*program], &words[1..]].concat());
+            await_asleep(&idle.pid());
+            let target = Target { pid: idle.pid(), name: program.name };
+            measure(sandbox, Pace::of_calls(sandbox), tracer, &target, None, || {
+                work_storm(&mut storm)
+            })
+        });
+    }
+}
+
+/// A program in each language passes a byte to `cat` and back, 16 calls deep. Only the program is traced.
+pub fn runtimes(sandbox: &Sandbox) {
+    let (python, java, go) =
+        (Runtime::python("3.14"), javas().pop().unwrap(), sandbox.workload("go-new"));
+    let languages = [
+        ("Python", python.words(&[], "exchange"), "py::pass_bytes:*"),
+        ("Java", java.words(&[], "exchange"), "Service.passBytes"),
+        ("Go", vec![&*go, "exchange"], "main.passBytes"),
+    ];
+    sandbox.run(&["mkfifo", "there", "back"]);
+    for (language, words, function) in languages {
+        let is_work = |line: &Line| line.has("*passBytes") || line.has("*pass_bytes*");
+        let check = Check { is_work, whole_stack: [function; 16].join(";"), tolerance: 10.0 };
+        compare(
+            &format!("An exchange in {language}"),
+            with_untraced::<3>(&[Offcputime, Xprof("offcpu")]),
+            |tracer| {
+                let echo =
+                    sandbox.spawn(&[&PINNED[..], &["sh", "-c", "exec cat <there >back"]].concat());
+                let mut program = sandbox.ready(&[&PINNED[..], &words].concat());
+                let target = Target { pid: program.pid(), name: String::new() };
+                // The peer names none of these frames.
+                let check = Some(&check).filter(|_| tracer != Some(Offcputime));
+                measure(sandbox, Pace::of_calls(sandbox), tracer, &target, check, || {
+                    let used = || [cpu_time(&target.pid), cpu_time(&echo.pid())];
+                    let (before, truth, after) = (used(), work(&mut program), used());
+                    let [own, echoes] = [0, 1].map(|at| after[at] - before[at]);
+                    told(own + echoes, truth.sum("turns"), truth.sum("elapsed") - own)
+                })
+            },
+        );
+    }
 }
 
 pub fn forks(sandbox: &Sandbox) {

@@ -14,12 +14,13 @@ use xprof_tests::Sandbox;
 
 type Part = (&'static str, fn(&Sandbox));
 
-const PARTS: [Part; 8] = [
+const PARTS: [Part; 9] = [
     ("storm", loads::storm),
     ("bystander", loads::bystander),
     ("pgbench", loads::pgbench),
     ("forks", loads::forks),
     ("sampling", loads::sampling),
+    ("runtimes", loads::runtimes),
     ("python", python::sampling),
     ("footprint", footprint::on_find),
     ("scale", footprint::at_scale),

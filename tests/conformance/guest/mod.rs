@@ -3,6 +3,7 @@
 mod ftrace;
 mod locks;
 mod long_run;
+mod many_cpus;
 mod old_kernel;
 #[cfg(target_os = "linux")]
 mod probes;
@@ -17,6 +18,7 @@ pub fn cases() -> Vec<xprof_tests::Case> {
         ftrace::cases(),
         locks::cases(),
         long_run::cases(),
+        many_cpus::cases(),
         queues::cases(),
         old_kernel::cases(),
     ];

@@ -1,3 +1,5 @@
+import java.io.FileInputStream;
+import java.io.FileOutputStream;
 import java.io.IOException;
 import java.net.URL;
 import java.net.URLClassLoader;
@@ -250,6 +252,34 @@ public final class Service {
         awaitGo();
     }
 
+    static void passBytes(int depth, FileOutputStream there, FileInputStream back, int turns) throws IOException {
+        if (depth > 0) {
+            passBytes(depth - 1, there, back, turns);
+            return;
+        }
+        for (int turn = 0; turn < turns; turn++) {
+            there.write(1);
+            back.read();
+        }
+    }
+
+    /** With whoever is at the other ends of two FIFOs, once the code has been compiled. */
+    static void exchange() throws IOException {
+        int turns = 50_000;
+        try (FileOutputStream there = new FileOutputStream("there"); FileInputStream back = new FileInputStream("back")) {
+            for (int call = 0; call < turns / 2; call++) {
+                passBytes(15, there, back, 2);
+            }
+            awaitGo();
+            long start = System.nanoTime();
+            passBytes(15, there, back, turns);
+            tell("elapsed", System.nanoTime() - start);
+            tell("turns", turns);
+            tell("done", 0);
+            System.in.read();
+        }
+    }
+
     public static void main(String[] arguments) throws Exception {
         switch (arguments[0]) {
             case "waits":
@@ -257,6 +287,9 @@ public final class Service {
                 break;
             case "compiles":
                 compiles();
+                break;
+            case "exchange":
+                exchange();
                 break;
             default:
                 deadlock();

@@ -196,6 +196,27 @@ def interrupts():
     os.read(0, 1)
 
 
+def pass_bytes(depth, there, back, turns):
+    if depth:
+        pass_bytes(depth - 1, there, back, turns)
+        return
+    for _ in range(turns):
+        os.write(there, b"x")
+        os.read(back, 1)
+
+
+def exchange():
+    """With whoever is at the other ends of two FIFOs."""
+    there, back, turns = os.open("there", os.O_WRONLY), os.open("back", os.O_RDONLY), 50_000
+    await_go()
+    start = now()
+    pass_bytes(15, there, back, turns)
+    tell("elapsed", now() - start)
+    tell("turns", turns)
+    tell("done", 0)
+    os.read(0, 1)
+
+
 def nap_under(previous):
     """Makes the outermost frame's link to its caller `previous(address of that frame)`."""
     frame = sys._getframe()

@@ -15,9 +15,18 @@ pub fn hz(asked: Option<u32>, target: &Target) -> u32 {
     asked.unwrap_or(if target.is_whole_machine() { WHOLE_MACHINE_HZ } else { DEFAULT_HZ })
 }
 
+fn check_pids(traced: &Traced) -> Result<(), Error> {
+    let Selection { pid, command, .. } = &traced.options().target;
+    if pid.is_empty() || command.is_empty() || matches!(traced, Traced::Why { .. }) {
+        return Ok(());
+    }
+    Err(Error::usage("only xprof why takes --pid beside a command", "leave one of them out"))
+}
+
 /// For this machine.
 pub fn request(traced: &Traced) -> Result<Request, Error> {
     let options = traced.options();
+    check_pids(traced)?;
     let mut target = target::resolve(&options.target)?;
     let (plan, detail) = of(traced, &target)?;
     if !plan.functions().is_empty() {
@@ -55,13 +64,6 @@ pub fn of(traced: &Traced, target: &Target) -> Result<(Plan, Detail), Error> {
             (why(path, hz(rate.frequency, target), options)?, (true, true))
         }
     };
-    let Selection { pid, command, .. } = &traced.options().target;
-    if !pid.is_empty() && !command.is_empty() && !plan.finds_path() {
-        return Err(Error::usage(
-            "--pid cannot be used with a command, except by xprof why",
-            "leave one of them out",
-        ));
-    }
     let [queries, cgroups] = [GroupBy::Query, GroupBy::Cgroup]
         .map(|key| traced.options().output.group_by.contains(&key));
     if blame && traced.options().every.is_some() && matches!(plan, Plan::AcceptLatency { .. }) {

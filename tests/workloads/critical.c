@@ -4,12 +4,16 @@
 #include <sys/un.h>
 
 #define REQUESTS 400
-/* Defines a function that does `work`, and tells its length under its own name. */
+/* Defines a function that does `work`, and run_NAME, which tells its length. Telling can cost the CPU, and so is outside. */
 #define PART(name, work)                    \
 	static FRAME void name(void)        \
 	{                                   \
-		long long began = now();    \
 		work;                       \
+	}                                   \
+	INLINE void run_##name(void)        \
+	{                                   \
+		long long began = now();    \
+		name();                     \
 		tell(#name, now() - began); \
 	}
 
@@ -42,8 +46,8 @@ static FRAME void *decoy(void *unused)
 
 static FRAME void *worker(void *unused)
 {
-	compute();
-	download();
+	run_compute();
+	run_download();
 	return unused;
 }
 
@@ -53,7 +57,7 @@ static FRAME void *holder(void *unused)
 	is_held = 1;
 	while (!is_wanted)
 		idle_for(MS / 10);
-	reindex();
+	run_reindex();
 	pthread_mutex_unlock(&lock);
 	return unused;
 }
@@ -63,14 +67,14 @@ static void threads(void)
 	long long began = now();
 	pthread_t helper = start_thread(decoy), locker = start_thread(holder), job;
 
-	prepare();
+	run_prepare();
 	job = start_thread(worker);
-	alongside();
+	run_alongside();
 	pthread_join(job, NULL);
 	MUST(is_held);
 	is_wanted = 1;
 	pthread_mutex_lock(&lock);
-	finish();
+	run_finish();
 	is_over = 1;
 	pthread_join(helper, NULL);
 	pthread_join(locker, NULL);
@@ -83,7 +87,7 @@ static void produce(void)
 	int out = dup(STDOUT_FILENO);
 
 	dup2(3, STDOUT_FILENO);
-	compute();
+	run_compute();
 	MUST(write(out, "x", 1) == 1);
 }
 
@@ -91,9 +95,9 @@ static void consume(void)
 {
 	char byte;
 
-	alongside();
+	run_alongside();
 	MUST(read(STDIN_FILENO, &byte, 1) == 1);
-	finish();
+	run_finish();
 }
 
 static FRAME void fetch_row(void)
@@ -159,7 +163,7 @@ static void backend(void)
 	for (;;) {
 		int client = accept(listener, NULL, NULL);
 
-		compute();
+		run_compute();
 		close(client);
 	}
 }
@@ -176,8 +180,8 @@ int main(int argc, char **argv)
 {
 	static const struct mode modes[] = {
 		{ "threads", threads }, { "produce", produce },	  { "consume", consume }, { "server", server },
-		{ "backend", backend }, { "client", client },	  { "compute", compute }, { "download", download },
-		{ "finish", finish },	{ "decoy", decoy_job }, {},
+		{ "backend", backend }, { "client", client },	  { "compute", run_compute }, { "download", run_download },
+		{ "finish", run_finish },	{ "decoy", run_decoy_job }, {},
 	};
 
 	return run_mode(modes, argc, argv);

@@ -82,7 +82,8 @@ INLINE u64 stamped_wakeup(struct task_struct *task, struct thread *thread, u64 n
 	bool has_past = thread->queue.clock_offset && (u64)task->se.cfs_rq == READ_ONCE(thread->queue.address);
 	s64 woken_at = has_past && by_past < by_present ? by_past : by_present;
 
-	return woken_at < (s64)thread->since ? thread->since : (u64)woken_at < now ? (u64)woken_at : now;
+	/* The thread has both slept and waited for the CPU, so each part keeps a nanosecond and is counted. */
+	return woken_at <= (s64)thread->since ? thread->since + 1 : (u64)woken_at < now ? (u64)woken_at : now - 1;
 }
 
 /* For a thread that is on a run queue, and whose wake-up no hook may have seen. */

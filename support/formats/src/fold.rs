@@ -22,6 +22,9 @@ pub struct Line<'a> {
     pub tally: Tally,
 }
 
+/// All that [`labels`] depends on.
+type Labelled<'a> = (&'a Label, Option<&'a str>, [bool; 2]);
+
 /// The pieces of all lines. Each is a frame with the `;` after it, or the last frame of a line.
 struct Pieces<'a> {
     profile: &'a Profile,
@@ -29,7 +32,7 @@ struct Pieces<'a> {
     texts: IndexSet<String, RandomState>,
     by_frame: Vec<Option<u32>>,
     by_thread: HashMap<Option<ThreadId>, Option<u32>>,
-    by_label: HashMap<(&'a Label, Option<&'a str>, [bool; 2]), Vec<u32>>,
+    by_label: HashMap<Labelled<'a>, Vec<u32>>,
     /// What a piece becomes at the start of a line, and at its end.
     at_ends: [HashMap<u32, u32>; 2],
 }

@@ -3,7 +3,7 @@
 
 #[cfg(target_os = "linux")]
 fn main() {
-    use xprof_core::{Detail, Nanos, Pid, Plan, Request, State, Target, Tree};
+    use xprof_core::{Detail, LossKind, Nanos, Pid, Plan, Request, State, Target, Tree};
     use xprof_tests::{Postgres, Release, Sandbox, assert_share};
 
     const CPUS: usize = 256;
@@ -33,7 +33,12 @@ fn main() {
             let request = Request::new(plan.clone(), Detail::default(), target, Default::default());
             let it = xprof_ebpf::replay(request, after, LENGTH, CPUS / cpus).unwrap();
             let quality = it.profile.quality();
-            assert_share("whole stacks", quality.whole.0 as f64, quality.all.0 as f64, 99.0);
+            // A wait that began before the tape has its stack outside it, and each thread has one such.
+            let lost = it.profile.losses.iter().find(|it| it.kind == LossKind::StackLost);
+            let (count, time) = lost.map(|it| (it.count, it.total_ns)).unwrap_or_default();
+            assert!(count as usize <= it.profile.threads.len() * CPUS / cpus, "{count} lost");
+            let rest = (quality.all - time).0 as f64;
+            assert_share("whole stacks", quality.whole.0 as f64, rest, 99.0);
             let rate = |amount: u64| amount as f64 * 1e9 / LENGTH.0 as f64;
             let [cores, own] = [it.cpu_time, it.thread_time].map(|it| rate(it.0) / 1e9);
             println!(

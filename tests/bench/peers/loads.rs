@@ -101,7 +101,8 @@ pub fn runtimes(sandbox: &Sandbox) {
                     let used = || [cpu_time(&target.pid), cpu_time(&echo.pid())];
                     let (before, truth, after) = (used(), work(&mut program), used());
                     let [own, echoes] = [0, 1].map(|at| after[at] - before[at]);
-                    told(own + echoes, truth.sum("turns"), truth.sum("elapsed") - own)
+                    let running = truth.all("thread").pop().unwrap_or(own);
+                    told(own + echoes, truth.sum("turns"), truth.sum("elapsed") - running)
                 })
             },
         );

@@ -2,17 +2,36 @@
 
 use std::path::{Path, PathBuf};
 
-use crate::input::{Loaded, Reader};
+use crate::input::{Capture, Loaded, Reader};
 use crate::output::Outputs;
+use crate::output::push::{Destination, Push};
 use crate::{Error, args, message};
 
 /// More files than this are not written out in a suggested command.
 const MOST_NAMED_FILES: usize = 2;
 
-pub fn run(args::Report { files, tags, reading, output }: &args::Report) -> Result<u8, Error> {
+/// Each file is a profile of its own, so that intervals keep their times. The first that does not arrive ends it.
+fn push_each(mut reader: Reader, paths: &[&Path], push: Push) -> Result<u8, Error> {
+    let mut flaws = Vec::new();
+    reader.each(paths, &mut |Capture { name, profile, flaw }| {
+        flaws.extend(flaw);
+        profile.notices.iter().for_each(|notice| message::line(&format!("note: {name}: {notice}")));
+        push.add(&profile).and_then(|()| push.drain()).map(drop).map_err(|it| it.about(&name))
+    })?;
+    push.finish()?;
+    message::all_but_last(flaws)?;
+    Ok(0)
+}
+
+pub fn run(
+    args::Report { files, push, tags, reading, output }: &args::Report,
+) -> Result<u8, Error> {
+    let paths = Vec::from_iter(files.iter().map(PathBuf::as_path));
+    if let Some(store) = Destination::of(push)? {
+        return push_each(Reader::new(&paths, reading, tags)?, &paths, store.start()?);
+    }
     let mut outputs = Outputs::for_report(output)?;
     outputs.check()?;
-    let paths = Vec::from_iter(files.iter().map(PathBuf::as_path));
     let Loaded { profile, flaws, intervals, .. } =
         Reader::new(&paths, reading, tags)?.load(&paths)?;
     if let Some(note) = outputs.view.check_with(&profile)? {

@@ -11,7 +11,7 @@ use crate::{Error, USAGE, message, plan, target};
 
 /// `what` is being made, and it is no report.
 pub fn refuse_options_of_reports(traced: &Traced, what: &str, fix: &str) -> Result<(), Error> {
-    let Tracing { output, every, tags, names, .. } = traced.options();
+    let Tracing { output, every, push, tags, names, .. } = traced.options();
     let for_report = [
         ("--format", output.format.is_some()),
         ("--unit", output.unit.is_some_and(|unit| unit != Unit::Us)),
@@ -20,6 +20,7 @@ pub fn refuse_options_of_reports(traced: &Traced, what: &str, fix: &str) -> Resu
         ("--events", traced.events()),
         ("--no-idle", traced.no_idle()),
         ("--every", every.is_some()),
+        ("--push", push.push.is_some()),
         ("--tag", !tags.tag.is_empty()),
         ("--debug-dir", !names.debug_dir.is_empty()),
     ];

@@ -11,6 +11,7 @@ use crate::backends::Extras;
 use crate::command::{self, Ending};
 use crate::events::Events;
 use crate::naming::Finisher;
+use crate::output::push::{self, Push};
 use crate::output::{Intervals, Outputs};
 use crate::program::no_resources;
 use crate::status_line::StatusLine;
@@ -22,7 +23,7 @@ const TICK: Duration = Duration::from_millis(20);
 const QUIET_TICK: Duration = Duration::from_millis(100);
 
 enum Destination {
-    Report(Outputs, Box<Finisher>),
+    Report(Outputs, Box<Finisher>, Option<Push>),
     Intervals(Box<Intervals>),
 }
 
@@ -52,6 +53,7 @@ pub fn run(traced: &Traced) -> Result<u8, Error> {
     signals::install();
     memory::tune_allocator();
     let outputs = Outputs::for_trace(options, traced.events())?;
+    let store = push::Destination::of(&options.push)?;
     let mut request = plan::request(traced)?;
     check_outputs(&outputs, &request)?;
     let finisher = Finisher::new(&options.names, &options.tags, traced.no_idle())?;
@@ -74,9 +76,10 @@ pub fn run(traced: &Traced) -> Result<u8, Error> {
     let hint = launch_hint(&options.target, request.plan.name());
     let as_json = options.output.format == Some(Form::JsonLines);
     let events = traced.events().then(|| Events::start(as_json)).transpose()?;
+    let push = store.map(push::Destination::start).transpose()?;
     let destination = match request.every {
-        None => Destination::Report(outputs, finisher.into()),
-        Some(_) => Intervals::start(outputs, finisher, options.keep, notices.clone())
+        None => Destination::Report(outputs, finisher.into(), push),
+        Some(_) => Intervals::start(outputs, finisher, push, options.keep, notices.clone())
             .map(|intervals| Destination::Intervals(intervals.into()))
             .map_err(|error| no_resources("start a thread", &error))?,
     };
@@ -231,10 +234,13 @@ impl Session {
         memory::return_free();
 
         let written = match self.destination {
-            Destination::Report(outputs, mut finisher) => {
+            Destination::Report(outputs, mut finisher, push) => {
                 profile.run.is_whole_command =
                     longest_command.is_some_and(|it| profile.run.window.length_ns < it);
-                outputs.write(&finisher.finish(profile), told)
+                let profile = finisher.finish(profile);
+                let written = outputs.write(&profile, told).err();
+                let pushed = push.and_then(|push| outputs.push(&profile, push).err());
+                message::all_but_last(written.into_iter().chain(pushed).collect())
             }
             Destination::Intervals(mut intervals) => {
                 intervals.add(profile);

@@ -7,6 +7,7 @@ use xprof_tests::{Folded, Sandbox, Truth, assert_contains, assert_near, cases};
 
 cases![Root, Perf:
     every_usual_set_of_fields_gives_the_same_total,
+    no_further_field_changes_the_report,
     switches_give_the_time_asleep;
     Root, Perf, Alone: lock_events_give_what_perf_lock_does
 ];
@@ -55,6 +56,9 @@ fn every_usual_set_of_fields_gives_the_same_total(sandbox: &Sandbox) {
             perf(sandbox, &["script", "-i", "perf.data", "-F", "tid"]).lines().count() as f64;
         let folded = Folded::parse(&report(sandbox, &[], &[]).0);
         assert_eq!(folded.total(), samples * PERIOD);
+        let direct =
+            sandbox.wrapped(&PERF[..2], &["report", "perf.data"]).finish().expect_status(0);
+        assert_eq!(direct.stdout, report(sandbox, &[], &[]).0);
         truth.sampled("heavy_work", 1e9 / PERIOD).assert_holds("heavy", folded.under("heavy_work"));
         for (options, weight) in [
             (&["--header", "--ns", "-F", "+pid,+misc"][..], PERIOD),
@@ -80,12 +84,35 @@ fn every_usual_set_of_fields_gives_the_same_total(sandbox: &Sandbox) {
     }
 }
 
+/// Processors' branch records cannot be had in a virtual machine, so those fields are empty here.
+fn no_further_field_changes_the_report(sandbox: &Sandbox) {
+    const USUAL: &str = "comm,tid,time,period,event,ip,sym,dso,symoff";
+    const FURTHER: &str = "addr,srcline,iregs,uregs,brstack,brstacksym,brstackoff,flags,data_src,weight,bpf-output,\
+        callindent,insn,insnlen,synth,phys_addr,metric,misc,srccode,ipc,tod,data_page_size,code_page_size,ins_lat";
+    let options = "-e cpu-clock -c 8000000 -P -d --phys-data -W --intr-regs --user-regs --data-page-size --code-page-size -k mono";
+    for stacks in [" -g", ""] {
+        let options = format!("{options}{stacks}");
+        record(sandbox, &Vec::from_iter(options.split(' ')), &sandbox.workload("mixed"));
+        let with = |fields: &str| {
+            report(sandbox, &["--no-inline", "-F", &format!("{USUAL}{fields}")], &[]).0
+        };
+        let expected = with("");
+        assert!(expected.contains("heavy_work"), "{expected}");
+        for field in FURTHER.split(',').chain([FURTHER]) {
+            assert_eq!(with(&format!(",{field}")), expected, "{field}{stacks}");
+        }
+    }
+}
+
 fn switches_give_the_time_asleep(sandbox: &Sandbox) {
     let options = ["-e", "sched:sched_switch", "-g", "--switch-events"];
     let truth = record(sandbox, &options, &sandbox.workload("mixed"));
     let folded = Folded::parse(&report(sandbox, &["--show-switch-events"], &["--unit", "ns"]).0);
     truth.bracket("slept").assert_holds("asleep", folded.under("worker;..;hrtimer_nanosleep_[k]"));
     folded.under("worker;..;hrtimer_nanosleep_[k];..;[sleep]");
+    let direct = sandbox.wrapped(&PERF[..2], &["report", "perf.data", "--unit", "ns"]).finish();
+    let direct = Folded::parse(&direct.expect_status(0).stdout);
+    truth.bracket("slept").assert_holds("direct", direct.under("worker;..;hrtimer_nanosleep_[k]"));
     // Now a sleep's end shows only if the main thread, which is traced too, hands its CPU to the worker.
     let (text, notes) = report(sandbox, &[], &["--unit", "count"]);
     let counts = Folded::parse(&text);

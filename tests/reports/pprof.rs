@@ -1,10 +1,10 @@
-//! `go tool pprof` on what xprof writes for it.
+//! `go tool pprof` on what xprof writes for it, and xprof on what Go's profilers write.
 
 use std::fs;
 
 use xprof_tests::{Sandbox, assert_contains, cases};
 
-cases![Pprof: weights_stacks_and_tags_are_read_back, tags_are_on_every_sample, so_are_numbers_without_a_unit];
+cases![Pprof: weights_stacks_and_tags_are_read_back, tags_are_on_every_sample, so_are_numbers_without_a_unit, gos_own_profiles_are_read];
 
 const FIXTURES: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../cli/tests/fixtures");
 
@@ -55,4 +55,41 @@ fn so_are_numbers_without_a_unit(sandbox: &Sandbox) {
     assert_contains(&pprof(sandbox, "whole", &["-top"]), "\n0 0% 100% 7 100% a\n");
     fs::write(sandbox.path("fractions"), "a;b 1.25\n").unwrap();
     assert_contains(&pprof(sandbox, "fractions", &["-top"]), "of 125e-2 total");
+}
+
+/// The compiler profiles itself. The two readers must find the same total, and the same share under one function.
+fn gos_own_profiles_are_read(sandbox: &Sandbox) {
+    let functions =
+        (0..3000).map(|it| format!("func F{it}(a []int) int {{ return a[{it}] * len(a) }}\n"));
+    fs::write(sandbox.path("p.go"), format!("package p\n{}", String::from_iter(functions)))
+        .unwrap();
+    sandbox.run(&["go", "tool", "compile", "-p=p", "-cpuprofile=cpu.prof", "p.go"]);
+    for (options, index) in [
+        (&["--unit", "ns"], "-sample_index=cpu"),
+        (&["--event", "samples"], "-sample_index=samples"),
+    ] {
+        let text = sandbox
+            .xprof(&[&["report", "cpu.prof"], &options[..]].concat())
+            .expect_status(0)
+            .stdout;
+        let weight = |line: &str| line.rsplit(' ').next().unwrap().parse::<u64>().unwrap();
+        let sum = |start| text.lines().filter(|it| it.starts_with(start)).map(weight).sum::<u64>();
+        let unit = if options[0] == "--unit" { "ns" } else { "" };
+        let top = [
+            "go",
+            "tool",
+            "pprof",
+            "-top",
+            "-nodefraction=0",
+            "-unit=ns",
+            index,
+            r"-focus=^runtime\.main$",
+            "cpu.prof",
+        ];
+        let top = sandbox.run(
+            &top.into_iter().filter(|it| *it != "-unit=ns" || unit == "ns").collect::<Vec<_>>(),
+        );
+        assert_contains(&top, &format!("accounting for {}{unit},", sum("runtime.main")));
+        assert_contains(&top, &format!("of {}{unit} total", sum("")));
+    }
 }

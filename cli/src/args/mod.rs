@@ -88,9 +88,18 @@ impl Task {
 
 #[derive(Args, Default)]
 pub struct Tags {
-    /// Put this on the recording, and on each sample of a pprof file. Repeatable
+    /// Put this on the recording, on what is pushed, and on each sample of a pprof file. Repeatable
     #[arg(long, value_name = "KEY=VALUE", value_parser = tag)]
     pub tag: Vec<(String, String)>,
+}
+
+#[derive(Args)]
+pub struct Push {
+    /// Send the profile, each interval or each file to an OpenTelemetry Collector or a store, as OTLP over
+    /// HTTP [default URL: $OTEL_EXPORTER_OTLP_ENDPOINT, or http://localhost:4318]
+    #[arg(long, value_name = "URL")]
+    #[allow(clippy::option_option, reason = "clap's way to say that the value is optional")]
+    pub push: Option<Option<String>>,
 }
 
 #[derive(Args)]

@@ -10,13 +10,16 @@ use xprof_formats::Normalise;
 use xprof_import::InputUnit;
 
 use super::values::{Moment, duration, input_unit, moment, one_of, percentage};
-use super::{Names, Output, Tags};
+use super::{Names, Output, Push, Tags};
 
 #[derive(Args)]
+#[command(mut_arg("push", |arg| arg.conflicts_with_all(["output", "format", "unit", "group_by", "invert"])))]
 pub struct Report {
-    /// Recordings, a folder of them, scripts' output, other tools' captures or CTF folders; - is standard input
+    /// Recordings, a folder of them, scripts' output, or other tools' captures, such as perf.data and pprof; - is standard input
     #[arg(default_value = "-", value_name = "FILE")]
     pub files: Vec<PathBuf>,
+    #[command(flatten)]
+    pub push: Push,
     #[command(flatten)]
     pub tags: Tags,
     #[command(flatten)]
@@ -66,7 +69,8 @@ pub struct Import {
     /// The event or map to read [default: the one with the most records]
     #[arg(long, value_name = "NAME", value_parser = NonEmptyStringValueParser::new())]
     pub event: Option<String>,
-    /// What numbers without a unit are: ns, us, ms, s, count, or samples at a rate such as 99hz
+    /// What numbers without a unit are: ns, us, ms, s, count, or samples at a rate such as 99hz. DTrace's
+    /// oncpu and offcpu take both: 997hz,ms
     #[arg(long, value_name = "UNIT", value_parser = input_unit)]
     pub input_unit: Option<InputUnit>,
     /// Name raw kernel addresses from this copy of that boot's /proc/kallsyms

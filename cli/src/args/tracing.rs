@@ -8,7 +8,7 @@ use clap::{Args, Subcommand};
 use xprof_core::{Budget, Nanos, SocketFamily, State};
 
 use super::values::{budget, duration, interval, one_of, positive_duration};
-use super::{BACKENDS, Names, Output, Tags, examples};
+use super::{BACKENDS, Names, Output, Push, Tags, examples};
 
 const HIGHEST_HZ: i64 = 20_000;
 
@@ -196,6 +196,8 @@ pub struct Tracing {
     /// With --every, remove all but the newest N intervals of this run
     #[arg(long, value_name = "N", requires = "every", value_parser = clap::value_parser!(u32).range(1..))]
     pub keep: Option<u32>,
+    #[command(flatten)]
+    pub push: Push,
     #[command(flatten)]
     pub tags: Tags,
     #[command(flatten)]

@@ -82,7 +82,7 @@ pub fn interval(text: &str) -> Result<Nanos, String> {
 pub fn tag(text: &str) -> Result<(String, String), String> {
     let is_plain = |c: char| c.is_ascii_alphanumeric() || "_.-".contains(c);
     match text.split_once('=') {
-        Some((key, _)) if xprof_formats::is_reserved_tag(key) => {
+        Some((key, _)) if xprof_formats::pprof::is_reserved_tag(key) => {
             Err(format!("xprof sets {key} itself; choose another key"))
         }
         Some((key, value)) if !key.is_empty() && key.chars().all(is_plain) && !value.is_empty() => {
@@ -103,6 +103,14 @@ pub fn budget(text: &str) -> Result<Budget, String> {
 }
 
 pub fn input_unit(text: &str) -> Result<InputUnit, String> {
+    if let Some((rate, unit)) = text.split_once(',').filter(|it| !it.1.contains(',')) {
+        return match (input_unit(rate)?, input_unit(unit)?) {
+            (InputUnit::Samples { hz: Some(hz) }, InputUnit::Time(wait)) => {
+                Ok(InputUnit::Wall { hz, wait })
+            }
+            _ => Err("write a rate and then a unit of time, such as 997hz,ms".into()),
+        };
+    }
     let time = |ns| Some(InputUnit::Time(Nanos(ns)));
     let unit = match &*text.to_lowercase() {
         "ns" => time(1),

@@ -9,14 +9,18 @@ use xprof_formats::{Input, recording};
 use xprof_import::{KNOWN, Kind, Options};
 use xprof_names::KernelSymbols;
 
-use super::ctf;
+use super::converter::{self, PERF_MAGIC, converter_for};
 use crate::message;
 
 /// More than any kernel's list takes.
 const LARGEST_KALLSYMS: u64 = 256 << 20;
 /// The first bytes of files that are near misses, what they are, and the fix.
 const UNREAD: [(&[u8], &str, &str); 6] = [
-    (b"PERFILE2", "is perf's binary data", "perf script -i FILE | xprof report -"),
+    (
+        PERF_MAGIC,
+        "is perf's binary data, piped or packed",
+        "name the plain file, or: perf script -i FILE | xprof report -",
+    ),
     (
         b"\x17\x08\x44tracing",
         "is trace-cmd's binary data",
@@ -26,6 +30,26 @@ const UNREAD: [(&[u8], &str, &str); 6] = [
     (b"\x28\xb5\x2f\xfd", "is compressed with zstd", "zstdcat FILE | xprof report -"),
     (b"\xfd7zXZ", "is compressed with xz", "xzcat FILE | xprof report -"),
     (b"BZh9", "is compressed with bzip2", "bzcat FILE | xprof report -"),
+];
+/// Other tools' JSON: a key that it has near its start, whose it is, and the fix.
+const OTHER_JSON: [(&str, &str, &str); 5] = [
+    (
+        "speedscope.app",
+        "speedscope's",
+        "export folded text or pprof from the profiler; if that is xprof, give its recording",
+    ),
+    (
+        "\"traceEvents\"",
+        "the trace events of Chrome or Perfetto",
+        "open it in Perfetto; if xprof wrote it, give the recording",
+    ),
+    ("\"attached_probes\"", "bpftrace's", "run bpftrace without -f json"),
+    ("\"callFrame\"", "V8's .cpuprofile", "convert it to folded text or pprof"),
+    (
+        "\"preprocessedProfileVersion\"",
+        "the Firefox Profiler's",
+        "record with perf, and give perf.data",
+    ),
 ];
 
 pub struct Capture {
@@ -55,10 +79,28 @@ pub fn kallsyms(path: &Path) -> Result<KernelSymbols, Failure> {
 fn unknown(start: &[u8], name: &str) -> Failure {
     let (what, fix) = match UNREAD.iter().find(|it| start.starts_with(it.0)) {
         Some(&(_, what, fix)) => (what, fix.into()),
-        None if start.trim_ascii().is_empty() => ("is empty", format!("give one of {KNOWN}")),
+        None if start.trim_ascii().is_empty() => (
+            "is empty",
+            format!(
+                "if a tracer wrote it, that caught nothing or has not ended; otherwise give one of {KNOWN}"
+            ),
+        ),
         None => ("is in no format that xprof reads", format!("give one of {KNOWN}")),
     };
     Failure::new(format!("{name} {what}"), fix)
+}
+
+fn foreign_json(start: &[u8], name: &str) -> Failure {
+    let text = String::from_utf8_lossy(start);
+    match OTHER_JSON.iter().find(|it| text.contains(it.0)) {
+        Some((_, whose, fix)) => {
+            Failure::new(format!("{name} is JSON that xprof does not read: {whose}"), *fix)
+        }
+        None => Failure {
+            cause: format!("{name} is JSON, but not an xprof recording"),
+            ..unknown(start, name)
+        },
+    }
 }
 
 /// Of xprof's own, where the options for other tools' captures have no part.
@@ -91,13 +133,14 @@ fn read(
     } else if xprof_systemtap::recognises(&start) {
         xprof_systemtap::read(input.into_text(), name)?
     } else if recording::recognises(&start) {
-        let foreign = || Failure {
-            cause: format!("{name} is JSON, but not an xprof recording"),
-            ..unknown(&start, name)
-        };
-        (recording::read(input, name)?.ok_or_else(foreign)?, None)
+        (recording::read(input, name)?.ok_or_else(|| foreign_json(&start, name))?, None)
+    } else if let Some(failure) = xprof_import::declined(&start) {
+        return Err(failure.about(name));
     } else if let Some(kind) = Kind::of(&start) {
-        return xprof_import::read(kind, &start, input.into_text(), name, options);
+        return match kind {
+            Kind::Pprof => xprof_import::read(kind, &start, input.into_bounded(), name, options),
+            _ => xprof_import::read(kind, &start, input.into_text(), name, options),
+        };
     } else if xprof_dtrace::recognises_refusal(&start) {
         xprof_dtrace::read(input.into_text(), name)?
     } else if xprof_systemtap::recognises_refusal(&start) {
@@ -116,8 +159,10 @@ pub fn load(path: &Path, options: &Options) -> Result<Capture, Failure> {
             return Err(Failure::new("standard input is a terminal", fix));
         }
         true => read(io::stdin(), &name, options)?,
-        false if path.is_dir() => ctf::through_babeltrace(path, |text| read(text, &name, options))?,
-        false => read(open(path)?, &name, options)?,
+        false => match converter_for(path) {
+            Some(tool) => converter::through(&tool, path, |text| read(text, &name, options))?,
+            None => read(open(path)?, &name, options)?,
+        },
     };
     if options.blame && !profile.run.detail.blame {
         message::line(&format!(

@@ -1,4 +1,4 @@
-//! The files of `--every`. A thread writes them, so that neither a disk nor a debuginfod server
+//! The intervals of `--every`. A thread writes them, so that neither a disk nor a debuginfod server
 //! holds up the trace.
 
 use std::collections::VecDeque;
@@ -17,6 +17,7 @@ use xprof_formats::{Format, summary};
 use xprof_host::memory;
 
 use super::file::Manner;
+use super::push::Push;
 use super::sink::{cannot_write, how_to_draw, render};
 use super::{Outputs, Place, ending_of, file};
 use crate::message;
@@ -46,6 +47,7 @@ struct Unwritten {
 struct Writer {
     outputs: Outputs,
     finisher: Finisher,
+    push: Option<Push>,
     keep: Option<usize>,
     /// The files of each interval, oldest first.
     written: VecDeque<Vec<PathBuf>>,
@@ -85,6 +87,7 @@ impl Intervals {
     pub fn start(
         outputs: Outputs,
         finisher: Finisher,
+        push: Option<Push>,
         keep: Option<u32>,
         told: Vec<String>,
     ) -> io::Result<Self> {
@@ -92,14 +95,16 @@ impl Intervals {
         let unwritten = Arc::new(Unwritten::default());
         let left = unwritten.clone();
         let (keep, written) = (keep.map(|keep| keep as usize), VecDeque::new());
-        let mut writer = Writer { outputs, finisher, keep, written, told, seen: 0, failed: 0 };
+        let mut writer =
+            Writer { outputs, finisher, push, keep, written, told, seen: 0, failed: 0 };
         let write_all = move || {
             for (profile, bytes) in to_write {
                 writer.write(profile);
                 left.bytes.fetch_sub(bytes, SeqCst);
                 left.profiles.fetch_sub(1, SeqCst);
             }
-            writer.verdict()
+            let failures = [writer.verdict().err(), writer.push.and_then(|it| it.finish().err())];
+            message::all_but_last(failures.into_iter().flatten().collect())
         };
         Ok(Self {
             profiles,
@@ -164,6 +169,9 @@ impl Writer {
                     is_whole = false;
                 }
             }
+        }
+        if let Some(Err(failure)) = self.push.as_ref().map(|it| it.add(profile)) {
+            message::failure(&failure);
         }
         self.seen += 1;
         self.failed += u64::from(!is_whole);

@@ -3,6 +3,7 @@
 pub mod file;
 mod folder;
 mod intervals;
+pub mod push;
 mod sink;
 mod watch;
 mod write;
@@ -137,16 +138,21 @@ impl Outputs {
         outputs.can_invert()
     }
 
-    /// Files alone, and a recording if none is named.
-    fn for_intervals(options: &args::Output, events: bool) -> Result<Self, Error> {
+    /// Files alone. Without `-o` they are recordings, unless the intervals are pushed and none is to be kept.
+    fn for_intervals(tracing: &args::Tracing, events: bool) -> Result<Self, Error> {
+        let options = &tracing.output;
         let mut outputs =
             if events { Self::named(options, Format::Folded) } else { Self::for_report(options) }?;
         if options.output.is_empty() && report_format(options).is_none() {
-            outputs.list = vec![(Place::File(DEFAULT_RECORDING.into()), Format::Recording)];
+            let has_files = tracing.push.push.is_none() || tracing.keep.is_some();
+            let recording = (Place::File(DEFAULT_RECORDING.into()), Format::Recording);
+            outputs.list = Vec::from_iter(has_files.then_some(recording));
+        } else if outputs.list.is_empty() {
+            outputs.list.push((Place::Stdout, Format::Folded));
         }
         let is_file =
             |(place, _): &(Place, _)| matches!(place, Place::File(path) if !file::is_stream(path));
-        if outputs.list.is_empty() || !outputs.list.iter().all(is_file) {
+        if !outputs.list.iter().all(is_file) {
             return Err(Error::usage(
                 "--every writes files, and not to standard output, a device or a pipe",
                 "add -o FILE; each interval's start is put into that name",
@@ -159,7 +165,7 @@ impl Outputs {
     pub fn for_trace(tracing: &args::Tracing, events: bool) -> Result<Self, Error> {
         let options = &tracing.output;
         if tracing.every.is_some() {
-            return Self::for_intervals(options, events);
+            return Self::for_intervals(tracing, events);
         }
         let format = report_format(options);
         let mut outputs = if events {

@@ -4,6 +4,7 @@ use xprof_core::{Failure, Profile};
 use xprof_formats::{Comparison, Format, View, summary};
 
 use super::file::{self, Manner};
+use super::push::Push;
 use super::sink::{FileSink, Sink, Stdout, cannot_write, how_to_draw, render};
 use super::watch::Watch;
 use super::{DEFAULT_RECORDING, Outputs, Place};
@@ -107,6 +108,16 @@ impl Outputs {
         }
         news.iter().for_each(|line| message::line(line));
         message::all_but_last(failures.into_iter().map(|(_, failure)| failure).collect())
+    }
+
+    /// After `write`. A trace that reaches no store, and has no recording among its outputs, is saved.
+    pub fn push(&self, profile: &Profile, push: Push) -> Result<(), Failure> {
+        push.add(profile).and_then(|()| push.finish()).inspect_err(|_| {
+            if self.list.iter().all(|it| it.1 != Format::Recording) {
+                let saved = file::rescue(|out| Format::Recording.write(profile, &self.view, out));
+                saved.iter().for_each(|path| message::line(&how_to_draw(path)));
+            }
+        })
     }
 
     pub fn write_comparison(&self, comparison: &Comparison) -> Result<(), Failure> {

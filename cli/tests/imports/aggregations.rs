@@ -34,7 +34,7 @@ fn keys_stand_before_or_after_the_stack() {
 }
 
 #[test]
-fn the_classic_profile_is_wall_time() {
+fn the_classic_profile_is_wall_time_once_its_units_are_given() {
     for layout in [
         "  KEY          VALUE\n",
         "KEY,VALUE\n",
@@ -46,18 +46,13 @@ fn the_classic_profile_is_wall_time() {
         let record =
             |key, value| format!("\n{USER}{}", layout.replace("KEY", key).replace("VALUE", value));
         let text = record("oncpu", "997") + &record("offcpu", "250");
-        assert_eq!(
-            report_of(&text, &[]),
-            "main;_read;[off-cpu] 250000\nmain;_read;[on-cpu] 1000000\n",
-            "{text}"
-        );
-        assert_in_order(&notes_on(&text, &[]), &["1.25 s of wall time", "samples at 997 Hz"]);
-        let other = report_of(&text, &["--input-unit", "us"])
-            + &report_of(&text, &["--input-unit", "100hz"]);
-        assert_in_order(
-            &other,
-            &["[off-cpu] 250\n", "[on-cpu] 1000000\n", "[off-cpu] 250000\n", "[on-cpu] 9970000\n"],
-        );
+        let wall = report_of(&text, &["--input-unit", "100hz,ms"]);
+        assert_eq!(wall, "main;_read;[off-cpu] 250000\nmain;_read;[on-cpu] 9970000\n", "{text}");
+        assert_eq!(report_of(&text, &[]), "main;_read;[on-cpu] 997\n");
+        assert_in_order(&notes_on(&text, &[]), &["--input-unit 997hz,ms", "oncpu alone"]);
+        let waits = report_of(&text, &["--event", "offcpu", "--input-unit", "ms"]);
+        assert_eq!(waits, "main;_read;[off-cpu] 250000\n");
+        assert_refused(&text, &["--input-unit", "us"], "only one of them");
     }
 }
 
@@ -131,4 +126,61 @@ fn numbers_above_their_stacks_are_not_shifted() {
 fn pythons_quotes_are_no_part_of_a_name() {
     let text = "  b'vfs_read'\n  b'do_syscall_64'\n    b'cp' [7]\n    5\n";
     assert_eq!(report_of(text, &[]), "cp;do_syscall_64_[k];vfs_read_[k] 5\n");
+}
+
+fn aggregation(values: &[(&str, u64)]) -> String {
+    values
+        .iter()
+        .map(|(name, value)| {
+            format!("\n              app`{name}\n              app`main\n   {value}\n")
+        })
+        .collect()
+}
+
+#[test]
+fn two_aggregations_without_titles_are_kept_apart() {
+    let counts = aggregation(&[("a", 2), ("b", 5), ("c", 9)]);
+    for (first, rest) in [(3, "main;c 80000\n"), (70_000, "main;c 80000\n")] {
+        let text = counts.clone() + &aggregation(&[("a", first), ("c", 80_000)]);
+        assert_eq!(report_of(&text, &[]), "main;a 2\nmain;b 5\nmain;c 9\n");
+        assert_eq!(report_of(&text, &["--event", "sums2"]), format!("main;a {first}\n{rest}"));
+        assert_in_order(&notes_on(&text, &[]), &["start anew at line 16", "--event all"]);
+        assert!(report_of(&text, &["--event", "all"]).ends_with("main;c 80009\n"));
+    }
+}
+
+#[test]
+fn one_aggregation_may_be_in_any_order() {
+    for values in [[1, 2, 3, 4, 5], [5, 4, 3, 2, 1], [2, 5, 1, 4, 3]] {
+        let text = aggregation(&Vec::from_iter(["a", "b", "a", "c", "d"].into_iter().zip(values)));
+        assert_eq!(crate::common::total(&report_of(&text, &[])), 15, "{values:?}");
+    }
+}
+
+#[test]
+fn wakeuptimes_stack_is_the_wakers() {
+    for space in ["    ", "\t"] {
+        let record = [
+            "target:   pool 2",
+            "ffffffff81000300 pipe_write",
+            "ffffffff81000200 vfs_write",
+            "waker:   feeder",
+            "500",
+        ];
+        let record = record.map(|line| format!("{space}{line}\n")).concat();
+        let text = format!("Tracing blocked time (us) by kernel stack\n\n{record}\n{record}");
+        assert_eq!(
+            report_of(&text, &["--unit", "ms"]),
+            "pool 2;[no stack];--;pipe_write_[k];vfs_write_[k];feeder 1\n"
+        );
+    }
+}
+
+#[test]
+fn stackcounts_intervals_are_calls_and_add_up() {
+    let interval = "\n10:20:30\n  vfs_read\n  do_syscall_64\n    cp [7]\n    5\n".repeat(2);
+    let text = format!("Tracing 1 functions for \"vfs_read\"... Hit Ctrl-C to end.\n{interval}");
+    assert_eq!(report_of(&text, &[]), "cp;do_syscall_64_[k];vfs_read_[k] 10\n");
+    let notes = notes_on(&text, &[]);
+    assert!(notes.contains("10 calls") && !notes.contains("note:"), "{notes}");
 }

@@ -90,3 +90,12 @@ fn names_that_look_like_prompts_are_data() {
 fn one_label_does_not_tell_what_the_other_lines_are() {
     assert!(notes_on("a;[io] 1\na;b 2\n", &["--input-unit", "ms"]).contains("3.0 ms of time"));
 }
+
+#[test]
+fn every_stack_may_be_one_frame_with_its_place() {
+    for text in
+        ["<module> (job.py:3) 68\n<module> (job.py:4) 71\n", "block in <main> - job.rb:3 68\n"]
+    {
+        assert_eq!(report_of(text, &[]), text);
+    }
+}

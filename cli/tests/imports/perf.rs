@@ -110,3 +110,31 @@ fn frames_without_a_header_or_a_stack() {
         "   shop 9 1.0:     5 faults:      401000 a+0x1 (/b)\n   shop 9 1.1:     6 faults: \n";
     assert_eq!(report_of(text, &[]), "shop 6\nshop;a 5\n");
 }
+
+#[test]
+fn a_hybrid_processors_two_counters_are_one_event() {
+    for [big, small] in [
+        ["cpu_core/cycles/P", "cpu_atom/cycles/P"],
+        ["cpu_core/cycles:u/", "cpu_atom/cycles:u/"],
+        ["armv8_cortex_a76/cycles/", "armv8_cortex_a55/cycles/"],
+    ] {
+        let line =
+            |event, name| format!("app 7 1.5: 1000 {event}:      55a83a3e291b {name} (/app)\n");
+        let text = line(big, "parse") + &line(small, "render") + &line(big, "parse");
+        assert_eq!(report_of(&text, &[]), "app;parse;[on-cpu] 2000\napp;render;[on-cpu] 1000\n");
+        assert_eq!(report_of(&text, &["--event", small]), "app;render;[on-cpu] 1000\n");
+    }
+}
+
+#[test]
+fn names_after_short_addresses_are_told_apart() {
+    for length in 1..20 {
+        let [one, other] = ["e", "d"].map(|letter| letter.repeat(length));
+        let line = |name| format!("app 7 1.5: cpu-clock:\n\t401132 {name}+44 (/app)\n\n");
+        let text = line(&one) + &line(&other) + &line(&other);
+        assert_eq!(
+            report_of(&text, &[]),
+            format!("app;{other};[on-cpu] 2\napp;{one};[on-cpu] 1\n")
+        );
+    }
+}

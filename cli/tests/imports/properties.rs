@@ -12,9 +12,9 @@ use xprof_import::{Kind, Options};
 use crate::event_traces::lttng;
 use crate::recorded::{CAPTURES, capture};
 
-const KINDS: [Kind; 8] = {
+const KINDS: [Kind; 9] = {
     use Kind::*;
-    [Folded, Perf, Ftrace, Babeltrace, Bpftrace, Bcc, Dtrace, Systemtap]
+    [Folded, Perf, Ftrace, Babeltrace, Bpftrace, Bcc, Dtrace, Systemtap, Pprof]
 };
 const PIECES: [&str; 30] = [
     "\n",

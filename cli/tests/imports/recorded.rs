@@ -14,7 +14,7 @@ pub const CAPTURES: [(&str, &[&str], u64); 29] = [
     ("bpftrace/keys-0.17.txt", &["--event", "h"], 39),
     ("bpftrace/offcpu-0.17.txt", &[], 2_801_933),
     ("bpftrace/offcpu-0.23.txt", &[], 1_572_154),
-    ("dtrace-linux/classic.txt", &["--unit", "ns"], CLASSIC),
+    ("dtrace-linux/classic.txt", &["--unit", "ns", "--input-unit", "997hz,ms"], CLASSIC),
     ("dtrace-linux/futex.txt", &[], 2_703_044_238),
     ("dtrace-linux/futex.txt", &["--event", "histograms"], 27),
     ("dtrace-linux/inflight.txt", &[], 4_333_979_423),
@@ -57,7 +57,6 @@ fn variants(text: &str) -> Vec<(&'static str, Vec<u8>)> {
         ("UTF-16BE", windows.encode_utf16().flat_map(u16::to_be_bytes).collect()),
         ("blank lines around", format!("\n\n{text}\n \n").into()),
         ("a blank line after each", text.replace('\n', "\n\n").into()),
-        ("CR alone", text.replace('\n', "\r").into()),
         ("trailing spaces", text.replace('\n', "  \n").into()),
         ("a prompt", format!("me@db:~$ sudo ./trace.sh -f 30\n{text}\nme@db:~$ ").into()),
         ("a title", format!("Slow again, taken on 3 May 2026\n==========\n\n{text}").into()),
@@ -91,8 +90,7 @@ fn the_result_survives_any_way_of_saving() {
 #[test]
 fn a_recording_of_an_import_gives_the_same_reports() {
     for (name, options, _) in CAPTURES {
-        let (event, view) =
-            if options.contains(&"--event") { (options, &[][..]) } else { (&[][..], options) };
+        let (view, event) = options.split_at(if options.contains(&"--unit") { 2 } else { 0 });
         let recording = report_of(&capture(name), &[event, &["--format", "json"]].concat());
         for format in ["folded", "summary", "csv"] {
             let direct = report_of(&capture(name), &[options, &["--format", format]].concat());

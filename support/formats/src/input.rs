@@ -1,6 +1,8 @@
 //! A file to be read, whose start tells what it is.
 
+use std::cell::Cell;
 use std::io::{self, Cursor, Read};
+use std::rc::Rc;
 
 use encoding_rs_io::DecodeReaderBytesBuilder;
 use flate2::read::MultiGzDecoder;
@@ -9,14 +11,23 @@ use xprof_core::Failure;
 /// A file that is not recognised within this many bytes is not read any further.
 const START_BYTES: u64 = 256 << 10;
 const GZIP: &[u8] = &[0x1f, 0x8b];
+/// A file that is read whole may unpack to this many bytes, or to so many times its size. Recordings pack about 10 to 1.
+const FREELY_UNPACKED: u64 = 16 << 20;
+const MOST_GROWTH: u64 = 200;
 
 pub struct Input<'a> {
     start: Vec<u8>,
     rest: Box<dyn Read + 'a>,
+    /// How many bytes have been read from the file itself.
+    stored: Rc<Cell<u64>>,
 }
 
 pub(crate) fn unreadable(name: &str, error: &io::Error) -> Failure {
-    Failure::new(format!("{name} cannot be read: {error}"), "check the path and its permissions")
+    let fix = match error.raw_os_error() {
+        Some(_) => "check the file and the disk that it is on",
+        None => "check it with gunzip -t; if it is sound, unpack it first",
+    };
+    Failure::new(format!("{name} cannot be read: {error}"), fix)
 }
 
 /// What follows a start that ended in a fault.
@@ -28,16 +39,29 @@ impl Read for Fault {
     }
 }
 
-/// Text whose lines end in a carriage return alone.
-struct Returns<R>(R);
+/// Counts the bytes that are read from it.
+struct Counted<R>(R, Rc<Cell<u64>>);
 
-fn mend_returns(text: &mut [u8]) {
-    text.iter_mut().filter(|byte| **byte == b'\r').for_each(|byte| *byte = b'\n');
+impl<R: Read> Read for Counted<R> {
+    fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
+        self.0.read(buffer).inspect(|&length| self.1.set(self.1.get() + length as u64))
+    }
 }
 
-impl<R: Read> Read for Returns<R> {
+/// Fails once it has given far more than the `stored` bytes that it comes from.
+struct Bounded<R> {
+    unpacked: Counted<R>,
+    stored: Rc<Cell<u64>>,
+}
+
+impl<R: Read> Read for Bounded<R> {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
-        self.0.read(buffer).inspect(|&length| mend_returns(&mut buffer[..length]))
+        if self.unpacked.1.get() > FREELY_UNPACKED.max(MOST_GROWTH * self.stored.get()) {
+            let cause =
+                format!("it unpacks to more than {MOST_GROWTH} times its size, which is the limit");
+            return Err(io::Error::new(io::ErrorKind::InvalidData, cause));
+        }
+        self.unpacked.read(buffer)
     }
 }
 
@@ -47,31 +71,23 @@ impl<'a> Input<'a> {
         let mut magic = Vec::new();
         let read = input.by_ref().take(GZIP.len() as u64).read_to_end(&mut magic);
         read.map_err(|error| unreadable(name, &error))?;
-        let (is_packed, input) = (magic == GZIP, Cursor::new(magic).chain(input));
+        let (is_packed, stored) = (magic == GZIP, Rc::<Cell<u64>>::default());
+        let input = Counted(Cursor::new(magic).chain(input), stored.clone());
         let input: Box<dyn Read> =
             if is_packed { Box::new(MultiGzDecoder::new(input)) } else { Box::new(input) };
         let mut rest =
             DecodeReaderBytesBuilder::new().utf8_passthru(true).strip_bom(true).build(input);
         let mut start = Vec::new();
-        let mut rest: Box<dyn Read> = match rest.by_ref().take(START_BYTES).read_to_end(&mut start)
-        {
+        let rest: Box<dyn Read> = match rest.by_ref().take(START_BYTES).read_to_end(&mut start) {
             Ok(_) => Box::new(rest),
             Err(error) if start.is_empty() => return Err(unreadable(name, &error)),
             Err(error) => Box::new(Fault(error.kind(), error.to_string())),
         };
-        if start.contains(&b'\r') && !start.contains(&b'\n') {
-            mend_returns(&mut start);
-            rest = Box::new(Returns(rest));
-        }
-        Ok(Self { start, rest })
+        Ok(Self { start, rest, stored })
     }
 
     pub fn start(&self) -> &[u8] {
         &self.start
-    }
-
-    pub(crate) fn is_all_in_start(&self) -> bool {
-        (self.start.len() as u64) < START_BYTES
     }
 
     /// All of it, the start too.
@@ -79,9 +95,16 @@ impl<'a> Input<'a> {
         Cursor::new(self.start).chain(self.rest)
     }
 
+    /// Likewise, for a reader that keeps all of it in memory, which a small gzipped file must not fill.
+    pub fn into_bounded(self) -> impl Read + 'a {
+        Bounded { stored: self.stored.clone(), unpacked: Counted(self.into_text(), Rc::default()) }
+    }
+
     /// From this byte of the start on, with a replacement character for all that is not UTF-8.
     pub(crate) fn into_utf8(mut self, from: usize) -> impl Read + 'a {
         self.start.drain(..from);
-        DecodeReaderBytesBuilder::new().encoding(Some(encoding_rs::UTF_8)).build(self.into_text())
+        DecodeReaderBytesBuilder::new()
+            .encoding(Some(encoding_rs::UTF_8))
+            .build(self.into_bounded())
     }
 }

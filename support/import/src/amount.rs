@@ -9,7 +9,7 @@ const MOST_DIGITS: usize = 40;
 const ONE: u128 = 10u128.pow(Scale::MOST_DECIMALS);
 
 /// In billionths. Arithmetic saturates, far above the largest total that a profile takes.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct Amount(u128);
 
 impl Amount {

@@ -1,5 +1,5 @@
-//! The stacks that bcc's and libbpf-tools' profile, offcputime, offwaketime and stackcount print:
-//! indented frames, leaf first, perhaps a line for the process, and a number.
+//! The stacks that bcc's and libbpf-tools' profile, offcputime, offwaketime, wakeuptime and stackcount
+//! print: indented frames, leaf first, perhaps a line for the process, and a number.
 
 use std::borrow::Cow;
 
@@ -13,6 +13,8 @@ use crate::series::{Series, Unit};
 use crate::text::{self, first_word, indentation, is_digits, number};
 use crate::{Reader, Unreadable};
 
+const CALLS: &str = "calls";
+
 /// What a tool's first line says of its numbers. Folded output may have it too.
 #[derive(Clone, Copy, Default)]
 pub enum Banner {
@@ -20,6 +22,7 @@ pub enum Banner {
     None,
     OffCpu,
     Samples,
+    Calls,
 }
 
 impl Banner {
@@ -27,8 +30,10 @@ impl Banner {
         let starts = |starts: &[&str]| starts.iter().any(|start| line.starts_with(start));
         if starts(&["Tracing off-CPU time (us)", "Tracing blocked time (us)"]) {
             Some(Self::OffCpu)
-        } else if starts(&["Sampling at "]) && line.contains(" Hertz") {
+        } else if starts(&["Sampling at "]) {
             Some(Self::Samples)
+        } else if starts(&["Tracing "]) && line.contains(" functions for ") {
+            Some(Self::Calls)
         } else {
             (starts(&["Tracing ", "Sampling "]) && line.ends_with('.') || line == "Detaching...")
                 .then_some(Self::None)
@@ -58,6 +63,10 @@ impl Banner {
         match (self, Unit::of_time("us")) {
             (Self::OffCpu, Some(unit)) => (series.quantity, series.unit) = (Quantity::OffCpu, unit),
             (Self::Samples, _) => (series.quantity, series.unit) = (Quantity::OnCpu, Unit::Samples),
+            (Self::Calls, _) => {
+                series.quantity = Quantity::Event(CALLS.into());
+                series.unit = Unit::Named(CALLS.into());
+            }
             _ => {}
         }
     }
@@ -111,7 +120,9 @@ fn is_value(line: &str) -> bool {
 }
 
 pub fn recognises(lines: &[&str]) -> bool {
-    let names_process = |text: &str| process(text).or_else(|| party(text, "target:")).is_some();
+    let names_process = |text: &str| {
+        process(text).or_else(|| party(text, "target:")).is_some() || text.starts_with("waker:")
+    };
     lines.windows(2).any(|pair| names_process(pair[0].trim_ascii()) && is_value(pair[1]))
 }
 
@@ -130,6 +141,8 @@ pub struct Bcc {
     process: Option<(String, u32)>,
     /// Its stack is None while it is being read.
     waker: Option<(String, u32, Option<StackId>)>,
+    /// The record began with its target, as wakeuptime's do. Its one stack is the waker's, and it has no pids.
+    has_target_first: bool,
     /// The line on which the record began.
     begun: Option<u64>,
 }
@@ -138,22 +151,23 @@ impl Bcc {
     fn add(&mut self, value: Amount, into: &mut Collector) {
         let (name, pid) = self.process.take().unwrap_or_default();
         self.stack.drop_tracer_of_wait();
-        let is_bare = self.stack.is_empty() && name.is_empty();
+        let is_bare = self.stack.is_empty() && (name.is_empty() || self.has_target_first);
         let stack = if is_bare { into.marked(Marker::NoStack) } else { self.stack.take(into) };
         let mut subject = subject(into.thread(pid, 0, &name), stack, Label::Absent);
         subject.context.waker = self.waker.take().and_then(|(process, pid, stack)| {
-            Some(Box::new(Waker::new(process, Some(Pid(pid)), stack?)))
+            Some(Box::new(Waker::new(process, (pid != 0).then_some(Pid(pid)), stack?)))
         });
         let series = into.series("", || self.banner.series());
         into.add(series, subject, 0, value);
-        self.begun = None;
+        (self.begun, self.has_target_first) = (None, false);
     }
 }
 
 impl Reader for Bcc {
     fn line(&mut self, line: &str, into: &mut Collector) -> Result<(), Unreadable> {
         let text = &*unquoted(line.trim_ascii());
-        if text.is_empty() || self.banner.read(line, into) {
+        // stackcount prints the time before each interval, whose counts start anew.
+        if text.is_empty() || self.banner.read(line, into) || text::is_time_of_day(line) {
             return Ok(());
         }
         if let Some(value) = Amount::parse(text).filter(|_| is_digits(text)) {
@@ -164,8 +178,14 @@ impl Reader for Bcc {
         if indentation(line) == 0 && (into.line > 1 || text.contains(' ')) {
             return Err(Unreadable);
         }
+        let is_first = self.begun.is_none();
         self.begun.get_or_insert(into.line);
-        if let Some((name, pid)) = process(text).or_else(|| party(text, "target:")) {
+        if let Some(name) = text.strip_prefix("target:").filter(|_| is_first) {
+            (self.process, self.has_target_first) = (Some((name.trim_ascii().into(), 0)), true);
+        } else if let Some(name) = text.strip_prefix("waker:").filter(|_| self.has_target_first) {
+            self.stack.end_kernel();
+            self.waker = Some((name.trim_ascii().into(), 0, Some(self.stack.take(into))));
+        } else if let Some((name, pid)) = process(text).or_else(|| party(text, "target:")) {
             self.process = Some((name.into(), pid));
         } else if let Some((name, pid)) = party(text, "waker:") {
             self.waker = Some((name.into(), pid, None));

@@ -5,6 +5,7 @@ use std::cmp::Reverse;
 use xprof_core::Failure;
 
 use crate::Kind;
+use crate::declined::caught_nothing;
 use crate::series::Series;
 use crate::trace::{WHY_NO_LOCK_EVENTS, is_lock_event};
 
@@ -30,6 +31,8 @@ fn refusal(all: &[Series], wanted: Option<&str>, kind: Kind, is_all_read: bool) 
             format!("it has no event {event}; it has {}", listed(all)),
             "give --event one that it has, or leave --event out",
         ),
+        None if is_all_read && kind != Kind::Ftrace => return caught_nothing(),
+        None if is_all_read => ("it has no events, so ftrace caught nothing".into(), ""),
         None => (
             format!("it looks like {}, but has no record that can be read", kind.name()),
             "check that the tool recorded something, and that the file is whole",

@@ -30,8 +30,8 @@ pub struct Collector<'a> {
     pub profile: ProfileBuilder,
     /// The number of the line that is being read.
     pub line: u64,
-    /// From the first event to the last, if events have times.
-    pub window: Nanos,
+    /// From the first event to the last, if events have times. Only pprof tells the date.
+    pub window: Window,
     series: IndexMap<String, Series>,
     latest_threads: HashMap<(u32, u32), ThreadId>,
     /// How many frames, stacks and threads have been counted in `bytes`.
@@ -52,7 +52,7 @@ impl<'a> Collector<'a> {
             options,
             profile: ProfileBuilder::default(),
             line: 0,
-            window: Nanos::ZERO,
+            window: Window::default(),
             series: IndexMap::new(),
             latest_threads: HashMap::default(),
             counted: [0; 3],
@@ -159,11 +159,15 @@ impl<'a> Collector<'a> {
     /// The series of that name, which `new` makes if there is none.
     pub fn series(&mut self, name: &str, new: impl FnOnce() -> Series) -> SeriesId {
         SeriesId(self.series.get_index_of(name).unwrap_or_else(|| {
-            if self.series.len() == MOST_SERIES {
-                self.exceeded(&format!("{MOST_SERIES} different events"));
-            }
+            self.check_series(self.series.len() + 1);
             self.series.insert_full(name.into(), new()).0
         }))
+    }
+
+    pub fn check_series(&mut self, count: usize) {
+        if count > MOST_SERIES {
+            self.exceeded(&format!("{MOST_SERIES} different events"));
+        }
     }
 
     pub fn forget_series(&mut self) {
@@ -173,7 +177,11 @@ impl<'a> Collector<'a> {
     /// Changes a series, which may grow by it.
     pub fn change(&mut self, SeriesId(at): SeriesId, change: impl FnOnce(&mut Series)) {
         change(&mut self.series[at]);
-        if self.series[at].size() > MOST_STACKS {
+        self.check_stacks(self.series[at].size());
+    }
+
+    pub fn check_stacks(&mut self, count: usize) {
+        if count > MOST_STACKS {
             self.exceeded(&format!("{MOST_STACKS} different stacks"));
         }
     }
@@ -195,8 +203,8 @@ impl<'a> Collector<'a> {
         let mut series = choose(all, self.options.event.as_deref(), kind, self.skipped.0 == 0)?;
         let length_ns = match self.options.range {
             Some(_) if !series.is_timed => return Err(TimeRange::needs_times()),
-            Some(range) => range.length_within(self.window)?,
-            None => self.window,
+            Some(range) => range.length_within(self.window.length_ns)?,
+            None => self.window.length_ns,
         };
         series.declare(self.options.unit);
         let (source, detail) = series.enter(&mut self.profile)?;
@@ -211,7 +219,7 @@ impl<'a> Collector<'a> {
         let profile = self.profile.finish(Run {
             target: name.into(),
             backend: kind.name().into(),
-            window: Window { length_ns, ..Window::default() },
+            window: Window { length_ns, ..self.window },
             ..Run::new(source, detail)
         });
         Ok(if has_others { xprof_analysis::filtered(&profile, |_| true) } else { profile })

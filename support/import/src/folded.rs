@@ -29,6 +29,17 @@ fn is_prompt(line: &str) -> bool {
     text::is_prompt(line) && (line.starts_with("# ") || line.contains("; ") || !is_stack(line))
 }
 
+/// A frame by the name that xprof writes for it.
+pub fn named_frame(text: &str) -> Frame {
+    match text.strip_suffix("_[k]").filter(|name| !name.is_empty()) {
+        Some(name) => Frame::new(name, FrameKind::Kernel),
+        None if Marker::ALL.iter().any(|it| it.name() == text) => {
+            Frame::new(text, FrameKind::Marker)
+        }
+        None => Frame::new(text, FrameKind::User),
+    }
+}
+
 pub fn recognises(lines: &[&str]) -> bool {
     let lines = lines.iter().filter(|line| !is_prompt(line));
     let is_cut =
@@ -40,8 +51,14 @@ pub fn recognises(lines: &[&str]) -> bool {
 
 /// Every stack has one frame.
 pub fn may_be(lines: &[&str]) -> bool {
-    let is_name =
-        |(name, ..): (&str, &str, Amount)| !name.contains(' ') || name.len() <= LINUX_NAME_BYTES;
+    // py-spy and rbspy put a place after a function's name.
+    let has_place = |name: &str| {
+        name.trim_end_matches(')').rsplit_once(':').is_some_and(|it| is_digits(it.1))
+            || text::parenthesised(name).is_some_and(|it| it.1.contains('.'))
+    };
+    let is_name = |(name, ..): (&str, &str, Amount)| {
+        !name.contains(' ') || name.len() <= LINUX_NAME_BYTES || has_place(name)
+    };
     let mut lines = lines.iter().filter(|line| !is_prompt(line) && Banner::of(line).is_none());
     lines.clone().next().is_some() && lines.all(|line| split(line).is_some_and(is_name))
 }
@@ -83,13 +100,7 @@ impl Folded {
 
     fn frame(&mut self, text: &str, into: &mut Collector) -> FrameId {
         self.frames.get(text).copied().unwrap_or_else(|| {
-            let id = into.frame(match text.strip_suffix("_[k]").filter(|name| !name.is_empty()) {
-                Some(name) => Frame::new(name, FrameKind::Kernel),
-                None if Marker::ALL.iter().any(|it| it.name() == text) => {
-                    Frame::new(text, FrameKind::Marker)
-                }
-                None => Frame::new(text, FrameKind::User),
-            });
+            let id = into.frame(named_frame(text));
             self.frames.insert(text.into(), id);
             id
         })

@@ -1,12 +1,12 @@
 //! Which tool made a capture, told from its start.
 
 use crate::aggregation::{self, Dialect};
-use crate::{Reader, babeltrace, bcc, bpftrace, folded, ftrace, lines, perf};
+use crate::{Reader, babeltrace, bcc, bpftrace, folded, ftrace, lines, perf, pprof};
 
 /// For the refusal of any other file.
 pub const KNOWN: &str = "xprof's recordings and its scripts' output; folded stacks; perf script; \
      DTrace aggregations; SystemTap backtraces; bpftrace maps; bcc's stacks; ftrace text; \
-     babeltrace2 text and CTF folders. All but the folders may be gzipped";
+     babeltrace2 text; pprof; perf.data; CTF folders. All but the last two may be gzipped";
 
 /// A file with more NULs and their like is no text.
 const BYTES_TO_A_CONTROL: usize = 100;
@@ -21,17 +21,21 @@ pub enum Kind {
     Bcc,
     Dtrace,
     Systemtap,
+    Pprof,
 }
 
 /// Judges the lines that are not empty.
 type Sign = fn(&[&str]) -> bool;
 
-fn lines_of(start: &str) -> Vec<&str> {
+pub(crate) fn lines_of(start: &str) -> Vec<&str> {
     start.lines().map(lines::cleaned).collect()
 }
 
 impl Kind {
     pub fn of(start: &[u8]) -> Option<Self> {
+        if pprof::recognises(start) {
+            return Some(Self::Pprof);
+        }
         // Among enough bytes some line looks like any format.
         if start.iter().filter(|&&byte| byte < b'\t').count() > 1 + start.len() / BYTES_TO_A_CONTROL
         {
@@ -67,6 +71,7 @@ impl Kind {
             Self::Bcc => "bcc",
             Self::Dtrace => "DTrace",
             Self::Systemtap => "SystemTap",
+            Self::Pprof => "pprof",
         }
     }
 
@@ -74,17 +79,19 @@ impl Kind {
         matches!(self, Self::Perf | Self::Ftrace | Self::Babeltrace)
     }
 
-    pub(crate) fn reader(self, start: &str) -> Box<dyn Reader> {
+    /// None for pprof, which is no text.
+    pub(crate) fn line_reader(self, start: &str) -> Option<Box<dyn Reader>> {
         let lines = lines_of(start);
-        match self {
+        Some(match self {
+            Self::Pprof => return None,
             Self::Folded => Box::new(folded::Folded::new(&lines)),
             Self::Perf => Box::new(perf::Perf::new(&lines)),
             Self::Ftrace => Box::new(ftrace::Ftrace::default()),
             Self::Babeltrace => Box::new(babeltrace::Babeltrace::default()),
-            Self::Bpftrace => Box::new(bpftrace::Bpftrace::default()),
+            Self::Bpftrace => Box::new(bpftrace::Bpftrace::new(&lines)),
             Self::Bcc => Box::new(bcc::Bcc::default()),
             Self::Dtrace => aggregation::reader(Dialect::Dtrace, &lines),
             Self::Systemtap => aggregation::reader(Dialect::Systemtap, &lines),
-        }
+        })
     }
 }

@@ -12,6 +12,7 @@ mod bcc;
 mod bpftrace;
 mod choice;
 mod collector;
+mod declined;
 mod folded;
 mod frames;
 mod ftrace;
@@ -19,12 +20,14 @@ mod kind;
 mod lines;
 mod pending;
 mod perf;
+mod pprof;
 mod series;
 mod text;
 mod trace;
 
 use std::io::Read;
 
+pub use declined::declined;
 pub use kind::{KNOWN, Kind};
 use xprof_core::{Failure, Nanos, Profile, TimeRange};
 use xprof_names::KernelSymbols;
@@ -38,6 +41,11 @@ pub enum InputUnit {
     /// Taken at this rate, if that is known.
     Samples {
         hz: Option<u32>,
+    },
+    /// Of a DTrace aggregation that has both samples and waits.
+    Wall {
+        hz: u32,
+        wait: Nanos,
     },
 }
 
@@ -74,8 +82,11 @@ pub fn read(
     if options.range.is_some() && !kind.has_times() {
         return Err(TimeRange::needs_times().about(name));
     }
-    let mut reader = kind.reader(&String::from_utf8_lossy(start));
     let mut collector = Collector::new(options);
+    let Some(mut reader) = kind.line_reader(&String::from_utf8_lossy(start)) else {
+        let read = pprof::read(input, &mut collector).and_then(|()| collector.finish(kind, name));
+        return read.map(|profile| (profile, None)).map_err(|failure| failure.about(name));
+    };
     let outcome = lines::each(input, |number, line| {
         collector.line = number;
         if reader.line(line, &mut collector).is_err() && !text::is_prompt(line) {

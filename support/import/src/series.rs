@@ -154,6 +154,10 @@ impl Series {
                 }
                 hz.map_or(Unit::Samples, |hz| time(Nanos::period(hz)))
             }
+            (Some(InputUnit::Wall { .. }), _) => {
+                let notice = "An --input-unit of two parts is only for DTrace's oncpu and offcpu, so it does not apply.";
+                return self.notices.push(notice.into());
+            }
             (Some(_), _) => {
                 return self
                     .notices

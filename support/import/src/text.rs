@@ -64,6 +64,18 @@ pub fn without_offset(symbol: &str) -> (&str, Option<u64>) {
     split.unwrap_or((symbol, None))
 }
 
+/// Likewise, where the offset may also be bpftrace's decimal `name+18`.
+pub fn bare_symbol(symbol: &str) -> &str {
+    let decimal = symbol.rsplit_once('+').filter(|(_, offset)| is_digits(offset));
+    decimal.map_or(without_offset(symbol).0, |(name, _)| name)
+}
+
+/// `12:34:56`, perhaps with a fraction.
+pub fn is_time_of_day(word: &str) -> bool {
+    let whole = word.split_once('.').map_or(word, |it| it.0);
+    whole.len() == 8 && whole.split(':').all(|part| part.len() == 2 && is_digits(part))
+}
+
 /// A shell's prompt or a comment, which come along when text is copied from a terminal.
 pub fn is_prompt(line: &str) -> bool {
     let line = line.trim_ascii_start();

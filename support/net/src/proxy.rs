@@ -34,9 +34,7 @@ pub fn choose(url: &Uri, variable: &dyn Fn(&str) -> Option<String>) -> io::Resul
     let is_usable =
         |it: &Proxy| matches!(it.protocol(), ProxyProtocol::Http | ProxyProtocol::Https);
     Proxy::new(&text).ok().filter(is_usable).map(Some).ok_or_else(|| {
-        io::Error::other(format!(
-            "{name} names no HTTP or HTTPS proxy, and xprof can use no other; fill the cache with debuginfod-find"
-        ))
+        io::Error::other(format!("{name} names no HTTP or HTTPS proxy, and xprof can use no other"))
     })
 }
 

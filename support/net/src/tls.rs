@@ -3,10 +3,9 @@
 use std::io;
 use std::sync::Arc;
 
-use ureq::Proxy;
 use ureq::config::ConfigBuilder;
 use ureq::http::Uri;
-use ureq::tls::{RootCerts, TlsConfig};
+use ureq::tls::{RootCerts, TlsConfig, TlsConfigBuilder};
 use ureq::typestate::AgentScope;
 
 /// graviola panics on a processor without these.
@@ -28,14 +27,22 @@ fn is_supported() -> bool {
     has!("neon") && has!("aes") && has!("pmull") && has!("sha2")
 }
 
-/// The settings for a request to `url`.
-pub fn config_for(url: &Uri, proxy: Option<Proxy>) -> io::Result<ConfigBuilder<AgentScope>> {
+/// The system's certificates for servers, and none for xprof itself.
+pub fn usual() -> TlsConfigBuilder {
+    TlsConfig::builder().root_certs(RootCerts::PlatformVerifier)
+}
+
+/// The settings for a request to `url`, through the proxy that the environment names. Redirects are not followed.
+pub fn config_for(url: &Uri, tls: TlsConfigBuilder) -> io::Result<ConfigBuilder<AgentScope>> {
+    let proxy = crate::proxy::choose(url, &|name| std::env::var(name).ok())?;
     let needs_tls = url.scheme_str() == Some("https")
         || proxy.as_ref().is_some_and(|it| it.protocol() == ureq::ProxyProtocol::Https);
-    let config = ureq::Agent::config_builder().proxy(proxy);
+    let config = ureq::Agent::config_builder()
+        .proxy(proxy)
+        .max_redirects(0)
+        .user_agent(concat!("xprof/", env!("CARGO_PKG_VERSION")));
     if is_supported() {
         let provider = Arc::new(rustls_graviola::default_provider());
-        let tls = TlsConfig::builder().root_certs(RootCerts::PlatformVerifier);
         Ok(config.tls_config(tls.unversioned_rustls_crypto_provider(provider).build()))
     } else if needs_tls {
         Err(unsupported())
@@ -46,7 +53,6 @@ pub fn config_for(url: &Uri, proxy: Option<Proxy>) -> io::Result<ConfigBuilder<A
 
 fn unsupported() -> io::Error {
     io::Error::other(
-        "this processor lacks instructions that xprof's HTTPS needs; run xprof report on another \
-         machine, or fill the cache with debuginfod-find",
+        "this processor lacks instructions that xprof's HTTPS needs; run xprof report on another machine",
     )
 }

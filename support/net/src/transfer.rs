@@ -10,7 +10,7 @@ use std::time::Duration;
 use ureq::Agent;
 use ureq::http::Uri;
 
-use crate::{proxy, tls};
+use crate::tls;
 
 const MOST_REDIRECTS: usize = 8;
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(10);
@@ -52,13 +52,10 @@ impl Request {
         let first = parse(&self.url)?;
         let mut url = first.clone();
         for _ in 0..=MOST_REDIRECTS {
-            let config =
-                tls::config_for(&url, proxy::choose(&url, &|name| std::env::var(name).ok())?)?
-                    .user_agent(concat!("xprof/", env!("CARGO_PKG_VERSION")))
-                    .max_redirects(0)
-                    .timeout_resolve(Some(CONNECT_TIMEOUT))
-                    .timeout_connect(Some(CONNECT_TIMEOUT))
-                    .timeout_global(Some(self.timeout));
+            let config = tls::config_for(&url, tls::usual())?
+                .timeout_resolve(Some(CONNECT_TIMEOUT))
+                .timeout_connect(Some(CONNECT_TIMEOUT))
+                .timeout_global(Some(self.timeout));
             // The headers may hold a credential, which is for the named server alone.
             let is_named = (url.scheme(), url.authority()) == (first.scheme(), first.authority());
             let headers = self.headers.iter().filter(|_| is_named);

@@ -1,7 +1,7 @@
 //! pprof's profile.proto, gzipped. Stacks hold functions alone, so that pprof's own tables rank
 //! those; the process, the label and the rest are tags.
 
-mod proto;
+pub mod proto;
 
 use std::io::{self, Write};
 
@@ -9,13 +9,18 @@ use flate2::Compression;
 use flate2::write::GzEncoder;
 use indexmap::IndexSet;
 use prost::Message;
-use xprof_core::{Frame, FrameKind, Label, Marker, Profile, Quantity, Scale};
+use xprof_core::{Frame, FrameKind, Label, Marker, Nanos, Plan, Profile, Quantity, Scale, Source};
 
 use crate::measure::Measure;
 use crate::{GroupBy, View, fold, summary, text};
 
-fn signed(number: u64) -> io::Result<i64> {
+pub(crate) fn signed(number: u64) -> io::Result<i64> {
     number.try_into().map_err(|_| io::Error::other("a weight is too large for pprof"))
+}
+
+pub(crate) fn function_name(frame: &Frame) -> String {
+    let suffix = if frame.kind == FrameKind::Kernel { text::KERNEL_SUFFIX } else { "" };
+    format!("{}{suffix}", frame.name)
 }
 
 /// Ids count from 1.
@@ -33,8 +38,7 @@ impl Tables {
     }
 
     fn location(&mut self, frame: &Frame) -> u64 {
-        let suffix = if frame.kind == FrameKind::Kernel { text::KERNEL_SUFFIX } else { "" };
-        let name = self.string(&format!("{}{suffix}", frame.name));
+        let name = self.string(&function_name(frame));
         let function = (name, self.string(frame.file.as_deref().unwrap_or("")));
         let function = self.functions.insert_full(function).0 as u64 + 1;
         let mapping = frame.module.map_or(0, |id| u64::from(id.0) + 1);
@@ -67,15 +71,28 @@ fn tags<'a>(profile: &'a Profile, sample: &xprof_core::Sample) -> Vec<(&'a str, 
     all.filter_map(|(key, value)| Some((key, value?))).chain(given).collect()
 }
 
-/// The names of the two values, and the second one's unit.
-fn types(profile: &Profile) -> (&'static str, String, String) {
-    let (quantity, scale) = (profile.run.source.quantity(), profile.run.source.scale());
-    let kind = match &quantity {
+/// Stores such as Pyroscope take only letters, digits and underscores.
+pub fn type_name(quantity: &Quantity) -> String {
+    match quantity {
         Quantity::OnCpu => "cpu".into(),
         Quantity::OffCpu => "off_cpu".into(),
         Quantity::Wall => "wall".into(),
-        other => other.to_string().replace(' ', "_"),
-    };
+        other => other.to_string().replace(|it: char| !it.is_ascii_alphanumeric(), "_"),
+    }
+}
+
+/// How much of the weight one sample stands for. It is 1 where events are measured and not sampled.
+pub(crate) fn period(profile: &Profile) -> i64 {
+    match profile.run.source {
+        Source::Plan(Plan::OnCpu { hz }) => Nanos::period(hz).0 as i64,
+        _ => 1,
+    }
+}
+
+/// The names of the two values, and the second one's unit.
+pub(crate) fn types(profile: &Profile) -> (&'static str, String, String) {
+    let (quantity, scale) = (profile.run.source.quantity(), profile.run.source.scale());
+    let kind = type_name(&quantity);
     let unit = match scale {
         Scale::Time { .. } => "nanoseconds".into(),
         Scale::Numbers { decimals: 0, .. } => "count".into(),
@@ -85,7 +102,7 @@ fn types(profile: &Profile) -> (&'static str, String, String) {
     (if quantity == Quantity::Wall { "events" } else { quantity.events() }, kind, unit)
 }
 
-pub fn write(profile: &Profile, view: &View, out: &mut dyn Write) -> io::Result<()> {
+pub(crate) fn write(profile: &Profile, view: &View, out: &mut dyn Write) -> io::Result<()> {
     let strings = IndexSet::from([String::new()]);
     let mut tables = Tables { strings, functions: IndexSet::new(), locations: IndexSet::new() };
     let locations: Vec<u64> = profile.frames.iter().map(|frame| tables.location(frame)).collect();
@@ -108,12 +125,19 @@ pub fn write(profile: &Profile, view: &View, out: &mut dyn Write) -> io::Result<
     let mut value =
         |kind, unit| proto::ValueType { kind: tables.string(kind), unit: tables.string(unit) };
     file.sample_type = vec![value(events, "count"), value(&kind, &unit)];
+    (file.period_type, file.period) = (Some(file.sample_type[1]), period(profile));
     file.default_sample_type =
         file.sample_type[usize::from(!Measure::of(profile, view).counts)].kind;
     for (id, module) in (1..).zip(&profile.modules) {
         let (filename, build_id) = (&module.path, module.build_id.as_deref().unwrap_or(""));
         let (filename, build_id) = (tables.string(filename), tables.string(build_id));
-        file.mapping.push(proto::Mapping { id, filename, build_id, has_functions: true });
+        file.mapping.push(proto::Mapping {
+            id,
+            filename,
+            build_id,
+            has_functions: true,
+            ..Default::default()
+        });
     }
     let comments =
         [summary::title(profile)].into_iter().chain(summary::bookkeeping::lines(profile, true));
@@ -126,6 +150,7 @@ pub fn write(profile: &Profile, view: &View, out: &mut dyn Write) -> io::Result<
     let location = |(id, (function_id, line, mapping_id))| proto::Location {
         id,
         mapping_id,
+        address: 0,
         line: vec![proto::Line { function_id, line }],
     };
     file.location = (1..).zip(tables.locations).map(location).collect();

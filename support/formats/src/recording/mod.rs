@@ -91,8 +91,10 @@ pub fn read(input: Input, name: &str) -> Result<Option<Profile>, Failure> {
         |why: String| refuse(format!("is damaged: {why}"), "copy it again, or record anew");
 
     let Some(beginning) = beginning(input.start()) else { return Ok(None) };
-    // A recording names its format first, so other JSON need not be read to its end.
-    if !input.is_all_in_start() && !String::from_utf8_lossy(input.start()).contains(FORMAT) {
+    // A recording names its format near its start, so other JSON is never parsed, and never called damaged.
+    let compact =
+        String::from_iter(String::from_utf8_lossy(input.start()).split_ascii_whitespace());
+    if !compact.contains(&format!(r#""format":"{FORMAT}""#)) {
         return Ok(None);
     }
     let misread = |error: serde_json::Error| match error.is_io() {

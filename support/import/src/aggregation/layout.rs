@@ -2,6 +2,7 @@
 
 use super::dialect::{Dialect, is_complaint, is_histogram_head, is_probe_line};
 use super::words::{Marking, Words};
+use crate::amount::Amount;
 use crate::text::{indentation, is_prompt};
 
 pub struct Layout {
@@ -13,6 +14,8 @@ pub struct Layout {
     pub has_leading_keys: bool,
     /// Whether the first stack follows a line that ends in a number, and that is no key.
     pub starts_with_number: bool,
+    /// The numbers that end records.
+    pub values: Vec<Amount>,
 }
 
 impl Layout {
@@ -42,7 +45,9 @@ impl Layout {
             is_value(line) && !is_key && Marking::of(line, dialect).is_none()
         };
         let first = start.iter().position(|line| is_frame(line)).unwrap_or(0);
+        let ends = full.windows(2).filter(|pair| ends_record(pair));
         Self {
+            values: ends.filter_map(|pair| Some(Words::of(pair[1]).value?.amount)).collect(),
             has_values,
             starts_with_number: has_values
                 && start[..first].last().is_some_and(|line| is_number(line)),

@@ -4,6 +4,7 @@
 
 mod dialect;
 mod layout;
+mod parts;
 mod record;
 mod words;
 
@@ -12,6 +13,7 @@ use std::mem::take;
 pub use dialect::Dialect;
 use dialect::{histogram_row, is_histogram_head, is_probe_line};
 use layout::Layout;
+use parts::Parts;
 use record::Record;
 pub use record::histograms;
 use words::{Marking, Value, Words};
@@ -33,6 +35,7 @@ struct Aggregation {
     dialect: Dialect,
     layout: Layout,
     record: Record,
+    parts: Parts,
     held: Option<Held>,
     after_blank: bool,
     has_quoted: bool,
@@ -44,6 +47,7 @@ pub fn reader(dialect: Dialect, start: &[&str]) -> Box<dyn Reader> {
     let (layout, record) = (Layout::of(dialect, start), Record::default());
     Box::new(Aggregation {
         dialect,
+        parts: Parts::new(&layout.values),
         layout,
         record,
         held: None,
@@ -57,7 +61,9 @@ impl Aggregation {
     /// Settles what is held as neither key nor part of what follows.
     fn release(&mut self, into: &mut Collector) {
         match self.held.take() {
-            Some(Held::Number(value, _)) => take(&mut self.record).add(value, into),
+            Some(Held::Number(value, _)) => {
+                take(&mut self.record).add(value, &mut self.parts, into)
+            }
             Some(Held::Text(_, line)) => into.skip(line),
             None => {}
         }
@@ -65,7 +71,7 @@ impl Aggregation {
 
     fn close(&mut self, into: &mut Collector) {
         self.release(into);
-        take(&mut self.record).close(!self.layout.has_values, into);
+        take(&mut self.record).close(!self.layout.has_values, &mut self.parts, into);
     }
 
     fn frame(&mut self, frame: Printed, after_blank: bool, into: &mut Collector) {
@@ -146,7 +152,7 @@ impl Aggregation {
         self.record.keys.extend(keys);
         into.check_depth(self.record.keys.len());
         match value {
-            Some(value) if has_stack => take(&mut self.record).add(value, into),
+            Some(value) if has_stack => take(&mut self.record).add(value, &mut self.parts, into),
             Some(value) => {
                 let text = line.rsplit([' ', '\t', ',']).next().unwrap_or(line);
                 self.held = Some(Held::Number(value, text.into()));

@@ -4,6 +4,7 @@ use foldhash::HashMap;
 use smallvec::SmallVec;
 use xprof_core::FrameId;
 
+use super::header::ADDRESS_WIDTH;
 use crate::Unreadable;
 use crate::collector::Collector;
 use crate::frames::{self, Printed, Side};
@@ -13,8 +14,6 @@ use crate::text::{self, first_word, is_digits};
 const MOST_REMEMBERED_BYTES: usize = 24 << 20;
 /// What remembering takes besides the line.
 const ENTRY_BYTES: usize = 96;
-/// A tab, and an address of sixteen characters.
-const ADDRESS_WIDTH: usize = 17;
 
 /// `address symbol+0x12 (module)`, of which the last two may be missing.
 pub fn frame(line: &str) -> Option<Printed<'_>> {
@@ -25,7 +24,7 @@ pub fn frame(line: &str) -> Option<Printed<'_>> {
     let (symbol, place) = located.map_or((rest, None), |(symbol, it)| (symbol, Some(it)));
     let place = place.map(text::without_offset);
     Some(Printed {
-        symbol: Some(text::without_offset(symbol).0).filter(|symbol| !symbol.is_empty()),
+        symbol: Some(text::bare_symbol(symbol)).filter(|symbol| !symbol.is_empty()),
         module: place.map(|place| place.0),
         offset: place.and_then(|place| place.1),
         address,
@@ -51,8 +50,9 @@ pub fn is_source_line(line: &str) -> bool {
 fn after_user_address(line: &str) -> Option<&str> {
     let (address, rest) = line.split_at_checked(ADDRESS_WIDTH)?;
     let is_user = address.starts_with('\t') && !address.starts_with("\tffff");
-    (is_user && rest.starts_with(' ') && address.ends_with(|c: char| c.is_ascii_hexdigit()))
-        .then_some(rest)
+    // Other tools do not pad an address, and then a name reaches into these columns.
+    let is_padded = address.trim_ascii_start().bytes().all(|byte| byte.is_ascii_hexdigit());
+    (is_user && is_padded && rest.starts_with(' ')).then_some(rest)
 }
 
 #[derive(Default)]

@@ -1,4 +1,4 @@
-//! The first line of a sample. In full it is `comm pid/tid [cpu] misc time: period event: rest`,
+//! The first line of a sample. In full it is `comm pid/tid [cpu] misc date time-of-day time: period event: rest`,
 //! but any field may be missing, and a thread's name may look like any of them.
 
 use xprof_core::Nanos;
@@ -9,7 +9,7 @@ use crate::text::{self, is_digits, number};
 const MOST_WORDS: usize = 16;
 /// perf pads a period to ten characters, after a space. No id is as wide, and an address is wider.
 const PERIOD_WIDTH: usize = 11;
-const ADDRESS_WIDTH: usize = 17;
+pub const ADDRESS_WIDTH: usize = 17;
 
 #[derive(Debug, Default, PartialEq, Eq)]
 pub struct Header<'a> {
@@ -89,7 +89,7 @@ impl<'a> Header<'a> {
         let words = &all[..count];
         let follows_id = |&at: &usize| match words[..at] {
             [.., id, misc] if is_misc(misc.text) => is_id(&id),
-            [.., id] => is_id(&id),
+            [.., id] => is_id(&id) || text::is_time_of_day(id.text),
             [] => false,
         };
         let times = (0..count).filter(|&at| time(words[at].text).is_some());
@@ -137,6 +137,11 @@ impl<'a> Header<'a> {
 
     /// From the right, so that what is left is the name.
     fn read_thread(&mut self, line: &'a str, mut words: &[Word]) {
+        if let [others @ .., _date, time] = words
+            && text::is_time_of_day(time.text)
+        {
+            words = others;
+        }
         if let [others @ .., id, misc] = words
             && is_misc(misc.text)
             && is_id(id)

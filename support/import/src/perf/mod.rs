@@ -2,6 +2,7 @@
 
 mod frame_lines;
 mod header;
+mod own_frame;
 
 use std::collections::HashSet;
 
@@ -43,7 +44,7 @@ struct Open {
     line: u64,
     /// Whether it is a sample even if no frame follows.
     stands_alone: bool,
-    /// The frame on the header's own line.
+    /// The rest of the header's line, which has the frame of a sample without a stack.
     own_frame: String,
 }
 
@@ -60,6 +61,8 @@ pub struct Perf {
     frames: Vec<FrameId>,
     frame_lines: FrameLines,
     after_blank: bool,
+    /// The lines since the last blank one end in a stack, which perf may follow with more of the sample's fields.
+    after_stack: bool,
     /// No sample has had a header, so blank lines part them.
     is_headless: bool,
 }
@@ -78,6 +81,7 @@ impl Perf {
             frames: Vec::new(),
             frame_lines: FrameLines::default(),
             after_blank: false,
+            after_stack: false,
             is_headless: false,
         }
     }
@@ -89,7 +93,13 @@ impl Perf {
     fn close(&mut self, into: &mut Collector) {
         let Some(mut open) = self.open.take() else { return };
         if self.frames.is_empty() && !open.own_frame.is_empty() {
-            open.stands_alone |= self.push_frame(&open.own_frame, into).is_ok();
+            match own_frame::own_frame(&open.own_frame) {
+                Some(frame) => open.stands_alone |= self.push_frame(frame, into).is_ok(),
+                None => into.refuse(
+                    format!("line {} has several numbers and no symbol, so its ip cannot be told from addr, weight, ins_lat or phys_addr", open.line),
+                    "print it with perf script -F +sym, or without those fields",
+                ),
+            }
         }
         if self.frames.is_empty() && !open.stands_alone {
             return into.skip(open.line);
@@ -128,8 +138,7 @@ impl Perf {
         (event.task.pid, event.task.tid, event.cpu) = (header.pid, header.tid, header.cpu);
         (event.time, event.period, event.fact) = (header.time, header.period, fact);
         // After a tracepoint's name come its fields, which may start like an address.
-        let is_tracepoint =
-            name.split_once(':').is_some_and(|(_, it)| !crate::trace::is_modifiers(it));
+        let is_tracepoint = name.contains(':') && crate::trace::plain_event(name).contains(':');
         if is_tracepoint { "" } else { header.rest }.clone_into(&mut own_frame);
         let stands_alone = header.time.is_some() || is_tracepoint;
         self.open = Some(Open { event, line: into.line, stands_alone, own_frame });
@@ -139,10 +148,12 @@ impl Perf {
 impl Reader for Perf {
     fn line(&mut self, line: &str, into: &mut Collector) -> Result<(), Unreadable> {
         let after_blank = std::mem::replace(&mut self.after_blank, line.is_empty());
+        self.after_stack &= !after_blank;
         if line.is_empty() {
             return Ok(());
         }
         if line.starts_with('\t') {
+            self.after_stack = true;
             if !self.has_sure_headers && (self.open.is_none() || self.is_headless && after_blank) {
                 self.is_headless = true;
                 self.open(&Header::default(), into);
@@ -157,9 +168,12 @@ impl Reader for Perf {
         if is_frame && self.open.is_some() && (!after_blank || !header.is_sure()) {
             return self.push_frame(line, into);
         }
-        if self.open.is_some() && !header.is_sure() && is_source_line(line) {
+        let is_more_fields = self.after_stack && line.starts_with(' ') && header.time.is_none();
+        let is_source = !header.is_sure() && (is_source_line(line) || line.starts_with('|'));
+        if self.open.is_some() && (is_more_fields || is_source) {
             return Ok(());
         }
+        self.after_stack = false;
         let has_known_event = header.event.is_some_and(|event| self.events.contains(event));
         if header.is_sure() || has_known_event || !self.has_sure_headers && !is_prompt(line) {
             self.is_headless = false;

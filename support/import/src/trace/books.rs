@@ -27,7 +27,7 @@ impl Clock {
     }
 
     pub fn close(self, into: &mut Collector) {
-        into.window = self.length;
+        into.window.length_ns = self.length;
         if self.disorder > CLOCK_SKEW {
             into.profile.notice(format!(
                 "Events are out of order by up to {}, so the window and any waits may be wrong. \

@@ -119,7 +119,9 @@ impl Contention {
         let spins = self.threads.values().any(|it| it.outermost.as_ref().is_some_and(Wait::spins));
         let is_halved = missing.is_some() && (self.unpaired > 0 || spins);
         for thread in self.threads.into_values() {
-            let open = thread.outermost.map(|wait| (wait.losses == self.losses, wait, into.window));
+            let open = thread
+                .outermost
+                .map(|wait| (wait.losses == self.losses, wait, into.window.length_ns));
             for (is_sure, wait, end) in
                 thread.earlier.map(|it| (true, it.0, it.1)).into_iter().chain(open)
             {

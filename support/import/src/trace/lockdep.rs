@@ -161,7 +161,7 @@ impl Lockdep {
                 .claims
                 .into_iter()
                 .filter(can_end)
-                .for_each(|it| it.book(into.window, None, into));
+                .for_each(|it| it.book(into.window.length_ns, None, into));
         }
         BOOK.change(into, |series| {
             series.records = self.events.iter().sum();

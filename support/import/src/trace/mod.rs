@@ -16,7 +16,7 @@ use contention::Contention;
 pub use fact::{Fact, Task, is_lock_event};
 use lockdep::Lockdep;
 use samples::Samples;
-pub use samples::is_modifiers;
+pub use samples::plain_event;
 use switches::Switches;
 use xprof_core::{Nanos, StackId, ThreadId};
 

@@ -9,6 +9,7 @@ use crate::collector::{Collector, SeriesId, subject};
 use crate::series::{Series, Unit};
 
 const CLOCKS: [&str; 2] = ["cpu-clock", "task-clock"];
+const CYCLES: [&str; 2] = ["cycles", "cpu-cycles"];
 /// Of `perf record --off-cpu`.
 const OFF_CPU: &str = "offcpu-time";
 
@@ -18,7 +19,7 @@ pub fn has_true_time(event: &str) -> bool {
 }
 
 /// Letters such as the `u` of `cycles:u`, which say where and how an event was counted.
-pub fn is_modifiers(text: &str) -> bool {
+fn is_modifiers(text: &str) -> bool {
     !text.is_empty() && text.bytes().all(|byte| b"ukhIGHpPSDWebR".contains(&byte))
 }
 
@@ -26,22 +27,36 @@ fn unmodified(event: &str) -> &str {
     event.rsplit_once(':').filter(|(_, last)| is_modifiers(last)).map_or(event, |(name, _)| name)
 }
 
-/// `cpu-clock/freq=99/` is `cpu-clock`, but `cpu_core/cycles/` is whole.
-fn without_terms(event: &str) -> &str {
-    let first = event.split('/').next().unwrap_or(event);
-    if CLOCKS.contains(&first) || first == "cycles" { first } else { event }
+/// The event, without what says where and how it was counted. `cycles:u` and `cpu-clock/freq=99/` lose their ends.
+/// A hybrid processor has a counter for each kind of core, so `cpu_core/cycles/P` and `cpu_atom/cycles:u/` are `cycles` too.
+pub fn plain_event(event: &str) -> &str {
+    let parts =
+        event.split_once('/').and_then(|(first, rest)| Some((first, rest.rsplit_once('/')?.0)));
+    let Some((first, terms)) = parts else { return unmodified(event) };
+    let named = unmodified(terms.split(',').next().unwrap_or(terms));
+    if CLOCKS.contains(&first) || CYCLES.contains(&first) {
+        first
+    } else if is_of_cores(first) && !named.is_empty() && !named.contains('=') {
+        named
+    } else {
+        unmodified(event)
+    }
+}
+
+fn is_of_cores(counter: &str) -> bool {
+    counter == "cpu" || ["cpu_", "armv", "apple_"].iter().any(|it| counter.starts_with(it))
 }
 
 fn label(event: &str) -> Label {
-    match without_terms(unmodified(event)) {
+    match plain_event(event) {
         OFF_CPU => Label::Waiting,
-        name if CLOCKS.contains(&name) || name == "cycles" => Label::OnCpu,
+        name if CLOCKS.contains(&name) || CYCLES.contains(&name) => Label::OnCpu,
         _ => Label::Absent,
     }
 }
 
 fn new_series(name: &str, has_period: bool) -> Series {
-    let event = without_terms(unmodified(name));
+    let event = plain_event(name);
     let (quantity, unit) = match event {
         "" => (Quantity::Unstated, None),
         // `perf inject -s` makes the time asleep its period.
@@ -76,8 +91,8 @@ impl Samples {
             return found.clone();
         }
         let is_asked = into.options.event.as_ref() == Some(&event.name);
-        let is_narrowed = into.options.event.as_deref().is_some_and(|it| it != unmodified(it));
-        let name = if is_asked || is_narrowed { &event.name } else { unmodified(&event.name) };
+        let is_narrowed = into.options.event.as_deref().is_some_and(|it| it != plain_event(it));
+        let name = if is_asked || is_narrowed { &event.name } else { plain_event(&event.name) };
         let series = into.series(&format!("{name} {has_period}"), || new_series(name, has_period));
         if let Some((other, _)) = known.iter().find(|(_, it)| it.0 == series) {
             let notice = format!("{other} and {} are added; --event selects one.", event.name);

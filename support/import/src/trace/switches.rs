@@ -160,7 +160,10 @@ impl Switches {
         for thread in self.threads.into_values().filter(|thread| thread.is_own || is_whole) {
             thread.first.into_iter().for_each(|(wait, end)| wait.book(end, true, into));
             let is_seen = is_whole || self.has_resumes;
-            thread.waiting.into_iter().for_each(|wait| wait.book(into.window, is_seen, into));
+            thread
+                .waiting
+                .into_iter()
+                .for_each(|wait| wait.book(into.window.length_ns, is_seen, into));
         }
         BOOK.change(into, |series| {
             series.records = self.switches + self.events;

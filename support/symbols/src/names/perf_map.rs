@@ -224,7 +224,6 @@ impl PerfMap {
     /// A JIT reuses addresses, so a later line replaces those that it overlaps.
     pub(crate) fn parse(text: &[u8]) -> Self {
         let mut map = BTreeMap::<u64, (u64, String)>::new();
-        let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(text);
         let claim = Claim::default();
         for (start, end, name) in text.split(|&byte| byte == b'\n').filter_map(parse_line) {
             while let Some((&old, _)) = map.range(..end).next_back().filter(|old| old.1.0 > start) {
@@ -261,7 +260,7 @@ mod tests {
     #[test]
     fn later_lines_win_and_bad_ones_are_skipped() {
         let map = PerfMap::parse(
-            b"\xef\xbb\xbf10 8 first\n100 20 old\nnonsense\n0x110 0x20  JS:*new a.js:1\r\n\
+            b"10 8 first\n100 20 old\nnonsense\n0x110 0x20  JS:*new a.js:1\r\n\
               ffffffffffffffff 9 wraps\n200 10 caf\xe9\n300 1",
         );
         let names = [0x10, 0x100, 0x12f, 0x130, 0x200, 0x300].map(|at| map.frame((at, 7)).name);

@@ -1,0 +1,59 @@
+//! A script may print several aggregations with no title between them, such as counts and then times. Each is
+//! sorted by value, so another begins where that order breaks.
+
+use std::cmp::Ordering;
+use std::collections::HashSet;
+
+use xprof_core::Subject;
+
+use crate::amount::Amount;
+use crate::collector::Collector;
+
+/// What `--event` calls the sum of all parts.
+const ALL: &str = "all";
+/// Nanoseconds after counts keep a rising order. They are told by a stack that comes again, this many times as heavy.
+const LEAP: u64 = 1000;
+
+pub struct Parts {
+    /// How a value compares with the one before it, if they are sorted.
+    order: Option<Ordering>,
+    last: Option<Amount>,
+    stacks: HashSet<Subject>,
+    number: usize,
+}
+
+impl Parts {
+    /// `values` are the capture's first. Sorted by key, they would rise as often as they fall.
+    pub fn new(values: &[Amount]) -> Self {
+        let steps = |order| values.windows(2).filter(|it| it[1].cmp(&it[0]) == order).count();
+        let is_usual = |&order: &Ordering| steps(order) >= (2 * steps(order.reverse())).max(1);
+        let order = [Ordering::Greater, Ordering::Less].into_iter().find(is_usual);
+        Self { order, last: None, stacks: HashSet::new(), number: 1 }
+    }
+
+    /// The name of the series that the next record is in.
+    pub fn name_for(&mut self, stack: &Subject, value: Amount, into: &mut Collector) -> String {
+        if into.options.event.as_deref() == Some(ALL) {
+            return ALL.into();
+        }
+        let breaks = |(last, order): (Amount, Ordering)| {
+            last.cmp(&value) == order
+                || self.stacks.contains(stack)
+                    && last > Amount::default()
+                    && value >= last.times(LEAP)
+        };
+        if self.last.replace(value).zip(self.order).is_some_and(breaks) {
+            self.stacks.clear();
+            self.number += 1;
+            if self.number == 2 {
+                into.profile.notice(format!(
+                    "The numbers start anew at line {}, as another aggregation's would, so the parts are kept apart. \
+                     If one aggregation was printed and cleared again and again, --event {ALL} adds them.",
+                    into.line
+                ));
+            }
+        }
+        self.stacks.insert(stack.clone());
+        if self.number == 1 { "sums".into() } else { format!("sums{}", self.number) }
+    }
+}

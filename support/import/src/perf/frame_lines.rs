@@ -46,6 +46,13 @@ pub fn is_source_line(line: &str) -> bool {
     text::indentation(line) == 2 && has_place
 }
 
+/// The same for a sample without a stack, whose later fields follow the place.
+pub fn starts_with_source(line: &str) -> bool {
+    let (place, _) = first_word(line);
+    let is_place = place.contains("][") || place.rsplit_once(':').is_some_and(|it| is_digits(it.1));
+    text::indentation(line) == 2 && is_place
+}
+
 /// What follows a user address, which differs from one process to the next and seldom matters.
 fn after_user_address(line: &str) -> Option<&str> {
     let (address, rest) = line.split_at_checked(ADDRESS_WIDTH)?;

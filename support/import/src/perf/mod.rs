@@ -6,7 +6,7 @@ mod own_frame;
 
 use std::collections::HashSet;
 
-use frame_lines::{FrameLines, frame, is_plain_frame, is_source_line};
+use frame_lines::{FrameLines, frame, is_plain_frame, is_source_line, starts_with_source};
 use header::Header;
 use xprof_core::{FrameId, LossKind, Marker};
 
@@ -69,7 +69,9 @@ pub struct Perf {
 
 impl Perf {
     pub fn new(start: &[&str]) -> Self {
-        let sure = start.iter().map(|line| Header::parse(line)).filter(Header::is_sure);
+        let headers = start.iter().map(|line| Header::parse(line));
+        // The instruction's bytes look like an event after an id.
+        let sure = headers.filter(|it| it.is_sure() && it.event != Some("insn"));
         Self {
             events: sure.filter_map(|header| header.event.map(Into::into)).collect(),
             trace: Trace::default(),
@@ -168,13 +170,15 @@ impl Reader for Perf {
         if is_frame && self.open.is_some() && (!after_blank || !header.is_sure()) {
             return self.push_frame(line, into);
         }
-        let is_more_fields = self.after_stack && line.starts_with(' ') && header.time.is_none();
+        let has_known_event = header.event.is_some_and(|event| self.events.contains(event));
+        let is_more_fields = header.time.is_none()
+            && (self.after_stack && line.starts_with(' ')
+                || starts_with_source(line) && !has_known_event);
         let is_source = !header.is_sure() && (is_source_line(line) || line.starts_with('|'));
         if self.open.is_some() && (is_more_fields || is_source) {
             return Ok(());
         }
         self.after_stack = false;
-        let has_known_event = header.event.is_some_and(|event| self.events.contains(event));
         if header.is_sure() || has_known_event || !self.has_sure_headers && !is_prompt(line) {
             self.is_headless = false;
             self.open(&header, into);

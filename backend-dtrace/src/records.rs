@@ -1,4 +1,4 @@
-//! The lines that the scripts print, as data. docs/dtrace.md describes them.
+//! The lines that the scripts print, as data. docs/formats.md describes them.
 
 use xprof_core::{Bucket, Nanos, Pid, Tally, Thread, Tid};
 

@@ -1,4 +1,4 @@
-//! The lines that the script prints, as data. docs/systemtap.md describes them.
+//! The lines that the script prints, as data. docs/formats.md describes them.
 
 use std::collections::HashMap;
 use std::rc::Rc;

@@ -1,5 +1,5 @@
 //! How fast `xprof report` folds perf script output, beside inferno-collapse-perf, and in how much
-//! memory. `scripts/bench` runs it; docs/performance.md has the method and the figures.
+//! memory. `scripts/bench` runs it; CONTRIBUTING.md has the method, and docs/performance.md the figures.
 
 #[expect(dead_code, reason = "the other benchmarks use the rest")]
 mod rounds;

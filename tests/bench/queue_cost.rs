@@ -1,5 +1,5 @@
 //! The CPU time that accept-latency adds to system calls and connections.
-//! `scripts/bench` runs it; docs/performance.md has the method and the figures.
+//! `scripts/bench` runs it; CONTRIBUTING.md has the method, and docs/performance.md the figures.
 
 mod rounds;
 

@@ -1,4 +1,4 @@
-//! Reads other tools' captures. docs/imports.md describes each format.
+//! Reads other tools' captures. docs/captures.md describes each format.
 //!
 //! A [`Kind`] is told from a file's start. Its reader takes one line at a time, and adds to the
 //! `series` of a `collector`, one for each event or map. One series becomes the profile.

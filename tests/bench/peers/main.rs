@@ -1,5 +1,5 @@
 //! What xprof costs and finds, beside offcputime, bpftrace and perf. `scripts/bench` runs it;
-//! docs/performance.md has the method and the figures.
+//! CONTRIBUTING.md has the method, and docs/performance.md the figures.
 
 mod footprint;
 mod loads;

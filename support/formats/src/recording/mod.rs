@@ -1,4 +1,4 @@
-//! The JSON recording, from which every other format can be made. docs/recording.md describes it.
+//! The JSON recording, from which every other format can be made. docs/formats.md describes it.
 //!
 //! Every released version must stay readable. The types in `tables` and `run` are the format, so the
 //! profile can change without it. A change to them needs a new version, a migration in `read`, and a fixture

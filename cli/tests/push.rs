@@ -163,12 +163,13 @@ fn it_tries_again_as_late_as_the_server_asks() {
 
 #[test]
 fn a_refusal_is_not_repeated_and_shows_no_credential() {
-    let cases: [(&[&str], &str); 5] = [
+    let cases: [(&[&str], &str); 6] = [
         (&["401 No\r\nContent-Length: 9\r\n\r\nhunter2 ?"], "answers 401"),
         (&["500 Oops\r\nContent-Length: 0\r\n\r\n"], "answers 500"),
         (&["307 Go\r\nLocation: /hunter2\r\nContent-Length: 0\r\n\r\n"], "redirects to"),
         (&["200 OK\r\nContent-Length: 4\r\n\r\n\x0a\x02\x08\x01"], "has rejected 1"),
         (&["200 OK\r\nContent-Length: 6\r\n\r\n<html>"], "a web page"),
+        (&["200 OK\r\nContent-Type: text/plain\r\nContent-Length: 6\r\n\r\nLog in"], "a web page"),
     ];
     for (answers, cause) in cases {
         let (url, received) = server(answers);
@@ -203,6 +204,13 @@ fn after_an_outage_the_newest_sixty_arrive_in_order() {
     (1..100).for_each(|number| pusher.add(vec![vec![number]]).unwrap());
     assert_eq!(pusher.drain(Duration::from_secs(60), &|| false).dropped, 40);
     assert_eq!(Vec::from_iter(received.try_iter().map(|it| it.body[0])), Vec::from_iter(40..100));
+}
+
+#[test]
+fn an_empty_profile_is_not_called_pushed() {
+    let (status, said) = push(&["a;b 1\n"], &["--frame", "c", "--push", &server(&[OK]).0], &[]);
+    assert_eq!(status, 0);
+    assert_in_order(&said, &["filters keep nothing", "pushed 0 profiles"]);
 }
 
 #[test]

@@ -127,7 +127,10 @@ impl<'a> Reader<'a> {
     pub fn each(&mut self, paths: &[&Path], take: Take) -> Result<(), Failure> {
         let filter = self.filter;
         let filtered = &mut |Capture { name, profile, flaw }| {
-            let profile = long_waits(filter::apply(profile, &name, filter)?, &name, filter)?;
+            let whole = profile.total();
+            let mut profile = filter::apply(profile, &name, filter)?;
+            profile.notices.extend(filter::notice(&profile, whole, &name, filter));
+            let profile = long_waits(profile, &name, filter)?;
             take(Capture { name, profile, flaw })
         };
         self.visit(paths, filtered).map(drop)

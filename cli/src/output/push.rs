@@ -62,16 +62,18 @@ impl Push {
         })
     }
 
-    /// Waits for what has been added. Fails if any profile so far has not arrived whole.
+    /// Waits for what has been added, or for a signal. Fails if any profile so far has not arrived whole.
     pub fn drain(&self) -> Result<u64, Failure> {
+        let signals_before = signals::requests();
+        let is_interrupted = || signals::hurry_requested() || signals::requests() > signals_before;
         let Tally { profiles, dropped, last_trouble } =
-            self.pusher.drain(self.patience, &signals::hurry_requested);
+            self.pusher.drain(self.patience, &is_interrupted);
         if dropped == 0 {
             return Ok(profiles);
         }
         let Failure { cause, fix } = last_trouble.unwrap_or_else(|| {
             Failure::new(
-                format!("{} is too slow", self.pusher.server()),
+                format!("{} has not answered yet", self.pusher.server()),
                 "see the server's log, or raise OTEL_EXPORTER_OTLP_TIMEOUT",
             )
         });

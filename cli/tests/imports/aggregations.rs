@@ -144,7 +144,7 @@ fn two_aggregations_without_titles_are_kept_apart() {
         let text = counts.clone() + &aggregation(&[("a", first), ("c", 80_000)]);
         assert_eq!(report_of(&text, &[]), "main;a 2\nmain;b 5\nmain;c 9\n");
         assert_eq!(report_of(&text, &["--event", "sums2"]), format!("main;a {first}\n{rest}"));
-        assert_in_order(&notes_on(&text, &[]), &["start anew at line 16", "--event all"]);
+        assert_in_order(&notes_on(&text, &[]), &["start before line 16", "--event all"]);
         assert!(report_of(&text, &["--event", "all"]).ends_with("main;c 80009\n"));
     }
 }
@@ -155,6 +155,12 @@ fn one_aggregation_may_be_in_any_order() {
         let text = aggregation(&Vec::from_iter(["a", "b", "a", "c", "d"].into_iter().zip(values)));
         assert_eq!(crate::common::total(&report_of(&text, &[])), 15, "{values:?}");
     }
+}
+
+#[test]
+fn one_hot_place_in_a_function_starts_no_other_aggregation() {
+    let text = aggregation(&[("a+0x1", 1), ("b", 1), ("c", 1), ("a+0x8", 1500)]);
+    assert_eq!(crate::common::total(&report_of(&text, &[])), 1503);
 }
 
 #[test]

@@ -28,6 +28,15 @@ fn a_value_that_falls_shows_that_the_prints_add_up() {
 }
 
 #[test]
+fn so_does_a_key_that_vanishes_unless_only_the_top_is_printed() {
+    let first = print(&[("a", 100), ("b", 700)]);
+    let cleared = format!("{first}\n{}", print(&[("c", 5), ("a", 170)]));
+    assert_eq!(report_of(&cleared, &[]), "main;a 270\nmain;b 700\nmain;c 5\n");
+    let top = format!("{first}\n{}", print(&[("c", 150), ("b", 800)]));
+    assert_eq!(report_of(&top, &[]), "main;a 100\nmain;b 800\nmain;c 150\n");
+}
+
+#[test]
 fn two_processes_with_one_stack_are_not_two_prints() {
     let text = print(&[("a", 10), ("a", 20), ("a", 30)]);
     for text in [text.replace('\n', "\n\n"), text] {

@@ -83,32 +83,21 @@ impl PathFinder {
     /// None for another plan. It takes about `most_bytes` for events, and as much again for its result.
     pub fn new(plan: &Plan, root: Option<Pid>, most_bytes: usize) -> Option<Self> {
         let Plan::Why { functions, slow_ns, thread, .. } = plan else { return None };
-        let (
-            history,
-            parts,
-            first_part,
-            horizon,
-            calls,
-            stretches,
-            walked,
-            episodes,
-            has_found_thread,
-        ) = Default::default();
         Some(Self {
             all: Aggregate::new(plan.clone(), true),
             slow: slow_ns.or((!functions.is_empty()).then_some(Nanos::ZERO)),
             has_calls: !functions.is_empty(),
             wanted: (thread.clone(), root),
             most_bytes,
-            history,
-            parts,
-            first_part,
-            horizon,
-            calls,
-            stretches,
-            walked,
-            episodes,
-            has_found_thread,
+            history: Default::default(),
+            parts: Default::default(),
+            first_part: Default::default(),
+            horizon: Default::default(),
+            calls: Default::default(),
+            stretches: Default::default(),
+            walked: Default::default(),
+            episodes: Default::default(),
+            has_found_thread: false,
         })
     }
 

@@ -8,6 +8,7 @@ mod parts;
 mod record;
 mod words;
 
+use std::hash::Hash;
 use std::mem::take;
 
 pub use dialect::Dialect;
@@ -195,6 +196,7 @@ impl Reader for Aggregation {
             self.marking(marking, into);
         } else if let Some(frame) = self.dialect.frame(line) {
             self.frame(frame, after_blank, into);
+            line.hash(&mut self.record.printed);
         } else {
             return self.words(line, into);
         }

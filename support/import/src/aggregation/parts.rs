@@ -4,8 +4,6 @@
 use std::cmp::Ordering;
 use std::collections::HashSet;
 
-use xprof_core::Subject;
-
 use crate::amount::Amount;
 use crate::collector::Collector;
 
@@ -13,12 +11,14 @@ use crate::collector::Collector;
 const ALL: &str = "all";
 /// Nanoseconds after counts keep a rising order. They are told by a stack that comes again, this many times as heavy.
 const LEAP: u64 = 1000;
+const FEWEST_BEFORE_LEAP: usize = 3;
 
 pub struct Parts {
     /// How a value compares with the one before it, if they are sorted.
     order: Option<Ordering>,
     last: Option<Amount>,
-    stacks: HashSet<Subject>,
+    /// The hashes of this part's stacks, as they were printed.
+    stacks: HashSet<u64>,
     number: usize,
 }
 
@@ -32,13 +32,14 @@ impl Parts {
     }
 
     /// The name of the series that the next record is in.
-    pub fn name_for(&mut self, stack: &Subject, value: Amount, into: &mut Collector) -> String {
+    pub fn name_for(&mut self, stack: u64, value: Amount, into: &mut Collector) -> String {
         if into.options.event.as_deref() == Some(ALL) {
             return ALL.into();
         }
         let breaks = |(last, order): (Amount, Ordering)| {
             last.cmp(&value) == order
-                || self.stacks.contains(stack)
+                || self.stacks.len() >= FEWEST_BEFORE_LEAP
+                    && self.stacks.contains(&stack)
                     && last > Amount::default()
                     && value >= last.times(LEAP)
         };
@@ -47,13 +48,13 @@ impl Parts {
             self.number += 1;
             if self.number == 2 {
                 into.profile.notice(format!(
-                    "The numbers start anew at line {}, as another aggregation's would, so the parts are kept apart. \
+                    "Another aggregation seems to start before line {}, so the parts are kept apart. \
                      If one aggregation was printed and cleared again and again, --event {ALL} adds them.",
                     into.line
                 ));
             }
         }
-        self.stacks.insert(stack.clone());
+        self.stacks.insert(stack);
         if self.number == 1 { "sums".into() } else { format!("sums{}", self.number) }
     }
 }

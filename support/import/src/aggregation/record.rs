@@ -1,5 +1,7 @@
 //! One record of an aggregation, and the series that it belongs to.
 
+use std::hash::{DefaultHasher, Hash, Hasher};
+
 use xprof_core::{Label, Nanos, Quantity};
 
 use super::parts::Parts;
@@ -15,6 +17,8 @@ pub struct Record {
     /// The line on which it began.
     pub line: Option<u64>,
     pub stack: Pending,
+    /// Of its frames with their offsets, which `stack` drops.
+    pub printed: DefaultHasher,
     pub keys: Vec<String>,
     /// The word that opened it.
     pub series: Option<String>,
@@ -68,6 +72,7 @@ impl Record {
         let state = self.keys.iter().position(|key| key == ON_CPU || key == OFF_CPU);
         let state = state.filter(|_| self.histogram.is_none()).map(|at| self.keys.remove(at));
         let rank = if self.stack.is_empty() { Rank::Aside } else { Rank::Ordinary };
+        self.keys.hash(&mut self.printed);
         let (thread, stack) = self.stack.take_keyed(self.keys, into);
         let Value { mut amount, mut count, unit } = value;
         let mut subject = subject(thread, stack, Label::Absent);
@@ -87,7 +92,7 @@ impl Record {
             let name = self
                 .series
                 .or(self.title)
-                .unwrap_or_else(|| parts.name_for(&subject, amount, into));
+                .unwrap_or_else(|| parts.name_for(self.printed.finish(), amount, into));
             let key = format!("{name} {unit:?}");
             into.series(&key, || Series::new(&name, Quantity::Unstated, unit).aside())
         };

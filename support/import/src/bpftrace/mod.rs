@@ -24,7 +24,9 @@ fn map_name(line: &str) -> Option<(&str, &str)> {
 }
 
 pub fn is_banner(line: &str) -> bool {
-    line.starts_with("Attach") && line.contains(" probe")
+    let (verb, rest) = first_word(line);
+    let (count, noun) = first_word(rest);
+    ["Attaching", "Attached"].contains(&verb) && is_digits(count) && noun.starts_with("probe")
 }
 
 pub fn recognises(lines: &[&str]) -> bool {

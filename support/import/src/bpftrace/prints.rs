@@ -1,5 +1,5 @@
 //! One map, which a script may print many times. If it clears the map in between, the prints add up. If it does
-//! not, each holds all those before it. The text does not say which, but only a cleared value can fall.
+//! not, each holds all those before it. The text does not say which, but only a cleared value can fall or vanish.
 
 use foldhash::fast::RandomState;
 use indexmap::IndexMap;
@@ -32,6 +32,8 @@ pub struct Prints {
     print: u64,
     /// Of the entry before. Within a print, the entries rise.
     last_rank: Amount,
+    /// Of the latest print's first entry. `print(@, 10)` leaves out keys below that.
+    least_rank: Amount,
     has_repeated: bool,
     has_fallen: bool,
 }
@@ -43,6 +45,7 @@ impl Prints {
             keys: IndexMap::default(),
             print: 0,
             last_rank: Amount::default(),
+            least_rank: Amount::default(),
             has_repeated: false,
             has_fallen: false,
         }
@@ -50,7 +53,9 @@ impl Prints {
 
     /// bpftrace sorts a map by `rank`. An entry that `stands_apart` from the one before starts another print.
     pub fn add(&mut self, key: Subject, value: Value, rank: Amount, stands_apart: bool) {
-        self.print += u64::from(stands_apart || rank < self.last_rank);
+        if stands_apart || rank < self.last_rank {
+            (self.print, self.least_rank) = (self.print + 1, rank);
+        }
         self.last_rank = rank;
         self.series.records += 1;
         let print = self.print;
@@ -72,7 +77,9 @@ impl Prints {
         let name = self.series.name.clone();
         let added = format!("{name} added");
         let is_asked = into.options.event.as_ref() == Some(&added);
-        let has_fallen = self.has_fallen || self.keys.values().any(|it| it.latest.1 < it.previous);
+        let is_gone = |it: &History| it.print != self.print && it.latest.1 > self.least_rank;
+        let is_lower = |it: &History| it.latest.1 < it.previous || self.has_repeated && is_gone(it);
+        let has_fallen = self.has_fallen || self.keys.values().any(is_lower);
         if is_asked {
             self.series.name = added;
         } else if has_fallen {

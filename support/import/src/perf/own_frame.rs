@@ -4,14 +4,14 @@
 use super::header::ADDRESS_WIDTH;
 use crate::text::{self, is_digits};
 
-const LATER_FIELDS: [&str; 4] = ["ABI:", "insn:", "ilen:", "IPC:"];
+const LATER_FIELDS: [&str; 7] = ["ABI:0", "ABI:1", "ABI:2", "insn:", "ilen:", "IPC:", "N/A"];
 /// A branch is `from/to/prediction/transaction/abort/cycles`.
 const SLASHES_IN_A_BRANCH: usize = 5;
 
 fn is_later_field(word: &str) -> bool {
     let is_size = word.strip_suffix(['B', 'K', 'M', 'G']).is_some_and(is_digits);
     let is_branch = word.contains("/-/") && word.matches('/').count() >= SLASHES_IN_A_BRANCH;
-    word == "N/A" || is_size || is_branch || LATER_FIELDS.iter().any(|it| word.starts_with(it))
+    is_size || is_branch || LATER_FIELDS.contains(&word)
 }
 
 /// The frame in `fields`, which start without a space. None if they have several numbers and no name to tell the frame by.
@@ -45,7 +45,7 @@ mod tests {
 
     #[test]
     fn the_frame_is_found_among_other_fields() {
-        let frame = "55a83a3e291b f(int, a) const+0xcb (/opt/my app)";
+        let frame = "55a83a3e291b IPC::f(int, ABI::a) const+0xcb (/opt/my app)";
         for before in
             ["", "0     ", "7ffc1000 heap (anon)     ", "1e05080021 |OP N/A|BLK  N/A     "]
         {

@@ -31,6 +31,7 @@ pub enum News<'a> {
 
 #[derive(Clone, Default)]
 pub struct Tally {
+    /// An empty profile is neither sent nor counted.
     pub profiles: u64,
     /// Those that did not arrive whole.
     pub dropped: u64,
@@ -159,14 +160,13 @@ impl Pusher {
     pub fn add(&self, requests: Vec<Vec<u8>>) -> std::io::Result<()> {
         let packed = requests.into_iter().map(|body| self.0.client.packed(body).map(Arc::from));
         let requests = packed.collect::<std::io::Result<VecDeque<_>>>()?;
+        if requests.is_empty() {
+            return Ok(());
+        }
         let mut queue = self.0.queue();
         queue.tally.profiles += 1;
         let (number, was_dropping) = (queue.tally.profiles, queue.is_dropping);
-        queue.waiting.extend((!requests.is_empty()).then_some(Waiting {
-            number,
-            requests,
-            is_spoilt: false,
-        }));
+        queue.waiting.push_back(Waiting { number, requests, is_spoilt: false });
         while queue.is_too_long() {
             queue.waiting.pop_front();
             queue.tally.dropped += 1;

@@ -1,6 +1,6 @@
 //! One attempt to send a request, and what OTLP says to do after it.
 
-use std::io::Write;
+use std::io::{Read, Write};
 use std::time::Duration;
 
 use flate2::Compression;
@@ -98,6 +98,10 @@ impl Client {
         let request = self.headers.iter().fold(request, |it, (name, value)| it.header(name, value));
         let mut response = match request.send(packed) {
             Ok(response) => response,
+            Err(ureq::Error::Timeout(_)) => {
+                let fix = "check the server and the way to it, or raise OTEL_EXPORTER_OTLP_TIMEOUT";
+                return Outcome::Postponed(failure("does not answer in time".into(), fix), None);
+            }
             Err(error) => {
                 let is_of_tls = error.to_string().contains("certificate");
                 let fix = if is_of_tls {
@@ -113,23 +117,22 @@ impl Client {
         };
         let (status, header) = (response.status(), response.headers().get("retry-after"));
         let asked = header.and_then(|it| retry_after(it.to_str().ok()?));
-        let answer = response
-            .body_mut()
-            .with_config()
-            .limit(LONGEST_ANSWER)
-            .read_to_vec()
-            .unwrap_or_default();
+        let is_text = response.body().mime_type().is_some_and(|it| it.starts_with("text/"));
+        let mut answer = Vec::new();
+        // The status has come, and decides even if the rest does not.
+        let _ = response.body_mut().as_reader().take(LONGEST_ANSWER).read_to_end(&mut answer);
+        let is_page = !answer.is_empty() && is_text || answer.starts_with(b"<");
         let refusal = |what: &str| failure(format!("answers {status}{what}"), advice(status));
         if RETRYABLE.contains(&status.as_u16()) {
             return Outcome::Postponed(refusal(""), asked);
         }
         match Response::decode(&answer[..]).map(|it| it.partial_success) {
             _ if !status.is_success() => Outcome::Refused(refusal("")),
+            _ if is_page => {
+                Outcome::Refused(failure("answers with a web page".into(), CHECK_ADDRESS))
+            }
             Ok(Some(PartialSuccess { rejected_profiles: count @ 1.. })) => {
                 Outcome::Refused(refusal(&format!(", but has rejected {count} of the profiles")))
-            }
-            Err(_) if answer.trim_ascii_start().starts_with(b"<") => {
-                Outcome::Refused(failure("answers with a web page".into(), CHECK_ADDRESS))
             }
             _ => Outcome::Accepted,
         }

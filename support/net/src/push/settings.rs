@@ -105,12 +105,13 @@ fn url(given: Option<&str>, environment: Environment) -> Result<Uri, Failure> {
         .or_else(|| Variable::of_exporter("ENDPOINT", environment));
     let source = source.unwrap_or_else(|| variable("", DEFAULT_ENDPOINT));
     let (base, query) = source.value.split_at(source.value.find('?').unwrap_or(source.value.len()));
-    let is_whole = source.name.contains("PROFILES") || base.ends_with("/profiles");
-    let url = if is_whole {
-        source.value.clone()
-    } else {
-        format!("{}{PATH}{query}", base.trim_end_matches('/'))
-    };
+    let base = base.trim_end_matches('/');
+    let path = if base.ends_with("/profiles") { "" } else { PATH };
+    let is_whole = source.name.contains("PROFILES");
+    let url = if is_whole { source.value.clone() } else { format!("{base}{path}{query}") };
+    if base.rsplit_once('@').is_some_and(|(user, _)| user.contains('%')) {
+        return Err(source.refusal("give an encoded password in OTEL_EXPORTER_OTLP_HEADERS, as Authorization=Basic%20BASE64"));
+    }
     let is_usable = |it: &Uri| {
         matches!(it.scheme_str(), Some("http" | "https"))
             && it.host().is_some_and(|it| !it.is_empty())
@@ -208,7 +209,7 @@ mod tests {
             (None, &both[..1], "http://all/base/v1development/profiles"),
             (None, &both, "http://own/x"),
             (Some("https://a:1?k=v"), &both, "https://a:1/v1development/profiles?k=v"),
-            (Some("https://a/v1/profiles"), &[], "https://a/v1/profiles"),
+            (Some("https://a/v1/profiles/"), &[], "https://a/v1/profiles"),
         ] {
             assert_eq!(settings(given, variables).unwrap().url, expected);
         }

@@ -1,6 +1,7 @@
 /* A signal interrupts a wait for a mutex. Each mode is named for what the handler then does. */
 #include "jam.h"
 #include <signal.h>
+#include <sys/mman.h>
 
 #define HOLD (150 * MS)
 
@@ -58,11 +59,14 @@ FRAME void release_ledger(void)
 	pthread_mutex_unlock(&ledger);
 }
 
+/* Code is unmapped between the two parts of the wait. The lock is still the same one. */
 static void blocks(void)
 {
+	void *code = mmap(NULL, 1, PROT_READ | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
 	pthread_t waiter = interrupt_with(write_to_jam);
 
 	keep_waiting("handled", getpid(), HOLD);
+	MUST(!munmap(code, 1));
 	clear_jam(jam);
 	keep_waiting("waited", getpid(), HOLD);
 	release_ledger();

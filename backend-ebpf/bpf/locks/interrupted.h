@@ -46,7 +46,8 @@ GLOBAL long join_interrupted(struct scratch *s, struct thread *thread, u64 site)
 		return 0;
 
 	struct interrupted *part = &thread->interrupted;
-	u64 hash = mix(mix(s->cause.object, s->cause.scope), s->cause.wait_event ^ s->cause.site);
+	/* Without the scope, which changes whenever the process's rules are forgotten. An exec ends the part anyway. */
+	u64 hash = mix(mix(0, s->cause.object), s->cause.wait_event ^ s->cause.site);
 	bool goes_by_site = s->cause.server || thread->deadline;
 	bool is_same = is_interrupted(thread) && (thread->lock_hash == hash || (goes_by_site && thread->lock_hash == site));
 

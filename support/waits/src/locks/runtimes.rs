@@ -49,6 +49,9 @@ const GO_WAITS: [(&str, Wait); 10] = [
 const NEAR: usize = 6;
 /// The thread of Node.js that waits for a debugger.
 const NODES_INSPECTOR: &str = "StartIoThreadMain";
+/// From Python 3.13 on, a new thread waits in this for its starter, before it has a frame of Python's.
+const PYTHONS_EVENT: &str = "PyEvent_Wait";
+const EVENT: Wait = plain("event", Kind::Condvar);
 
 impl Wait {
     /// Its label, and its name as an object.
@@ -110,7 +113,7 @@ fn in_python(calls: &[Call<'_>], verdict: &Verdict) -> Option<Wait> {
         _ if is_for_work => plain("queue", Kind::Condvar),
         _ if verdict.caller != Some(first) => return None,
         true if is(1, "/threading.py", &["acquire"]) => plain("threading.Semaphore", Kind::Mutex),
-        true if is(1, "/threading.py", &["wait"]) => plain("event", Kind::Condvar),
+        true if is(1, "/threading.py", &["wait"]) => EVENT,
         true => plain("condvar", Kind::Condvar),
         false if is(0, "/threading.py", &["join", "_wait_for_tstate_lock", "_shutdown"]) => {
             plain("join", Kind::Join)
@@ -135,7 +138,9 @@ fn in_jvm(calls: &[Call<'_>], verdict: &Verdict) -> Option<Meaning> {
 /// None if the futex is what `verdict` says. `calls` are leaf first.
 pub fn of_futex(calls: &[Call<'_>], verdict: &Verdict) -> Option<Meaning> {
     let is_inspector = || names(calls).take(NEAR).any(|name| name.ends_with(NODES_INSPECTOR));
+    let is_event = || names(calls).any(|name| name.starts_with(PYTHONS_EVENT));
     let wait = in_python(calls, verdict)
+        .or_else(|| is_event().then_some(EVENT))
         .or_else(|| is_inspector().then_some(plain("inspector", Kind::Park)));
     wait.map(Meaning::Wait).or_else(|| in_jvm(calls, verdict))
 }
@@ -168,6 +173,7 @@ mod tests {
             (&[SEMAPHORE, "py::wait:/srv/app.py"][..], "threading.Lock 0x100"),
             (&[SEMAPHORE, WAIT, "py::Queue.get:/lib/queue.py"], "queue, idle"),
             (&[SEMAPHORE, WAIT, "py::acquire:/lib/threading.py"], "threading.Semaphore"),
+            (&[SEMAPHORE, "python PyEvent_WaitTimed", "python thread_run"], "event, idle"),
             (&[SEMAPHORE, "_queue.so get", "py::serve:/srv/app.py"], "queue, idle"),
             (&[SEMAPHORE, "libdb.so take", "py::serve:/srv/app.py"], "as it seems"),
             (&["libc.so.6 pthread_mutex_lock", "py::serve:/srv/app.py"], "as it seems"),

@@ -69,10 +69,12 @@ fn locks_are_timed_and_blamed_and_the_rest_is_idle(sandbox: &Sandbox) {
         );
         let real = report.under("[lock: threading.Lock*") + report.with("[lock: GIL]").total();
         assert_share("not idle", real, report.total(), 99.0);
-        // Starting a thread takes locks of its own, briefly.
+        // Starting a thread takes the lock of a condition, for as long as its holder is kept from a CPU.
+        let of_conditions = ["_acquire_restore", "__enter__"]
+            .map(|it| report.with(&calls(&format!("{it};..;[lock: threading.Lock*"))).total());
         assert_share(
             "planted",
-            report.under(&ledger) + report.window(),
+            report.under(&ledger) + report.window() + of_conditions.iter().sum::<f64>(),
             report.under("[lock: threading.Lock*"),
             95.0,
         );

@@ -51,6 +51,7 @@ pub fn gzip(bytes: &[u8]) -> Vec<u8> {
 fn variants(text: &str) -> Vec<(&'static str, Vec<u8>)> {
     let windows = format!("\u{feff}{}", text.replace('\n', "\r\n"));
     let (first, second) = text.as_bytes().split_at(text.len() / 2);
+    let is_json = text.starts_with('{');
     vec![
         ("CRLF and a BOM", windows.clone().into()),
         ("UTF-16LE", windows.encode_utf16().flat_map(u16::to_le_bytes).collect()),
@@ -58,6 +59,7 @@ fn variants(text: &str) -> Vec<(&'static str, Vec<u8>)> {
         ("blank lines around", format!("\n\n{text}\n \n").into()),
         ("a blank line after each", text.replace('\n', "\n\n").into()),
         ("trailing spaces", text.replace('\n', "  \n").into()),
+        ("no-break spaces", text.replace("  ", if is_json { "  " } else { "\u{a0} " }).into()),
         ("a prompt", format!("me@db:~$ sudo ./trace.sh -f 30\n{text}\nme@db:~$ ").into()),
         ("a title", format!("Slow again, taken on 3 May 2026\n==========\n\n{text}").into()),
         ("no final newline", text.trim_end().into()),

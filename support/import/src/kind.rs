@@ -41,7 +41,7 @@ impl Kind {
         {
             return None;
         }
-        let start = String::from_utf8_lossy(start);
+        let start = lines::decoded(start);
         let mut lines = lines_of(&start);
         lines.retain(|line| !line.is_empty());
         // Formats borrow each other's frames, so the plainest signs come first.

@@ -83,7 +83,7 @@ pub fn read(
         return Err(TimeRange::needs_times().about(name));
     }
     let mut collector = Collector::new(options);
-    let Some(mut reader) = kind.line_reader(&String::from_utf8_lossy(start)) else {
+    let Some(mut reader) = kind.line_reader(&lines::decoded(start)) else {
         let read = pprof::read(input, &mut collector).and_then(|()| collector.finish(kind, name));
         return read.map(|profile| (profile, None)).map_err(|failure| failure.about(name));
     };

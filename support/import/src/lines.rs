@@ -1,5 +1,6 @@
 //! Cuts a stream into lines, a block at a time.
 
+use std::borrow::Cow;
 use std::io::Read;
 
 use xprof_core::Failure;
@@ -14,13 +15,20 @@ pub enum Stop {
     Broken(Failure),
 }
 
+/// Bytes that are not UTF-8 become U+FFFD. A capture that was copied from a web page has no-break spaces for its spaces.
+pub fn decoded(bytes: &[u8]) -> Cow<'_, str> {
+    const NO_BREAK: &str = "\u{a0}";
+    let text = str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Into::into);
+    if text.contains(NO_BREAK) { text.replace(NO_BREAK, " ").into() } else { text }
+}
+
 /// A terminal echoes Ctrl-C, and files that were joined have their byte order marks inside.
 pub fn cleaned(line: &str) -> &str {
     let line = line.trim_ascii_end();
     line.strip_prefix("^C").or_else(|| line.strip_prefix('\u{feff}')).unwrap_or(line)
 }
 
-/// Gives `take` each line and its number, until it says false. Bytes that are not UTF-8 become U+FFFD.
+/// Gives `take` each line and its number, until it says false.
 pub fn each(mut input: impl Read, mut take: impl FnMut(u64, &str) -> bool) -> Result<(), Stop> {
     let (mut buffer, mut number) = (Vec::new(), 0);
     loop {
@@ -43,9 +51,7 @@ pub fn each(mut input: impl Read, mut take: impl FnMut(u64, &str) -> bool) -> Re
             )));
         }
         let whole = memchr::memrchr(b'\n', &buffer[begun..]).map_or(0, |at| begun + at + 1);
-        let bytes = &buffer[..whole];
-        let text =
-            str::from_utf8(bytes).map_or_else(|_| String::from_utf8_lossy(bytes), Into::into);
+        let text = decoded(&buffer[..whole]);
         let mut from = 0;
         for end in memchr::memchr_iter(b'\n', text.as_bytes()) {
             number += 1;

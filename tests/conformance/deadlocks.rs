@@ -75,8 +75,11 @@ fn a_cycle_may_leave_the_target(sandbox: &Sandbox) {
     };
     let files = trace("files");
     assert_deadlock(&files, &[(";lock_whole;", "/whole"), (";lock_byte;", "/ranges")]);
+    // A path begins at the root of the mount namespace, which in a guest lies above the tests' root.
     assert_eq!(
-        files.under(&format!("[object: lock flock {}]", sandbox.path("whole").display())),
+        files
+            .with("[object: lock flock /*")
+            .under(&format!("*{}]", sandbox.path("whole").display())),
         files.window()
     );
     let pipes = trace("pipes");

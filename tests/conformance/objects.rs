@@ -71,8 +71,8 @@ fn many_objects_merge(sandbox: &Sandbox) {
     assert!(count("tcp") <= 3 && count("pipe") < 200, "{:?}", report.roots());
     report
         .under(&format!("[object: tcp 127.0.0.1:* to port {}];..;greet", report.truth.sum("port")));
-    let merged = format!("[object: pipe {}]", sandbox.path("spool/*").display());
-    assert!(report.roots().contains(&*merged), "{:?}", report.roots());
+    let merged = format!("*{}]", sandbox.path("spool/*").display());
+    report.with("[object: pipe /*").under(&merged);
 }
 
 #[track_caller]

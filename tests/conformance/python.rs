@@ -2,7 +2,7 @@
 
 use serde_json::Value;
 use xprof_tests::{
-    Report, Runtime, Sandbox, assert_contains, assert_share, cases, py_spy_path, pythons,
+    Bracket, Report, Runtime, Sandbox, assert_contains, assert_share, cases, py_spy_path, pythons,
 };
 
 cases![
@@ -131,27 +131,19 @@ fn a_forked_workers_handler_is_blamed_for_its_queue(sandbox: &Sandbox) {
             &["accept-latency", "unix", "--blame"],
             &mut python.ready(sandbox, &[], "forked"),
         );
-        assert_share(
-            "blamed",
-            report.under(&calls("--;..;answer;serve;forked")),
-            report.total(),
-            80.0,
-        );
+        report.assert_waited(&calls("--;..;answer;serve;forked"), "held up");
     }
 }
 
 fn a_launched_command_has_its_frames(sandbox: &Sandbox) {
-    const SCRIPT: &str =
-        "import time\ndef spin():\n while time.process_time() < 0.4: sum(range(999))\nspin()";
+    const SCRIPT: &str = "from time import process_time as now\n\
+        def spin(end):\n while now() < end: sum(range(999))\nspin(now() + 0.4)";
     for python in pythons() {
         let report =
             sandbox.trace(&["oncpu", "--", python.program.to_str().unwrap(), "-c", SCRIPT]);
-        assert_share(
-            "in Python",
-            report.under("py::<module>:<string>;py::spin:<string>"),
-            report.total(),
-            75.0,
-        );
+        Bracket::exactly(4e8)
+            .give_or_take(1e8)
+            .assert_holds("spin", report.under("py::<module>:<string>;py::spin:<string>"));
         report.assert_whole_and_named(98.0);
     }
 }

@@ -13,8 +13,9 @@ var (
 	kept  []byte
 )
 
+// A slow machine takes longer, so that stacks which are seen for the first time stay a small part.
 func repeat(work func()) {
-	for end := time.Now().Add(400 * time.Millisecond); time.Now().Before(end); {
+	for round, end := 0, time.Now().Add(400*time.Millisecond); round < 300 || time.Now().Before(end); round++ {
 		work()
 	}
 }

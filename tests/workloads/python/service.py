@@ -170,7 +170,7 @@ def churn():
     await_go()
     for number in range(200):
         names = {"time": time}
-        exec(compile(f"def made_{number}(): time.sleep(0.001)", f"made_{number}.py", "exec"), names)
+        exec(compile(f"def made_{number}(): time.sleep(0.004)", f"made_{number}.py", "exec"), names)
         names.pop(f"made_{number}")()
     tell("done", 0)
     os.read(0, 1)
@@ -272,8 +272,11 @@ def answer(connection):
 
 
 def serve(listener):
-    for _ in range(4):
-        answer(listener.accept()[0])
+    for queued in reversed(range(4)):
+        connection, began, ran = listener.accept()[0], now(), time.thread_time_ns()
+        answer(connection)
+        tell("held up least", queued * (50_000_000 - (time.thread_time_ns() - ran)))
+        tell("held up most", queued * (now() - began))
 
 
 def forked():
@@ -282,12 +285,12 @@ def forked():
     with socket.socket(socket.AF_UNIX) as listener:
         listener.bind(f"socket-{os.getpid()}")
         listener.listen()
-        if os.fork() == 0:
-            serve(listener)
-            os._exit(0)
         clients = [socket.socket(socket.AF_UNIX) for _ in range(4)]
         for client in clients:
             client.connect(listener.getsockname())
+        if os.fork() == 0:
+            serve(listener)
+            os._exit(0)
         os.wait()
     tell("done", 0)
     os.read(0, 1)

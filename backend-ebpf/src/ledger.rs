@@ -308,7 +308,7 @@ impl Ledger {
         if !running {
             let asleep = thread.settled(thread.key, since.0, window.end.0);
             let is_split = thread.woken_at != 0 && asleep.state != abi::STATE_LOCK;
-            let woken = if is_split { Nanos(thread.woken_at) } else { window.end };
+            let woken = if is_split { Nanos(thread.woken_at).max(since) } else { window.end };
             let from = since.max(window.start);
             let thawed = from + Nanos(thread.frozen_ns).min(window.overlap(from, woken));
             close(key { state: abi::STATE_STOPPED, ..asleep }, from, thawed, None);
@@ -348,6 +348,8 @@ mod tests {
         assert_eq!(closed(&wall, SLEEP, 150, 190), [(RUNNABLE, 10), (SLEEP, 40), (CPU, 5)]);
         assert_eq!(closed(&wall, SLEEP, 10, 20), [(RUNNABLE, 100), (CPU, 5)]);
         assert_eq!(closed(&wall, RUNNABLE, 170, 170), [(RUNNABLE, 30), (CPU, 5)]);
+        // An iterator may leave the wake-up of an earlier wait.
+        assert_eq!(closed(&wall, RUNNABLE, 170, 160), [(RUNNABLE, 30), (CPU, 5)]);
         assert_eq!(closed(&wall, STATE_ON_CPU, 180, 0), [(CPU, 25)]);
         assert_eq!(closed(&wall, SLEEP, 201, 0), [(CPU, 5)]);
     }

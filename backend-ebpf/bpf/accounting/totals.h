@@ -289,6 +289,14 @@ INLINE bool has_timed_out(struct thread *thread, u64 now)
 	return thread->deadline && (thread->woken_at ?: now) >= thread->deadline;
 }
 
+/* xprof_run_queues writes this time from another CPU, and may be a wait behind or a moment ahead. */
+INLINE u64 woken_by(struct thread *thread, u64 now)
+{
+	u64 woken_at = READ_ONCE(thread->woken_at);
+
+	return !woken_at || woken_at > now ? now : woken_at < thread->since ? thread->since : woken_at;
+}
+
 INLINE void end_wait(struct scratch *s, struct thread *thread, u64 now)
 {
 	bool is_lock = thread->key.state == STATE_LOCK;
@@ -298,7 +306,7 @@ INLINE void end_wait(struct scratch *s, struct thread *thread, u64 now)
 	s->waits.key = thread->key;
 	settle_key(thread, &s->waits.key, thread->since, now);
 
-	u64 woken_at = is_lock ? now : thread->woken_at ?: now;
+	u64 woken_at = is_lock ? now : woken_by(thread, now);
 
 	note_throttling(thread, now);
 	s->division.throttled = thread->woken_at ? thread->queue.throttled_ns : 0;

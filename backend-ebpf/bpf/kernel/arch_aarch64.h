@@ -36,6 +36,7 @@ INLINE bool arch_begin_walk(struct scratch *s, u64 *raw)
 enum {
 	CALL_FCNTL = 25,
 	CALL_FLOCK = 32,
+	CALL_PPOLL = 73,
 	CALL_FUTEX = 98,
 	CALL_RESTART = 128,
 	CALL_SEMTIMEDOP = 192,
@@ -65,7 +66,7 @@ const volatile u8 CALL_CLASSES[CLASSIFIED_CALLS] = {
 	[56] = CALL_PATH_AT, [34] = CALL_PATH_AT, [79] = CALL_PATH_AT, [35] = CALL_PATH_AT, [38] = CALL_PATH_AT,
 	[78] = CALL_PATH_AT, [48] = CALL_PATH_AT, [276] = CALL_PATH_AT, [291] = CALL_PATH_AT,
 	/* pselect6, ppoll */
-	[72] = CALL_POLLS, [73] = CALL_POLLS,
+	[72] = CALL_POLLS, [CALL_PPOLL] = CALL_POLLS,
 	/* epoll_pwait */
 	[22] = CALL_EPOLLS,
 	/* nanosleep, clock_nanosleep */

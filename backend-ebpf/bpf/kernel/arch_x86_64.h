@@ -40,6 +40,7 @@ enum {
 	CALL_SEMOP = 65,
 	CALL_FCNTL = 72,
 	CALL_FLOCK = 73,
+	CALL_PPOLL = 271,
 	CALL_FUTEX = 202,
 	CALL_RESTART = 219,
 	CALL_SEMTIMEDOP = 220,
@@ -66,7 +67,7 @@ const volatile u8 CALL_CLASSES[CLASSIFIED_CALLS] = {
 	[257] = CALL_PATH_AT, [258] = CALL_PATH_AT, [262] = CALL_PATH_AT, [263] = CALL_PATH_AT, [264] = CALL_PATH_AT,
 	[267] = CALL_PATH_AT, [269] = CALL_PATH_AT, [316] = CALL_PATH_AT, [332] = CALL_PATH_AT,
 	/* poll, select, pselect6, ppoll */
-	[7] = CALL_POLLS, [23] = CALL_POLLS, [270] = CALL_POLLS, [271] = CALL_POLLS,
+	[7] = CALL_POLLS, [23] = CALL_POLLS, [270] = CALL_POLLS, [CALL_PPOLL] = CALL_POLLS,
 	/* epoll_wait, epoll_pwait */
 	[232] = CALL_EPOLLS, [281] = CALL_EPOLLS,
 	/* nanosleep, clock_nanosleep */

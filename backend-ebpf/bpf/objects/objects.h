@@ -113,6 +113,9 @@ INLINE u64 describe_object(struct scratch *s, struct task_struct *task, struct t
 		thread->polled = open_file(task, first) + POLLED_BY_EPOLL;
 		return OBJECT_POLL;
 	}
+	/* With neither descriptors nor a timeout it waits for a signal. That is how arm64 makes `pause`. */
+	if (entry.call == CALL_PPOLL && !entry.arguments[1] && !entry.arguments[2])
+		return 0;
 	if (class == CALL_POLLS) {
 		thread->polled = poll_table_of(s, as_number(task), as_number(sp), as_number(registers));
 		return thread->polled ? object_of_polled(s, thread->polled, 0) : OBJECT_TIMER;

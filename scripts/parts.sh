@@ -81,7 +81,7 @@ run_part() {
     6.1) in_guest guest bookworm "" "$each_plan,python::locks,goroutines::locks,why::it_leads_through_parallel,culprits::a_quota,guest::whole_machine::wall,guest::queues::the_bare" :: ;;
     6.1-offline) GUEST_OFFLINE=1 in_guest guest bookworm "" "" plans::,portable::,totals:: ;;
     6.12) GUEST_OFFLINE=1 in_guest guest trixie "" "" :: ;;
-    arm64) in_guest guest bookworm-arm64 "" "$each_plan" "$each_plan,$each_runtime,why::it_,portable::,stacks::,oddities::,runtimes::,deadlocks::,objects::,handlers::,skipped_probes::" ;;
+    arm64) in_guest guest bookworm-arm64 "" "$each_plan" "$each_plan,$each_runtime,why::it_ends,why::it_leads_through_a,why::it_starts,portable::,stacks::,oddities::,runtimes::,deadlocks::,objects::,handlers::,skipped_probes::" ;;
     arm64-6.12) in_guest guest trixie-arm64 "" "" "$each_plan" ;;
     dtrace) GUEST_TRACEFS=1 in_guest guest trixie dtrace plans:: :: ;;
     systemtap) in_guest systemtap bookworm systemtap plans:: :: ;;

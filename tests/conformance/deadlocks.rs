@@ -93,7 +93,7 @@ fn a_deadlock_that_is_killed_is_still_reported(sandbox: &Sandbox) {
     let pid = trace.process.await_stdout("stuck").sum("stuck").to_string();
     // Two looks take half a second, and longer on a slow machine.
     std::thread::sleep(Duration::from_secs(if is_emulated() { 20 } else { 3 }));
-    sandbox.run(&["kill", &pid]);
+    sandbox.run(&["sh", "-c", &format!("kill {pid}")]);
     assert_deadlock(&trace.finish_with(128 + libc::SIGTERM), &MUTEXES);
 }
 

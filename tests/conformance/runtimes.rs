@@ -1,6 +1,6 @@
 //! Programs that have no usual unwind data: Go's, those on musl, and Node.js.
 
-use xprof_tests::{Folded, Report, Sandbox, assert_share, cases};
+use xprof_tests::{Folded, Report, Sandbox, assert_share, cases, is_emulated};
 
 cases![
     Ebpf, Root, Musl: musl_is_whole, musls_locks_are_told_apart;
@@ -75,7 +75,9 @@ fn go_is_whole_and_named(sandbox: &Sandbox, name: &str) {
     );
     assert!(inlined["file"].as_str().unwrap().ends_with("/go/main.go"), "{inlined}");
 
-    let report = trace("oncpu", "grow");
+    // Its stacks are 200 KB deep. An emulated xprof cannot unwind a thousand of those in a second.
+    let hz = if is_emulated() { "97" } else { "997" };
+    let report = sandbox.trace(&["oncpu", "--frequency", hz, "--", &program, "grow"]);
     let growing = report.with("runtime.newstack;runtime.copystack");
     assert_reached(
         &growing,

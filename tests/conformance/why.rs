@@ -10,10 +10,11 @@ cases![
         it_starts_from_any_thread,
         every_format_and_diff_take_it,
         wrong_requests_are_refused;
-    Ebpf, Root, Alone: it_leads_through_threads_and_a_lock, lost_events_are_marked_and_the_rest_adds_up, slow_stretches_are_seen_from_inside;
-    Ebpf, Root, Alone, X86: slow_calls_are_seen_from_inside;
-    Ebpf, Root, Alone, Python: a_slow_python_handler_is_named;
-    Ebpf, Root, Alone, Node: a_blocked_event_loop_is_named
+    Ebpf, Root, Alone: lost_events_are_marked_and_the_rest_adds_up;
+    Ebpf, Root, Alone, RealCpu: it_leads_through_threads_and_a_lock, slow_stretches_are_seen_from_inside;
+    Ebpf, Root, Alone, RealCpu, X86: slow_calls_are_seen_from_inside;
+    Ebpf, Root, Alone, RealCpu, Python: a_slow_python_handler_is_named;
+    Ebpf, Root, Alone, RealCpu, Node: a_blocked_event_loop_is_named
 ];
 
 /// Each of the `parts` is a pattern, whose last frame is the name that the workload told its length by.
@@ -85,13 +86,15 @@ fn it_ends_at_a_process_outside_that_can_be_added(sandbox: &Sandbox) {
     assert_share(
         "outside",
         alone.under(&format!("client;..;[sleep];--;..;{}", server.name)),
-        alone.total(),
-        80.0,
+        alone.under("client;..;[sleep]"),
+        99.0,
     );
     assert_contains(&alone.stderr, &format!("Next: xprof why --pid {} -- ", backend.pid()));
     let both = sandbox.trace(&["why", "--pid", &backend.pid(), "--", &client, "client"]);
     let inside = format!("[via: {}];{};..;backend;compute", client.name, server.name);
-    assert_share("inside", both.under(&inside), both.total(), 80.0);
+    let waited =
+        both.with("client;..;[sleep]").total() + both.under(&format!("[via: {}]", client.name));
+    assert_share("inside", both.under(&inside), waited, 80.0);
 }
 
 fn it_starts_from_any_thread(sandbox: &Sandbox) {

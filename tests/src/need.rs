@@ -43,6 +43,8 @@ pub enum Need {
     /// The version 1 freezer, mounted.
     OldFreezer,
     X86,
+    /// The case tells slow from usual by the clock, which emulation upsets.
+    RealCpu,
     /// Go's own tools.
     Pprof,
     Babeltrace,
@@ -131,6 +133,7 @@ impl Need {
                     | Self::Quotas
                     | Self::OldFreezer
                     | Self::X86
+                    | Self::RealCpu
                     | Self::Able(_)
             )
     }
@@ -188,6 +191,7 @@ impl Need {
             Self::Ring => {
                 (sysctl("kernel/io_uring_disabled").as_deref() != Some("2\n"), "needs io_uring")
             }
+            Self::RealCpu => (!crate::is_emulated(), "not under emulation"),
             Self::Guest => (crate::is_emulated(), "only for a guest"),
             Self::DCompiler => (
                 cfg!(target_os = "freebsd") || target_folder().join("guests/dtrace").exists(),

@@ -62,15 +62,17 @@ struct Work(BTreeMap<String, f64>);
 
 impl Work {
     fn add(&mut self, sandbox: &Sandbox, wrapper: &[&str], request: &str) {
-        self.add_with(sandbox, wrapper, request, "xprof_fork");
+        self.add_with(sandbox, wrapper, request, &["xprof_fork"]);
     }
 
-    /// Starts xprof, and looks at what it has loaded once `awaited` is among that.
-    fn add_with(&mut self, sandbox: &Sandbox, wrapper: &[&str], request: &str, awaited: &str) {
+    /// Starts xprof, and looks at what it has loaded once the `awaited` are among that.
+    fn add_with(&mut self, sandbox: &Sandbox, wrapper: &[&str], request: &str, awaited: &[&str]) {
         let words = Vec::from_iter(request.split(' ').chain(["-o", "out.json"]));
         let xprof = sandbox.wrapped(wrapper, &words);
         xprof.await_stderr("tracing");
-        await_that(awaited, || programs(&xprof).iter().any(|it| it.name_as_str() == Some(awaited)));
+        for &name in awaited {
+            await_that(name, || programs(&xprof).iter().any(|it| it.name_as_str() == Some(name)));
+        }
         for program in programs(&xprof) {
             let most = self.0.entry(program.name_as_str().unwrap().into()).or_default();
             *most = most.max(program.verified_instruction_count().unwrap().into());
@@ -95,10 +97,15 @@ fn each_is_loaded_within_the_verifiers_budget(sandbox: &Sandbox) {
     for request in [&cpu, &wall, &(locks + function), &path, &queues] {
         work.add(sandbox, &[], request);
     }
-    // This probe is loaded only when the holder of a lock is running.
+    // These probes are loaded only when the holder of a lock is running.
     let holder = sandbox.spawn(&[&sandbox.workload("culprits"), "spinner"]);
     holder.await_stdout("stuck");
-    work.add_with(sandbox, &[], &format!("offcpu --pid {}", holder.pid()), "xprof_glimpse");
+    work.add_with(
+        sandbox,
+        &[],
+        &format!("offcpu --pid {}", holder.pid()),
+        &["xprof_glimpse", "xprof_portray"],
+    );
     drop(holder);
     let go = sandbox.ready(&[&sandbox.workload("go-old-stripped"), "waits"]);
     work.add(sandbox, &[], &format!("{} --function main.timedCall --pid {}", WIDEST[2], go.pid()));

@@ -47,6 +47,7 @@ struct task_facts {
 	u64 cpu;
 	u64 throttled_ns; /* so far */
 	u64 queued_at;	  /* by the run queue's clock, or zero */
+	u64 run_delay;
 	u64 queue_clock;
 	u8 name[NAME_BYTES];
 	bool on_cpu;
@@ -109,6 +110,7 @@ void set_task(struct fake_task *fake, const struct task_facts *facts)
 		.thread_info.cpu = facts->cpu,
 		.se.cfs_rq = &fake->group,
 		.sched_info.last_queued = facts->queued_at,
+		.sched_info.run_delay = facts->run_delay,
 		.__state = facts->state,
 		.flags = is_idle ? PF_KTHREAD : facts->has_exited ? PF_EXITING : 0,
 		.on_cpu = facts->on_cpu,

@@ -39,9 +39,9 @@ INLINE void switch_out(u64 *args, struct thread *thread, u64 now)
 	if (!s)
 		return;
 	charge(s, task, thread, now);
-	thread->resumed_at = 0;
 	if (thread->key.state != STATE_ON_CPU)
 		catch_up(thread, 1, now);
+	thread->resumed_at = 0;
 
 	u64 ran = within_window(thread->since, now);
 

@@ -224,7 +224,7 @@ GLOBAL long catch_up(struct thread *thread, u64 own_switches, u64 now)
 	if (!thread)
 		return 0;
 
-	u64 resumed_at = now - (task->se.sum_exec_runtime - thread->runtime);
+	u64 resumed_at = thread->resumed_at ?: now - (task->se.sum_exec_runtime - thread->runtime);
 
 	if (task->nvcsw + task->nivcsw != thread->switches + own_switches) {
 		count_missed_switch(thread, now);
@@ -232,6 +232,7 @@ GLOBAL long catch_up(struct thread *thread, u64 own_switches, u64 now)
 	}
 	if (resumed_at < thread->since || resumed_at < thread->woken_at)
 		resumed_at = thread->woken_at ?: thread->since;
+	find_past_wakeup(task, thread, resumed_at);
 	if (!set_aside(task, thread, resumed_at))
 		end_wait(cpu_scratch(), thread, resumed_at);
 	thread->key.state = STATE_ON_CPU;

@@ -82,8 +82,8 @@ INLINE u64 stamped_wakeup(struct task_struct *task, struct thread *thread, u64 n
 	bool has_past = thread->queue.clock_offset && (u64)task->se.cfs_rq == READ_ONCE(thread->queue.address);
 	s64 woken_at = has_past && by_past < by_present ? by_past : by_present;
 
-	/* The thread has both slept and waited for the CPU, so each part keeps a nanosecond and is counted. */
-	return woken_at <= (s64)thread->since ? thread->since + 1 : (u64)woken_at < now ? (u64)woken_at : now - 1;
+	/* An estimate outside the wait leaves each part a nanosecond, so that both are counted. */
+	return woken_at < (s64)thread->since ? thread->since + 1 : (u64)woken_at < now ? (u64)woken_at : now - 1;
 }
 
 /* For a thread that is on a run queue, and whose wake-up no hook may have seen. */
@@ -95,6 +95,17 @@ INLINE void find_wakeup(struct task_struct *task, struct thread *thread, u64 now
 		thread->woken_at = stamped_wakeup(task, thread, now);
 	else if (thread->queue.woke_early && !is_frozen(now) && !has_hook(HOOK_WAKEUP))
 		thread->woken_at = thread->since;
+}
+
+/* For a thread whose return to the CPU went unseen. By then the scheduler has added its wait to a sum. */
+INLINE void find_past_wakeup(struct task_struct *task, struct thread *thread, u64 resumed_at)
+{
+	if (!splits_waits() || thread->woken_at || !trusts_queue_stamps())
+		return;
+
+	u64 delay = task->sched_info.run_delay - thread->queue.delay_before ?: 1;
+
+	thread->woken_at = delay < resumed_at - thread->since ? resumed_at - delay : thread->since;
 }
 
 /* From sched_waking, which can come just before the switch that begins the wait. */

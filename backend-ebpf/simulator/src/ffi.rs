@@ -54,6 +54,7 @@ pub struct TaskFacts {
     pub cpu: u64,
     pub throttled_ns: u64,
     pub queued_at: u64,
+    pub run_delay: u64,
     pub queue_clock: u64,
     pub name: [u8; 16],
     pub on_cpu: bool,

@@ -185,7 +185,10 @@ impl Machine {
         let arguments = [is_preempted.into(), self.address(previous), self.address(next), state];
         self.fire("tp_btf/sched_switch", previous, &arguments);
         self.running[cpu] = next;
-        let thread = self.thread(next);
+        let (queue_clock, thread) = (self.queue_clock(), self.thread(next));
+        if thread.facts.queued_at != 0 {
+            thread.facts.run_delay += queue_clock - thread.facts.queued_at;
+        }
         (thread.cpu, thread.facts.cpu, thread.facts.state) = (cpu, cpu as u64, RUNNING);
         (thread.facts.in_iowait, thread.facts.is_frozen, thread.facts.queued_at) =
             (false, false, 0);

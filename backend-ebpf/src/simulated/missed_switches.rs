@@ -8,17 +8,21 @@ use super::trace::Trace;
 
 #[test]
 fn a_missed_return_is_timed_by_the_cpu_time_used_since() {
-    let (mut trace, [a]) = Trace::opened(wall(), ["a"]);
-    trace.at(1100).sleep(a, "first");
-    trace.at(1300).wake(a);
-    trace.at(1320).skip("xprof_switch").run(a);
-    trace.at(1700).sleep(a, "second");
-    trace.end_at(2000).assert_rows(&[
-        ("a;cpu", 0, 480),
-        ("a;first;sleep", 1, 200),
-        ("a;first;runnable", 1, 20),
-        ("a;second;sleep", 1, 300),
-    ]);
+    for kernel in ["6.12.1", "7.3.0"] {
+        let mut request = wall();
+        request.host.kernel = kernel.into();
+        let (mut trace, [a]) = Trace::opened(request, ["a"]);
+        trace.at(1100).sleep(a, "first");
+        trace.at(1300).wake(a);
+        trace.at(1320).skip("xprof_switch").run(a);
+        trace.at(1700).sleep(a, "second");
+        trace.end_at(2000).assert_rows(&[
+            ("a;cpu", 0, 480),
+            ("a;first;sleep", 1, 200),
+            ("a;first;runnable", 1, 20),
+            ("a;second;sleep", 1, 300),
+        ]);
+    }
 }
 
 #[test]

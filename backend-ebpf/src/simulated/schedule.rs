@@ -95,12 +95,17 @@ impl Schedule {
             }
             // The first sweep would not take such a thread for a lock's waiter once it is runnable.
             Some(_) if !self.is_armed && machine.function(task).starts_with("lock_") => {}
-            Some(Activity::Sleep) if self.random.bool() => _ = machine.signal(task),
+            // No thread runs in the very nanosecond in which it is woken.
+            Some(Activity::Sleep) if self.random.bool() => {
+                let later = machine.now() + 1;
+                machine.signal(task).at(later);
+            }
             Some(_) => {
                 if self.is_old_kernel {
                     self.maybe_skip(machine, "xprof_waking");
                 }
-                machine.wake(task);
+                let later = machine.now() + 1;
+                machine.wake(task).at(later);
             }
         }
     }

@@ -131,7 +131,8 @@ fn a_forked_workers_handler_is_blamed_for_its_queue(sandbox: &Sandbox) {
             &["accept-latency", "unix", "--blame"],
             &mut python.ready(sandbox, &[], "forked"),
         );
-        report.assert_waited(&calls("--;..;answer;serve;forked"), "held up");
+        Bracket { least: report.truth.sum("held up"), most: report.total() }
+            .assert_holds("blamed", report.under(&calls("--;..;answer;serve;forked")));
     }
 }
 

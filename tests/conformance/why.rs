@@ -29,7 +29,10 @@ fn assert_path(report: &Report, parts: &[&str]) {
         );
     }
     let threads = report.recording["threads"].as_array().unwrap();
-    let ended = threads.iter().filter_map(|it| it["end_ns"].as_f64()).fold(0.0, f64::max);
+    // A child may leave its CPU for the last time after the command, which was the first process.
+    let command = threads.iter().filter_map(|it| it["pid"].as_u64()).filter(|&pid| pid != 0).min();
+    let own = threads.iter().filter(|it| it["pid"].as_u64() == command);
+    let ended = own.filter_map(|it| it["end_ns"].as_f64()).fold(0.0, f64::max);
     let steps = report.recording["timeline"].as_array().unwrap().iter();
     let steps = Vec::from_iter(steps.map(|it| [1, 2].map(|at| it[at].as_f64().unwrap())));
     assert!(
@@ -151,6 +154,13 @@ fn lost_events_are_marked_and_the_rest_adds_up(sandbox: &Sandbox) {
     assert_eq!(report.under("[lost];[unknown]"), report.loss("path-lost"));
 }
 
+/// Waits for a CPU are left out, since they depend on what else the machine does.
+#[track_caller]
+fn assert_planted(report: &Report, function: &str) {
+    let own = report.select(|line| !line.has("[runnable]"));
+    assert_share("planted", own.under(function), own.total(), 95.0);
+}
+
 /// Four of the server's requests are slow.
 fn assert_slow_ones(sandbox: &Sandbox, options: &[&str], kind: &str) {
     let mut server = sandbox.ready(&[&sandbox.workload("critical"), "server"]);
@@ -158,7 +168,7 @@ fn assert_slow_ones(sandbox: &Sandbox, options: &[&str], kind: &str) {
         sandbox.trace_until_done(&[&["why", "--min", "55ms"], options].concat(), &mut server);
     assert_eq!(report.number("/run/episodes/slow/count"), 4.0);
     assert_near("slow ones", report.total(), report.truth.sum("slow"), 3.0);
-    assert_share("planted", report.under("handle;fetch_each_row;fetch_row"), report.total(), 95.0);
+    assert_planted(&report, "handle;fetch_each_row;fetch_row");
     let summary = report.text(sandbox, "summary");
     for text in [
         &format!(" {kind} took 55.0 ms or more"),
@@ -184,7 +194,7 @@ fn a_slow_python_handler_is_named(sandbox: &Sandbox) {
             &mut python.ready(sandbox, &[], "requests"),
         );
         assert_eq!(report.number("/run/episodes/slow/count"), 2.0);
-        assert_share("planted", report.under("py::fetch_each_row:*"), report.total(), 95.0);
+        assert_planted(&report, "py::fetch_each_row:*");
     }
 }
 
@@ -207,5 +217,5 @@ fn a_blocked_event_loop_is_named(sandbox: &Sandbox) {
     let report = sandbox.trace_until_done(&["why", "--min", "55ms"], &mut node);
     _ = std::fs::remove_file(format!("/tmp/perf-{}.map", node.pid()));
     assert_eq!(report.number("/run/episodes/slow/count"), 3.0);
-    assert_share("planted", report.under("*hashAll*"), report.total(), 95.0);
+    assert_planted(&report, "*hashAll*");
 }

@@ -273,10 +273,9 @@ def answer(connection):
 
 def serve(listener):
     for queued in reversed(range(4)):
-        connection, began, ran = listener.accept()[0], now(), time.thread_time_ns()
+        connection, ran = listener.accept()[0], time.thread_time_ns()
         answer(connection)
-        tell("held up least", queued * (50_000_000 - (time.thread_time_ns() - ran)))
-        tell("held up most", queued * (now() - began))
+        tell("held up", queued * (50_000_000 - (time.thread_time_ns() - ran)))
 
 
 def forked():

@@ -29,9 +29,9 @@ fn assert_path(report: &Report, parts: &[&str]) {
         );
     }
     let threads = report.recording["threads"].as_array().unwrap();
-    // A child may leave its CPU for the last time after the command, which was the first process.
-    let command = threads.iter().filter_map(|it| it["pid"].as_u64()).filter(|&pid| pid != 0).min();
-    let own = threads.iter().filter(|it| it["pid"].as_u64() == command);
+    // A child may leave its CPU for the last time after the command has.
+    let command = &threads.iter().min_by_key(|it| it["process_start_ns"].as_u64()).unwrap()["pid"];
+    let own = threads.iter().filter(|it| it["pid"] == *command);
     let ended = own.filter_map(|it| it["end_ns"].as_f64()).fold(0.0, f64::max);
     let steps = report.recording["timeline"].as_array().unwrap().iter();
     let steps = Vec::from_iter(steps.map(|it| [1, 2].map(|at| it[at].as_f64().unwrap())));

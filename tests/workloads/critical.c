@@ -87,6 +87,8 @@ static void produce(void)
 	int out = dup(STDOUT_FILENO);
 
 	dup2(3, STDOUT_FILENO);
+	/* On a busy machine the shell starts the consumer late, and that would be on the path. */
+	idle_for(80 * MS);
 	run_compute();
 	MUST(write(out, "x", 1) == 1);
 }

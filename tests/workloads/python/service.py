@@ -247,7 +247,7 @@ def damaged():
 
 
 def fetch_row():
-    time.sleep(0.001)
+    time.sleep(0.002)
 
 
 def fetch_each_row():
@@ -262,6 +262,8 @@ def requests():
         await_go()
         for number in range(200):
             pool.submit(fetch_each_row if number % 100 == 50 else fetch_row).result()
+            # Both threads go idle in between, even if a busy machine holds one of them up.
+            threading.Event().wait(0.01)
         tell("done", 0)
         os.read(0, 1)
 

@@ -32,7 +32,9 @@ fn each_other_tool_that_prints_stacks_is_named() {
         ("biostacks", "Tracing block I/O with init stacks. Hit Ctrl-C to end."),
         ("bpftrace printed one by one", "Attaching 1 probe..."),
     ] {
-        assert_refused(format!("{heading}{stack}"), &[], tool);
+        let text = format!("{heading}{stack}");
+        assert_refused(text.replace(' ', "\u{a0}"), &[], tool);
+        assert_refused(text, &[], tool);
     }
 }
 

@@ -5,7 +5,7 @@ use xprof_core::Failure;
 
 use crate::bcc::Banner;
 use crate::text::{indentation, is_prompt};
-use crate::{bpftrace, kind, perf};
+use crate::{bpftrace, kind, lines, perf};
 
 /// A tool prints its heading within this many lines.
 const HEADING_LINES: usize = 30;
@@ -102,7 +102,7 @@ pub fn caught_nothing() -> Failure {
 
 /// Why the capture that begins with `start` is not read, if it is one of these.
 pub fn declined(start: &[u8]) -> Option<Failure> {
-    let start = String::from_utf8_lossy(start);
+    let start = lines::decoded(start);
     let mut lines = kind::lines_of(&start);
     lines.retain(|line| !line.is_empty() && !is_prompt(line));
     // bpftrace has a biostacks too, whose maps are read.

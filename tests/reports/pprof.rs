@@ -64,9 +64,9 @@ fn gos_own_profiles_are_read(sandbox: &Sandbox) {
     fs::write(sandbox.path("p.go"), format!("package p\n{}", String::from_iter(functions)))
         .unwrap();
     sandbox.run(&["go", "tool", "compile", "-p=p", "-cpuprofile=cpu.prof", "p.go"]);
-    for (options, index) in [
-        (&["--unit", "ns"], "-sample_index=cpu"),
-        (&["--event", "samples"], "-sample_index=samples"),
+    for (options, theirs, unit) in [
+        (&["--unit", "ns"], &["-sample_index=cpu", "-unit=ns"][..], "ns"),
+        (&["--event", "samples"], &["-sample_index=samples"], ""),
     ] {
         let text = sandbox
             .xprof(&[&["report", "cpu.prof"], &options[..]].concat())
@@ -74,21 +74,8 @@ fn gos_own_profiles_are_read(sandbox: &Sandbox) {
             .stdout;
         let weight = |line: &str| line.rsplit(' ').next().unwrap().parse::<u64>().unwrap();
         let sum = |start| text.lines().filter(|it| it.starts_with(start)).map(weight).sum::<u64>();
-        let unit = if options[0] == "--unit" { "ns" } else { "" };
-        let top = [
-            "go",
-            "tool",
-            "pprof",
-            "-top",
-            "-nodefraction=0",
-            "-unit=ns",
-            index,
-            r"-focus=^runtime\.main$",
-            "cpu.prof",
-        ];
-        let top = sandbox.run(
-            &top.into_iter().filter(|it| *it != "-unit=ns" || unit == "ns").collect::<Vec<_>>(),
-        );
+        let top = ["go", "tool", "pprof", "-top", "-nodefraction=0", r"-focus=^runtime\.main$"];
+        let top = sandbox.run(&[&top[..], theirs, &["cpu.prof"]].concat());
         assert_contains(&top, &format!("accounting for {}{unit},", sum("runtime.main")));
         assert_contains(&top, &format!("of {}{unit} total", sum("")));
     }

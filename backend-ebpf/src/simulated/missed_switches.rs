@@ -3,15 +3,13 @@
 use xprof_core::LockScope;
 use xprof_simulator::{Call, Reason};
 
-use super::requests::{Options, lockwait, offcpu, wall};
+use super::requests::{NEW_KERNEL, OLD_KERNEL, Options, lockwait, offcpu, wall};
 use super::trace::Trace;
 
 #[test]
 fn a_missed_return_is_timed_by_the_cpu_time_used_since() {
-    for kernel in ["6.12.1", "7.3.0"] {
-        let mut request = wall();
-        request.host.kernel = kernel.into();
-        let (mut trace, [a]) = Trace::opened(request, ["a"]);
+    for kernel in [OLD_KERNEL, NEW_KERNEL] {
+        let (mut trace, [a]) = Trace::opened(wall().kernel(kernel), ["a"]);
         trace.at(1100).sleep(a, "first");
         trace.at(1300).wake(a);
         trace.at(1320).skip("xprof_switch").run(a);

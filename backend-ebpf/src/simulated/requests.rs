@@ -33,6 +33,10 @@ pub fn accept_latency(port: Option<u16>) -> Request {
 }
 
 /// The options of the command line.
+/// A wake-up is timed by a hook on the first, and by the scheduler's stamp on the second.
+pub const OLD_KERNEL: &str = "6.12.1";
+pub const NEW_KERNEL: &str = "7.3.0";
+
 pub trait Options {
     fn blame(self) -> Self;
     fn timeline(self) -> Self;
@@ -41,6 +45,7 @@ pub trait Options {
     /// The test itself says where the seams lie.
     fn in_intervals(self) -> Self;
     fn pid(self, pid: u32) -> Self;
+    fn kernel(self, release: &str) -> Self;
 }
 
 impl Options for Request {
@@ -66,6 +71,11 @@ impl Options for Request {
 
     fn pid(mut self, pid: u32) -> Self {
         self.target.tree = Some(Tree { roots: vec![Pid(pid)], follow_children: true, held: false });
+        self
+    }
+
+    fn kernel(mut self, release: &str) -> Self {
+        self.host.kernel = release.into();
         self
     }
 }

@@ -5,7 +5,7 @@ use xprof_core::Request;
 use xprof_simulator::{Activity, Call, Machine, Reason, Stretch, Task};
 
 use super::report::Report;
-use super::requests::Options;
+use super::requests::{NEW_KERNEL, OLD_KERNEL, Options};
 use super::trace::Trace;
 
 const STEPS: usize = 400;
@@ -156,7 +156,7 @@ impl Schedule {
             request = request.pid(machine.pid(root));
         }
         self.is_old_kernel = self.random.bool();
-        request.host.kernel = if self.is_old_kernel { "6.12.1" } else { "7.3.0" }.into();
+        request = request.kernel(if self.is_old_kernel { OLD_KERNEL } else { NEW_KERNEL });
         let mut trace = Trace::attach(machine, request.in_intervals());
         self.steps(&mut trace, 5);
         trace.control.thaw();

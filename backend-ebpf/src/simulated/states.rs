@@ -3,7 +3,7 @@
 use xprof_core::{Bucket, LockScope, Nanos, State};
 use xprof_simulator::{Call, Machine, Reason};
 
-use super::requests::{Options, lockwait, offcpu, offcpu_of, wall};
+use super::requests::{NEW_KERNEL, OLD_KERNEL, Options, lockwait, offcpu, offcpu_of, wall};
 use super::trace::Trace;
 
 const WAITS: [(Reason, &str); 9] = [
@@ -32,10 +32,8 @@ fn a_wait_has_its_state_until_the_wakeup_and_is_runnable_after() {
 
 #[test]
 fn a_wakeup_that_overtakes_the_switch_leaves_only_a_wait_for_the_cpu() {
-    for kernel in ["6.12.1", "7.3.0"] {
-        let mut request = offcpu();
-        request.host.kernel = kernel.into();
-        let (mut trace, [a]) = Trace::opened(request, ["a"]);
+    for kernel in [OLD_KERNEL, NEW_KERNEL] {
+        let (mut trace, [a]) = Trace::opened(offcpu().kernel(kernel), ["a"]);
         trace.at(1100).sleep_and_wake_at_once(a, "f");
         trace.at(1400).run(a);
         trace.end_at(2000).assert_rows(&[("a;f;runnable", 1, 300)]);

@@ -52,8 +52,8 @@ impl Destination {
 
 impl Push {
     pub fn add(&self, profile: &Profile) -> Result<(), Failure> {
-        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-        let requests = otlp::requests(profile, &self.attributes, Nanos(now.as_nanos() as u64));
+        let now = SystemTime::UNIX_EPOCH.elapsed().map_or(Nanos::ZERO, Nanos::from);
+        let requests = otlp::requests(profile, &self.attributes, now);
         requests.and_then(|it| self.pusher.add(it)).map_err(|error| {
             Failure::new(
                 format!("the profile cannot be pushed: {error}"),

@@ -1,5 +1,8 @@
 //! Writes each output, and saves the recording elsewhere if one fails or stalls.
 
+use std::io;
+use std::path::PathBuf;
+
 use xprof_core::{Failure, Profile};
 use xprof_formats::{Comparison, Format, View, summary};
 
@@ -74,10 +77,14 @@ impl Outputs {
         }
     }
 
+    fn rescue(&self, profile: &Profile) -> io::Result<PathBuf> {
+        file::rescue(|out| Format::Recording.write(profile, &self.view, out))
+    }
+
     /// Writes every output that it can. `told` are the notices that the user has seen.
     pub fn write(&self, profile: &Profile, told: &[String]) -> Result<(), Failure> {
         let (mut outcome, watch) = (Outcome::default(), Watch::default());
-        let rescue = || file::rescue(|out| Format::Recording.write(profile, &self.view, out));
+        let rescue = || self.rescue(profile);
         self.write_some(profile, false, &watch, &mut outcome);
         let is_unsaved = self.is_trace && outcome.recording.is_none();
         // The summary's last line says what to do next, so nothing should follow it.
@@ -114,8 +121,7 @@ impl Outputs {
     pub fn push(&self, profile: &Profile, push: Push) -> Result<(), Failure> {
         push.add(profile).and_then(|()| push.finish()).inspect_err(|_| {
             if self.list.iter().all(|it| it.1 != Format::Recording) {
-                let saved = file::rescue(|out| Format::Recording.write(profile, &self.view, out));
-                saved.iter().for_each(|path| message::line(&how_to_draw(path)));
+                self.rescue(profile).iter().for_each(|path| message::line(&how_to_draw(path)));
             }
         })
     }

@@ -81,10 +81,11 @@ impl Dictionary {
     pub fn stack(&mut self, profile: &Profile, stack: StackId) -> i32 {
         let mut locations = Vec::new();
         for &id in profile.stacks[stack.0 as usize].iter().rev() {
-            let known = self.located.get(&id).copied();
-            let location =
-                known.unwrap_or_else(|| self.location(profile, &profile.frames[id.0 as usize]));
-            self.located.insert(id, location);
+            let location = self.located.get(&id).copied().unwrap_or_else(|| {
+                let new = self.location(profile, &profile.frames[id.0 as usize]);
+                self.located.insert(id, new);
+                new
+            });
             locations.push(location);
         }
         if locations.is_empty() {

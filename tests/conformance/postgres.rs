@@ -65,17 +65,23 @@ pub fn assert_agrees(locks: &Report, sampled: &BTreeMap<String, f64>) {
 fn agrees_with_pg_stat_activity(sandbox: &Sandbox, release: Release) {
     let server = Postgres::start(sandbox, release, &[]);
     server.run("pgbench", &["-i", "-s", "1"]);
-    let locks = sandbox.start(&["lockwait", "--binary", &server.program]);
-    let function =
-        sandbox.start(&["lockwait", "--binary", &server.program, "--function", "PGSemaphoreLock"]);
+    let start = |options: &[&str]| {
+        sandbox.start(&[&["lockwait", "--binary", &server.program], options].concat())
+    };
+    let locks = start(&[]);
     let sampled = sample_under_load(sandbox, &server);
-    let (locks, function) = (locks.interrupt(), function.interrupt());
+    let locks = locks.interrupt();
     assert_agrees(&locks, &sampled);
     assert_eq!(locks.standstills(true).len(), 0);
+
+    // A load of its own: a backend has its wait event set while it is in the function's probe, and the sampler counts that.
+    let traces = [start(&[]), start(&["--function", "PGSemaphoreLock"])];
+    server.run("pgbench", &["-c", "32", "-T", if is_emulated() { "40" } else { "10" }]);
+    let [beside, function] = traces.map(|it| it.interrupt());
     assert_near(
         "PGSemaphoreLock",
         function.under("PostgresMain;..;PGSemaphoreLock"),
-        locks.under("[lock: LWLock:*"),
+        beside.under("[lock: LWLock:*"),
         10.0,
     );
     assert!(locks.again(sandbox, &["--group-by", "pid"]).roots().len() >= 32);

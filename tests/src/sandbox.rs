@@ -79,6 +79,15 @@ impl Default for Sandbox {
     }
 }
 
+impl Drop for Sandbox {
+    fn drop(&mut self) {
+        if std::thread::panicking() && std::env::var_os("XPROF_TEST_KEEP").is_some() {
+            self.0.disable_cleanup(true);
+            eprintln!("kept {}", self.0.path().display());
+        }
+    }
+}
+
 /// A copy of a program that no other process shares a name or a file with. It derefs to its path.
 pub struct Program {
     pub name: String,

@@ -46,9 +46,9 @@ fn locks_are_timed_and_blamed_and_the_rest_is_idle(sandbox: &Sandbox) {
             &mut java.ready(sandbox, &[], "waits"),
         );
         assert_locks(&report);
-        // The program's threads do also wait for the JVM, briefly.
+        // The program's threads do also wait for the JVM, briefly. glibc holds up a signal until those woken earlier have run.
         let for_jvm = report.select(|line| {
-            ["[lock: mutex*", "[lock: safepoint]"]
+            ["[lock: mutex*", "[lock: safepoint]", "pthread_cond_*;..;[lock: futex*"]
                 .iter()
                 .any(|it| line.has(&format!("Service.*;..;{it}")))
         });

@@ -112,13 +112,13 @@ fn moved_code_keeps_its_names(sandbox: &Sandbox) {
 fn stubs_are_named_after_their_functions(sandbox: &Sandbox) {
     const MOST_TRACES: usize = 30;
     let in_stubs = |report: &Report| {
-        let stubs = ["stubs;*@plt", "stubs;[plt]", "stubs;*+0x*"];
+        let stubs = ["call_labs;*@plt", "call_labs;[plt]", "call_labs;*+0x*"];
         report.select(|line| stubs.iter().any(|stub| line.has(stub))).total()
     };
     let mut traces = (0..MOST_TRACES).map(|_| trace(sandbox, "oncpu", "stubs"));
     let report = traces.find(|it| in_stubs(it) > 0.0).expect("no sample hit a stub");
-    let named = report.under("_start;..;main;stubs;labs@plt");
-    assert_share("in the stub of labs", named, in_stubs(&report), 80.0);
+    let named = report.under("_start;..;main;stubs;call_labs;labs@plt");
+    assert_share("in the stub of labs", named, in_stubs(&report), 100.0);
 }
 
 fn folded_functions_keep_both_names(sandbox: &Sandbox) {

@@ -124,11 +124,19 @@ static void moved(void)
 	doze();
 }
 
+/* It goes through one stub alone. */
+FRAME void call_labs(void)
+{
+	for (long turn = 0; turn < 10000; turn++)
+		MUST(labs(turn) == turn);
+}
+
 static void stubs(void)
 {
+	/* The first call of a function passes the stub that all share. */
+	MUST(labs(getpid()) > 0);
 	for (long long end = now() + 300 * MS; now() < end;)
-		for (long turn = 0; turn < 10000; turn++)
-			MUST(labs(turn) == turn);
+		call_labs();
 }
 
 /* The linker folds these two. */

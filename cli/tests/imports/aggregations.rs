@@ -150,6 +150,15 @@ fn two_aggregations_without_titles_are_kept_apart() {
 }
 
 #[test]
+fn two_aggregations_in_the_order_of_their_keys_are_kept_apart() {
+    let counts = aggregation(&[("a", 5), ("b", 2), ("c", 9), ("d", 1)]);
+    let text = counts + &aggregation(&[("a", 700), ("b", 90), ("c", 400), ("d", 30)]);
+    assert_eq!(report_of(&text, &[]), "main;a 5\nmain;b 2\nmain;c 9\nmain;d 1\n");
+    assert_eq!(crate::common::total(&report_of(&text, &["--event", "sums2"])), 1220);
+    assert_in_order(&notes_on(&text, &[]), &["start before line 20", "--event all"]);
+}
+
+#[test]
 fn one_aggregation_may_be_in_any_order() {
     for values in [[1, 2, 3, 4, 5], [5, 4, 3, 2, 1], [2, 5, 1, 4, 3]] {
         let text = aggregation(&Vec::from_iter(["a", "b", "a", "c", "d"].into_iter().zip(values)));

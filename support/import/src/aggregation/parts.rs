@@ -1,8 +1,9 @@
-//! A script may print several aggregations with no title between them, such as counts and then times. Each is
-//! sorted by value, so another begins where that order breaks.
+//! A script may print several aggregations with no title between them, such as counts and then times. Another
+//! begins where the order of the values breaks. Where they have none, it begins where the first stack comes again.
 
 use std::cmp::Ordering;
-use std::collections::HashSet;
+
+use indexmap::IndexSet;
 
 use crate::amount::Amount;
 use crate::collector::Collector;
@@ -11,14 +12,15 @@ use crate::collector::Collector;
 const ALL: &str = "all";
 /// Nanoseconds after counts keep a rising order. They are told by a stack that comes again, this many times as heavy.
 const LEAP: u64 = 1000;
-const FEWEST_BEFORE_LEAP: usize = 3;
+/// Within one aggregation a stack comes again for each process, so a repeat after fewer others says little.
+const FEWEST_BEFORE_REPEAT: usize = 3;
 
 pub struct Parts {
     /// How a value compares with the one before it, if they are sorted.
     order: Option<Ordering>,
     last: Option<Amount>,
     /// The hashes of this part's stacks, as they were printed.
-    stacks: HashSet<u64>,
+    stacks: IndexSet<u64>,
     number: usize,
 }
 
@@ -28,7 +30,7 @@ impl Parts {
         let steps = |order| values.windows(2).filter(|it| it[1].cmp(&it[0]) == order).count();
         let is_usual = |&order: &Ordering| steps(order) >= (2 * steps(order.reverse())).max(1);
         let order = [Ordering::Greater, Ordering::Less].into_iter().find(is_usual);
-        Self { order, last: None, stacks: HashSet::new(), number: 1 }
+        Self { order, last: None, stacks: IndexSet::new(), number: 1 }
     }
 
     /// The name of the series that the next record is in.
@@ -36,14 +38,16 @@ impl Parts {
         if into.options.event.as_deref() == Some(ALL) {
             return ALL.into();
         }
-        let breaks = |(last, order): (Amount, Ordering)| {
-            last.cmp(&value) == order
-                || self.stacks.len() >= FEWEST_BEFORE_LEAP
-                    && self.stacks.contains(&stack)
-                    && last > Amount::default()
-                    && value >= last.times(LEAP)
+        let repeated =
+            self.stacks.get_index_of(&stack).filter(|_| self.stacks.len() >= FEWEST_BEFORE_REPEAT);
+        let begins_another = |last: Amount| match self.order {
+            None => repeated == Some(0),
+            Some(order) => {
+                last.cmp(&value) == order
+                    || repeated.is_some() && last > Amount::default() && value >= last.times(LEAP)
+            }
         };
-        if self.last.replace(value).zip(self.order).is_some_and(breaks) {
+        if self.last.replace(value).is_some_and(begins_another) {
             self.stacks.clear();
             self.number += 1;
             if self.number == 2 {

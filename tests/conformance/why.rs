@@ -21,12 +21,8 @@ cases![
 #[track_caller]
 fn assert_path(report: &Report, parts: &[&str]) {
     for part in parts {
-        assert_near(
-            part,
-            report.under(part),
-            report.truth.sum(part.rsplit(';').next().unwrap()),
-            3.0,
-        );
+        let length = report.truth.bracket(part.rsplit(';').next().unwrap());
+        length.give_or_take(0.03 * length.least).assert_holds(part, report.under(part));
     }
     let threads = report.recording["threads"].as_array().unwrap();
     // A child may leave its CPU for the last time after the command has.

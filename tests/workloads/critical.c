@@ -5,16 +5,17 @@
 
 #define REQUESTS 400
 /* Defines a function that does `work`, and run_NAME, which tells its length. Telling can cost the CPU, and so is outside. */
-#define PART(name, work)                    \
-	static FRAME void name(void)        \
-	{                                   \
-		work;                       \
-	}                                   \
-	INLINE void run_##name(void)        \
-	{                                   \
-		long long began = now();    \
-		name();                     \
-		tell(#name, now() - began); \
+#define PART(name, work)                                                        \
+	static FRAME long long name(void)                                       \
+	{                                                                       \
+		long long began = now();                                        \
+		work;                                                           \
+		return now() - began;                                           \
+	}                                                                       \
+	INLINE void run_##name(void)                                            \
+	{                                                                       \
+		long long began = now(), inside = name();                       \
+		tell_bracket(#name, (struct bracket){ inside, now() - began }); \
 	}
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;

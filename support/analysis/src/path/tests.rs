@@ -14,6 +14,8 @@ const OPENED: u64 = 1000;
 struct Script {
     profile: ProfileBuilder,
     events: Events,
+    /// For threads that have ended: the main thread of the process, and the time.
+    ends: BTreeMap<char, (char, u64)>,
 }
 
 fn at(time: u64) -> Nanos {
@@ -40,12 +42,13 @@ fn tid(name: char) -> Tid {
 
 impl Script {
     fn thread(&mut self, name: char) -> ThreadId {
-        let (process, tid) = (name.to_string(), tid(name));
+        let (main, end) = self.ends.get(&name).map_or((name, Nanos::ZERO), |it| (it.0, at(it.1)));
         self.profile.thread(Thread {
-            pid: Pid(tid.0),
-            tid,
-            name: process.clone(),
-            process,
+            pid: Pid(tid(main).0),
+            tid: tid(name),
+            name: name.into(),
+            process: main.into(),
+            end,
             ..Thread::default()
         })
     }
@@ -104,7 +107,7 @@ impl Script {
     }
 
     fn add_to(&mut self, finder: &mut PathFinder, complete_until: Nanos) {
-        let Self { profile, events } = std::mem::take(self);
+        let Self { profile, events, .. } = std::mem::take(self);
         finder.add(
             profile.finish(run(&why(None, None), 0)),
             Events { complete_until, ..events },
@@ -194,6 +197,25 @@ fn a_helper_that_is_told_to_stop_does_not_get_the_whole_time() {
     (0..4).for_each(|turn| _ = ticker.wait('b', [1 + 24 * turn, 25 + 24 * turn], "timer", None));
     ticker.born('b', 1, 'a').hit('a', 50, "own").wait('a', [80, 97], "join", Some('b'));
     assert_eq!(ticker.path(100), "a:own 83, a>b:timer 17");
+}
+
+#[test]
+fn a_thread_that_an_exit_ends_is_no_link_but_a_main_thread_that_joins_is() {
+    for (waiter, worker, path) in
+        [('c', 'b', "a>b:work 90, a>c:exit 10"), ('b', 'c', "a>b:exit 10, a>b>c:work 90")]
+    {
+        let mut script = Script {
+            ends: [(worker, ('b', 92)), (waiter, ('b', 100))].into(),
+            ..Script::default()
+        };
+        script.wait('a', [0, 100], "child", Some(waiter)).wait(
+            waiter,
+            [0, 90],
+            "other",
+            Some(worker),
+        );
+        assert_eq!(script.hit(worker, 50, "work").hit(waiter, 95, "exit").path(100), path);
+    }
 }
 
 #[test]

@@ -7,7 +7,7 @@
 use foldhash::HashMap;
 use xprof_core::{Nanos, TimeRange};
 
-use super::history::{History, Kind, Source, TrackId, Wait};
+use super::history::{History, Kind, Source, Track, TrackId, Wait};
 
 /// Of threads that wait for one another.
 const LONGEST_CHAIN: usize = 256;
@@ -132,6 +132,19 @@ impl<'a> Walker<'a> {
         if is_repeated || is_long { start.min(wait.start) } else { wait.start }
     }
 
+    /// A main thread that exits wakes all others to end them, and by chance one of those is the last to go and
+    /// tells the parent. It was not waiting for the main thread.
+    fn is_woken_to_end(&self, waiter: TrackId, position: usize, waker: TrackId) -> bool {
+        let [waiter, waker] = [waiter, waker].map(|it| self.history.track(it));
+        let ends_unhindered = |track: &Track| {
+            let mut later = track.waits.range(track.waits_by(waiter.waits[position].end)..);
+            track.end().is_some() && later.all(|it| it.kind == Kind::Runnable)
+        };
+        waker.thread.tid.0 == waiter.thread.pid.0
+            && ends_unhindered(waiter)
+            && ends_unhindered(waker)
+    }
+
     fn run<S: Sink>(&self, leg: &mut Leg<S::Via>, from: Nanos, sink: &mut S) {
         let to = leg.time.to;
         let certain = self.history.uncertain_until(TimeRange { from, to });
@@ -164,7 +177,9 @@ impl<'a> Walker<'a> {
         (leg.time.to, leg.wait) = (time.from, Some(wait));
         match next {
             Some(track) => {
-                legs.push(Leg { track, time, via: sink.through(via, waiter), wait: None })
+                let is_named = outer.is_empty() || !self.is_woken_to_end(waiter, position, track);
+                let via = if is_named { sink.through(via, waiter) } else { via };
+                legs.push(Leg { track, time, via, wait: None })
             }
             None => sink.step(via, waiter, time, Doing::Waiting(wait.source)),
         }

@@ -66,9 +66,19 @@ fn subject(program: &str, words: &[&str]) -> Option<String> {
         _ => is_plain(word) && word.chars().all(|it| it.is_ascii_lowercase() || it == '-'),
     };
     let told = pairs().find(|pair| is_telling(pair.0)).map(|pair| pair.1);
-    let source = || pairs().find(is_source).map(|pair| file_name(pair.1));
+    let path = pairs().find(is_source).map(|pair| pair.1);
+    // Cargo gives all build scripts one name, but their folders tell the packages.
+    let told = match (told, path) {
+        (Some(name), Some(path)) if name.starts_with("build_script_") => {
+            Some(path.rmatch_indices('/').nth(1).map_or(path, |(at, _)| &path[at + 1..]))
+        }
+        _ => told,
+    };
     let command = || words.get(1).copied().filter(is_command);
-    told.or_else(source).or_else(command).filter(|_| !TAKE_TEXT.contains(&program)).map(Into::into)
+    told.or(path.map(file_name))
+        .or_else(command)
+        .filter(|_| !TAKE_TEXT.contains(&program))
+        .map(Into::into)
 }
 
 /// `command_line` has a zero after each word. The title is empty if it would be only the process's `name`.
@@ -102,6 +112,10 @@ mod tests {
             ("/usr/lib/gcc/cc1|-quiet|-I|include|src/parser.c|-o|/tmp/cc1.s", "cc1 parser.c"),
             ("as|--64|-o|a.s|/tmp/b.s", "as b.s"),
             ("rustc|--crate-name|serde|--edition=2021|src/lib.rs", "rustc serde"),
+            (
+                "rustc|--crate-name|build_script_build|/src/libc-0.2.1/build.rs",
+                "rustc libc-0.2.1/build.rs",
+            ),
             ("python3|-m|http.server", "python3 http.server"),
             ("java|-Xmx1g|-cp|lib|com.shop.Main", "java com.shop.Main"),
             ("git|fetch|origin", "git fetch"),

@@ -26,13 +26,16 @@ struct Meaning {
 pub struct Announced<T> {
     values: IndexSet<T>,
     ids: HashMap<u64, Meaning>,
+    /// Tickets that were shared before their records came, and so are never spent.
+    shared: Ids,
     /// How many ids and values it began with.
     inherited: usize,
 }
 
 impl<T> Default for Announced<T> {
     fn default() -> Self {
-        Self { values: IndexSet::default(), ids: HashMap::default(), inherited: 0 }
+        let (values, ids, shared, inherited) = Default::default();
+        Self { values, ids, shared, inherited }
     }
 }
 
@@ -45,8 +48,17 @@ impl<T: Hash + Eq> Announced<T> {
     /// A ticket is good for one use.
     pub fn resolve(&mut self, id: u64) -> Ref {
         let reference = self.peek(id);
-        if abi::is_ticket(id) {
+        if abi::is_ticket(id) && !self.shared.contains(&id) {
             self.ids.remove(&id);
+        }
+        reference
+    }
+
+    /// For a use beside the one that spends the ticket, and before it.
+    pub fn share(&mut self, id: u64) -> Ref {
+        let reference = self.peek(id);
+        if abi::is_ticket(id) && reference == Ref::Pending(id) {
+            self.shared.insert(id);
         }
         reference
     }
@@ -113,6 +125,7 @@ impl<T: Hash + Eq> Announced<T> {
                 next.values.insert_full(copy(&self.values[meaning.index as usize])).0 as u32;
             next.ids.insert(id, Meaning { index, is_fresh: false });
         }
+        next.shared.extend(self.shared.iter().filter(|id| held.contains(id)));
         next.inherited = next.len();
         next
     }
@@ -121,6 +134,22 @@ impl<T: Hash + Eq> Announced<T> {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_shared_ticket_serves_both_uses_whenever_its_record_comes() {
+        let ticket = 1 << abi::TICKET_BIT;
+        for arrival in 0..3 {
+            let (mut all, mut uses) = (Announced::default(), Vec::new());
+            for step in 0..3 {
+                match uses.len() {
+                    _ if step == arrival => all.insert(ticket, 'a'),
+                    0 => uses.push(all.share(ticket)),
+                    _ => uses.push(all.resolve(ticket)),
+                }
+            }
+            assert!(uses.iter().all(|&it| all.get(it) == Some(&'a')), "{arrival}");
+        }
+    }
 
     #[test]
     fn an_id_lasts_one_more_snapshot_or_while_it_is_held() {

@@ -90,8 +90,9 @@ impl Glossary {
             thread: (record.tid != 0).then(|| (Tid(record.tid as u32), abi::text(&record.name))),
             activity: self.activities.get(&record.doing).cloned(),
         });
+        // A thread that lets go of the GIL to wait for it again has one stack for both.
         let (user_stack, kernel_stack) =
-            (self.stacks.announced.resolve(record.user_stack), record.kernel_stack);
+            (self.stacks.announced.share(record.user_stack), record.kernel_stack);
         self.wakers
             .insert(record.id, Waker { party, user_stack, kernel_stack, still_holds: false });
     }

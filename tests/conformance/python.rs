@@ -107,6 +107,8 @@ fn the_gil_is_blamed_on_its_holder(sandbox: &Sandbox) {
         let blamed = ["render_report", "render_in_c"]
             .map(|it| report.under(&format!("{waiter};--;..;{}", calls(it))));
         assert_share("blamed", blamed.iter().sum(), report.under(&waiter), 90.0);
+        // Its first turns come before any of its stacks is known.
+        report.assert_none(&format!("{waiter};--;python*"));
         assert_contains(&report.text(sandbox, "summary"), "for the GIL, in ping (service.py:");
     }
 }

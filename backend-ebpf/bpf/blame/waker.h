@@ -111,7 +111,7 @@ INLINE struct past_holder *past_holder(struct history *history)
 /* The holder of the GIL, if there is one, has ended its turn as `who`. */
 INLINE void forget_holder(struct history *history, u64 who)
 {
-	if (history->holder && !is_ticket(who))
+	if (history->holder)
 		*past_holder(history) = (struct past_holder){ history->holder, who };
 	history->holder = 0;
 }
@@ -152,9 +152,7 @@ GLOBAL long queue_for_gil(struct scratch *s, u64 history_key, u64 user_stack, u6
 	if (!s || !history)
 		return 0;
 	if (is_pthread(arch_thread_block(task), history->holder) && !is_pthread(arch_thread_block(task), s->cause.holder)) {
-		bool can_share = !is_ticket(user_stack) && user_stack != STACK_SKIPPED;
-
-		s->waker = (struct waker_record){ .kind = RECORD_WAKER, .user_stack = can_share ? user_stack : STACK_NONE };
+		s->waker = (struct waker_record){ .kind = RECORD_WAKER, .user_stack = user_stack == STACK_SKIPPED ? STACK_NONE : user_stack };
 		identify_waker(s, as_number(task));
 		end_turn(history, now, announce_waker(&s->waker));
 		forget_holder(history, s->waker.id);

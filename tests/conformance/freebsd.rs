@@ -152,6 +152,7 @@ fn two_hundred_backends_are_named(sandbox: &Sandbox) {
     let (report, _) = trace_server(sandbox, &["max_connections=210"], load);
     let named =
         |line: &Line| line.reaches_entry() && line.has("PostmasterMain") && !line.has("[unknown]");
-    assert_share("named", report.select(named).total(), report.total(), 98.0);
+    let what = format!("named, unlike {:?}", report.losses());
+    assert_share(&what, report.select(named).total(), report.total(), 98.0);
     assert!(report.again(sandbox, &["--group-by", "pid"]).roots().len() >= 200);
 }

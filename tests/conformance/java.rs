@@ -1,6 +1,10 @@
 //! Java's own frames and locks, in JVMs that were started without any flag.
 
-use xprof_tests::{Report, Sandbox, assert_contains, assert_share, cases, is_emulated, javas};
+use std::fs;
+
+use xprof_tests::{
+    Bracket, Process, Report, Sandbox, assert_contains, assert_share, cases, is_emulated, javas,
+};
 
 use crate::deadlocks::assert_deadlock;
 
@@ -18,7 +22,18 @@ const CACHE: &str = "Service.waitCache;..;[lock: monitor Service$Cache]";
 const LEDGER: &str = "Service.waitLedger;..;[lock: java.util.concurrent.locks.ReentrantLock]";
 const AUDIT: &str = "Service.waitAudit;..;[lock: monitor Service$Audit]";
 
-fn assert_locks(report: &Report) {
+/// The time that the waiter for `AUDIT` has run or been runnable. It wakes now and then to look at its monitor.
+fn not_waiting(workload: &Process) -> f64 {
+    let tasks = fs::read_dir(format!("/proc/{}/task", workload.pid())).unwrap().flatten();
+    let mut tasks =
+        tasks.map(|it| move |file| fs::read_to_string(it.path().join(file)).unwrap_or_default());
+    let numbers = tasks.find(|read| read("comm") == "audit\n").unwrap()("schedstat");
+    numbers.split(' ').take(2).map(|it| it.parse::<f64>().unwrap()).sum()
+}
+
+fn trace_and_assert_locks(sandbox: &Sandbox, mut workload: Process) -> Report {
+    let before = not_waiting(&workload);
+    let report = sandbox.trace_until_done(&["lockwait", "--user", "--blame"], &mut workload);
     for (waiter, name, holder) in
         [(CACHE, "cache", "Service.holdCache"), (LEDGER, "ledger", "Service.holdLedger")]
     {
@@ -30,22 +45,20 @@ fn assert_locks(report: &Report) {
             90.0,
         );
     }
-    assert_share("throughout", report.under(AUDIT), report.window(), 99.0);
+    let least = 0.99 * report.window() - (not_waiting(&workload) - before);
+    Bracket { least, most: report.window() }.assert_holds("throughout", report.under(AUDIT));
     assert_share(
         "blamed",
         report.under(&format!("{AUDIT};--;..;Service.holdAudit")),
         report.under(AUDIT),
         90.0,
     );
+    report
 }
 
 fn locks_are_timed_and_blamed_and_the_rest_is_idle(sandbox: &Sandbox) {
     for java in javas() {
-        let report = sandbox.trace_until_done(
-            &["lockwait", "--user", "--blame"],
-            &mut java.ready(sandbox, &[], "waits"),
-        );
-        assert_locks(&report);
+        let report = trace_and_assert_locks(sandbox, java.ready(sandbox, &[], "waits"));
         // The program's threads do also wait for the JVM, briefly. glibc holds up a signal until those woken earlier have run.
         let for_jvm = report.select(|line| {
             ["[lock: mutex*", "[lock: safepoint]", "pthread_cond_*;..;[lock: futex*"]
@@ -71,12 +84,12 @@ fn locks_are_found_under_each_collector(sandbox: &Sandbox) {
         &["-XX:+UseG1GC", "-XX:+UseCompactObjectHeaders"],
         &["-XX:+UseParallelGC", "-XX:-UseCompressedOops", "-Xcomp", "-XX:CompileOnly=Service::*"],
     ] {
-        let mut workload = javas()
+        let workload = javas()
             .iter()
             .rfind(|it| it.program.to_string_lossy().contains("-25"))
             .unwrap()
             .ready(sandbox, options, "waits");
-        assert_locks(&sandbox.trace_until_done(&["lockwait", "--user", "--blame"], &mut workload));
+        trace_and_assert_locks(sandbox, workload);
     }
 }
 

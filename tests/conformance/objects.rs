@@ -53,8 +53,10 @@ fn files_have_their_paths_in_fsync_and_in_faults(sandbox: &Sandbox) {
     for name in ["small", "journal"] {
         // Being preempted is no wait for the file, and the workload's clock cannot leave it out.
         let preempted = report.with("[object: none];..;save;..;[runnable]").total();
+        // The CPU clock of a thread that wakes an idle CPU runs from the wake-up, and not from the switch.
+        let woken = report.with(&format!("{};..;save;..;[runnable]", object(name))).total();
         let Bracket { least, most } = report.truth.bracket(name);
-        let truth = Bracket { least: 0.97 * least - preempted, most: 1.03 * most };
+        let truth = Bracket { least: 0.97 * least - preempted, most: 1.03 * most + woken };
         truth.assert_holds(name, report.under(&format!("{};..;save", object(name))));
     }
     assert_eq!(

@@ -45,9 +45,10 @@ def await_asleep(thread):
 
 
 def not_waiting():
-    """The time that this thread has run or been runnable."""
-    with open("/proc/thread-self/schedstat") as numbers:
-        return int(numbers.read().split()[1]) + time.thread_time_ns()
+    """The time that this thread has run or been runnable, and that a hypervisor has held up CPUs and their timers."""
+    with open("/proc/thread-self/schedstat") as numbers, open("/proc/stat") as totals:
+        stolen = int(totals.readline().split()[8]) * 10**9 // os.sysconf("SC_CLK_TCK")
+        return int(numbers.read().split()[1]) + time.thread_time_ns() + stolen
 
 
 def for_ever():

@@ -3,7 +3,8 @@
 use std::fs;
 
 use xprof_tests::{
-    Bracket, Process, Report, Sandbox, assert_contains, assert_share, cases, is_emulated, javas,
+    Bracket, Process, Report, Runtime, Sandbox, assert_contains, assert_share, cases, is_emulated,
+    javas,
 };
 
 use crate::deadlocks::assert_deadlock;
@@ -12,6 +13,7 @@ cases![
     Ebpf, Root, Java:
         locks_are_timed_and_blamed_and_the_rest_is_idle,
         locks_are_found_under_each_collector,
+        waiting_for_the_collector_is_not_idle,
         blocked_threads_agree_with_jstack,
         a_deadlock_goes_through_a_monitor_and_a_lock,
         a_launched_command_has_its_frames;
@@ -21,6 +23,10 @@ cases![
 const CACHE: &str = "Service.waitCache;..;[lock: monitor Service$Cache]";
 const LEDGER: &str = "Service.waitLedger;..;[lock: java.util.concurrent.locks.ReentrantLock]";
 const AUDIT: &str = "Service.waitAudit;..;[lock: monitor Service$Audit]";
+
+fn newest_java() -> Runtime {
+    javas().into_iter().rfind(|it| it.program.to_string_lossy().contains("-25")).unwrap()
+}
 
 /// The time that the waiter for `AUDIT` has run or been runnable. It wakes now and then to look at its monitor.
 fn not_waiting(workload: &Process) -> f64 {
@@ -78,18 +84,28 @@ fn locks_are_timed_and_blamed_and_the_rest_is_idle(sandbox: &Sandbox) {
     }
 }
 
+fn waiting_for_the_collector_is_not_idle(sandbox: &Sandbox) {
+    for (collector, lock) in [("-XX:+UseG1GC", "safepoint"), ("-XX:+UseZGC", "garbage collector")] {
+        let mut workload = newest_java().ready(sandbox, &[collector], "compiles");
+        let report = sandbox.trace_until_done(&["offcpu"], &mut workload);
+        let waits = "java.lang.System.gc;..;[sleep]";
+        assert_eq!(
+            report.again(sandbox, &["--no-idle"]).under(waits),
+            report.again(sandbox, &[]).under(waits)
+        );
+        report
+            .again(sandbox, &["--group-by", "object"])
+            .under(&format!("[object: lock {lock}];..;{waits}"));
+    }
+}
+
 fn locks_are_found_under_each_collector(sandbox: &Sandbox) {
     for options in [
         &["-XX:+UseZGC"][..],
         &["-XX:+UseG1GC", "-XX:+UseCompactObjectHeaders"],
         &["-XX:+UseParallelGC", "-XX:-UseCompressedOops", "-Xcomp", "-XX:CompileOnly=Service::*"],
     ] {
-        let workload = javas()
-            .iter()
-            .rfind(|it| it.program.to_string_lossy().contains("-25"))
-            .unwrap()
-            .ready(sandbox, options, "waits");
-        trace_and_assert_locks(sandbox, workload);
+        trace_and_assert_locks(sandbox, newest_java().ready(sandbox, options, "waits"));
     }
 }
 

@@ -3,7 +3,7 @@
 use super::futex::{ONE_LOCK_BYTES, Word, lock_name};
 use super::{Call, Kind, Verdict};
 use crate::layers::is_runtimes_name;
-use crate::python_frame;
+use crate::{python_frame, starts_with_any};
 
 /// A kind of wait, as its runtime calls it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,6 +51,11 @@ const NEAR: usize = 6;
 const NODES_INSPECTOR: &str = "StartIoThreadMain";
 /// From Python 3.13 on, a new thread waits in this for its starter, before it has a frame of Python's.
 const PYTHONS_EVENT: &str = "PyEvent_Wait";
+/// In these a thread of Node.js or Java waits for others to free memory.
+const COLLECTING: [&str; 3] =
+    ["v8::internal::Heap::CollectGarbage", "MemAllocator::allocate", "JVM_GC$"];
+/// A Java thread stops in the first for a safepoint, and waits in the second for one that it has asked for.
+const SAFEPOINTS: [&str; 2] = ["SafepointSynchronize::block", "VMThread::execute"];
 const EVENT: Wait = plain("event", Kind::Condvar);
 
 impl Wait {
@@ -128,7 +133,7 @@ fn in_jvm(calls: &[Call<'_>], verdict: &Verdict) -> Option<Meaning> {
     let Some(generated) = calls.iter().position(|call| call.file.is_empty()) else {
         return Some(Meaning::Wait(plain("jvm", Kind::Park)));
     };
-    if names(&calls[..generated]).any(|name| name.starts_with("SafepointSynchronize::block")) {
+    if names(&calls[..generated]).any(|name| starts_with_any(name, &SAFEPOINTS)) {
         return Some(Meaning::Wait(plain("safepoint", Kind::Mutex)));
     }
     let is_sleep = calls[generated].name?.starts_with("java.lang.Thread.sleep");
@@ -139,10 +144,17 @@ fn in_jvm(calls: &[Call<'_>], verdict: &Verdict) -> Option<Meaning> {
 pub fn of_futex(calls: &[Call<'_>], verdict: &Verdict) -> Option<Meaning> {
     let is_inspector = || names(calls).take(NEAR).any(|name| name.ends_with(NODES_INSPECTOR));
     let is_event = || names(calls).any(|name| name.starts_with(PYTHONS_EVENT));
+    let is_collecting = || {
+        matches!(verdict.kind, Kind::Condvar | Kind::Semaphore)
+            && names(calls).any(|name| starts_with_any(name, &COLLECTING))
+    };
     let wait = in_python(calls, verdict)
         .or_else(|| is_event().then_some(EVENT))
         .or_else(|| is_inspector().then_some(plain("inspector", Kind::Park)));
-    wait.map(Meaning::Wait).or_else(|| in_jvm(calls, verdict))
+    let collector = Meaning::Wait(plain("garbage collector", Kind::Mutex));
+    wait.map(Meaning::Wait)
+        .or_else(|| in_jvm(calls, verdict))
+        .or_else(|| is_collecting().then_some(collector))
 }
 
 #[cfg(test)]
@@ -179,6 +191,10 @@ mod tests {
             (&["libc.so.6 pthread_mutex_lock", "py::serve:/srv/app.py"], "as it seems"),
             (&[SEMAPHORE, "libjvm.so WorkerThread::run", "libc.so.6 start_thread"], "jvm, idle"),
             (&[CONDVAR, "libjvm.so JVM_Sleep", "java.lang.Thread.sleep0", "App.run"], "a nap"),
+            (&[CONDVAR, "libjvm.so VMThread::execute", "App.run"], "safepoint"),
+            (&[CONDVAR, "libjvm.so VMThread::execute", "libc.so.6 start_thread"], "jvm, idle"),
+            (&[SEMAPHORE, "libjvm.so MemAllocator::allocate", "App.run"], "garbage collector"),
+            (&[CONDVAR, "node v8::internal::Heap::CollectGarbage"], "garbage collector"),
             (&[SEMAPHORE, "libdb.so take", "App.run", "libjvm.so JavaCalls::call"], "as it seems"),
         ] {
             let calls = calls(stack);

@@ -44,8 +44,8 @@ pub fn sample_under_load(sandbox: &Sandbox, server: &Postgres) -> BTreeMap<Strin
     // A sampler that waits for a CPU sees too little of the short waits that come in bursts.
     let pid = sampler.await_stdout("\n").sum("ready").to_string();
     sandbox.run(&["renice", "-n", "-20", "-p", &pid]);
-    // An emulated sampler takes far fewer samples each second.
-    server.run("pgbench", &["-c", "32", "-T", if is_emulated() { "40" } else { "10" }]);
+    // Bursts take long to average out. An emulated sampler takes far fewer samples each second.
+    server.run("pgbench", &["-c", "32", "-T", if is_emulated() { "40" } else { "25" }]);
     std::fs::write(sandbox.path("data/stop"), "").unwrap();
     let truth = sampler.await_stdout("done");
     let events = truth.0.lines().skip(1).filter_map(|line| line.split_once(' '));
@@ -76,7 +76,7 @@ fn agrees_with_pg_stat_activity(sandbox: &Sandbox, release: Release) {
 
     // A load of its own: a backend has its wait event set while it is in the function's probe, and the sampler counts that.
     let traces = [start(&[]), start(&["--function", "PGSemaphoreLock"])];
-    server.run("pgbench", &["-c", "32", "-T", if is_emulated() { "40" } else { "10" }]);
+    server.run("pgbench", &["-c", "32", "-T", if is_emulated() { "40" } else { "5" }]);
     let [beside, function] = traces.map(|it| it.interrupt());
     assert_near(
         "PGSemaphoreLock",

@@ -46,7 +46,9 @@ fn it_leads_through_threads_and_a_lock(sandbox: &Sandbox) {
     let [compute, download, reindex] =
         ["worker;compute", "worker;download", "holder;reindex"].map(|it| format!("{via}{it}"));
     assert_path(&report, &["threads;prepare", &compute, &download, &reindex, "threads;finish"]);
-    assert_near("elapsed", report.total(), report.truth.sum("elapsed"), 1.0);
+    // The program's clock cannot see its own start and exit.
+    let timed = report.select(|line| line.has("threads") || line.has("[via: *"));
+    assert_near("elapsed", timed.total(), report.truth.sum("elapsed"), 1.0);
     // It is waited for as its last nap ends.
     assert!(report.with("decoy").total() < 0.03 * report.total(), "{:?}", report.folded);
     let summary = report.text(sandbox, "summary");

@@ -1,8 +1,6 @@
 //! What each wait was for, whether it was idle, and the titles of processes.
 
-use xprof_tests::{
-    Bracket, Folded, Report, Sandbox, assert_contains, assert_near, cases, is_emulated,
-};
+use xprof_tests::{Bracket, Folded, Report, Sandbox, assert_contains, cases, is_emulated};
 
 cases![
     Ebpf, Root, Alone: peers_children_and_timers_have_their_own_totals, many_objects_merge;
@@ -22,6 +20,8 @@ fn peers_children_and_timers_have_their_own_totals(sandbox: &Sandbox) {
     let report = sandbox.trace(&["offcpu", "--group-by", "object", "--", &program, "peers"]);
     let own = report.select(|line| line.frames[1] == program.name && !line.has("start_peer"));
     let tcp = |port| format!("tcp 127.0.0.1:{}", report.truth.sum(port));
+    // A child may take its parent's CPU before the parent has begun to wait.
+    let preempted = own.with("[object: none];..;peers;..;[runnable]").total();
     for (object, name) in [
         (tcp("slow port"), "slow"),
         (tcp("quick port"), "quick"),
@@ -31,12 +31,9 @@ fn peers_children_and_timers_have_their_own_totals(sandbox: &Sandbox) {
         ("unix service".into(), "unix"),
         ("timer".into(), "timer"),
     ] {
-        assert_near(
-            &object,
-            own.under(&format!("[object: {object}]")),
-            report.truth.sum(name),
-            3.0,
-        );
+        let told = report.truth.sum(name);
+        Bracket { least: 0.97 * told - preempted, most: 1.03 * told }
+            .assert_holds(&object, own.under(&format!("[object: {object}]")));
     }
     for call in ["ask;", "ask_by_poll;", "ask_by_epoll;"] {
         own.under(&format!("[object: {}];..;{call}..;[sleep]", tcp("slow port")));

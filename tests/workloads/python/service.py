@@ -153,15 +153,15 @@ def gil():
     """Each nap ends in a wait for the GIL. A timer may end a nap late, and the switch back takes a moment."""
     await_go()
     for hog, naps in [(render_report, 120), (render_in_c, 6)]:
-        is_done = []
+        is_done, before = [], not_waiting()
         thread = start(hog, is_done)
-        before, began = not_waiting(), now()
+        began = now()
         ping(naps)
         waited = now() - began - naps * 2_000_000
-        tell("gil least", waited - (not_waiting() - before) - naps * 250_000)
-        tell("gil most", waited)
         is_done.append(True)
         thread.join()
+        tell("gil least", waited - (not_waiting() - before) - naps * 250_000)
+        tell("gil most", waited)
     tell("done", 0)
     os.read(0, 1)
 

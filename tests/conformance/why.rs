@@ -28,14 +28,17 @@ fn assert_path(report: &Report, parts: &[&str]) {
     // A child may leave its CPU for the last time after the command has.
     let command = &threads.iter().min_by_key(|it| it["process_start_ns"].as_u64()).unwrap()["pid"];
     let own = threads.iter().filter(|it| it["pid"] == *command);
-    let ended = own.filter_map(|it| it["end_ns"].as_f64()).fold(0.0, f64::max);
+    // The command's own last switch may come after xprof has heard of its exit and closed the window.
+    let opened = report.number("/run/window/start_ns");
+    let ended = own.filter_map(|it| it["end_ns"].as_f64()).reduce(f64::max);
+    let length = ended.map_or(report.window(), |it| report.window().min(it - opened));
     let steps = report.recording["timeline"].as_array().unwrap().iter();
     let steps = Vec::from_iter(steps.map(|it| [1, 2].map(|at| it[at].as_f64().unwrap())));
     assert!(
         steps.windows(2).all(|pair| pair[0][0] + pair[0][1] == pair[1][0]),
         "the steps do not tile"
     );
-    assert_eq!(report.total(), ended - report.number("/run/window/start_ns") - steps[0][0]);
+    assert_eq!(report.total(), length - steps[0][0]);
     report.assert_none("alongside");
 }
 

@@ -88,7 +88,10 @@ fn agrees_with_pg_stat_activity(sandbox: &Sandbox, release: Release) {
     let callers = locks
         .again(sandbox, &["--unit", "ns", "--group-by", "caller"])
         .with("[lock: Lock:transactionid]");
-    for line in &callers.0 {
+    // The kernel may be moving a page of a stack just as it is read.
+    let whole = callers.select(|line| !line.has("[truncated]"));
+    assert_share("whole", whole.total(), callers.total(), 99.9);
+    for line in &whole.0 {
         let caller = line.frames[0].trim_start_matches("[caller: ").trim_end_matches(']');
         assert!(line.has(&format!("{caller};XactLockTableWait")), "{line:?}");
     }

@@ -32,11 +32,11 @@ pub fn accept_latency(port: Option<u16>) -> Request {
     request(Plan::AcceptLatency { families, port, path: None, hz: None, min_ns: Nanos::ZERO })
 }
 
-/// The options of the command line.
 /// A wake-up is timed by a hook on the first, and by the scheduler's stamp on the second.
 pub const OLD_KERNEL: &str = "6.12.1";
 pub const NEW_KERNEL: &str = "7.3.0";
 
+/// The options of the command line.
 pub trait Options {
     fn blame(self) -> Self;
     fn timeline(self) -> Self;

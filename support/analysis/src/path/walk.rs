@@ -134,11 +134,11 @@ impl<'a> Walker<'a> {
 
     /// A main thread that exits wakes all others to end them, and by chance one of those is the last to go and
     /// tells the parent. It was not waiting for the main thread.
-    fn is_woken_to_end(&self, waiter: TrackId, position: usize, waker: TrackId) -> bool {
+    fn is_woken_to_end(&self, waiter: TrackId, wait: &Wait, waker: TrackId) -> bool {
         let [waiter, waker] = [waiter, waker].map(|it| self.history.track(it));
         let ends_unhindered = |track: &Track| {
-            let mut later = track.waits.range(track.waits_by(waiter.waits[position].end)..);
-            track.end().is_some() && later.all(|it| it.kind == Kind::Runnable)
+            let later = || track.waits.range(track.waits_by(wait.end)..);
+            track.end().is_some() && later().all(|it| it.kind == Kind::Runnable)
         };
         waker.thread.tid.0 == waiter.thread.pid.0
             && ends_unhindered(waiter)
@@ -177,7 +177,7 @@ impl<'a> Walker<'a> {
         (leg.time.to, leg.wait) = (time.from, Some(wait));
         match next {
             Some(track) => {
-                let is_named = outer.is_empty() || !self.is_woken_to_end(waiter, position, track);
+                let is_named = outer.is_empty() || !self.is_woken_to_end(waiter, &wait, track);
                 let via = if is_named { sink.through(via, waiter) } else { via };
                 legs.push(Leg { track, time, via, wait: None })
             }
